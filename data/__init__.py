@@ -1,0 +1,1 @@
+"""Videos, sound, caption files, words and the feature store."""

@@ -1,0 +1,1 @@
+"""Pretrained networks: pixels or samples in, vectors out."""

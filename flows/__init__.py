@@ -1,0 +1,1 @@
+"""Prefect tasks, flows and deployments, and the command line."""

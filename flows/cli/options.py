@@ -1,0 +1,27 @@
+"""Options and output streams that the commands share."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+# Markup is off so that a caption or file name such as "[red]" stays text.
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+notices = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+Preset = Annotated[str, typer.Argument(metavar="PRESET|FILE.toml", help="A preset's name or a settings file.")]
+Captions = Annotated[list[Path], typer.Option("--captions", metavar="FILE...", help="One or more caption files.")]
+Videos = Annotated[
+    Path | None, typer.Option("--videos", metavar="DIR", help="The videos' folder, with its subfolders.")
+]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
+]
+Cache = Annotated[Path | None, typer.Option("--cache", metavar="DIR", help="The cache folder (or set REELCAP_CACHE).")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=1, ensure_ascii=False))

@@ -1,0 +1,1 @@
+"""The captioners and the search that serves them: tensors in, tensors out."""

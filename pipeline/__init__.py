@@ -1,0 +1,1 @@
+"""The stages as plain functions, with their settings, presets and metrics."""
