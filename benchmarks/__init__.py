@@ -1,0 +1,1 @@
+"""Paired speed measurements against what a competent researcher would write."""
