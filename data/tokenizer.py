@@ -1,0 +1,68 @@
+"""Captions to words and back, splitting as the PTB tokenizer behind published scores does, with no Java."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Sequence
+
+_BRACKETS = {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"}
+_FUSED = {
+    "cannot": ("can", "not"),
+    "gimme": ("gim", "me"),
+    "gonna": ("gon", "na"),
+    "gotta": ("got", "ta"),
+    "lemme": ("lem", "me"),
+    "wanna": ("wan", "na"),
+}
+_ABBREVIATIONS = "mr|mrs|ms|dr|prof|st|jr|sr|vs|etc|inc|co|corp|ltd|mt"
+_CLITIC = "n't|'(?:s|m|d|re|ve|ll)"
+_APOSTROPHES = str.maketrans({"’": "'", "‘": "'", "`": "'", "\xad": None})
+_ENDS_IN_CLITIC = re.compile(rf"(.+)({_CLITIC})")
+_SPACE_TO_CLOSE = re.compile(rf"(?<=\w) (?=(?:{_CLITIC})(?: |$))|(?<=[(\[{{$]) | (?=[)\]}}%])")
+_SPLIT_FUSED = re.compile(r"(?<!\S)(?:{})(?!\S)".format("|".join(" ".join(parts) for parts in _FUSED.values())))
+
+
+def tokenize(text: str) -> list[str]:
+    """Lower-case words without punctuation: "A man's dog doesn't run." gives a man 's dog does n't run."""
+    text = unicodedata.normalize("NFC", text.translate(_APOSTROPHES).lower())
+    return [token for chunk in text.split() for token in _split_chunk(chunk)]
+
+
+def detokenize(tokens: Sequence[str]) -> str:
+    """Readable text that `tokenize` turns back into the same tokens."""
+    symbols = {name: bracket for bracket, name in _BRACKETS.items()}
+    spaced = " ".join(symbols.get(token, token) for token in tokens)
+    joined = _SPACE_TO_CLOSE.sub("", _SPLIT_FUSED.sub(lambda match: match[0].replace(" ", ""), spaced))
+    return joined if tokenize(joined) == list(tokens) else spaced
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _split_chunk(chunk: str) -> tuple[str, ...]:
+    pieces = [chunk] if chunk.isalnum() else _token_pattern().findall(chunk)
+    return tuple(token for piece in pieces for token in _split_piece(piece))
+
+
+def _split_piece(piece: str) -> tuple[str, ...]:
+    clitics: list[str] = []
+    while match := _ENDS_IN_CLITIC.fullmatch(piece):
+        piece = match[1]
+        clitics.insert(0, match[2])
+    return (*_FUSED.get(piece, (_BRACKETS.get(piece, piece),)), *clitics)
+
+
+@functools.cache
+def _token_pattern() -> re.Pattern[str]:
+    # `\w` leaves out combining marks, which are the vowels of Hindi and Thai, and the joiners inside Persian words.
+    marks = "".join(mark for mark in map(chr, range(0x300, 0x1F000)) if unicodedata.category(mark).startswith("M"))
+    letter = rf"[\w{marks}\u200c\u200d]"
+    return re.compile(
+        rf"""
+          -[lr][rsc]b-                                      # a bracket that is already a token
+        | (?:(?:[a-z]\.){{2,}}|(?:{_ABBREVIATIONS})\.)(?!\w)  # u.s.  mr.
+        | (?:{_CLITIC})(?!{letter})
+        | [^\W_]{letter}*(?:(?:[-/&']|(?<=\d)[.,:](?=\d)|(?<!\d)\.(?!\d))[^\W_]{letter}*)*  # t-shirt  1,000  a.com
+        | [?!]{{2,}}
+        | [()\[\]{{}}$%&#@*+=/<>|^~\\£€¥°]
+        """,
+        re.VERBOSE,
+    )
