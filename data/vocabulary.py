@@ -1,0 +1,49 @@
+"""The words that a model knows."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from data.atomic import write_json
+
+SPECIAL = ("<PAD>", "<START>", "<END>", "<UNKNOWN>")  # upper case, so that no token of a caption equals one
+_UNKNOWN = SPECIAL.index("<UNKNOWN>")
+_ENOUGH_TO_JUDGE = 20
+_RARELY = 0.02
+
+
+class Vocabulary:
+    def __init__(self, words: Sequence[str], never_last: Sequence[str] = ()) -> None:
+        self.words = list(words)
+        self.never_last = list(never_last)
+        """Common words that hardly ever end a training caption ("a", "of"), in whatever language."""
+        self.index = {word: i for i, word in enumerate(self.words)}
+
+    @classmethod
+    def build(cls, captions: Iterable[Sequence[str]], min_count: int, first: Sequence[str] = SPECIAL) -> "Vocabulary":
+        """The words of `first` in their places, then the captions' other words, commonest first."""
+        counts: Counter[str] = Counter()
+        endings: Counter[str] = Counter()
+        for caption in captions:
+            counts.update(caption)
+            endings.update(caption[-1:])
+        common = sorted((word for word in counts if counts[word] >= min_count), key=lambda word: (-counts[word], word))
+        never_last = [w for w in common if counts[w] >= _ENOUGH_TO_JUDGE and endings[w] < _RARELY * counts[w]]
+        return cls(list(dict.fromkeys([*first, *common])), never_last)
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def encode(self, tokens: Iterable[str]) -> list[int]:
+        return [self.index.get(token, _UNKNOWN) for token in tokens]
+
+    def decode(self, ids: Iterable[int]) -> list[str]:
+        return [self.words[i] for i in ids]
+
+    def save(self, path: Path) -> None:
+        write_json(path, {"words": self.words, "never_last": self.never_last})
+
+    @classmethod
+    def load(cls, path: Path) -> "Vocabulary":
+        return cls(**json.loads(path.read_text(encoding="utf-8")))

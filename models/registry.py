@@ -1,0 +1,14 @@
+"""Captioners by name. Each name is also a table of the settings, which holds that model's config."""
+
+from collections.abc import Callable
+from typing import Any
+
+from models.captioner import Captioner
+from models.configs import InputConfig, Sizes
+from models.sbat import Sbat
+from models.tdam import Tdam
+
+CAPTIONERS: dict[str, Callable[[Any, InputConfig, Sizes], Captioner]] = {
+    "sbat": Sbat,
+    "tdam": Tdam,
+}

@@ -1,0 +1,115 @@
+"""TDAM: the Text-based Dynamic Attention Model of Xiao and Shi (2019), and its two baselines."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from models.captioner import PAD, Captioner, Explanation, Memory, State, recorded
+from models.configs import InputConfig, Sizes, TdamConfig
+from models.inputs import Inputs
+
+
+class AdditiveAttention(nn.Module):
+    """Eq. 1 to 3 over the video, and eq. 5 to 7 over the words. `key` is applied once, by the caller."""
+
+    def __init__(self, item_width: int, query_width: int, width: int) -> None:
+        super().__init__()
+        self.key = nn.Linear(item_width, width)
+        self.query = nn.Linear(query_width, width, bias=False)
+        self.score = nn.Linear(width, 1, bias=False)
+        self.softmax = nn.Softmax(dim=-1)
+
+    def forward(self, items: Tensor, keys: Tensor, queries: Tensor) -> Tensor:
+        """Items and keys are (groups, items, width); the queries (groups * k, width) come k to a group."""
+        queries = self.query(queries).view(len(keys), -1, 1, keys.shape[-1])
+        weights = self.softmax(self.score((keys[:, None] + queries).tanh_())[..., 0])  # (groups, k, items)
+        return (weights @ items).flatten(0, 1)
+
+
+class Tdam(Captioner):
+    """A decoder state is (h, c) of each LSTM, the last LSTM's last; then, for TDAM itself, the words and their keys."""
+
+    def __init__(self, config: TdamConfig, inputs: InputConfig, sizes: Sizes) -> None:
+        super().__init__()
+        self.config = config
+        width, context, word = config.width, 2 * config.width, config.word_width
+        self.inputs = Inputs(inputs, sizes, width)
+        self.project = nn.Linear(sum(sizes.streams), width)
+        self.encoder = nn.LSTM(width, width, batch_first=True, bidirectional=True)
+        self.visual_attention = AdditiveAttention(context, width, width)
+        self.embedding = nn.Embedding(sizes.words, word)
+        lstm_inputs = {
+            "attention": [word + context],
+            "deep": [word + context, width, width],
+            "tdam": [word + context, word + context, width],
+        }[config.decoder]
+        self.lstms = nn.ModuleList(nn.LSTMCell(size, width) for size in lstm_inputs)
+        if config.decoder == "tdam":
+            self.text_attention = AdditiveAttention(word, context if config.linked else width, width)
+            self.gate = nn.Sequential(nn.Linear(width, 1, bias=False), nn.Sigmoid())
+        self.dropout = nn.Dropout(config.dropout)
+        self.output = nn.Linear(width, sizes.words)
+
+    def encode(self, streams: Sequence[Tensor], categories: Tensor | None = None) -> Memory:
+        states, _ = self.encoder(self.project(self.inputs(streams)) + self.inputs.category(categories))
+        states = nn.functional.pad(self.dropout(states), (0, 0, 0, 1))  # the blank step, for words that are not visual
+        return [states, self.visual_attention.key(states)]
+
+    def start(self, words: Tensor) -> State:
+        def zeros(*shape: int) -> Tensor:
+            return self.output.weight.new_zeros(words.numel(), *shape)
+
+        state = [zeros(self.config.width) for _ in range(2 * len(self.lstms))]
+        if self.config.decoder == "tdam":
+            state += [zeros(0, self.config.word_width), zeros(0, self.config.width)]
+        return state
+
+    def hidden(self, state: State) -> Tensor:
+        return state[2 * len(self.lstms) - 2]
+
+    def advance(self, state: State, word: Tensor, context: Tensor) -> State:
+        """Read one embedded word and the visual context a_t. Every tensor is (captions, ...)."""
+        if self.config.decoder != "tdam":
+            x, advanced = torch.cat([word, context], dim=-1), []
+            for i, lstm in enumerate(self.lstms):
+                advanced += lstm(self.dropout(x) if i else x, (state[2 * i], state[2 * i + 1]))
+                x = advanced[-2]
+            return advanced
+        h1, c1, h2, c2, h3, c3, words, keys = state
+        words = torch.cat([words, word[:, None]], dim=1)
+        keys = torch.cat([keys, self.text_attention.key(word)[:, None]], dim=1)
+        attended = self.text_attention(words, keys, context if self.config.linked else h3)  # eq. 5
+        h1, c1 = self.lstms[0](torch.cat([word, context], dim=-1), (h1, c1))
+        h2, c2 = self.lstms[1](torch.cat([attended, context], dim=-1), (h2, c2))
+        gate = self.gate(h1)  # eq. 8
+        h3, c3 = self.lstms[2](gate * self.dropout(h1) + (1 - gate) * self.dropout(h2), (h3, c3))  # eq. 9
+        return [h1, c1, h2, c2, h3, c3, words, keys]
+
+    def forward(self, memory: Memory, words: Tensor) -> Tensor:
+        # Longest first, so that the captions still running are always the first rows and padding costs nothing.
+        lengths, order = (words != PAD).sum(dim=-1).flatten().sort(descending=True, stable=True)
+        running = (lengths[:, None] > torch.arange(int(lengths[0]), device=words.device)).sum(dim=0).tolist()
+        items, keys = (part.index_select(0, order // words.shape[1]) for part in memory)
+        embedded = self.embedding(words.flatten(0, 1)[order]).unbind(dim=1)
+        state, outputs = self.start(order), []
+        for word, count in zip(embedded, running, strict=False):
+            if count < len(items):
+                items, keys, *state = (part[:count] for part in (items, keys, *state))
+            state = self.advance(state, word[:count], self.visual_attention(items, keys, self.hidden(state)))
+            outputs.append(self.hidden(state))
+        hidden = nn.utils.rnn.pad_sequence(outputs)[order.argsort()]  # (captions, length, width), as given
+        return self.output(self.dropout(hidden[words.flatten(0, 1)[:, : len(outputs)] != PAD]))
+
+    def step(self, memory: Memory, state: State | None, words: Tensor) -> tuple[Tensor, State]:
+        state = [part.flatten(0, 1) for part in state] if state else self.start(words)
+        context = self.visual_attention(*memory, self.hidden(state))
+        state = self.advance(state, self.embedding(words.flatten()), context)
+        logits = self.output(self.dropout(self.hidden(state)))
+        return logits.unflatten(0, words.shape), [part.unflatten(0, words.shape) for part in state]
+
+    def explain(self, streams: Sequence[Tensor], categories: Tensor | None, words: Tensor) -> Explanation:
+        gate = self.gate if self.config.decoder == "tdam" else nn.Identity()
+        with recorded(self.visual_attention.softmax) as weights, recorded(gate) as gates:
+            self(self.encode(streams, categories), words)
+        return Explanation(torch.cat(weights)[:, 0, :-1], torch.cat(gates)[:, 0] if gates else None)
