@@ -1,0 +1,72 @@
+"""What is known of an extractor without importing torch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+SAMPLE_RATE_HZ = 16_000
+PATCH_SAMPLES = 15_600
+"""What a sound network hears at one step: 96 spectrogram frames of 25 ms, 10 ms apart."""
+
+
+class ExtractorError(Exception):
+    """A name or checkpoint that cannot be used. The pipeline shows it to the user as bad input."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Which frames an extractor looks at, and where its code is.
+
+    A step's window is `frames` frames at `frame_rate`, centred on the step. The network takes a batch of windows,
+    (B, frames, 3, h, w), and gives (B, width). A sound network takes (B, PATCH_SAMPLES).
+
+    With `shared_stride` set, overlapping windows are computed together. The network then takes one pass of
+    T = frames + k * shared_stride consecutive frames at `frame_rate`, (1, T, 3, h, w), and gives (1, k + 1, width):
+    row j stands for the window that starts at the pass's frame j * shared_stride. Passes differ in length, so they
+    run one at a time. `extractors.shared_windows.passes` gives each pass's frame times and the row of each step.
+    """
+
+    name: str
+    kind: Literal["image", "motion", "sound"]
+    module: str
+    """The file in this package that holds the network, its preprocessing and its weights' source."""
+    frames: int = 1
+    frame_rate: float = 1.0
+    batch: int = 16
+    """Steps in a batch on a CPU."""
+    files: tuple[str, ...] = ()
+    """The names under which its checkpoints are published, to find one in a folder; none if it has no weights."""
+    weights_of: str = ""
+    """Another extractor, whose checkpoint this one uses."""
+    shared_stride: int = 0
+    version: int = 1
+    """Raised whenever the same weights would give other features, so that stored ones are not reused."""
+
+    @property
+    def offsets_seconds(self) -> tuple[float, ...]:
+        """When each frame of a window is shown, from the step's centre."""
+        return tuple((index - (self.frames - 1) / 2) / self.frame_rate for index in range(self.frames))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Download:
+    """A file at its publisher's address, with whichever checksum is known."""
+
+    url: str
+    sha256: str = ""
+    """The whole digest, or the start of it that the publisher puts in the file's name."""
+    git_blob: str = ""
+    """What `git hash-object` prints, for a file that is published in a repository."""
+
+    @property
+    def file(self) -> str:
+        return self.url.rpartition("/")[2]
+
+
+@dataclass(frozen=True, kw_only=True)
+class HubFiles:
+    """A model on the Hugging Face hub."""
+
+    repo: str
+    checkpoints: tuple[str, ...]
+    """Alternatives, best first."""
+    configs: tuple[str, ...] = ()
