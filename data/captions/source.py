@@ -1,0 +1,70 @@
+"""A caption file's text, and the views of it that the forms share."""
+
+import functools
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from data.errors import InputError
+
+MAX_FILE_MB = 256  # ten times MSR-VTT's
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    text: str
+
+    @functools.cached_property
+    def lines(self) -> list[tuple[int, str]]:
+        """Numbered lines, without blank ones and comments. `#NAME?` is no comment but an id that Excel spoiled."""
+        numbered = enumerate((line.strip() for line in self.text.split("\n")), start=1)
+        return [(number, line) for number, line in numbered if line and not re.match(r"#(?!NAME\?)", line)]
+
+    @functools.cached_property
+    def json(self) -> Any:
+        """The JSON value, a list of them for JSON Lines, or None for other text. Numbers stay as they were written."""
+        if not re.match(r'\s*(\{|\[\s*([\[\]{"]|$))', self.text):
+            return None
+        decoder = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=self._without_repeated_keys)
+        values, end, start_of_value = [], 0, re.compile(r"\S")
+        try:
+            while start := start_of_value.search(self.text, end):
+                value, end = decoder.raw_decode(self.text, start.start())
+                values.append(value)
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{self.path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
+                "Mend it there, or copy the file again if it was cut short."
+            ) from None
+        except RecursionError:
+            raise InputError(f"{self.path}: this JSON is nested too deeply to be a caption file.") from None
+        return values[0] if len(values) == 1 else values
+
+    def _without_repeated_keys(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(members := dict(pairs)) < len(pairs):
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f"{self.path}: the key {key!r} appears twice in one object. Give it once, with a list.")
+        return members
+
+
+def read_source(path: Path) -> Source:
+    try:
+        if (megabytes := path.stat().st_size / 1e6) > MAX_FILE_MB:
+            raise InputError(
+                f"{path}: {megabytes:,.0f} MB is over the limit of {MAX_FILE_MB} MB for a caption file. "
+                "Divide it, and give all the parts."
+            )
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Give the path of a caption file.") from None
+    except UnicodeDecodeError:
+        text = None
+    if text is None or "\0" in text:
+        raise InputError(f'{path}: not UTF-8 text. Save it as UTF-8 (in a spreadsheet, as "CSV UTF-8").')
+    if not text.strip():
+        raise InputError(f"{path}: the file is empty.")
+    return Source(path, text)
