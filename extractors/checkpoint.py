@@ -1,0 +1,84 @@
+"""Reading weights without running any code in the file, and loading them with none left over or left out."""
+
+import pickle
+import struct
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load
+from torch import Tensor, nn
+
+from extractors.spec import ExtractorError
+
+SEEDED_KEY = "reelcap_seeded"
+"""An extra entry that marks weights as made up, for tests and benchmarks. Outputs made with them say so."""
+_NESTS = ("model_state", "state_dict", "model")
+_WRONG_FILES = {
+    b"version https://git-lfs": "a Git LFS pointer, not the weights. Run `git lfs pull`",
+    (b"<!doctype", b"<html"): "a web page, not the weights. Download the raw file",
+}
+_DAMAGE = (RuntimeError, ValueError, EOFError, LookupError, OSError, struct.error, SafetensorError)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    tensors: dict[str, Tensor]
+    seeded: bool
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    saved = _read(path)
+    while isinstance(saved, Mapping) and (nest := next((key for key in _NESTS if key in saved), None)):
+        saved = saved[nest]
+    if not isinstance(saved, Mapping):
+        raise ExtractorError(f"{path}: holds a {type(saved).__name__}, not a state dict of weights.")
+    tensors = {str(key).removeprefix("module."): value for key, value in saved.items() if isinstance(value, Tensor)}
+    seeded = tensors.pop(SEEDED_KEY, None) is not None
+    return Checkpoint(path, tensors, seeded)
+
+
+def _read(path: Path) -> object:
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        start = file.read(64)
+        for signature, cause in _WRONG_FILES.items():
+            if start.lstrip().lower().startswith(signature):  # type: ignore[arg-type]
+                raise ExtractorError(f"{path}: {cause}.")
+        file.seek(0)
+        try:
+            return load(file.read()) if start[8:9] == b"{" else torch.load(file, "cpu", weights_only=True)
+        except pickle.UnpicklingError as error:
+            raise ExtractorError(
+                f"{path}: not a file of plain tensors, and anything else could run code when opened. "
+                "If you trust it, save its state dict alone, with torch.save or as safetensors."
+            ) from error
+        except _DAMAGE as error:
+            raise ExtractorError(
+                f"{path}: cut short, damaged, or not a PyTorch state dict (TorchScript is not read). Get it again."
+            ) from error
+
+
+def load_strictly(network: nn.Module, tensors: Mapping[str, Tensor], path: Path, name: str) -> None:
+    """The network may be on the meta device. Batch norms' counters, which old files lack, are never used."""
+    wanted = network.state_dict()
+    counters = {key: torch.tensor(0) for key in wanted if key.endswith("num_batches_tracked")}
+    given = {key: value for key, value in tensors.items() if not key.endswith("num_batches_tracked")} | counters
+    refuse_mismatch(
+        path,
+        name,
+        missing=[key for key in wanted if key not in given],
+        unexpected=[key for key in given if key not in wanted],
+        misshapen=[key for key in wanted if key in given and given[key].shape != wanted[key].shape],
+    )
+    network.load_state_dict({key: value.to(wanted[key].dtype) for key, value in given.items()}, assign=True)
+
+
+def refuse_mismatch(path: Path, name: str, **faults: list[str]) -> None:
+    if found := [f"{len(keys)} {fault}, such as {keys[0]}" for fault, keys in faults.items() if keys]:
+        raise ExtractorError(
+            f"{path}: not weights for {name} (tensors: {'; '.join(found)}). docs/extractors.md lists the files that fit."
+        )

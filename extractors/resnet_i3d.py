@@ -1,0 +1,40 @@
+"""pytorchvideo's I3D ResNet-50 trained on Kinetics-400: the mean of its last stage, 2048-d."""
+
+import torch
+from pytorchvideo.models.hub import i3d_r50
+from torch import Tensor
+
+from extractors.checkpoint import Checkpoint, load_strictly
+from extractors.extractor import Extractor, channels_then_time
+from extractors.pixels import Pixels
+from extractors.spec import Download
+
+SOURCE = Download(url="https://dl.fbaipublicfiles.com/pytorchvideo/model_zoo/kinetics/I3D_8x8_R50.pyth")
+PIXELS = Pixels(resize=256, crop=(256, 256), mean=(0.45,) * 3, std=(0.225,) * 3)
+HEAD = 6
+
+
+class ResNetI3D(Extractor):
+    preprocessing = PIXELS
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.blocks = i3d_r50(pretrained=False).blocks[:HEAD]
+
+    def forward(self, windows: Tensor) -> Tensor:
+        maps = channels_then_time(windows)
+        for block in self.blocks:
+            maps = block(maps)
+        return maps.mean((2, 3, 4), dtype=torch.float32)
+
+
+def source(name: str) -> Download:
+    return SOURCE
+
+
+def build(name: str, checkpoint: Checkpoint) -> Extractor:
+    with torch.device("meta"):
+        network = ResNetI3D()
+    tensors = {key: value for key, value in checkpoint.tensors.items() if not key.startswith(f"blocks.{HEAD}.")}
+    load_strictly(network, tensors, checkpoint.path, name)
+    return network

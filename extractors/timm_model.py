@@ -1,0 +1,85 @@
+"""Any image model of timm's, pooled, with the preprocessing of its own pretrained configuration."""
+
+import copy
+import difflib
+import sys
+
+import timm
+import torch
+from timm.models import PretrainedCfg
+from torch import Tensor, nn
+
+from extractors.checkpoint import Checkpoint, load_strictly
+from extractors.extractor import Extractor
+from extractors.pixels import Pixels
+from extractors.registry import HUB_CHECKPOINTS, HUB_PREFIX, SPECS
+from extractors.spec import Download, ExtractorError, HubFiles
+
+
+class TimmModel(Extractor):
+    preprocessing: Pixels
+
+    def __init__(self, model: nn.Module, preprocessing: Pixels) -> None:
+        super().__init__()
+        self.model = model
+        self.preprocessing = preprocessing
+
+    def forward(self, windows: Tensor) -> Tensor:
+        return self.model(windows[:, 0].contiguous(memory_format=torch.channels_last))
+
+    @torch.no_grad()
+    def fold_batch_norms(self) -> None:
+        """Among a thousand architectures some do not run their layers in the order declared: those stay unfolded."""
+        if not any(isinstance(layer, nn.BatchNorm2d) for layer in self.modules()):
+            return
+        probe = torch.randn(1, 1, 3, *self.preprocessing.crop, generator=torch.Generator().manual_seed(0))
+        unfolded, expected = copy.deepcopy(self.model), self(probe)
+        super().fold_batch_norms()
+        if not (self(probe) - expected).norm() <= 1e-3 * expected.norm():
+            self.model = unfolded
+
+
+def source(name: str) -> HubFiles | Download:
+    config = _config(name)
+    if config.hf_hub_id:
+        files = (config.hf_hub_filename,) if config.hf_hub_filename else HUB_CHECKPOINTS
+        return HubFiles(repo=config.hf_hub_id, checkpoints=files)
+    if config.url:
+        return Download(url=config.url)
+    raise ExtractorError(f"timm publishes no weights for {name}. Name a checkpoint in the setting extract.weights.")
+
+
+def build(name: str, checkpoint: Checkpoint) -> Extractor:
+    config = _config(name)
+    model = timm.create_model(name, pretrained=False, num_classes=0)
+    tensors, wanted = checkpoint.tensors, model.state_dict()
+    translate = getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)
+    if translate and not wanted.keys() <= tensors.keys():  # the original authors' key names
+        tensors = translate(tensors, model)
+    classifiers = [config.classifier] if isinstance(config.classifier, str) else config.classifier or []
+    heads = {"AuxLogits", *(classifier.partition(".")[0] for classifier in classifiers)}
+    used = {key: value for key, value in tensors.items() if key in wanted or key.partition(".")[0] not in heads}
+    load_strictly(model, used, checkpoint.path, name)
+    return TimmModel(model, _pixels(config))
+
+
+def _pixels(config: PretrainedCfg) -> Pixels:
+    _, height, width = config.input_size
+    scaled = int(height / config.crop_pct), int(width / config.crop_pct)
+    return Pixels(
+        resize=scaled if config.crop_mode == "squash" else max(scaled),
+        crop=(height, width),
+        mean=tuple(config.mean),
+        std=tuple(config.std),
+        interpolation="bilinear" if config.interpolation == "bilinear" else "bicubic",
+    )
+
+
+def _config(name: str) -> PretrainedCfg:
+    tagged = timm.list_pretrained()
+    if timm.is_model(name) and ("." not in name or name in tagged):
+        return timm.get_pretrained_cfg(name) or PretrainedCfg()
+    if "/" in name:
+        raise ExtractorError(f"No extractor is called {name!r}. For the hub or a folder, write {HUB_PREFIX}{name}.")
+    nearest = difflib.get_close_matches(name.lower(), [*SPECS, *tagged, *timm.list_models()], n=1, cutoff=0)[0]
+    raise ExtractorError(f"No extractor is called {name!r}. The nearest name is {nearest!r}.")
