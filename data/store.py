@@ -62,13 +62,16 @@ def stored_identities(cache: Path) -> list[Identity]:
 class Store:
     """One identity's features by key (a video's digest, or its id if imported), as they stood when first asked."""
 
-    def __init__(self, cache: Path, identity: Identity) -> None:
+    def __init__(self, cache: Path, identity: Identity, since_ns: int = 0) -> None:
+        """With `since_ns`, only shards written after that time are seen."""
         self.identity = identity
+        self._since = f"{since_ns:016x}" if since_ns else ""
         self.folder = cache / FOLDER / identity.key
 
     @cached_property
     def shards(self) -> dict[Path, Contents]:
-        found = {path: self._indexed(path) or self._reindex(path) for path in sorted(self.folder.glob("*.h5"))}
+        paths = sorted(path for path in self.folder.glob("*.h5") if not self._since or path.name > self._since)
+        found = {path: self._indexed(path) or self._reindex(path) for path in paths}
         return {path: contents for path, contents in found.items() if contents}
 
     @cached_property

@@ -1,0 +1,56 @@
+"""The one time grid that every stream of a video is read on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Protocol
+
+import numpy as np
+
+TIE_SECONDS = 1e-6  # a time that falls on a frame's start gets that frame, however it was rounded
+
+
+class Sampling(Protocol):
+    """The pictures that a stream wants. It is hashable, and pickles without torch."""
+
+    def seconds(self, duration_seconds: float) -> Iterable[np.ndarray]:
+        """The frame times of each window, which may reach beyond either end."""
+
+
+@dataclass(frozen=True)
+class Windows:
+    """A window of `frames` at `frame_rate`, centred on each step."""
+
+    steps: int
+    frames: int = 1
+    frame_rate: float = 1.0
+
+    def seconds(self, duration_seconds: float) -> np.ndarray:
+        offsets = (np.arange(self.frames) - (self.frames - 1) / 2) / self.frame_rate
+        return step_centres(self.steps, duration_seconds)[:, None] + offsets
+
+
+def step_centres(steps: int, duration: float) -> np.ndarray:
+    return (np.arange(steps) + 0.5) / steps * duration
+
+
+def frames_shown(frame_seconds: np.ndarray, seconds: np.ndarray, start: float, end: float) -> tuple[int, ...]:
+    """The frame on screen at each time after `start`; outside `start` to `end`, the frame at that edge."""
+    inside = np.clip(start + seconds + TIE_SECONDS, start + TIE_SECONDS, end - TIE_SECONDS)
+    return tuple((np.searchsorted(frame_seconds, inside, side="right") - 1).clip(0).tolist())
+
+
+def spans(duration_seconds: float, window_seconds: float | None) -> list[tuple[float, float]]:
+    """Cut a video into windows. A remainder of under half a window joins the last one."""
+    if window_seconds is None:
+        return [(0.0, duration_seconds)]
+    count = max(1, int(duration_seconds / window_seconds + 0.5))
+    return list(pairwise([*(index * float(window_seconds) for index in range(count)), duration_seconds]))
+
+
+def resample(features: np.ndarray, steps: int) -> np.ndarray:
+    """Move evenly spaced rows onto the grid: each step is the mean of the rows it covers, weighted by overlap."""
+    rows = len(features)
+    edges = np.arange(steps + 1) * rows / steps
+    overlap = np.minimum(edges[1:, None], np.arange(rows) + 1) - np.maximum(edges[:-1, None], np.arange(rows))
+    return (overlap.clip(0) * steps / rows).astype(np.float32) @ features.astype(np.float32)

@@ -1,0 +1,78 @@
+"""Why a file cannot be used as a video, in plain words."""
+
+import struct
+from pathlib import Path
+from typing import BinaryIO
+
+from data.errors import InputError
+
+MAX_SECONDS = 12 * 3600
+MAX_FRAMES = 3_000_000
+MAX_PIXELS = 8192 * 8192
+MAX_ASPECT = 20
+
+_MATROSKA, _SEGMENT = bytes.fromhex("1a45dfa3"), bytes.fromhex("18538067")
+_CUT_OFF = "cut off: {}. Copy or download it again"
+
+
+class Unreadable(InputError):
+    """The file's content is at fault, so trying again is no use. The message is the reason, without the path."""
+
+
+def require_whole(path: Path) -> None:
+    """Refuse a file shorter than its container says. FFmpeg would read it as a shorter video, without a word.
+
+    Lengths in bytes are tested, not the duration in the header, which is often wrong in whole files.
+    """
+    if not path.is_file():
+        raise InputError("not a file" if path.exists() else "no such file")
+    size = path.stat().st_size
+    if size == 0:
+        raise Unreadable("empty file (0 bytes)")
+    with path.open("rb") as file:
+        head = file.read(128)
+        promised = 0
+        if head[4:8] == b"ftyp":
+            ends = _box_ends(file, size)
+            if b"moov" not in ends and b"meta" not in ends:
+                raise Unreadable(_CUT_OFF.format("the index is missing"))
+            promised = max(ends.get(kind, 0) for kind in (b"moov", b"moof", b"mdat"))
+        elif head.startswith(b"RIFF") and head[4:8] != b"\xff" * 4:
+            promised = int.from_bytes(head[4:8], "little")
+        elif head.startswith(_MATROSKA) and _SEGMENT in head[:-12]:
+            promised = _segment_end(head)
+    if promised > size:
+        raise Unreadable(_CUT_OFF.format(f"it holds {size:,} of at least {promised:,} bytes"))
+
+
+def require_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise Unreadable(f"{width}x{height} is above the limit of {MAX_PIXELS:,} pixels a frame. Scale it down")
+    if max(width, height) > MAX_ASPECT * min(width, height):
+        raise Unreadable(f"{width}x{height} is above the limit of {MAX_ASPECT} to 1 between the sides. Crop it")
+
+
+def require_length(seconds: float, frames: int) -> None:
+    if seconds > MAX_SECONDS or frames > MAX_FRAMES:
+        limit = f"{MAX_SECONDS // 3600} hours or {MAX_FRAMES:,} frames"
+        raise Unreadable(f"longer than the limit of {limit}. Split it into parts")
+
+
+def _box_ends(file: BinaryIO, size: int) -> dict[bytes, int]:
+    """Where the last top-level MP4 box of each kind ends."""
+    ends, start = {}, 0
+    while start + 8 <= size:
+        file.seek(start)
+        length, kind, long_length = struct.unpack(">I4sQ", file.read(16).ljust(16, b"\0"))
+        length = long_length if length == 1 else length
+        ends[kind] = start = start + length if length >= 8 else size
+    return ends
+
+
+def _segment_end(head: bytes) -> int:
+    """Where a Matroska file ends, or 0 if it was written as a stream of unknown length."""
+    start = head.index(_SEGMENT) + len(_SEGMENT)
+    digits = 9 - head[start].bit_length()
+    unknown = (1 << 7 * digits) - 1
+    length = int.from_bytes(head[start : start + digits]) & unknown
+    return 0 if length == unknown else start + digits + length

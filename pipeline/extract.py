@@ -1,0 +1,185 @@
+"""The extraction stage: list what the store lacks, extract it a group at a time, and name what is stored."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from data.decode_messages import Failed
+from data.digests import file_digests
+from data.errors import InputError
+from data.refusals import Refusals
+from data.store import Identity, Store, stored_identities
+from pipeline.extract_settings import ExtractSettings
+from pipeline.features import Manifest
+from pipeline.store_writer import StoreWriter
+from pipeline.streams import Stream, identify, require_weights
+
+__all__ = ["Failure", "Group", "GroupResult", "Manifest", "Plan", "Wanted", "extract_group", "manifest", "plan"]
+
+
+@dataclass(frozen=True)
+class Failure:
+    video: str
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A video, and the streams of it that the store lacks."""
+
+    video: str
+    path: Path
+    digest: str
+    identities: tuple[Identity, ...]
+
+
+@dataclass(frozen=True)
+class Group:
+    videos: tuple[Wanted, ...]
+    planned_ns: int
+
+
+@dataclass(frozen=True)
+class GroupResult:
+    extracted: int
+    failed: list[Failure]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each video is counted once: it is cached, failed or in a group."""
+
+    identities: dict[Stream, Identity]
+    videos: list[str]
+    digests: dict[str, str]
+    """By id. Empty if every stream is imported, since no video is then read."""
+    groups: list[Group]
+    cached: int
+    failed: list[Failure]
+
+
+def plan(videos: Mapping[str, Path | None], streams: Sequence[Stream], settings: ExtractSettings, cache: Path) -> Plan:
+    """A path of None is a video known only by its imported features."""
+    planned_ns = time.time_ns()
+    _require_imported_steps(streams, cache)
+    identities = {stream: identify(stream, settings, cache) for stream in streams}
+    stores = [Store(cache, identity) for identity in dict.fromkeys(identities.values())]
+    imported = [store for store in stores if store.identity.imported]
+    computed = [store for store in stores if not store.identity.imported]
+    paths = {video: path for video, path in videos.items() if path and computed}
+    by_path = file_digests(paths.values(), cache)
+    digests = {video: by_path[path] for video, path in paths.items() if path in by_path}
+
+    refusals, failed, wanted = Refusals(cache), [], []
+    for video, path in videos.items():
+        digest = digests.get(video, "")
+        lacking = tuple(store.identity for store in computed if digest not in store)
+        reason = next((_not_imported(store) for store in imported if video not in store), "")
+        if lacking and not reason:
+            reason = refusals.reason(digest) if digest else _why_unread(path, lacking[0])
+        if reason:
+            failed.append(Failure(video, str(path or video), reason))
+        elif lacking:
+            wanted.append(Wanted(video, paths[video].absolute(), digest, lacking))
+
+    for identity in dict.fromkeys(identity for one in wanted for identity in one.identities):
+        require_weights(identity, settings, cache)
+    groups = [Group(tuple(some), planned_ns) for some in _grouped(wanted, settings.group_size)]
+    return Plan(identities, list(videos), digests, groups, len(videos) - len(wanted) - len(failed), failed)
+
+
+def extract_group(
+    group: Group, settings: ExtractSettings, cache: Path, on_video: Callable[[], None] | None = None
+) -> GroupResult:
+    """Safe to retry: what an earlier attempt or another run has stored since the plan is not computed again."""
+    from pipeline.extraction import Extracted, Job, extract_videos
+
+    identities = {identity for wanted in group.videos for identity in wanted.identities}
+    stores = {identity: Store(cache, identity, since_ns=group.planned_ns) for identity in identities}
+    failed = []
+
+    def report(copies: list[Wanted], reason: str = "") -> None:
+        for wanted in copies:
+            if reason:
+                failed.append(Failure(wanted.video, str(wanted.path), reason))
+            if on_video:
+                on_video()
+
+    work: dict[int, list[Wanted]] = {}
+    jobs: list[Job] = []
+    for copies in _by_digest(group.videos):
+        if lacking := [identity for identity in copies[0].identities if copies[0].digest not in stores[identity]]:
+            work[len(jobs)] = copies
+            jobs.append((copies[0].path, lacking))
+        else:
+            report(copies)
+
+    with closing(StoreWriter(cache)) as writer, closing(extract_videos(jobs, settings, cache)) as outcomes:
+        for item in outcomes:
+            if item and item[0] in work and isinstance(item[1], Extracted | Failed):
+                copies, outcome = work.pop(item[0]), item[1]
+                path, digest = copies[0].path, copies[0].digest
+                if _changed(path, group.planned_ns) and file_digests([path], cache).get(path) != digest:
+                    report(copies, "changed while it was being read. Run again when it is whole")
+                elif isinstance(outcome, Failed):
+                    if outcome.lasting:
+                        Refusals(cache).add(digest, outcome.reason)
+                    report(copies, outcome.reason)
+                else:
+                    writer.add(digest, outcome)
+                    report(copies)
+            writer.flush_if_due()
+    return GroupResult(len(group.videos) - len(failed), sorted(failed, key=lambda failure: failure.video))
+
+
+def manifest(plan: Plan, stream: Stream, cache: Path) -> Manifest:
+    store = Store(cache, plan.identities[stream])
+    keys = {video: video for video in plan.videos} if store.identity.imported else plan.digests
+    return Manifest(store.identity, store.width, {video: key for video, key in keys.items() if key in store})
+
+
+def _changed(path: Path, since_ns: int) -> bool:
+    """Whether the file may no longer be the one that the plan took a digest of."""
+    try:
+        return path.stat().st_ctime_ns > since_ns - 2_000_000_000  # some file systems keep whole seconds
+    except OSError:
+        return True
+
+
+def _require_imported_steps(streams: Sequence[Stream], cache: Path) -> None:
+    imports = [Stream(known.name, known.steps) for known in stored_identities(cache) if known.imported]
+    for stream in streams:
+        if stream not in imports and (steps := [known.steps for known in imports if known.name == stream.name]):
+            raise InputError(
+                f"{stream.name} was imported at {', '.join(map(str, sorted(steps)))} steps, and this run has "
+                f"{stream.steps}. Import it again with --steps {stream.steps}."
+            )
+
+
+def _not_imported(store: Store) -> str:
+    return (
+        f"not among the features imported as {store.identity.name}, whose ids are like {next(iter(store.places), '')!r}"
+    )
+
+
+def _why_unread(path: Path | None, needed_for: Identity) -> str:
+    if path is None:
+        return f"no video file, which {needed_for.name} needs"
+    return "cannot be read (check that it exists, is a file, and that you have permission)"
+
+
+def _by_digest(videos: Sequence[Wanted]) -> list[list[Wanted]]:
+    copies = defaultdict(list)
+    for wanted in videos:
+        copies[wanted.digest].append(wanted)
+    return list(copies.values())
+
+
+def _grouped(videos: Sequence[Wanted], size: int) -> list[list[Wanted]]:
+    """Copies of one file share a group, where they are extracted once."""
+    distinct = _by_digest(videos)
+    return [[one for copies in distinct[at : at + size] for one in copies] for at in range(0, len(distinct), size)]
