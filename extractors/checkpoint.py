@@ -80,5 +80,5 @@ def load_strictly(network: nn.Module, tensors: Mapping[str, Tensor], path: Path,
 def refuse_mismatch(path: Path, name: str, **faults: list[str]) -> None:
     if found := [f"{len(keys)} {fault}, such as {keys[0]}" for fault, keys in faults.items() if keys]:
         raise ExtractorError(
-            f"{path}: not weights for {name} (tensors: {'; '.join(found)}). docs/extractors.md lists the files that fit."
+            f"{path}: not weights for {name} (tensors: {'; '.join(found)}). docs/extractors.md lists those that fit."
         )

@@ -28,7 +28,7 @@ class Pixels:
             # Only the CPU resizes bytes, which it does several times faster than floats.
             images = images if images.is_cpu else images.float()
             images = functional.interpolate(images, (height, width), mode=self.interpolation, antialias=True)
-        top, left = (height - self.crop[0] + 1) // 2, (width - self.crop[1] + 1) // 2
+        top, left = round((height - self.crop[0]) / 2), round((width - self.crop[1]) / 2)
         images = images[..., top : top + self.crop[0], left : left + self.crop[1]].clamp(0, 255)
         if self.bgr:
             images = images.flip(1)

@@ -1,13 +1,17 @@
 """pytorchvideo's I3D ResNet-50 trained on Kinetics-400: the mean of its last stage, 2048-d."""
 
+import warnings
+
 import torch
-from pytorchvideo.models.hub import i3d_r50
 from torch import Tensor
 
 from extractors.checkpoint import Checkpoint, load_strictly
 from extractors.extractor import Extractor, channels_then_time
 from extractors.pixels import Pixels
 from extractors.spec import Download
+
+with warnings.catch_warnings(action="ignore", category=FutureWarning):  # its import calls torch.jit.script
+    from pytorchvideo.models.hub import i3d_r50
 
 SOURCE = Download(url="https://dl.fbaipublicfiles.com/pytorchvideo/model_zoo/kinetics/I3D_8x8_R50.pyth")
 PIXELS = Pixels(resize=256, crop=(256, 256), mean=(0.45,) * 3, std=(0.225,) * 3)
