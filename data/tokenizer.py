@@ -14,7 +14,7 @@ _FUSED = {
     "lemme": ("lem", "me"),
     "wanna": ("wan", "na"),
 }
-_ABBREVIATIONS = "mr|mrs|ms|dr|prof|st|jr|sr|vs|etc|inc|co|corp|ltd|mt"
+_ABBREVIATIONS = "mr|mrs|ms|dr|prof|st|jr|sr|vs|etc|inc|co|corp|ltd|mt|bros"
 _CLITIC = "n't|'(?:s|m|d|re|ve|ll)"
 _APOSTROPHES = str.maketrans({"’": "'", "‘": "'", "`": "'", "\xad": None})
 _ENDS_IN_CLITIC = re.compile(rf"(.+)({_CLITIC})")

@@ -1,5 +1,6 @@
 """Stanford's PTB tokenizer, with pycocoevalcap's options: the one behind published scores."""
 
+import re
 from collections.abc import Sequence
 
 from pycocoevalcap.tokenizer.ptbtokenizer import PUNCTUATIONS, STANFORD_CORENLP_3_4_1_JAR
@@ -13,6 +14,8 @@ def ptb_tokenize(captions: Sequence[str]) -> list[str]:
     """Each caption's tokens, joined by spaces."""
     # The tokenizer starts a new line at CR or U+2028 too, which would give every later caption to the wrong video.
     lines = [" ".join(caption.split()) for caption in captions]
+    # It would also read from an unfinished `<a href="` through later captions, as one token.
+    lines = [re.sub("<(?=.*=)", "< ", line) for line in lines]
     timeout_seconds = 300 + len(lines) / 100
     answers = filter_lines("tokenizer", [*_ARGUMENTS, "-preserveLines", "-lowerCase"], lines, timeout_seconds)
     return [" ".join(token for token in line.rstrip().split(" ") if token not in PUNCTUATIONS) for line in answers]

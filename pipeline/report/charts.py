@@ -1,0 +1,51 @@
+"""Lay a curve out for the page's inline SVG, which follows the reader's light or dark theme as a picture cannot."""
+
+import math
+from dataclasses import dataclass
+
+from pipeline.report.curves import Curve
+
+LEFT, RIGHT, TOP, BOTTOM = 40, 350, 10, 150  # of the plot, within the template's 360 x 175 view box
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    stages: dict[str, list[tuple[float, float, str]]]  # x, y and tooltip
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+
+
+def lay_out(curve: Curve) -> Chart:
+    epochs, values = zip(*(point for points in curve.stages.values() for point in points), strict=True)
+    epoch_ticks = _ticks(min(epochs), max(epochs), least_step=1)
+    value_ticks = _ticks(min(values), max(values), least_step=0.001)
+
+    def x(epoch: float) -> float:
+        return _place(epoch, epoch_ticks, LEFT, RIGHT)
+
+    def y(value: float) -> float:
+        return _place(value, value_ticks, BOTTOM, TOP)
+
+    return Chart(
+        curve.title,
+        {
+            stage: [(x(epoch), y(value), f"epoch {epoch}: {value:.4g}") for epoch, value in points]
+            for stage, points in curve.stages.items()
+        },
+        [(x(tick), f"{tick:g}") for tick in epoch_ticks],
+        [(y(tick), f"{tick:g}") for tick in value_ticks],
+    )
+
+
+def _ticks(low: float, high: float, least_step: float) -> list[float]:
+    """Two to seven round numbers that enclose the range."""
+    rough = max((high - low) / 5, least_step)
+    power = 10.0 ** math.floor(math.log10(rough))
+    step = next((power * factor for factor in (1, 2, 5) if power * factor >= rough), power * 10)
+    first = math.floor(low / step)
+    return [step * count for count in range(first, max(math.ceil(high / step), first + 1) + 1)]
+
+
+def _place(value: float, ticks: list[float], start: int, end: int) -> float:
+    return round(start + (end - start) * (value - ticks[0]) / (ticks[-1] - ticks[0]), 1)

@@ -1,0 +1,115 @@
+// Only one page of cards exists at a time, so thousands of clips cost no more than a few.
+// Users' text goes in as text nodes, never as HTML.
+"use strict";
+
+const PAGE_SIZE = 24;
+const REFERENCES_SHOWN = 3;
+const collator = new Intl.Collator("en", { numeric: true });
+const ORDERS = {
+  best: (a, b) => b.cider - a.cider,
+  worst: (a, b) => a.cider - b.cider,
+  id: (a, b) => collator.compare(a.id, b.id),
+};
+
+const byId = (id) => document.getElementById(id);
+const clips = JSON.parse(byId("clips").textContent);
+for (const clip of clips) clip.text = [clip.id, clip.caption, ...clip.references].join("\n").toLowerCase();
+let found = [];
+let page = 0;
+
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children.filter(Boolean));
+  return made;
+}
+
+function attentionStrip(row) {
+  const shades = atob(row);
+  const canvas = element("canvas", { width: shades.length, height: 1 });
+  const pen = canvas.getContext("2d");
+  pen.fillStyle = "#4484ee"; // reads on both themes
+  for (let step = 0; step < shades.length; step++) {
+    pen.globalAlpha = shades.charCodeAt(step) / 255;
+    pen.fillRect(step, 0, 1, 1);
+  }
+  return canvas;
+}
+
+function gateBar(gate) {
+  const fill = element("i", { style: `width: ${100 * gate}%` });
+  return element("div", { className: "gate", title: `gate ${gate.toFixed(2)}` }, fill);
+}
+
+function wordRows({ words, attention, gates }) {
+  if (!words.length || !(attention || gates)) return [];
+  const legend = element(
+    "div",
+    { className: "word legend" },
+    element("span", {}),
+    attention && element("div", {}, "attention over time →"),
+    gates && element("div", {}, "gate"),
+  );
+  const rows = words.map((word, at) =>
+    element(
+      "div",
+      { className: "word" },
+      element("span", { title: word }, word),
+      attention?.[at] && attentionStrip(attention[at]),
+      gates?.[at] !== undefined && gateBar(gates[at]),
+    ),
+  );
+  return [legend, ...rows];
+}
+
+function referenceLists(references, query) {
+  const list = (texts) => element("ul", {}, ...texts.map((text) => element("li", { dir: "auto" }, text)));
+  const matches = (text) => text.toLowerCase().includes(query);
+  const ordered = [...references].sort((a, b) => matches(b) - matches(a));
+  const rest = ordered.slice(REFERENCES_SHOWN);
+  const more = rest.length && element("details", {}, element("summary", {}, `${rest.length} more`), list(rest));
+  return [list(ordered.slice(0, REFERENCES_SHOWN)), more];
+}
+
+function card(clip) {
+  const score = element("b", {}, `CIDEr ${clip.cider.toFixed(1)}`);
+  return element(
+    "article",
+    { className: "card" },
+    element("header", {}, element("span", { className: "id" }, clip.id), score),
+    clip.filmstrip && element("img", { src: `data:image/jpeg;base64,${clip.filmstrip}`, alt: `Frames of ${clip.id}` }),
+    element("p", { className: "caption", dir: "auto" }, clip.caption || "(empty caption)"),
+    ...wordRows(clip),
+    ...referenceLists(clip.references, query()),
+  );
+}
+
+function query() {
+  return byId("search").value.trim().toLowerCase();
+}
+
+function show(wanted) {
+  const pages = Math.max(1, Math.ceil(found.length / PAGE_SIZE));
+  page = wanted;
+  byId("cards").replaceChildren(...found.slice(page * PAGE_SIZE, (page + 1) * PAGE_SIZE).map(card));
+  byId("count").textContent = `${found.length.toLocaleString("en")} of ${clips.length.toLocaleString("en")} clips`;
+  byId("page").textContent = `${page + 1} / ${pages}`;
+  byId("previous").disabled = page === 0;
+  byId("next").disabled = page === pages - 1;
+}
+
+function search() {
+  const text = query();
+  found = clips.filter((clip) => clip.text.includes(text)).sort(ORDERS[byId("order").value]);
+  show(0);
+}
+
+function turn(pages) {
+  show(page + pages);
+  byId("gallery").scrollIntoView();
+}
+
+byId("search").addEventListener("input", search);
+byId("order").addEventListener("change", search);
+byId("previous").addEventListener("click", () => turn(-1));
+byId("next").addEventListener("click", () => turn(1));
+search();

@@ -1,0 +1,34 @@
+"""Length, variety and wholeness of captions, which show a score that was bought with broken sentences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from data.tokenizer import tokenize
+
+_NEEDS_MORE = frozenset({"a", "an", "the", "and", "or", "of", "with", "to", "in", "on", "at", "for", "is", "are"})
+
+
+@dataclass(frozen=True)
+class Wording:
+    mean_words: float
+    vocabulary: int
+    distinct_share: float  # different captions over all captions
+    repeating_share: float  # captions that say the same three words twice, or a word twice running
+    dangling_share: float  # captions that are empty or end on a word such as "a" or "with"
+
+
+def describe(captions: Sequence[str]) -> Wording:
+    sentences = [tuple(tokenize(caption)) for caption in captions]
+    return Wording(
+        mean_words=fmean(map(len, sentences)),
+        vocabulary=len({word for words in sentences for word in words}),
+        distinct_share=len(set(sentences)) / len(sentences),
+        repeating_share=fmean(map(_repeats, sentences)),
+        dangling_share=fmean(not words or words[-1] in _NEEDS_MORE for words in sentences),
+    )
+
+
+def _repeats(words: tuple[str, ...]) -> bool:
+    triples = [words[at : at + 3] for at in range(len(words) - 2)]
+    return len(set(triples)) < len(triples) or any(words[at] == words[at - 1] for at in range(1, len(words)))
