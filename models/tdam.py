@@ -98,8 +98,10 @@ class Tdam(Captioner):
                 items, keys, *state = (part[:count] for part in (items, keys, *state))
             state = self.advance(state, word[:count], self.visual_attention(items, keys, self.hidden(state)))
             outputs.append(self.hidden(state))
-        hidden = nn.utils.rnn.pad_sequence(outputs)[order.argsort()]  # (captions, length, width), as given
-        return self.output(self.dropout(hidden[words.flatten(0, 1)[:, : len(outputs)] != PAD]))
+        captions, positions = (words.flatten(0, 1) != PAD).nonzero(as_tuple=True)
+        starts = words.new_tensor([0, *running]).cumsum(dim=0)
+        hidden = torch.cat(outputs).index_select(0, starts[positions] + order.argsort()[captions])  # as given
+        return self.output(self.dropout(hidden))
 
     def step(self, memory: Memory, state: State | None, words: Tensor) -> tuple[Tensor, State]:
         state = [part.flatten(0, 1) for part in state] if state else self.start(words)

@@ -1,0 +1,1 @@
+"""Training: examples, the two losses, and one loop for both."""

@@ -1,0 +1,54 @@
+"""Which captions of which videos make each step."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from models.captioner import END, PAD, START
+from pipeline.feature_bank import FeatureBank, Videos
+from pipeline.settings import TrainSettings
+
+Caption = Sequence[int]
+Draw = list[tuple[int, list[Caption]]]
+"""One step: rows of the feature bank, each with some of that video's captions."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    videos: Videos
+    captions: list[list[Caption]]
+
+
+def draw_epoch(captions: Sequence[Sequence[Caption]], settings: TrainSettings, seed: int, epoch: int) -> list[Draw]:
+    """An epoch's steps. They depend on the seed and the epoch alone, so a resumed run draws the same ones."""
+    shuffler = random.Random(f"{seed}/{epoch}")
+    each = min(settings.captions_per_video, settings.batch_size)
+    groups: Draw = []
+    for row, its_captions in enumerate(captions):
+        shuffled = shuffler.sample(list(its_captions), len(its_captions))
+        shown = len(shuffled) if settings.epoch == "pairs" else 1
+        groups += [(row, shuffled[start : start + each]) for start in range(0, shown, each)]
+    shuffler.shuffle(groups)
+    videos = settings.batch_size // each
+    steps = [groups[start : start + videos] for start in range(0, len(groups), videos)]
+    return steps[: settings.max_steps or None]
+
+
+def load_batch(bank: FeatureBank, draw: Draw) -> Batch:
+    return Batch(bank.take([row for row, _ in draw]), [captions for _, captions in draw])
+
+
+def teacher_words(captions: Sequence[Sequence[Caption]], max_words: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The words read and the words to predict, both (videos, captions, length).
+
+    A caption that is cut at `max_words` gets no END, which would teach the model to stop in mid-sentence.
+    """
+    targets = [[[*c, END] if len(c) <= max_words else list(c[:max_words]) for c in video] for video in captions]
+    count, length = max(map(len, targets)), max(len(caption) for video in targets for caption in video)
+    rows = [[c + [PAD] * (length - len(c)) for c in video + [[]] * (count - len(video))] for video in targets]
+    target = torch.tensor(rows, device=device)
+    read = torch.nn.functional.pad(target[..., :-1], (1, 0), value=START)
+    return read.masked_fill(target == PAD, PAD), target

@@ -1,0 +1,39 @@
+"""A training run's state on disk, with the random generators'."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from data.atomic import written_aside
+
+VERSION = 1
+
+
+def save(path: Path, state: dict[str, Any], device: torch.device) -> None:
+    random = {"cpu": torch.get_rng_state()}
+    if device.type == "cuda":
+        random["cuda"] = torch.cuda.get_rng_state(device)
+    with written_aside(path) as aside, aside.open("wb") as file:
+        try:
+            torch.save({**state, "version": VERSION, "random": random}, file)
+        except RuntimeError as error:  # torch hides a full disk behind an error of its own
+            raise (error.__context__ or error) from None
+
+
+def restore(path: Path, device: torch.device) -> dict[str, Any] | None:
+    """The saved state, with the generators set back to it; None if there is none that is whole."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():  # torch.load does not look at the checksums
+                return None
+    except (FileNotFoundError, zipfile.BadZipFile):
+        return None
+    state = torch.load(path, map_location="cpu", weights_only=True)
+    if state["version"] != VERSION:
+        return None
+    torch.set_rng_state(state["random"]["cpu"])
+    if device.type == "cuda" and "cuda" in state["random"]:
+        torch.cuda.set_rng_state(state["random"]["cuda"], device)
+    return state

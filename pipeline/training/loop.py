@@ -1,0 +1,142 @@
+"""The training loop of both steps: schedule, weight averaging, choice of checkpoint, and exact resumption."""
+
+import copy
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from statistics import fmean
+
+import torch
+from torch import Tensor
+
+from data.errors import InputError
+from models.captioner import Captioner
+from pipeline.feature_bank import FeatureBank
+from pipeline.settings import TrainSettings
+from pipeline.training import checkpoint
+from pipeline.training.batches import Batch, Caption, draw_epoch, load_batch
+from pipeline.training.losses import Objective
+
+Epoch = dict[str, float]
+"""What one epoch measured: epoch, loss, val_cider, learning_rate, and the objective's own figures."""
+
+
+@dataclass
+class Progress:
+    history: list[Epoch] = field(default_factory=list)
+    steps: int = 0
+    figures: list[dict[str, float]] = field(default_factory=list)
+    """Of each step of the epoch under way."""
+    dropped_rate: bool = False
+
+    @property
+    def epochs_since_best(self) -> int:
+        scores = [epoch["val_cider"] for epoch in self.history]
+        return len(scores) - 1 - scores.index(max(scores)) if scores else 0
+
+
+def learning_rate(settings: TrainSettings, progress: Progress, total_steps: int) -> float:
+    rate = settings.plateau_learning_rate if progress.dropped_rate else settings.learning_rate
+    if settings.schedule == "cosine":
+        rate *= (1 + math.cos(math.pi * progress.steps / total_steps)) / 2
+    return rate * min(1, (progress.steps + 1) / (settings.warmup_steps + 1))
+
+
+class Trainer:
+    def __init__(self, model: Captioner, objective: Objective, settings: TrainSettings) -> None:
+        self.model, self.objective, self.settings = model.train(), objective, settings
+        self.device = model.output.weight.device
+        self.weights = [weight for weight in model.parameters() if weight.requires_grad]
+        self.optimiser = torch.optim.AdamW(self.weights, weight_decay=settings.weight_decay, fused=True)
+        self.averaged = copy.deepcopy(model) if settings.average else model
+        self.best: dict[str, Tensor] = {}
+        self.progress = Progress()
+        native_half = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.half = settings.precision == "bf16" or (settings.precision == "auto" and native_half)
+
+    def step(self, batch: Batch, rate: float) -> None:
+        # No cache of cast weights: step 2 first runs the model without gradients, and those casts have none.
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.half, cache_enabled=False):
+            result = self.objective(self.model, batch)
+        figures = {"learning_rate": rate, **result.figures}
+        if result.loss is not None:
+            self.optimiser.param_groups[0]["lr"] = rate
+            result.loss.backward()
+            if self.settings.clip_norm:
+                torch.nn.utils.clip_grad_norm_(self.weights, self.settings.clip_norm, foreach=True)
+            self.optimiser.step()
+            self.optimiser.zero_grad()
+            self.average()
+            figures["loss"] = result.loss.item()
+            if not math.isfinite(figures["loss"]):
+                raise InputError(f"training diverged at step {self.progress.steps + 1}; lower the learning rate")
+        self.progress.figures.append(figures)
+        self.progress.steps += 1
+
+    @torch.no_grad()
+    def average(self) -> None:
+        if self.averaged is not self.model:
+            decay = min(self.settings.average, (1 + self.progress.steps) / (10 + self.progress.steps))
+            for averaged, weight in zip(self.averaged.parameters(), self.model.parameters(), strict=True):
+                averaged.lerp_(weight, 1 - decay)
+
+    def end_epoch(self, validate: Callable[[Captioner], float]) -> None:
+        progress, settings = self.progress, self.settings
+        names = dict.fromkeys(name for figures in progress.figures for name in figures)
+        means = {name: fmean(figures[name] for figures in progress.figures if name in figures) for name in names}
+        score = validate(self.averaged.eval())
+        self.model.train()
+        progress.history.append({"epoch": len(progress.history) + 1, "loss": 0.0, **means, "val_cider": score})
+        progress.figures = []
+        # A tie goes to the later epoch: a tiny validation set can score 0 throughout.
+        if score >= max(epoch["val_cider"] for epoch in progress.history):
+            self.best = {name: value.to("cpu", copy=True) for name, value in self.averaged.state_dict().items()}
+        if settings.schedule == "plateau" and progress.epochs_since_best >= settings.plateau_epochs:
+            progress.dropped_rate = True
+
+    @property
+    def finished(self) -> bool:
+        out_of_patience = 0 < self.settings.patience <= self.progress.epochs_since_best
+        return out_of_patience or len(self.progress.history) >= self.settings.epochs
+
+    def save(self, path: Path) -> None:
+        parts = {name: getattr(self, name).state_dict() for name in ("model", "averaged", "optimiser")}
+        checkpoint.save(path, {**parts, "best": self.best, "progress": asdict(self.progress)}, self.device)
+
+    def resume(self, path: Path) -> None:
+        if saved := checkpoint.restore(path, self.device):
+            for name in ("model", "averaged", "optimiser"):
+                getattr(self, name).load_state_dict(saved[name])
+            self.best, self.progress = saved["best"], Progress(**saved["progress"])
+
+    def fit(
+        self,
+        bank: FeatureBank,
+        captions: Sequence[Sequence[Caption]],
+        validate: Callable[[Captioner], float],
+        *,
+        seed: int,
+        on_step: Callable[[int, int, list[Epoch]], None] = lambda done, total, history: None,
+        checkpoint_path: Path | None = None,
+        checkpoint_seconds: float = 60.0,
+    ) -> list[Epoch]:
+        """Train, leave the model with the weights that validated best, and return each epoch's figures."""
+        if checkpoint_path:
+            self.resume(checkpoint_path)
+        saved_at = time.monotonic()
+        while not self.finished:
+            draws = draw_epoch(captions, self.settings, seed, len(self.progress.history))
+            total = len(draws) * self.settings.epochs
+            for draw in draws[len(self.progress.figures) :]:
+                self.step(load_batch(bank, draw), learning_rate(self.settings, self.progress, total))
+                if len(self.progress.figures) == len(draws):
+                    self.end_epoch(validate)
+                if checkpoint_path and time.monotonic() - saved_at >= checkpoint_seconds:
+                    self.save(checkpoint_path)
+                    saved_at = time.monotonic()
+                on_step(self.progress.steps, total, self.progress.history)
+        self.model.load_state_dict(self.best)
+        self.model.eval()
+        return self.progress.history
