@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from extractors.checkpoint import Checkpoint, load_strictly
 from extractors.extractor import Extractor, channels_then_time
+from extractors.max_pool import MaxPool
 from extractors.pixels import Pixels
 from extractors.spec import Download
 
@@ -18,7 +19,7 @@ SOURCE = Download(
     sha256="dcc47ddcdc7dd62eabc24bc70491b47c82b3b1045b864c52f6bdb669243dfcff",
 )
 STAGES = ((64,), (128,), (256, 256), (512, 512), (512, 512))
-POOLS = (((1, 2, 2), 0), (2, 0), (2, 0), (2, 0), (2, (0, 1, 1)))
+POOLS = (((1, 2, 2), (0, 0, 0)), *[((2, 2, 2), (0, 0, 0))] * 3, ((2, 2, 2), (0, 1, 1)))
 """The size and padding of the pool after each stage."""
 
 
@@ -63,7 +64,7 @@ class C3D(Extractor):
             for width in stage:
                 self.layers.extend([nn.Conv3d(channels, width, 3, padding=1), nn.ReLU(inplace=True)])
                 channels = width
-            self.layers.append(nn.MaxPool3d(size, padding=padding))
+            self.layers.append(MaxPool(size, size, padding))
         self.layers.extend([nn.Flatten(), nn.Linear(512 * 4 * 4, 4096), nn.ReLU()])
 
     def forward(self, windows: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from extractors.checkpoint import Checkpoint, load_strictly
 from extractors.extractor import Extractor, channels_then_time
+from extractors.max_pool import MaxPool, same_padding
 from extractors.pixels import Pixels
 from extractors.registry import spec
 from extractors.spec import Download
@@ -32,17 +33,6 @@ _OTHER_KEY_STYLE = {
 }
 """From hassony2's and video_features' names to piergiaj's, which the layers here have."""
 
-Size = tuple[int, int, int]
-
-
-def pad_same(maps: Tensor, kernel: Size, stride: Size) -> Tensor:
-    """TensorFlow's SAME: just enough for ceil(length / stride) outputs, with the odd one behind."""
-    padding: list[int] = []
-    for length, size, step in zip(maps.shape[2:], kernel, stride, strict=True):
-        total = max(size - (length % step or step), 0)
-        padding = [total // 2, total - total // 2, *padding]
-    return functional.pad(maps, padding) if any(padding) else maps
-
 
 class Unit(nn.Module):
     def __init__(self, inputs: int, outputs: int, size: int = 1, stride: int = 1) -> None:
@@ -54,17 +44,9 @@ class Unit(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         if self.stride > 1:
-            maps = pad_same(maps, (self.size,) * 3, (self.stride,) * 3)
+            sides = [side for length in maps.shape[:1:-1] for side in same_padding(length, self.size, self.stride)]
+            maps = functional.pad(maps, sides)
         return self.bn(self.conv3d(maps)).relu_()
-
-
-class MaxPool(nn.Module):
-    def __init__(self, kernel: Size, stride: Size) -> None:
-        super().__init__()
-        self.kernel, self.stride = kernel, stride
-
-    def forward(self, maps: Tensor) -> Tensor:
-        return functional.max_pool3d(pad_same(maps, self.kernel, self.stride), self.kernel, self.stride)
 
 
 class Mixed(nn.Module):

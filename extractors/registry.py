@@ -14,10 +14,11 @@ _I3D_FILES = ("rgb_imagenet.pt", "i3d_rgb_imagenet.pt", "model_rgb.pth", "i3d_rg
 _C3D_FILES = ("c3d_sports1m_pretrain_20201016-dcc47ddc.pth", "c3d.pickle", "c3d-pretrained.pth")
 _INCEPTION_I3D = Spec("i3d-inception", "motion", "inception_i3d", frames=16, frame_rate=25, batch=2, files=_I3D_FILES)
 
+# Batches are at least 2 where they can be: for a batch of one, torch picks a slower 3-d convolution on a CPU.
 SPECS = {
     entry.name: entry
     for entry in (
-        Spec("i3d", "motion", "resnet_i3d", frames=8, frame_rate=30 / 8, batch=1, files=("I3D_8x8_R50.pyth",)),
+        Spec("i3d", "motion", "resnet_i3d", frames=8, frame_rate=30 / 8, batch=2, files=("I3D_8x8_R50.pyth",)),
         _INCEPTION_I3D,
         replace(_INCEPTION_I3D, name="i3d-inception-shared", weights_of="i3d-inception", shared_stride=8, batch=1),
         Spec("c3d", "motion", "c3d", frames=16, frame_rate=30, batch=4, files=_C3D_FILES),

@@ -3,7 +3,7 @@
 import warnings
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from extractors.checkpoint import Checkpoint, load_strictly
 from extractors.extractor import Extractor, channels_then_time
@@ -24,6 +24,9 @@ class ResNetI3D(Extractor):
     def __init__(self) -> None:
         super().__init__()
         self.blocks = i3d_r50(pretrained=False).blocks[:HEAD]
+        for layer in self.modules():
+            if isinstance(layer, nn.ReLU):
+                layer.inplace = True  # nothing else reads a ReLU's input here, and the copies cost a tenth of the time
 
     def forward(self, windows: Tensor) -> Tensor:
         maps = channels_then_time(windows)
