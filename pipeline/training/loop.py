@@ -57,8 +57,7 @@ class Trainer:
         self.half = settings.precision == "bf16" or (settings.precision == "auto" and native_half)
 
     def step(self, batch: Batch, rate: float) -> None:
-        # No cache of cast weights: step 2 first runs the model without gradients, and those casts have none.
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.half, cache_enabled=False):
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.half):
             result = self.objective(self.model, batch)
         figures = {"learning_rate": rate, **result.figures}
         if result.loss is not None:

@@ -83,6 +83,7 @@ class CheckForGaps:
         draws = torch.rand(len(gaps), max(counts), self.rules.max_words + 1, device=memory[0].device)
         sampled = sample(model, [part[gaps] for part in memory], self.rules, draws)
         model.train()
+        torch.clear_autocast_cache()  # weights that were cast for the searches carry no gradient
         # One pass serves both losses: each is a weighted sum of captions' negative log-probabilities.
         mix = self.settings.cross_entropy_weight
         captions, weights = [], []

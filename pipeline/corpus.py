@@ -1,0 +1,64 @@
+"""A dataset joined with its stored features: the clips that a model can learn from or be scored on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from data.dataset import Clip, Dataset
+from data.errors import InputError
+from data.standard_splits import SPLITS
+from data.store import Identity
+from pipeline.features import Manifest
+from pipeline.stage import digest_of
+
+
+@dataclass(frozen=True)
+class Counts:
+    expected: int
+    scored: int
+    missing: int
+    """Videos with captions and no file."""
+    failed: int
+    """Videos whose file cannot be read."""
+
+
+class Corpus:
+    """A plain class, since Prefect walks through every field of a dataclass that a task is given."""
+
+    def __init__(
+        self, dataset: Dataset, manifests: Sequence[Manifest], failed: Mapping[str, str], max_failed: float = 1.0
+    ) -> None:
+        """`failed` gives each unreadable video's reason. More than `max_failed` of a split is an error."""
+        self.manifests = list(manifests)
+        self.standard = dataset.standard
+        self.failed = {video: reason for video, reason in failed.items() if not self._stored(video)}
+        self.clips: dict[str, list[Clip]] = {}
+        self.counts: dict[str, Counts] = {}
+        for split in SPLITS:
+            clips = sorted(dataset.split(split), key=lambda clip: clip.id)
+            usable = [clip for clip in clips if self._stored(clip.id)]
+            broken = [clip for clip in clips if clip.id in self.failed]
+            if len(broken) > max_failed * (len(usable) + len(broken)):
+                listed = "".join(f"\n  {clip.path or clip.id}: {self.failed[clip.id]}" for clip in broken[:10])
+                raise InputError(
+                    f"{len(broken)} of {len(usable) + len(broken)} {split} videos failed, more than the "
+                    f"{max_failed:.0%} that extract.max_failed allows. The others' features are kept.{listed}"
+                )
+            self.clips[split] = usable
+            self.counts[split] = Counts(len(clips), len(usable), len(clips) - len(usable) - len(broken), len(broken))
+        self.digests = {split: self._digest(clips) for split, clips in self.clips.items()}
+        """Of each split's captions, categories and features; no file's name plays a part."""
+
+    @property
+    def identities(self) -> list[Identity]:
+        return [manifest.identity for manifest in self.manifests]
+
+    @property
+    def scored_splits(self) -> list[str]:
+        return [split for split in ("val", "test") if self.clips[split]]
+
+    def _stored(self, video: str) -> bool:
+        return all(video in manifest.videos for manifest in self.manifests)
+
+    def _digest(self, clips: list[Clip]) -> str:
+        rows = [(c.id, c.captions, c.category, [manifest.videos[c.id] for manifest in self.manifests]) for c in clips]
+        return digest_of(self.identities, rows)

@@ -1,0 +1,116 @@
+"""Presets and settings files, with overrides, to settings; and back to TOML."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from data.errors import InputError
+from pipeline.setting_keys import build, checked, flatten
+from pipeline.settings import Settings
+
+VERSION = 1
+PRESETS = Path(__file__).parent / "presets"
+ONLY = ""
+"""The name of a recipe's model when it has just one."""
+
+Recipe = dict[str, Settings]
+"""The models of a run, by the name of each one's folder."""
+Values = dict[str, Any]
+
+_PATH_KEYS = ("extract.weights.", "words.vectors", "words.category_vectors", "train.start_from")
+
+
+def load_recipe(preset: str | Path, overrides: Sequence[str] = ()) -> Recipe:
+    """`overrides` are KEY=VALUE. They reach every model, or one if the key starts with `models.NAME.`."""
+    models = _read(locate(preset, PRESETS, "preset"), ())
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals:
+            raise InputError(f"--set {override}: write KEY=VALUE, such as train.epochs=10.")
+        key, targets = key.strip().replace('"', ""), list(models)
+        if one := re.fullmatch(r"models\.([^.]+)\.(.+)", key):
+            if one[1] not in models:
+                raise InputError(f"--set {override}: {preset} has no model called {one[1]!r}.")
+            targets, key = [one[1]], one[2]
+        for name in targets:
+            models[name] |= _values({key: re.sub(r"""^(["'])(.*)\1$""", r"\2", value.strip())}, "--set", Path.cwd())
+    recipe = {name: build(values, str(preset)) for name, values in models.items()}
+    if not all(settings.extractors for settings in recipe.values()):
+        raise InputError(f'{preset}: no streams. Name one, as in streams.image = "resnet18.a1_in1k", or a base preset.')
+    return recipe
+
+
+def load_settings(preset: str | Path, overrides: Sequence[str] = ()) -> Settings:
+    """The settings of a preset or file that has one model."""
+    recipe = load_recipe(preset, overrides)
+    if ONLY not in recipe:
+        raise InputError(f"{preset} has several models ({', '.join(recipe)}), and one is needed here.")
+    return recipe[ONLY]
+
+
+def to_toml(recipe: Recipe) -> str:
+    tables = {name: asdict(settings) for name, settings in recipe.items()}
+    return tomli_w.dumps({"version": VERSION, **tables.get(ONLY, {"models": tables})})
+
+
+def names_in(folder: Path) -> list[str]:
+    return sorted(path.stem for path in folder.glob("*.toml"))
+
+
+def locate(name: str | Path, built_in: Path, noun: str, beside: Path = Path()) -> Path:
+    """The built-in file of that name, else the user's."""
+    known = names_in(built_in)
+    if str(name) in known:
+        return built_in / f"{name}.toml"
+    if (path := beside / Path(name).expanduser()).is_file():
+        return path.absolute()
+    nearest = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(str(name), known, n=1))
+    raise InputError(f"{name}: no such {noun} or file.{nearest} The {noun}s are {', '.join(known)}.")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path}: not TOML in UTF-8 ({error}).") from None
+    if (version := table.pop("version", VERSION)) != VERSION:
+        raise InputError(f"{path}: is of version {version!r}, and this Reelcap reads version {VERSION}. Upgrade it.")
+    return table
+
+
+def _read(path: Path, seen: tuple[Path, ...]) -> dict[str, Values]:
+    if path.resolve() in seen:
+        raise InputError(f"{path}: is its own base.")
+    table, seen = read_toml(path), (*seen, path.resolve())
+
+    def based(table: dict[str, Any]) -> dict[str, Values]:
+        base = table.pop("base", None)
+        return _read(locate(str(base), PRESETS, "preset", path.parent), seen) if base else {}
+
+    members = table.pop("models", {})
+    if not isinstance(members, dict) or not all(
+        re.fullmatch(r"[\w-]+", name) and isinstance(member, dict) for name, member in members.items()
+    ):
+        raise InputError(f"{path}: each model is a table [models.NAME], named with letters, digits and dashes.")
+    inherited = based(table) or {ONLY: {}}
+    shared, models = _values(table, str(path), path.parent), {}
+    for name in dict.fromkeys([*(name for name in inherited if name != ONLY or not members), *members]):
+        own = members.get(name, {})
+        base = based(own).get(ONLY) or inherited.get(name) or inherited.get(ONLY, {})
+        models[name] = base | shared | _values(own, str(path), path.parent)
+    return models
+
+
+def _values(table: Mapping[str, Any], where: str, folder: Path) -> Values:
+    """Checked values by dotted key. Paths become absolute, since flows may run in another folder."""
+    values = {key: checked(key, value, where) for key, value in flatten(table)}
+    for key, value in values.items():
+        if key.startswith(_PATH_KEYS) and value and (path := folder / Path(value).expanduser()).exists():
+            values[key] = value if key.startswith("words.") and value in ("word2vec", "glove") else str(path.resolve())
+    return values

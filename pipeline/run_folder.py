@@ -1,0 +1,97 @@
+"""Taking a folder for a run: one run at a time, and never at the cost of somebody's files."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from data.atomic import PARTIAL_SUFFIX, write_json
+from data.errors import InputError
+from pipeline.load_settings import Recipe
+from pipeline.setting_keys import flatten
+
+VERSION = 1
+MARKER, _LOCK = ".reelcap-run.json", ".reelcap-run.lock"
+RUN_OUTPUTS = ("config.toml", "model", "predictions.json", "metrics.json", "history.json", "report.html", "tensorboard")
+
+_HOW_NOT_WHAT = ("machine.", "extract.")
+"""These say how the machine is used, so changing them makes no other run."""
+
+
+def describe(recipe: Recipe, data: dict[str, str]) -> dict[str, object]:
+    """What makes two runs the same run."""
+    return {
+        f"{name}.{key}".lstrip("."): value
+        for name, settings in recipe.items()
+        for key, value in flatten(asdict(settings))
+        if not key.startswith(_HOW_NOT_WHAT) or key.startswith("extract.weights.")
+    } | data
+
+
+@contextmanager
+def claimed(out: Path, description: dict[str, object], outputs: list[str], overwrite: bool) -> Iterator[None]:
+    """Hold `out` for a run that writes `outputs` there. An earlier run's are cleared only if this one succeeds."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out}: is a file. Give a folder for --out.")
+    foreign = [path for path in out.glob("*") if path.name != _LOCK and path.suffix != PARTIAL_SUFFIX]
+    if foreign and not (out / MARKER).is_file():
+        raise InputError(f"{out}: holds files and is not a Reelcap run, so it is left alone. Give a new or empty folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(out / _LOCK, timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{out}: another run is writing there now. Wait for it, or give another folder.") from None
+    try:
+        earlier = _earlier(out)
+        finished = any((out / name).exists() for name in earlier.get("outputs", []))
+        if finished and not overwrite:
+            _require_same(out, earlier["settings"], description)
+        marker = {"version": VERSION, "settings": description, "outputs": outputs}
+        if not finished:
+            write_json(out / MARKER, marker)
+        yield
+        if finished and earlier["settings"] == description:
+            marker["outputs"] = sorted({*outputs, *earlier["outputs"]})
+        elif finished:
+            _remove(out, set(earlier["outputs"]) - set(outputs))
+        write_json(out / MARKER, marker)
+    finally:
+        lock.release()
+
+
+def _earlier(out: Path) -> dict:
+    try:
+        earlier = json.loads((out / MARKER).read_bytes())
+    except FileNotFoundError:
+        return {}
+    except ValueError:
+        return {"settings": {}, "outputs": list(RUN_OUTPUTS)}
+    if earlier["version"] > VERSION:
+        raise InputError(f"{out}: written by a newer Reelcap. Upgrade, or give another folder.")
+    return earlier
+
+
+def _require_same(out: Path, earlier: dict[str, object], now: dict[str, object]) -> None:
+    if changed := [key for key in {**now, **earlier} if earlier.get(key) != now.get(key)]:
+        key = changed[0]
+        raise InputError(
+            f"{out}: holds a run with other settings ({key} was {earlier.get(key)!r}, and is now {now.get(key)!r}). "
+            "Give another folder, or add --overwrite to replace it."
+        )
+
+
+def _remove(out: Path, names: set[str]) -> None:
+    for path in (out / name for name in names):
+        if out.resolve() not in path.resolve().parents:
+            continue
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+        with suppress(OSError):
+            path.parent.rmdir()  # a model's folder, if the user keeps nothing else there

@@ -1,0 +1,109 @@
+"""The cached stages. Each `*_stage` says what a stage reads; the function of its name runs it unless that is done.
+
+The work is imported only when it is needed, so a run that finds everything cached never loads torch.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from data.atomic import write_json
+from data.digests import file_digests
+from pipeline.corpus import Corpus
+from pipeline.metrics.java import java_available
+from pipeline.model_card import MODEL_FILES, model_folder
+from pipeline.settings import Settings
+from pipeline.stage import Output, Stage, digest_of
+from pipeline.vector_files import SOURCES
+
+HISTORY, CAPTIONS, SCORES = "history.json", "captions.json", "scores.json"
+
+OnStep = Callable[[int, int, list[dict[str, float]]], None]
+"""Told the steps done, the steps planned and the finished epochs' figures."""
+
+
+def _unwatched(done: int, total: int, history: list[dict[str, float]]) -> None:
+    """No progress is shown."""
+
+
+def saved_model(run: Path, cache: Path) -> Output:
+    """A finished run's model, in the form in which training hands one on."""
+    folder = model_folder(run)
+    return Output(folder, digest_of(list(file_digests([folder / name for name in MODEL_FILES], cache).values())), 0.0)
+
+
+def train_stage(settings: Settings, corpus: Corpus, cache: Path) -> Stage:
+    def contents(vectors: str) -> object:
+        return vectors if vectors in ("", *SOURCES) else list(file_digests([Path(vectors)], cache).values())
+
+    words, start_from = settings.words, settings.train.start_from
+    return Stage.of(
+        "train",
+        1,
+        cache,
+        (corpus.digests["train"], corpus.digests["val"]),
+        (settings.model, settings.model_config, settings.inputs, settings.seed),
+        asdict(words) | {"vectors": contents(words.vectors), "category_vectors": contents(words.category_vectors)},
+        asdict(settings.train) | {"start_from": start_from and saved_model(Path(start_from), cache).digest},
+    )
+
+
+def train(settings: Settings, corpus: Corpus, cache: Path, on_step: OnStep = _unwatched) -> Output:
+    def work(folder: Path) -> None:
+        from pipeline.training.steps import train_step1
+
+        train_step1(settings, corpus, cache, folder, on_step)
+
+    return train_stage(settings, corpus, cache).run(work)
+
+
+def step2_stage(settings: Settings, corpus: Corpus, model: Output, cache: Path) -> Stage:
+    return Stage.of("step2", 1, cache, train_stage(settings, corpus, cache).folder.name, model.digest, settings.step2)
+
+
+def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path, on_step: OnStep = _unwatched) -> Output:
+    def work(folder: Path) -> None:
+        from pipeline.training.steps import train_step2
+
+        train_step2(settings, corpus, model.folder, cache, folder, on_step)
+
+    return step2_stage(settings, corpus, model, cache).run(work)
+
+
+def predict_stage(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path) -> Stage:
+    clips = {split: corpus.digests[split] for split in splits}
+    return Stage.of("predict", 1, cache, model.digest, clips, settings.search, settings.words.max_words)
+
+
+def predict(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path) -> Output:
+    def work(folder: Path) -> None:
+        from pipeline.predict import predict_splits
+
+        predict_splits(settings, corpus, model.folder, splits, cache, folder)
+
+    return predict_stage(settings, corpus, model, splits, cache).run(work)
+
+
+def score_stage(corpus: Corpus, predictions: Output, cache: Path, meteor: bool = True) -> Stage:
+    return Stage.of("score", 1, cache, predictions.folder.name, predictions.digest, java_available(), meteor)
+
+
+def score(corpus: Corpus, predictions: Output, cache: Path, meteor: bool = True) -> Output:
+    def work(folder: Path) -> None:
+        from pipeline.metrics.scoring import score_splits
+
+        splits = {
+            split: (
+                {video: entry["caption"] for video, entry in entries.items()},
+                {clip.id: clip.captions for clip in corpus.clips[split]},
+            )
+            for split, entries in read(predictions, CAPTIONS).items()
+        }
+        write_json(folder / SCORES, {split: asdict(scores) for split, scores in score_splits(splits, meteor).items()})
+
+    return score_stage(corpus, predictions, cache, meteor).run(work)
+
+
+def read(output: Output, name: str) -> dict:
+    return json.loads((output.folder / name).read_bytes())
