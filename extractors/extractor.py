@@ -24,20 +24,16 @@ class Extractor(nn.Module):
         """Merge each batch norm into the convolution declared just before it."""
         for parent in list(self.modules()):
             for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
-                if _can_fold(conv, norm):
-                    statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
-                    conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
-                    setattr(parent, name, nn.Sequential(*norm.children()))  # timm keeps its activation in the norm
+                if isinstance(conv, nn.Conv2d | nn.Conv3d) and isinstance(norm, nn.BatchNorm2d | nn.BatchNorm3d):
+                    setattr(parent, name, _folded(conv, norm))
 
     def place(self, device: torch.device, dtype: torch.dtype) -> None:
         """Channels last on `device`, with the weights that autocast would cast on every call cast once."""
-        layouts = {nn.Conv2d: torch.channels_last, nn.Conv3d: torch.channels_last_3d, nn.Linear: torch.preserve_format}
+        layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
         for layer in self.to(device).modules():
-            for kind, layout in layouts.items():
-                if isinstance(layer, kind):
-                    for weights in layer.parameters(recurse=False):
-                        keep = weights.ndim <= 2
-                        weights.data = weights.data.to(dtype, memory_format=torch.preserve_format if keep else layout)
+            if isinstance(layer, nn.Conv2d | nn.Conv3d | nn.Linear):
+                for weights in layer.parameters(recurse=False):
+                    weights.data = weights.to(dtype, memory_format=layouts.get(weights.ndim, torch.preserve_format))
 
 
 def channels_then_time(windows: Tensor) -> Tensor:
@@ -45,10 +41,11 @@ def channels_then_time(windows: Tensor) -> Tensor:
     return windows.transpose(1, 2).contiguous(memory_format=torch.channels_last_3d)
 
 
-def _can_fold(conv: nn.Module, norm: nn.Module) -> bool:
-    return (
-        isinstance(conv, nn.Conv2d | nn.Conv3d)
-        and isinstance(norm, nn.BatchNorm2d | nn.BatchNorm3d)
-        and norm.running_mean is not None
-        and conv.out_channels == norm.num_features
+def _folded(conv: nn.Conv2d | nn.Conv3d, norm: nn.BatchNorm2d | nn.BatchNorm3d) -> nn.Module:
+    """Move `norm` into `conv`, and return what is left of it: timm keeps the activation inside the norm."""
+    if norm.running_mean is None or norm.running_var is None or conv.out_channels != norm.num_features:
+        return norm
+    conv.weight, conv.bias = fuse_conv_bn_weights(
+        conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
     )
+    return nn.Sequential(*norm.children())

@@ -1,6 +1,6 @@
 """How a network wants its frames."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -19,6 +19,8 @@ class Pixels:
     std: Colours
     interpolation: str = "bilinear"
     bgr: bool = False
+    letterbox: bool = field(default=False, repr=False)
+    """`resize` is the long side instead, and the mean colour fills the rest of `crop`."""
 
     def apply(self, frames: Tensor) -> Tensor:
         """uint8 RGB (n, H, W, 3) to float32 (n, 3, h, w)."""
@@ -28,15 +30,26 @@ class Pixels:
             # Only the CPU resizes bytes, which it does several times faster than floats.
             images = images if images.is_cpu else images.float()
             images = functional.interpolate(images, (height, width), mode=self.interpolation, antialias=True)
-        top, left = round((height - self.crop[0]) / 2), round((width - self.crop[1]) / 2)
+        top, left = max(0, round((height - self.crop[0]) / 2)), max(0, round((width - self.crop[1]) / 2))
         images = images[..., top : top + self.crop[0], left : left + self.crop[1]].clamp(0, 255)
         if self.bgr:
             images = images.flip(1)
         mean, std = (255 * torch.tensor([self.mean, self.std])).to(images.device, non_blocking=True)[..., None, None]
-        return images.float().sub_(mean).div_(std)
+        if self.letterbox:
+            return self._filled(images.float().sub_(mean).div_(std))
+        return self._filled(images).float().sub_(mean).div_(std)
+
+    def _filled(self, images: Tensor) -> Tensor:
+        """Zeros around images that are smaller than the crop, as a few of timm's models want."""
+        rows, columns = self.crop[0] - images.shape[-2], self.crop[1] - images.shape[-1]
+        sides = columns // 2, columns - columns // 2, rows // 2, rows - rows // 2
+        return functional.pad(images, sides) if any(sides) else images
 
     def _resized(self, height: int, width: int) -> tuple[int, int]:
         if isinstance(self.resize, tuple):
             return self.resize
+        if self.letterbox:
+            scale = self.resize / max(height, width)
+            return max(1, round(height * scale)), max(1, round(width * scale))
         short = min(height, width)
         return height * self.resize // short, width * self.resize // short

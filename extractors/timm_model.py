@@ -60,10 +60,10 @@ def build(name: str, checkpoint: Checkpoint) -> Extractor:
     heads = {"AuxLogits", *(classifier.partition(".")[0] for classifier in classifiers)}
     used = {key: value for key, value in tensors.items() if key in wanted or key.partition(".")[0] not in heads}
     load_strictly(model, used, checkpoint.path, name)
-    return TimmModel(model, _pixels(config))
+    return TimmModel(model, timm_pixels(config))
 
 
-def _pixels(config: PretrainedCfg) -> Pixels:
+def timm_pixels(config: PretrainedCfg) -> Pixels:
     _, height, width = config.input_size
     scaled = int(height / config.crop_pct), int(width / config.crop_pct)
     return Pixels(
@@ -72,6 +72,7 @@ def _pixels(config: PretrainedCfg) -> Pixels:
         mean=tuple(config.mean),
         std=tuple(config.std),
         interpolation="bilinear" if config.interpolation == "bilinear" else "bicubic",
+        letterbox=config.crop_mode == "border",
     )
 
 

@@ -4,6 +4,7 @@ import hashlib
 import http.client
 import shutil
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 from data.atomic import written_aside
@@ -71,7 +72,7 @@ def _check(path: Path, source: Download) -> None:
 
 def _from_hub(source: HubFiles, folder: Path) -> Path:
     """The checkpoint comes last, so a folder that has it is complete."""
-    from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError
+    from huggingface_hub.errors import HFValidationError, HTTPError, RemoteEntryNotFoundError
 
     try:
         for file in source.configs:
@@ -83,15 +84,21 @@ def _from_hub(source: HubFiles, folder: Path) -> Path:
                 continue
     except HFValidationError:
         raise InputError(f"{source.repo}: neither a folder nor a hub name such as facebook/dinov2-small.") from None
+    except HTTPError as error:
+        raise OSError(str(error)) from error
     raise OSError(f"the model has no {' or '.join(source.checkpoints)}")
 
 
 def _hub_file(repo: str, file: str, folder: Path) -> Path:
     """The hub's own cache is read, never written: it may be read-only, or pruned by other programs."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
+    from huggingface_hub.errors import HfHubHTTPError
 
     cached = try_to_load_from_cache(repo, file)
     if not isinstance(cached, str):
+        # With no network this fails at once, where the download would retry for half a minute.
+        with suppress(HfHubHTTPError):
+            get_hf_file_metadata(hf_hub_url(repo, file), timeout=constants.HF_HUB_ETAG_TIMEOUT)
         return Path(hf_hub_download(repo, file, local_dir=folder))
     with written_aside(folder / file) as aside:
         shutil.copyfile(cached, aside)

@@ -39,7 +39,7 @@ class Network:
     def prepare(self, frames: np.ndarray) -> Tensor:
         """uint8 (n, H, W, 3) to (n, 3, h, w) on the device."""
         # A decoder's buffer may be read-only or strided, which torch does not take.
-        return self.extractor.prepare(self._on_device(torch.from_numpy(np.require(frames, requirements="CW"))))
+        return self.extractor.prepare(self._on_device(torch.from_numpy(np.require(frames, requirements=["C", "W"]))))
 
     def run(self, inputs: Tensor) -> np.ndarray:
         """Features of any number of windows or sound patches. A batch that does not fit is halved, for good."""

@@ -53,7 +53,7 @@ def checkpoint_of(identity: Identity, settings: ExtractSettings, cache: Path) ->
             f"These features are from version {identity.version} of {name}, and this Reelcap has version "
             f"{spec(name).version}. Use the release that made them, or train again."
         )
-    advice = f"Name the file that was used, with --set 'extract.weights.\"{name}\"=FILE'."
+    advice = f"Name the file that was used, with --set extract.weights.{name}=FILE."
     if identity.seeded and not find_weights(name, settings, cache):
         raise InputError(f"These features of {name} came from seeded weights, which nobody publishes. {advice}")
     checkpoint, digest = _weights(name, settings, cache)

@@ -55,7 +55,7 @@ def find_weights(name: str, settings: ExtractSettings, cache: Path) -> Path | No
 def obtain_weights(name: str, settings: ExtractSettings, cache: Path) -> Path:
     if found := find_weights(name, settings, cache):
         return found
-    otherwise = f"or name it with --set 'extract.weights.\"{name}\"=FILE'"
+    otherwise = f"or name it with --set extract.weights.{name}=FILE"
     return fetch(weights_source(name), weights_folder(name, cache), otherwise)
 
 

@@ -11,7 +11,7 @@ from benchmarks.baselines.networks import plain_network
 from data.errors import InputError
 from extractors.checkpoint import read_checkpoint
 from extractors.pixels import Pixels
-from extractors.timm_model import TimmModel
+from extractors.timm_model import TimmModel, timm_pixels
 from pipeline.extract_settings import ExtractSettings
 from pipeline.streams import Stream, identify
 from tests.support.checkpoints import write_seeded, write_tiny_encoder
@@ -30,6 +30,15 @@ def test_timm_families_give_timms_features_from_timms_preprocessing(tmp_path, na
     assert (ours - theirs).abs().max() < 0.04  # two grey levels
     reference = plain_network(name, read_checkpoint(weights).tensors)
     assert least_cosine(network.run(ours[None]), reference(theirs[None])) > 0.9999
+
+
+@pytest.mark.parametrize("name", ["inception_v3.tf_in1k", "volo_d4_448.sail_in1k", "deepseek_vit_412m"])
+@pytest.mark.parametrize("size", [(240, 328), (400, 184)])
+def test_timms_crop_squash_and_border_modes(name, size):
+    config, frame = timm.get_pretrained_cfg(name), blocky_frames(1, *size)
+    transform = timm.data.create_transform(**timm.data.resolve_data_config(config.to_dict()))
+    ours = timm_pixels(config).apply(torch.from_numpy(frame))[0]
+    assert (ours - transform(Image.fromarray(frame[0]))).abs().max() < 0.04
 
 
 def test_a_model_that_folding_would_change_stays_unfolded():

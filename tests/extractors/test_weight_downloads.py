@@ -1,5 +1,6 @@
 import hashlib
 import io
+import socket
 import zipfile
 
 import pytest
@@ -89,6 +90,16 @@ def test_a_hub_model_that_cannot_be_had_is_refused_with_its_address(publisher, t
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
     with pytest.raises(InputError, match=r"https://huggingface.co/lab/net/resolve/main/model.safetensors.*put it in"):
         fetch(HubFiles(repo="lab/net", checkpoints=("model.safetensors",)), tmp_path / "net", "")
+
+
+def test_an_unreachable_hub_is_not_retried(publisher, tmp_path, monkeypatch):
+    """The hub's client, after its retries, would no longer name the cause."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        template = f"http://127.0.0.1:{closed.getsockname()[1]}" + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        with pytest.raises(InputError, match="refused"):
+            fetch(HubFiles(repo="lab/net", checkpoints=("model.safetensors",)), tmp_path / "net", "")
 
 
 def test_glove_is_taken_from_its_archive_once(publisher, tmp_path, monkeypatch):

@@ -1,0 +1,25 @@
+"""`reelcap fetch`"""
+
+from typing import Annotated
+
+import typer
+
+from flows.cli.options import Cache, Overrides, console
+
+Target = Annotated[
+    str, typer.Argument(metavar="PRESET|FILE.toml|RUN_DIR", help="What will be run, or a run to caption with.")
+]
+
+
+def fetch(target: Target, overrides: Overrides = None, cache: Cache = None) -> None:
+    """Download weights and word vectors now, for a machine that will have no internet."""
+    from data.errors import InputError
+    from pipeline.cache_folder import cache_folder
+    from pipeline.fetch import fetch_all
+
+    fetched = fetch_all(target, overrides or [], cache_folder(cache))
+    for name, path in fetched.files:
+        console.print(f"{name}: {path}")
+    if fetched.failures:
+        raise InputError("\n".join(fetched.failures))
+    console.print(f"{target} now needs no network, with the cache at {cache_folder(cache)}.")
