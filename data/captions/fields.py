@@ -17,8 +17,15 @@ _VIDEO = (
     *("clipid", "clipname", "clip", "videoid", "video", "videoname", "videofile", "videopath", "imageid"),
     *("filename", "file", "filepath", "path", "vid", "id", "name"),
 )
-_CAPTION = (r"(en)?cap(tion)?s?(text)?", "chcap", r"sentences?", r"ref(erence)?s?", r"predictions?")
-_CAPTION += (r"descriptions?", r"text")
+_CAPTION = (
+    r"(en)?cap(tion)?s?(text)?",
+    "chcap",
+    r"sentences?",
+    r"ref(erence)?s?",
+    r"predictions?",
+    r"descriptions?",
+    r"text",
+)
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validate", "validation", "dev"], "val"),

@@ -9,7 +9,7 @@ from data.errors import InputError
 
 # Without a tab, only a digit, dot or underscore tells an id from a sentence's first word.
 _ID = r'(?=\S*[\d._])[^\s,;"]+'
-_WITH_TAB = re.compile(rf"([^\t]+)\t+([^\t]+)|{_ID}")
+_WITH_TAB = re.compile(rf"([^\t ]+|[^\t]+\.\w{{2,4}}\"?) *\t+([^\t]+)|{_ID}")  # only a file's name may hold spaces
 _WITH_SPACE = re.compile(rf"({_ID}) +([^\t]+)|{_ID}")
 
 
@@ -29,4 +29,9 @@ def _row(pattern: re.Pattern[str], line: str, where: str) -> Row:
             f"{where}: {line!r:.80} is not a video's id and a caption, as the other lines are. "
             "Mend it, or put # before it to make it a comment."
         )
-    return Row(clean_name(match[1] or line, where), clean_captions(match[2], where))
+    return Row(clean_name(_unquoted(match[1] or line), where), clean_captions(_unquoted(match[2] or ""), where))
+
+
+def _unquoted(cell: str) -> str:
+    """A cell as it was before a spreadsheet put it in quotation marks."""
+    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")*+"', cell) else cell

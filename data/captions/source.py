@@ -26,10 +26,15 @@ class Source:
 
     @functools.cached_property
     def json(self) -> Any:
-        """The JSON value, a list of them for JSON Lines, or None for other text. Numbers stay as they were written."""
+        """The JSON value, a list of them for JSON Lines, or None for other text. Numbers are read as text."""
         if not re.match(r'\s*(\{|\[\s*([\[\]{"]|$))', self.text):
             return None
-        decoder = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=self._without_repeated_keys)
+        decoder = json.JSONDecoder(
+            parse_int=str,
+            parse_float=lambda number: number.removesuffix(".0"),  # pandas writes a column with gaps as floats,
+            parse_constant=lambda _: None,  # and the gaps as NaN
+            object_pairs_hook=self._without_repeated_keys,
+        )
         values, end, start_of_value = [], 0, re.compile(r"\S")
         try:
             while start := start_of_value.search(self.text, end):
