@@ -28,7 +28,11 @@ class FeatureBank:
     """Keeps the features on the device if they fit in `resident_bytes`; otherwise reads each batch when needed."""
 
     def __init__(
-        self, streams: Sequence[Features], categories: Mapping[str, int], device: torch.device, resident_bytes: float = 0
+        self,
+        streams: Sequence[Features],
+        categories: Mapping[str, int],
+        device: torch.device,
+        resident_bytes: float = 0,
     ) -> None:
         self.ids = list(categories)
         self.device = device

@@ -10,37 +10,49 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from data.atomic import PARTIAL_SUFFIX, write_json
+from data.dataset import Dataset
 from data.errors import InputError
 from pipeline.load_settings import Recipe
 from pipeline.setting_keys import flatten
+from pipeline.stage import digest_of
 
 VERSION = 1
 MARKER, _LOCK = ".reelcap-run.json", ".reelcap-run.lock"
-RUN_OUTPUTS = ("config.toml", "model", "predictions.json", "metrics.json", "history.json", "report.html", "tensorboard")
+MODEL_OUTPUTS = ("config.toml", "model", "history.json", "tensorboard")
+SCORE_OUTPUTS = ("predictions.json", "metrics.json", "report.html")
 
 _HOW_NOT_WHAT = ("machine.", "extract.")
 """These say how the machine is used, so changing them makes no other run."""
 
 
-def describe(recipe: Recipe, data: dict[str, str]) -> dict[str, object]:
-    """What makes two runs the same run."""
+def describe(recipe: Recipe, dataset: Dataset) -> dict[str, object]:
+    """What makes two runs the same run: the settings and the captions, wherever their files are."""
+    clips = sorted((clip.id, clip.split, clip.captions) for clip in dataset.clips.values())
     return {
         f"{name}.{key}".lstrip("."): value
         for name, settings in recipe.items()
         for key, value in flatten(asdict(settings))
         if not key.startswith(_HOW_NOT_WHAT) or key.startswith("extract.weights.")
-    } | data
+    } | {"the dataset": f"{len(clips)} videos, digest {digest_of(clips)[:12]}"}
+
+
+def reserve(out: Path) -> None:
+    """Mark a new or empty folder as a run's, and refuse one that holds anything else."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out}: is a file. Give a folder for --out.")
+    foreign = [path for path in out.glob("*") if path.name != _LOCK and path.suffix != PARTIAL_SUFFIX]
+    if foreign and not (out / MARKER).is_file():
+        raise InputError(
+            f"{out}: holds files and is not a Reelcap run, so it is left alone. Give a new or empty folder."
+        )
+    if not foreign:
+        write_json(out / MARKER, {"version": VERSION, "settings": {}, "outputs": []})
 
 
 @contextmanager
 def claimed(out: Path, description: dict[str, object], outputs: list[str], overwrite: bool) -> Iterator[None]:
     """Hold `out` for a run that writes `outputs` there. An earlier run's are cleared only if this one succeeds."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out}: is a file. Give a folder for --out.")
-    foreign = [path for path in out.glob("*") if path.name != _LOCK and path.suffix != PARTIAL_SUFFIX]
-    if foreign and not (out / MARKER).is_file():
-        raise InputError(f"{out}: holds files and is not a Reelcap run, so it is left alone. Give a new or empty folder.")
-    out.mkdir(parents=True, exist_ok=True)
+    reserve(out)
     lock = FileLock(out / _LOCK, timeout=0)
     try:
         lock.acquire()
@@ -48,7 +60,7 @@ def claimed(out: Path, description: dict[str, object], outputs: list[str], overw
         raise InputError(f"{out}: another run is writing there now. Wait for it, or give another folder.") from None
     try:
         earlier = _earlier(out)
-        finished = any((out / name).exists() for name in earlier.get("outputs", []))
+        finished = any((out / name).exists() for name in earlier["outputs"])
         if finished and not overwrite:
             _require_same(out, earlier["settings"], description)
         marker = {"version": VERSION, "settings": description, "outputs": outputs}
@@ -67,10 +79,8 @@ def claimed(out: Path, description: dict[str, object], outputs: list[str], overw
 def _earlier(out: Path) -> dict:
     try:
         earlier = json.loads((out / MARKER).read_bytes())
-    except FileNotFoundError:
-        return {}
     except ValueError:
-        return {"settings": {}, "outputs": list(RUN_OUTPUTS)}
+        return {"settings": {}, "outputs": [*MODEL_OUTPUTS, *SCORE_OUTPUTS]}
     if earlier["version"] > VERSION:
         raise InputError(f"{out}: written by a newer Reelcap. Upgrade, or give another folder.")
     return earlier

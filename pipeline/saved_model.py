@@ -43,5 +43,7 @@ class SavedModel:
             network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
             vocabulary, frequencies = Vocabulary.load(folder / VOCABULARY), Frequencies.load(folder / FREQUENCIES)
         except (OSError, ValueError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
-            raise InputError(f"{folder}: a file is missing or damaged ({error}). Copy the run's folder again.") from None
+            raise InputError(
+                f"{folder}: a file is missing or damaged ({error}). Copy the run's folder again."
+            ) from None
         return cls(card, network.to(device).eval(), vocabulary, frequencies)

@@ -85,24 +85,39 @@ def predict(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[
     return predict_stage(settings, corpus, model, splits, cache).run(work)
 
 
-def score_stage(corpus: Corpus, predictions: Output, cache: Path, meteor: bool = True) -> Stage:
-    return Stage.of("score", 1, cache, predictions.folder.name, predictions.digest, java_available(), meteor)
+def score_stage(predictions: Output, cache: Path) -> Stage:
+    """The predictions' key already covers the references."""
+    return Stage.of("score", 1, cache, predictions.folder.name, predictions.digest, java_available())
 
 
-def score(corpus: Corpus, predictions: Output, cache: Path, meteor: bool = True) -> Output:
+def score(corpus: Corpus, predictions: Output, cache: Path) -> Output:
+    """Scores by split."""
+    return score_stage(predictions, cache).run(lambda folder: _score(corpus, read(predictions, CAPTIONS), folder))
+
+
+def score_trials_stage(predictions: Sequence[Output], cache: Path) -> Stage:
+    return Stage.of("score-trials", 1, cache, [score_stage(trial, cache).folder.name for trial in predictions])
+
+
+def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path) -> Output:
+    """Scores by the trial's position, for trials that each predicted one split."""
+
     def work(folder: Path) -> None:
-        from pipeline.metrics.scoring import score_splits
+        trials = (entries for trial in predictions for entries in read(trial, CAPTIONS).values())
+        _score(corpus, {str(position): entries for position, entries in enumerate(trials)}, folder)
 
-        splits = {
-            split: (
-                {video: entry["caption"] for video, entry in entries.items()},
-                {clip.id: clip.captions for clip in corpus.clips[split]},
-            )
-            for split, entries in read(predictions, CAPTIONS).items()
-        }
-        write_json(folder / SCORES, {split: asdict(scores) for split, scores in score_splits(splits, meteor).items()})
+    return score_trials_stage(predictions, cache).run(work)
 
-    return score_stage(corpus, predictions, cache, meteor).run(work)
+
+def _score(corpus: Corpus, captions: dict[str, dict[str, dict]], folder: Path) -> None:
+    from pipeline.metrics.scoring import score_splits
+
+    references = {clip.id: clip.captions for clips in corpus.clips.values() for clip in clips}
+    sets = {
+        name: ({video: entry["caption"] for video, entry in entries.items() if video in references}, references)
+        for name, entries in captions.items()
+    }
+    write_json(folder / SCORES, {name: asdict(scores) for name, scores in score_splits(sets).items()})
 
 
 def read(output: Output, name: str) -> dict:

@@ -30,7 +30,9 @@ def first_model(
     captions = (caption for video in references.values() for caption in video)
     vocabulary = Vocabulary.build(captions, settings.words.min_count, earlier.vocabulary.words if earlier else SPECIAL)
     if len(vocabulary) == len(SPECIAL):
-        raise InputError(f"No word comes {settings.words.min_count} times in the training captions. Lower words.min_count.")
+        raise InputError(
+            f"No word comes {settings.words.min_count} times in the training captions. Lower words.min_count."
+        )
     labels = sorted({clip.category for clip in corpus.clips["train"] if clip.category and settings.inputs.category})
     labels = list(dict.fromkeys([*(earlier.card.categories if earlier else []), *labels]))
     if settings.inputs.category and not labels:
@@ -85,7 +87,9 @@ def _label_vectors(labels: list[str], source: str, cache: Path) -> torch.Tensor 
     path, parts = vector_file(source, cache), {label: re.findall(r"\w+", label.lower()) for label in labels}
     found = read_vectors(path, [word for words in parts.values() for word in words])
     if unknown := [label for label, words in parts.items() if not found.keys() & words]:
-        raise InputError(f"{path}: no vector for the category {unknown[0]!r}. Set words.category_vectors= to learn them.")
+        raise InputError(
+            f"{path}: no vector for the category {unknown[0]!r}. Set words.category_vectors= to learn them."
+        )
     return torch.from_numpy(np.stack([np.mean([found[w] for w in words if w in found], 0) for words in parts.values()]))
 
 

@@ -77,7 +77,9 @@ def _validator(model: SavedModel, settings: Settings, corpus: Corpus, cache: Pat
     def greedy_cider(network: Captioner) -> float:
         captions = {}
         for videos in bank.batches(128):
-            found = beam_search(network, network.encode(videos.streams, videos.categories), Rules(settings.words.max_words))
+            found = beam_search(
+                network, network.encode(videos.streams, videos.categories), Rules(settings.words.max_words)
+            )
             captions |= {video: model.vocabulary.decode(f[0].words) for video, f in zip(videos.ids, found, strict=True)}
         return references.corpus_cider(captions)
 

@@ -1,0 +1,38 @@
+"""Captioning as a flow, for the deployment. The command and the Python call need no server."""
+
+from pathlib import Path
+from typing import Annotated
+
+from prefect import flow
+from pydantic import Field
+
+from data.atomic import write_json
+from flows.parameters import Cache, Out, Overrides, RunFolder, out_folder
+from flows.progress import notify
+from pipeline.run_folder import claimed
+
+
+@flow(name="caption")
+def caption(
+    run: RunFolder,
+    videos: Annotated[list[Path], Field(description="Videos, and folders of them.")],
+    out: Out = None,
+    window_seconds: Annotated[float | None, Field(description="Caption each window of this length.")] = None,
+    overrides: Overrides = None,
+    cache: Cache = None,
+) -> list[dict[str, object]]:
+    """Caption videos with a finished run's model, into captions.json."""
+    from pipeline.caption import Captioned, caption_videos
+
+    out, rows = out_folder(out), list[dict[str, object]]()
+    with claimed(out, {"the flow": "caption"}, ["captions.json"], overwrite=False):
+        for result in caption_videos(
+            run, videos, window_seconds=window_seconds, overrides=overrides or (), cache=cache
+        ):
+            if isinstance(result, Captioned):
+                times = {"start": result.start_seconds, "end": result.end_seconds} if window_seconds else {}
+                rows.append({"video": str(result.video), "caption": result.caption} | times)
+            else:
+                notify(f"{result.path}: {result.reason}")
+        write_json(out / "captions.json", rows)
+    return rows

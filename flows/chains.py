@@ -1,0 +1,126 @@
+"""The chains of tasks that several flows share."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from data.dataset import Dataset
+from data.errors import InputError
+from flows import tasks
+from flows.caching import in_cache, literal
+from flows.parallel import run_all
+from flows.progress import notify, progress
+from pipeline.corpus import Corpus
+from pipeline.extract import Failure, Manifest
+from pipeline.publish import Results
+from pipeline.settings import Settings
+from pipeline.stage import Output
+from pipeline.streams import Stream
+from pipeline.vector_files import vector_file
+
+
+@dataclass(frozen=True)
+class Extraction:
+    extracted: int
+    cached: int
+    failed: list[Failure]
+    manifests: dict[Stream, Manifest]
+    seconds: float
+
+
+def streams_of(settings: Settings) -> list[Stream]:
+    return [Stream(name, settings.steps) for name in settings.extractors]
+
+
+def _named_weights(models: Sequence[Settings]) -> dict[str, str]:
+    weights: dict[str, str] = {}
+    for name, path in (named for settings in models for named in settings.extract.weights.items()):
+        if weights.setdefault(name, path) != path:
+            raise InputError(f"Two sets of weights are named for {name}: {weights[name]} and {path}. Run them apart.")
+    return weights
+
+
+def extract_features(videos: Dataset | Mapping[str, Path], models: Sequence[Settings], cache: Path) -> Extraction:
+    """plan -> extract(group)... -> features[stream]..., for all the models' streams from one decode."""
+    start, first = time.monotonic(), models[0]
+    streams = list(dict.fromkeys(stream for settings in models for stream in streams_of(settings)))
+    settings = replace(first.extract, weights=_named_weights(models))
+    plan = tasks.plan(videos, streams, settings, cache)
+    results = []
+    if plan.groups:
+        done, total = 0, sum(len(group.videos) for group in plan.groups)
+        with progress("Extracting") as update:
+
+            def on_video() -> None:
+                nonlocal done
+                update(done := done + 1, total, "videos")
+
+            calls = [
+                (
+                    tasks.extract.with_options(task_run_name=f"extract {number}/{len(plan.groups)}"),
+                    {"group": group, "settings": settings, "cache": cache, "on_video": on_video},
+                )
+                for number, group in enumerate(plan.groups, start=1)
+            ]
+            results = run_all(calls, first.machine)
+    failed = [*plan.failed, *(failure for result in results for failure in result.failed)]
+    for failure in failed:
+        notify(
+            f"{failure.path}: {failure.reason.rstrip('.')}. Skipped; {len(failed)} of {len(plan.videos)} videos failed."
+        )
+    manifests = {
+        stream: tasks.features.with_options(task_run_name=literal(f"features {stream.name} x{stream.steps}"))(
+            plan, stream, cache, wait_for=results
+        )
+        for stream in streams
+    }
+    extracted = sum(result.extracted for result in results)
+    return Extraction(extracted, plan.cached, failed, manifests, time.monotonic() - start)
+
+
+def join_features(dataset: Dataset, extraction: Extraction, settings: Settings) -> Corpus:
+    manifests = [extraction.manifests[stream] for stream in streams_of(settings)]
+    failed = {failure.video: failure.reason for failure in extraction.failed}
+    return tasks.join(dataset, manifests, failed, settings.extract.max_failed)
+
+
+def require_vectors(models: Sequence[Settings], cache: Path) -> None:
+    """Training needs these only after extraction, which is too late to learn that they cannot be had."""
+    for source in {
+        source for settings in models for source in (settings.words.vectors, settings.words.category_vectors)
+    }:
+        if source:
+            vector_file(source, cache)
+
+
+def train_models(models: Mapping[str, Settings], corpora: Mapping[str, Corpus], cache: Path) -> dict[str, list[Output]]:
+    """train -> step 2. By name: step 1's output, then step 2's if the settings have one."""
+    machine = next(iter(models.values())).machine
+    arguments = {name: {"settings": models[name], "corpus": corpora[name], "cache": cache} for name in models}
+    calls = [(in_cache(tasks.train, cache, f"train {name or models[name].model}"), arguments[name]) for name in models]
+    trained = {name: [output] for name, output in zip(models, run_all(calls, machine), strict=True)}
+    again = [name for name in models if models[name].step2.epochs]
+    calls = [
+        (
+            in_cache(tasks.step2, cache, f"step 2 {name or models[name].model}"),
+            arguments[name] | {"model": trained[name][0]},
+        )
+        for name in again
+    ]
+    for name, output in zip(again, run_all(calls, machine), strict=True):
+        trained[name].append(output)
+    return trained
+
+
+def evaluate_model(
+    settings: Settings, corpus: Corpus, model: Output, seconds: dict[str, float], out: Path, cache: Path
+) -> Results:
+    """predict -> score -> report."""
+    name = settings.model
+    predictions = in_cache(tasks.predict, cache, f"predict {name}")(
+        settings, corpus, model, corpus.scored_splits, cache
+    )
+    scores = in_cache(tasks.score, cache, f"score {name}")(corpus, predictions, cache)
+    report = tasks.report.with_options(task_run_name=f"report {name}")
+    return report(settings, corpus, model, predictions, scores, out, cache, seconds)

@@ -1,0 +1,34 @@
+"""`reelcap demo`"""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flows.cli.options import Cache, console, notices
+from flows.cli.results import print_results
+
+Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where the run and its clips go.")]
+
+
+def demo(out: Out = Path("runs/demo"), cache: Cache = None) -> None:
+    """Render a small captioned dataset, and run the whole pipeline on it."""
+    from flows.server import prefect_server
+    from pipeline.demo_clips import render_demo
+    from pipeline.run_folder import reserve
+
+    reserve(out)
+    notices.print("Rendering the clips.")
+    videos, captions = render_demo(out / "clips")
+    with prefect_server():
+        from flows.main import end_to_end
+
+        print_results(end_to_end("demo", [captions], videos, out, cache=cache))
+    unseen = json.loads((out / "predictions.json").read_bytes())[:3]
+    console.print("\nOn clips that it never saw:")
+    for prediction in unseen:
+        console.print(f"  {prediction['image_id']}: {prediction['caption']}")
+    clip = next(videos.glob(f"{unseen[0]['image_id']}.*"))
+    console.print(f"\nTry: {shlex.join(['reelcap', 'caption', str(out), str(clip)])}")

@@ -1,0 +1,35 @@
+"""`reelcap extract`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flows.cli.options import Cache, Json, Overrides, Preset, console, print_json
+
+Videos = Annotated[Path, typer.Option("--videos", metavar="DIR", help="The videos' folder, with its subfolders.")]
+
+
+def extract(
+    preset: Preset, videos: Videos, overrides: Overrides = None, cache: Cache = None, json: Json = False
+) -> None:
+    """Store the features of a folder's videos, and no more."""
+    from data.errors import InputError
+    from data.video_files import find_videos
+    from flows.server import prefect_server
+    from pipeline.load_settings import load_recipe
+
+    load_recipe(preset, overrides or ())  # a mistake here should not wait for the server to start
+    if not find_videos(videos):
+        raise InputError(f"{videos}: holds no videos.")
+    with prefect_server():
+        from flows import main
+
+        result = main.extract(preset, videos, overrides, cache)
+    if json:
+        failed = [{"video": failure.path, "reason": failure.reason} for failure in result.failed]
+        print_json({"extracted": result.extracted, "cached": result.cached, "failed": failed})
+    else:
+        console.print(f"{result.extracted} videos extracted, {result.cached} cached, {len(result.failed)} failed.")
+    if result.failed and not result.extracted + result.cached:
+        raise typer.Exit(2)

@@ -1,0 +1,33 @@
+"""The table of scores and paths with which a run ends."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.table import Table
+
+from flows.cli.options import console
+
+if TYPE_CHECKING:
+    from pipeline.publish import Results
+
+
+def print_results(models: dict[str, Results]) -> None:
+    metrics = list(
+        dict.fromkeys(m for results in models.values() for scores in results.scores.values() for m in scores)
+    )
+    table = Table("", "Videos", *metrics, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
+    for name, results in models.items():
+        for split, scores in results.scores.items():
+            counts = results.videos[split]
+            videos = "{scored}" if counts["scored"] == counts["expected"] else "only {scored} of {expected}"
+            figures = (f"{scores[metric]:.1f}" if metric in scores else "" for metric in metrics)
+            table.add_row(f"{name} {split}".strip(), videos.format(**counts), *figures)
+    console.print(table)
+    for note in dict.fromkeys(note for results in models.values() for note in results.notes):
+        console.print(note, style="yellow")
+    for results in models.values():
+        for name in ("model", "predictions.json", "metrics.json", "report.html"):
+            if (results.folder / name).exists():
+                console.print(f"{name.partition('.')[0]:12} {results.folder / name}")

@@ -1,0 +1,37 @@
+"""`reelcap run`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flows.cli.options import Cache, Captions, Limit, Out, Overrides, Overwrite, Preset, Videos
+from flows.cli.results import print_results
+
+From = Annotated[Path | None, typer.Option("--from", metavar="RUN_DIR", help="Fine-tune an earlier run's model.")]
+
+
+def run(
+    preset: Preset,
+    captions: Captions,
+    out: Out,
+    videos: Videos = None,
+    overrides: Overrides = None,
+    limit: Limit = 0,
+    start_from: From = None,
+    overwrite: Overwrite = False,
+    cache: Cache = None,
+) -> None:
+    """Extract features, train a captioner, score it and write a report."""
+    from flows.server import prefect_server
+    from pipeline.load_settings import load_recipe
+    from pipeline.model_card import model_folder
+
+    overrides = [*(overrides or []), *([f"limit={limit}"] if limit else [])]
+    if start_from:
+        overrides.append(f"train.start_from={model_folder(start_from)}")
+    load_recipe(preset, overrides)  # a mistake here should not wait for the server to start
+    with prefect_server():
+        from flows.main import end_to_end
+
+        print_results(end_to_end(preset, captions, videos, out, overrides, cache, overwrite))

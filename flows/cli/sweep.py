@@ -1,0 +1,38 @@
+"""`reelcap sweep`"""
+
+from typing import Annotated
+
+import typer
+from rich import box
+from rich.table import Table
+
+from flows.cli.options import Cache, Captions, Out, Overrides, Overwrite, Videos, console
+
+
+def sweep(
+    name: Annotated[str, typer.Argument(metavar="SWEEP|FILE.toml", help="A ready sweep's name or a sweep file.")],
+    captions: Captions,
+    out: Out,
+    videos: Videos = None,
+    preset: Annotated[str | None, typer.Option(help="The preset that the rows change, if not the sweep's own.")] = None,
+    seeds: Annotated[int | None, typer.Option(metavar="N", min=1, help="Run the seeds 0 to N - 1.")] = None,
+    overrides: Overrides = None,
+    overwrite: Overwrite = False,
+    cache: Cache = None,
+) -> None:
+    """Run a table's rows over several seeds, and write the table and its plot."""
+    from flows.server import prefect_server
+    from pipeline.sweep.definition import load_sweep
+    from pipeline.sweep.outputs import OUTPUTS
+    from pipeline.sweep.tables import cells
+
+    load_sweep(name, preset).settings(overrides or ())  # a mistake here should not wait for the server to start
+    with prefect_server():
+        from flows.sweep import sweep
+
+        summary = sweep(name, captions, videos, out, preset, list(range(seeds or 0)), overrides, cache, overwrite)
+    header, *lines = cells(summary)
+    table = Table(*header, box=box.SIMPLE_HEAD)
+    for line in lines:
+        table.add_row(*line)
+    console.print(table, *summary.notes, *(str(out / file) for file in OUTPUTS), sep="\n")

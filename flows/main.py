@@ -1,0 +1,136 @@
+"""The flows from raw videos to a scored captioner, whole and in parts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from prefect import flow
+
+from data.atomic import write_text
+from data.dataset import Dataset
+from data.video_files import find_videos
+from flows import tasks
+from flows.chains import Extraction, evaluate_model, extract_features, join_features, require_vectors, train_models
+from flows.parameters import Cache, Captions, Out, Overrides, Overwrite, Preset, RunFolder, Videos, out_folder
+from pipeline.cache_folder import cache_folder
+from pipeline.corpus import Corpus
+from pipeline.load_settings import Recipe, load_recipe, to_toml
+from pipeline.model_card import model_folders
+from pipeline.publish import Results
+from pipeline.run_folder import MODEL_OUTPUTS, SCORE_OUTPUTS, claimed, describe
+from pipeline.run_settings import require_same_features, run_settings
+from pipeline.stage import Output
+from pipeline.stages import saved_model
+
+
+@flow(name="end-to-end")
+def end_to_end(
+    preset: Preset,
+    captions: Captions,
+    videos: Videos = None,
+    out: Out = None,
+    overrides: Overrides = None,
+    cache: Cache = None,
+    overwrite: Overwrite = False,
+) -> dict[str, Results]:
+    """From raw videos and their captions to a trained captioner, its scores and a report."""
+    recipe, cache = load_recipe(preset, overrides or ()), cache_folder(cache)
+    with _training(recipe, captions, videos, out_folder(out), cache, overwrite, SCORE_OUTPUTS) as models:
+        return {
+            name: evaluate_model(recipe[name], model.corpus, model.output, model.seconds, model.folder, cache)
+            for name, model in models.items()
+        }
+
+
+@flow(name="extract")
+def extract(preset: Preset, videos: Path, overrides: Overrides = None, cache: Cache = None) -> Extraction:
+    """Store the features of every video in a folder that does not have them yet."""
+    models = list(load_recipe(preset, overrides or ()).values())
+    return extract_features(find_videos(videos), models, cache_folder(cache))
+
+
+@flow(name="train")
+def train(
+    preset: Preset,
+    captions: Captions,
+    videos: Videos = None,
+    out: Out = None,
+    overrides: Overrides = None,
+    cache: Cache = None,
+    overwrite: Overwrite = False,
+) -> Path:
+    """Train a captioner and save it, without looking at the test split. Missing features are extracted first."""
+    out = out_folder(out)
+    with _training(load_recipe(preset, overrides or ()), captions, videos, out, cache_folder(cache), overwrite):
+        return out
+
+
+@flow(name="evaluate")
+def evaluate(
+    run: RunFolder,
+    captions: Captions,
+    videos: Videos = None,
+    out: Out = None,
+    overrides: Overrides = None,
+    cache: Cache = None,
+    overwrite: Overwrite = False,
+) -> dict[str, Results]:
+    """Score a finished run's model on a dataset: its val and test splits, or all of it if it names no test split."""
+    out, cache, folders = out_folder(out), cache_folder(cache), model_folders(run)
+    recipe = {name: run_settings(folder, overrides or ()) for name, folder in folders.items()}
+    models = {name: saved_model(folder, cache) for name, folder in folders.items()}
+    dataset = tasks.check_dataset(captions, videos, cache, max(s.limit for s in recipe.values()), for_training=False)
+    description = describe(recipe, dataset) | {f"the model {name}".strip(): m.digest[:12] for name, m in models.items()}
+    with claimed(out, description, _outputs(recipe, SCORE_OUTPUTS), overwrite):
+        for name, folder in folders.items():
+            require_same_features(folder, recipe[name], cache)
+        extraction = extract_features(dataset, list(recipe.values()), cache)
+        seconds, corpora = {"extract": extraction.seconds}, _corpora(dataset, extraction, recipe)
+        return {
+            name: evaluate_model(recipe[name], corpora[name], models[name], seconds, out / name, cache)
+            for name in recipe
+        }
+
+
+@dataclass(frozen=True)
+class _Trained:
+    corpus: Corpus
+    output: Output
+    folder: Path
+    seconds: dict[str, float]
+
+
+@contextmanager
+def _training(
+    recipe: Recipe,
+    captions: list[Path],
+    videos: Path | None,
+    out: Path,
+    cache: Path,
+    overwrite: bool,
+    later_outputs: tuple[str, ...] = (),
+) -> Iterator[dict[str, _Trained]]:
+    """Check, extract, train and save; `out` is still held while the caller goes on to write `later_outputs`."""
+    models = list(recipe.values())
+    dataset = tasks.check_dataset(captions, videos, cache, max(settings.limit for settings in models))
+    outputs = ["config.toml", *_outputs(recipe, MODEL_OUTPUTS + later_outputs)]
+    with claimed(out, describe(recipe, dataset), outputs, overwrite):
+        require_vectors(models, cache)
+        extraction = extract_features(dataset, models, cache)
+        corpora, results = _corpora(dataset, extraction, recipe), {}
+        for name, steps in train_models(recipe, corpora, cache).items():
+            save = tasks.save_model.with_options(task_run_name=f"save {recipe[name].model}")
+            seconds = dict(zip(("train", "step 2"), (step.seconds for step in steps), strict=False))
+            folder = save(recipe[name], steps, out / name, cache)
+            results[name] = _Trained(corpora[name], steps[-1], folder, {"extract": extraction.seconds} | seconds)
+        write_text(out / "config.toml", to_toml(recipe))
+        yield results
+
+
+def _corpora(dataset: Dataset, extraction: Extraction, recipe: Recipe) -> dict[str, Corpus]:
+    return {name: join_features(dataset, extraction, settings) for name, settings in recipe.items()}
+
+
+def _outputs(recipe: Recipe, names: tuple[str, ...]) -> list[str]:
+    return [Path(model, name).as_posix() for model in recipe for name in names]

@@ -1,0 +1,26 @@
+"""The flows' parameters, described for the form in the Prefect UI."""
+
+import uuid
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from pipeline.cache_folder import runs_folder
+
+Preset = Annotated[str, Field(description="A preset, such as laptop-sbat, both or best, or a TOML file's path.")]
+RunFolder = Annotated[Path, Field(description="The folder of a finished run.")]
+Videos = Annotated[Path | None, Field(description="The videos' folder. Leave it out if all features were imported.")]
+Captions = Annotated[list[Path], Field(description="The caption files.")]
+Out = Annotated[Path | None, Field(description="Where the results go. The default is a new folder.")]
+Overrides = Annotated[list[str] | None, Field(description="Changed settings, each KEY=VALUE, such as train.epochs=10.")]
+Cache = Annotated[Path | None, Field(description="The cache folder. The default is the worker's own.")]
+Overwrite = Annotated[bool, Field(description="Replace a run with other settings that is already in the folder.")]
+
+
+def out_folder(out: Path | None) -> Path:
+    """The folder given, else a new one under `REELCAP_RUNS` or the user's data folder."""
+    if out:
+        return out.expanduser().absolute()
+    return runs_folder() / f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"

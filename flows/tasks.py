@@ -1,0 +1,129 @@
+"""The pipeline's stages as Prefect tasks. Each can be called by itself, outside any flow."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+
+from data.dataset import Dataset
+from flows.caching import stage_policy
+from flows.progress import notify, progress
+from pipeline import extract as extraction
+from pipeline import stages
+from pipeline.checked_dataset import checked_dataset
+from pipeline.corpus import Corpus
+from pipeline.extract import Group, GroupResult, Manifest, Plan
+from pipeline.extract_settings import ExtractSettings
+from pipeline.publish import Results, publish_model, publish_scores
+from pipeline.settings import Settings
+from pipeline.stage import Output
+from pipeline.streams import Stream
+
+
+@task(name="check dataset", cache_policy=NO_CACHE)
+def check_dataset(
+    captions: Sequence[Path], videos: Path | None, cache: Path, limit: int = 0, for_training: bool = True
+) -> Dataset:
+    """Read the caption files, find their videos, and stop at anything that would make the scores wrong."""
+    dataset, warnings = checked_dataset(captions, videos, cache, limit, for_training)
+    for warning in warnings:
+        notify(warning)
+    return dataset
+
+
+@task(name="plan", cache_policy=NO_CACHE)
+def plan(
+    videos: Dataset | Mapping[str, Path], streams: Sequence[Stream], settings: ExtractSettings, cache: Path
+) -> Plan:
+    """List the features that the store lacks, and make sure that the weights for them are at hand."""
+    if isinstance(videos, Dataset):
+        paths = {clip.id: clip.path for clip in videos.clips.values() if clip.path or videos.videos is None}
+        return extraction.plan(paths, streams, settings, cache)
+    return extraction.plan(videos, streams, settings, cache)
+
+
+@task(name="extract", cache_policy=NO_CACHE)
+def extract(
+    group: Group, settings: ExtractSettings, cache: Path, on_video: Callable[[], None] | None = None
+) -> GroupResult:
+    """Decode a group of videos once each, and store every stream that they lack."""
+    return extraction.extract_group(group, settings, cache, on_video)
+
+
+@task(name="features", cache_policy=NO_CACHE)
+def features(plan: Plan, stream: Stream, cache: Path) -> Manifest:
+    """What the store now holds of one stream."""
+    return extraction.manifest(plan, stream, cache)
+
+
+@task(name="join", cache_policy=NO_CACHE)
+def join(dataset: Dataset, manifests: Sequence[Manifest], failed: Mapping[str, str], max_failed: float) -> Corpus:
+    """Put captions and features together, unless too many videos failed."""
+    return Corpus(dataset, manifests, failed, max_failed)
+
+
+@contextmanager
+def _epochs(label: str) -> Iterator[stages.OnStep]:
+    with progress(label) as update:
+
+        def on_step(done: int, total: int, history: list[dict[str, float]]) -> None:
+            summary = "epoch {epoch}: loss {loss:.1f}, validation CIDEr {val_cider:.1f}"
+            update(done, total, summary.format(**history[-1]) if history else "")
+
+        yield on_step
+
+
+@task(name="train", cache_policy=stage_policy(stages.train_stage))
+def train(settings: Settings, corpus: Corpus, cache: Path) -> Output:
+    """Step 1: cross-entropy, keeping the epoch with the best validation CIDEr."""
+    with _epochs(f"Training {settings.model.upper()}") as on_step:
+        return stages.train(settings, corpus, cache, on_step)
+
+
+@task(name="step 2", cache_policy=stage_policy(stages.step2_stage))
+def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path) -> Output:
+    """Checking for gaps: the mixed loss on the videos that step 1's model has not mastered."""
+    with _epochs(f"Step 2 of {settings.model.upper()}") as on_step:
+        return stages.step2(settings, corpus, model, cache, on_step)
+
+
+@task(name="predict", cache_policy=stage_policy(stages.predict_stage))
+def predict(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path) -> Output:
+    """Caption the clips of some splits."""
+    return stages.predict(settings, corpus, model, splits, cache)
+
+
+@task(name="score", cache_policy=stage_policy(stages.score_stage))
+def score(corpus: Corpus, predictions: Output, cache: Path) -> Output:
+    """BLEU, METEOR, ROUGE-L and CIDEr by pycocoevalcap."""
+    return stages.score(corpus, predictions, cache)
+
+
+@task(name="score trials", cache_policy=stage_policy(stages.score_trials_stage))
+def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path) -> Output:
+    """The same for all of a sweep's trials, which share one start of METEOR."""
+    return stages.score_trials(corpus, predictions, cache)
+
+
+@task(name="save model", cache_policy=NO_CACHE)
+def save_model(settings: Settings, trained: list[Output], out: Path, cache: Path) -> Path:
+    """Copy the model, its settings and its logs to the run's folder."""
+    publish_model(settings, trained, out, cache)
+    return out
+
+
+@task(name="report", cache_policy=NO_CACHE)
+def report(
+    settings: Settings,
+    corpus: Corpus,
+    model: Output,
+    predictions: Output,
+    scores: Output,
+    out: Path,
+    cache: Path,
+    seconds: dict[str, float] | None = None,
+) -> Results:
+    """Write predictions.json, metrics.json and report.html. `seconds` are the earlier stages' times."""
+    return publish_scores(settings, corpus, model, predictions, scores, seconds or {}, out, cache)

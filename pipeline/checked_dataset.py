@@ -1,0 +1,33 @@
+"""The dataset of a flow, checked before any long work."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from data.dataset import Dataset, load_dataset
+from data.dataset_check import check_dataset
+from data.digests import file_digests
+from data.errors import InputError
+from data.standard_splits import SPLITS
+
+
+def checked_dataset(
+    captions: Sequence[Path], videos: Path | None, cache: Path, limit: int = 0, for_training: bool = True
+) -> tuple[Dataset, list[str]]:
+    """The dataset and the warnings about it.
+
+    Without training there is nothing to hold out from, so clips for which the files name no test split are all test.
+    """
+    dataset = load_dataset(captions, videos, limit or None)
+    if not for_training and (dataset.split_origin.startswith("a hash") or not dataset.split("test")):
+        clips = {video: replace(clip, split="test") for video, clip in dataset.clips.items()}
+        dataset = replace(dataset, clips=clips, contested=[], notes=[])
+    digests = file_digests([clip.path for clip in dataset.clips.values() if clip.path], cache)
+    summary = check_dataset(dataset, digests, needs=SPLITS if for_training else ["test"])
+    if summary.errors:
+        raise InputError("\n".join(summary.errors))
+    if not for_training:
+        dataset = replace(
+            dataset, clips={video: clip for video, clip in dataset.clips.items() if clip.split != "train"}
+        )
+    return dataset, summary.warnings

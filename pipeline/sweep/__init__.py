@@ -1,0 +1,1 @@
+"""Sweeps: their definitions, and their results as tables and plots."""

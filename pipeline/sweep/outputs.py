@@ -1,0 +1,45 @@
+"""The files that a sweep leaves."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from data.atomic import write_json, write_text, written_aside
+from pipeline.sweep import tables
+from pipeline.sweep.summary import Summary
+
+OUTPUTS = ["table.md", "table.tex", "table.csv", "plot.png", "results.json"]
+
+
+def write_outputs(summary: Summary, histories: dict[str, object], out: Path) -> None:
+    write_text(out / "table.md", tables.markdown(summary))
+    write_text(out / "table.tex", tables.latex(summary))
+    write_text(out / "table.csv", tables.comma_separated(summary))
+    write_json(out / "results.json", {"version": 1, **asdict(summary), "training": histories})
+    _plot(summary, out / "plot.png")
+
+
+def _plot(summary: Summary, path: Path) -> None:
+    """A panel for each metric: every seed as a dot, and their mean."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(12, 3.6 if summary.curve else 1.6 + 0.35 * len(summary.rows)), layout="constrained")
+    figure.suptitle(summary.title, parse_math=False)
+    figure.supxlabel(summary.notes[0], size="small", parse_math=False)
+    places, names = range(len(summary.rows)), [row.name for row in summary.rows]
+    panels = figure.subplots(1, len(summary.metrics), sharey=not summary.curve)
+    for axes, metric in zip(panels, summary.metrics, strict=True):
+        means, seeds = [row.mean(metric) for row in summary.rows], [row.scores[metric] for row in summary.rows]
+        if summary.curve:
+            axes.plot(places, seeds, ".", color="0.6")
+            axes.plot(places, means, "o-")
+            axes.set_xticks(places, names, size="small", parse_math=False)
+            axes.set_xlabel(summary.curve)
+        else:
+            axes.plot(seeds, places, ".", color="0.6")
+            axes.plot(means, places, "o")
+            axes.set_yticks(places, names, parse_math=False)
+            axes.set_ylim(len(names) - 0.5, -0.5)
+        axes.set_title(metric)
+        axes.grid(alpha=0.3)
+    with written_aside(path) as aside:
+        figure.savefig(aside, format="png", dpi=120)
