@@ -29,6 +29,7 @@ class Dataset:
     standard: str | None = None  # "msvd" or "msrvtt", only for the whole standard split with no file missing
     videos: Path | None = None
     split_origin: str = "the caption files"
+    published_split: bool = False  # a standard split, whole or not
     forms: dict[Path, str] = field(default_factory=dict)  # every file read, those found beside the captions too
     uncaptioned: list[Path] = field(default_factory=list)
     ambiguous: dict[str, list[Path]] = field(default_factory=dict)  # ids that fit several files
@@ -71,6 +72,7 @@ def load_dataset(caption_files: Sequence[Path], videos: Path | None, limit: int 
         standard=splits.standard if videos is None or all(clip.path for clip in clips.values()) else None,
         videos=videos,
         split_origin=splits.origin,
+        published_split=splits.published,
         forms=annotations.forms,
         uncaptioned=[path for name, path in files.items() if name not in matched],
         ambiguous={video: [files[name] for name in names] for video, names in matches.items() if len(names) > 1},

@@ -55,6 +55,9 @@ def check_dataset(
     missing = [clip.id for clip in clips if dataset.videos and not clip.path and clip.id not in dataset.ambiguous]
     uncaptioned = [str(path) for path in dataset.uncaptioned]
     sizes = Counter(clip.split for clip in clips)
+    # Papers are compared on a standard split as it is, so copies across its splits do not stop a run.
+    copies = _copies(clips, digests or {})
+    tolerated, leaked = (copies, []) if dataset.published_split else ([], copies)
     warnings = [
         *dataset.notes,
         *_listed("Captions without a video, left out", missing),
@@ -62,6 +65,7 @@ def check_dataset(
         *_listed("Ids that a spreadsheet seems to have changed", _mangled(dataset), "Import the id column as text."),
         *_listed("Captions without a word", wordless),
         *_listed("Groups in more than one split", _straddling((clip.group, clip) for clip in clips if clip.group)),
+        *_listed("The same video in two parts of the standard split", tolerated),
         *_unspaced(clips),
         *_small_splits(dataset, needs),
     ]
@@ -77,7 +81,7 @@ def check_dataset(
         uncaptioned=uncaptioned,
         files={str(path): form for path, form in dataset.forms.items()},
         warnings=warnings,
-        errors=[*_ambiguities(dataset), *_leaks(dataset, digests or {}), *_empty_splits(dataset, needs)],
+        errors=[*_ambiguities(dataset), *_leaks(dataset.contested + leaked), *_empty_splits(dataset, needs)],
     )
 
 
@@ -120,11 +124,13 @@ def _ambiguities(dataset: Dataset) -> list[str]:
     return _listed("Two files with one id", clashes, "Remove one, or write its folder or extension in the captions.")
 
 
-def _leaks(dataset: Dataset, digests: Mapping[Path, str]) -> list[str]:
-    copies = _straddling((digests.get(clip.path, clip.path), clip) for clip in dataset.clips.values() if clip.path)
+def _copies(clips: Sequence[Clip], digests: Mapping[Path, str]) -> list[str]:
+    return _straddling((digests.get(clip.path, clip.path), clip) for clip in clips if clip.path)
+
+
+def _leaks(videos: Sequence[str]) -> list[str]:
     advice = "Scores would be too high. Keep each in one split; copies stay together if they share a `group`."
-    # Papers are compared on the standard split as it is, repeated clips included.
-    return _listed("The same video in two splits", dataset.contested + ([] if dataset.standard else copies), advice)
+    return _listed("The same video in two splits", videos, advice)
 
 
 def _empty_splits(dataset: Dataset, needs: Sequence[str]) -> Iterator[str]:

@@ -18,6 +18,7 @@ class Splits:
     standard: str | None = None  # only when these are all of a dataset's clips, in its standard split
     contested: list[str] = field(default_factory=list)  # videos that were given more than one split
     notes: list[str] = field(default_factory=list)
+    published: bool = False  # the split is a standard one, whole or not
 
 
 def choose_splits(entries: Mapping[str, Entry]) -> Splits:
@@ -27,7 +28,7 @@ def choose_splits(entries: Mapping[str, Entry]) -> Splits:
     chosen = {video: min(splits, key=SPLITS.index) for video, splits in given.items()}
     if standard and chosen.items() <= usual.items():
         whole = standard.name if len(usual) == sum(standard.sizes) else None
-        return Splits(usual, f"the standard split of {standard.title}", whole, contested)
+        return Splits(usual, f"the standard split of {standard.title}", whole, contested, published=True)
 
     groups = {video: entry.group or video for video, entry in entries.items()}
     if not chosen:

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from data.captions.fields import Columns, find_columns
+from data.captions.fields import MAX_CAPTION_CHARACTERS, Columns, find_columns
 from data.captions.records import Contents, Row
 from data.captions.source import Source
 from data.errors import InputError
@@ -47,6 +47,11 @@ class Table:
                 yield number, cells
                 number = self.header_line + reader.line_num + 1
         except csv.Error as error:
+            if "field limit" in str(error):
+                raise InputError(
+                    f"{self.source.path}, line {number}: a cell is far over the limit of {MAX_CAPTION_CHARACTERS:,} "
+                    "characters for a caption. Shorten it, or look there for a quotation mark that is not closed."
+                ) from None
             raise InputError(
                 f"{self.source.path}, line {number}: a quotation mark is not closed, or text follows it ({error}). "
                 'Put the whole caption in quotation marks, and double those inside it: "say ""hi""".'

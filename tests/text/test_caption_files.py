@@ -83,6 +83,7 @@ REFUSALS = {
     'record 2: no "caption"': '[{"video": "a", "caption": "one"}, {"video": "b"}]',
     "a caption must be text": '[{"video": "a", "caption": [["one", "two"]]}]',
     "line 2: a caption of 2,001 characters is over the limit": "video,caption\na," + "x" * 2001,
+    "line 2: a cell is far over the limit of 2,000": "video,caption\na," + "x" * 200_000,
     "every caption is empty": "video,caption\na,\n",
     "put train, val or test in the file's name": "a1\na2\n",
 }

@@ -74,6 +74,14 @@ def test_what_would_make_scores_wrong_is_an_error(tmp_path, more_rows, more_file
     assert summary.errors[0].startswith(error)
 
 
+def test_a_copy_within_a_standard_split_does_not_stop_a_run(tmp_path):
+    rows = [f"vid{n},a man," for n in range(1, 1971)]
+    dataset = load_dataset(*lay_out(tmp_path, rows, ["vid1.avi", "vid1201.avi", "vid1301.avi"]))
+    summary = check_dataset(dataset, {dataset.clips[video].path: "same" for video in ("vid1", "vid1301")})
+    assert summary.errors == []
+    assert any("vid1 (train) = vid1301 (test)" in warning for warning in summary.warnings)
+
+
 def test_an_empty_split_is_an_error_only_where_it_is_needed(tmp_path):
     dataset = load_dataset(*lay_out(tmp_path, ["a,a man,val", "b,a man,test"], ["b.mp4"]))
     train, val = check_dataset(dataset).errors
