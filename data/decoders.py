@@ -143,7 +143,7 @@ def decode_all(
             yield item
     finally:
         stopped.set()
-        for position in list(busy) if unfinished else ():
+        for position in list(busy) if unfinished else []:
             if decoder := busy.pop(position, None):
                 decoder.process.kill()
         for feeder in feeders:

@@ -76,7 +76,7 @@ def _chunks(scan: Scan, tick: Tick) -> Iterator[Chunk]:
     run = None
     for frame in _frames(scan, tick):
         expected = run.end_seconds if run else 0.0
-        seconds = expected if frame.pts is None else frame.time - scan.origin_seconds
+        seconds = expected if frame.time is None else frame.time - scan.origin_seconds
         if run is None:
             run = _Run(frame, seconds)
         elif run.form != _form(frame) or seconds > expected + MAX_DRIFT_SECONDS:

@@ -50,7 +50,7 @@ class _Clip:
         self.filmstrip = b""
         self.ended_at: float | None = None
         self._windows = {identity: _windows(start, identity) for identity in identities}
-        by_network = defaultdict(list)
+        by_network: dict[Batches, list[Window]] = defaultdict(list)
         for identity, windows in self._windows.items():
             by_network[batches(identity)] += windows
         self._inputs = {queue: ClipWindows(queue, windows) for queue, windows in by_network.items()}

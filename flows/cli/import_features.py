@@ -1,0 +1,54 @@
+"""`reelcap import`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flows.cli.options import Cache, Json, console, print_json
+
+PAPER_STEPS = [80, 60]
+
+
+def import_features(
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="FILE_OR_DIR...", help=".npy, .npz or HDF5 files, or folders of them.")
+    ],
+    name: Annotated[str, typer.Option("--name", metavar="NAME", help="What to call the stream in the settings.")],
+    steps: Annotated[
+        list[int] | None,
+        typer.Option("--steps", metavar="N", help="Steps on the grid; repeatable. Default: 80 and 60."),
+    ] = None,
+    key: Annotated[
+        str | None, typer.Option("--key", metavar="NAME", help="Which array, where there are several.")
+    ] = None,
+    ids: Annotated[
+        Path | None, typer.Option("--ids", metavar="FILE", help="A video id a line, for one array of all videos.")
+    ] = None,
+    trim_padding: Annotated[bool, typer.Option("--trim-padding", help="Drop rows of zeros at the end.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier import of this name.")] = False,
+    cache: Cache = None,
+    json: Json = False,
+) -> None:
+    """Take features made elsewhere into the store, so that training needs no videos."""
+    from pipeline import import_features as importing
+    from pipeline.cache_folder import cache_folder
+
+    imported = importing.import_features(
+        sources,
+        name,
+        steps or PAPER_STEPS,
+        cache_folder(cache),
+        key=key,
+        ids_file=ids,
+        trim_padding=trim_padding,
+        overwrite=overwrite,
+    )
+    grids = [identity.steps for identity in imported.identities]
+    if json:
+        print_json({"name": name, "videos": imported.videos, "width": imported.width, "steps": grids})
+    else:
+        console.print(
+            f"Imported {imported.videos:,} videos, {imported.width} wide, at {' and '.join(map(str, grids))} steps. "
+            f"Use {name} as a stream."
+        )
