@@ -101,7 +101,7 @@ def decode_all(
     Yields None after a second without news, so that the caller can keep its own deadlines.
     Closing the generator early kills the decoders still at work.
     """
-    waiting = deque(enumerate(requests))
+    waiting: deque[tuple[int, Request]] = deque(enumerate(requests))
     arrived: Queue[tuple[int, Message] | Exception] = Queue(QUEUED_MESSAGES)
     stopped = threading.Event()
     busy: dict[int, Decoder] = {}
@@ -143,8 +143,8 @@ def decode_all(
             yield item
     finally:
         stopped.set()
-        for position in list(busy) if unfinished else []:
-            if decoder := busy.pop(position, None):
+        for position in list(busy):
+            if unfinished and (decoder := busy.pop(position, None)):
                 decoder.process.kill()
         for feeder in feeders:
             feeder.join()

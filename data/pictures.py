@@ -21,7 +21,7 @@ MAX_DAMAGE_SECONDS = 1.0
 DECORD_READS = {("avi", "h264"), ("avi", "mpeg4"), ("mov", "h264")}
 """Containers and codecs for which tests show that decord's `next()` gives PyAV's frames. "mov" includes MP4."""
 DECORD_MAX_PIXELS = 854 * 480  # decord converts every frame to RGB; PyAV converts only those wanted
-DECORD_MAX_FRAMES = 2000
+DECORD_MAX_BYTES = 400_000_000  # of all frames as RGB: decord decodes ahead with no bound of its own
 THREADED_PIXELS = range(1280 * 720, 4096 * 2304)  # below, threads gain nothing; above, they cost too much memory
 
 Numbered = tuple[int, av.VideoFrame | np.ndarray]
@@ -123,7 +123,8 @@ def _decord_frames(scan: Scan, reserve: Iterator[Numbered], tick: Tick) -> Itera
 
 def _suits_decord(scan: Scan, first: av.VideoFrame, geometry: Geometry) -> bool:
     listed = (scan.container, scan.codec) in DECORD_READS and first.format.name == "yuv420p"
-    small = first.width * first.height <= DECORD_MAX_PIXELS and len(scan.frame_seconds) <= DECORD_MAX_FRAMES
+    pixels = first.width * first.height
+    small = pixels <= DECORD_MAX_PIXELS and 3 * pixels * len(scan.frame_seconds) <= DECORD_MAX_BYTES
     return listed and small and not geometry.turned and not scan.hidden_packets
 
 

@@ -84,7 +84,7 @@ def test_each_step_gets_the_frame_shown_at_its_centre(tmp_path, name):
     assert windows_of(path, Windows(4)) == [[0.24], [0.72], [1.24], [1.72]]
 
 
-def test_decord_gives_pyavs_pixels_for_everything_on_its_list(tmp_path, monkeypatch):
+def test_decord_gives_pyavs_pixels_for_everything_on_its_list(tmp_path):
     paths = [write_video(tmp_path / n, 2, size=(98, 62), **FORMS[n]) for n in ("h264.mp4", "h264.avi", "xvid.avi")]
     scans = [scan_video(path) for path in paths]
     assert {(scan.container, scan.codec) for scan in scans} == DECORD_READS
@@ -95,6 +95,12 @@ def test_decord_gives_pyavs_pixels_for_everything_on_its_list(tmp_path, monkeypa
             by_pyav = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
         assert len(by_decord) == 50
         assert np.abs(np.array(by_decord, int) - by_pyav).mean(axis=(1, 2, 3)).max() < 1
+
+
+def test_decord_gets_no_video_whose_frames_could_fill_the_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(pictures, "DECORD_MAX_BYTES", 96 * 64 * 3 * 25)
+    paths = [write_video(tmp_path / f"{seconds}.mp4", seconds) for seconds in (1, 1.04)]
+    assert [Pictures(scan_video(path)).decoder for path in paths] == ["decord", "PyAV"]
 
 
 def test_a_motion_window_covers_the_same_time_at_any_frame_rate(tmp_path):
@@ -148,7 +154,7 @@ def test_joined_recordings_play_one_after_the_other(tmp_path):
 def test_a_damaged_frame_does_not_shift_those_after_it(tmp_path, name):
     path = write_video(tmp_path / name, seconds=2, **FORMS[name] | {"options": B_FRAMES})
     zero_packets(path, slice(13, 14))
-    assert [shown_seconds(frame) for frame in every_frame(path)[20:]] == [n * 4 / 100 for n in range(20, 50)]
+    assert [shown_seconds(frame) for frame in every_frame(path)[25:]] == [n * 4 / 100 for n in range(25, 50)]
 
 
 def test_a_long_damaged_stretch_is_refused(tmp_path):

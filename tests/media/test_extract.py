@@ -21,6 +21,7 @@ from pipeline.features import filmstrip, open_features
 from pipeline.live_features import features_of
 from pipeline.networks import load_network
 from pipeline.streams import Stream
+from tests.support.checkpoints import write_seeded
 from tests.support.videos import shown_seconds, write_video
 
 SETTINGS = ExtractSettings(device="cpu", workers=1)
@@ -197,3 +198,14 @@ planned = plan({"a": cache / "a.mp4"}, [stream], ExtractSettings(), cache)
 print(planned.cached, len(open_features(manifest(planned, stream, cache), cache)["a"]))
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "1 4\n"
+
+
+@pytest.mark.slow
+def test_shared_windows_equal_separate_ones_where_steps_are_too_far_apart_to_overlap(videos, tmp_path):
+    weights = str(write_seeded("i3d-inception", tmp_path / "weights"))
+    settings = replace(SETTINGS, weights={"i3d-inception": weights, "i3d-inception-shared": weights})
+    streams = [Stream("i3d-inception", 1), Stream("i3d-inception-shared", 1), Stream("i3d-inception-shared", 6)]
+    planned, *_ = extracted({"a": write_video(tmp_path / "short.mp4", seconds=0.64)}, streams, tmp_path, settings)
+    separate, apart, overlapping = (stored(planned, stream, tmp_path)["a"] for stream in streams)
+    assert np.allclose(apart, separate, rtol=1e-3, atol=1e-3)
+    assert overlapping.shape == (6, 1024) and len(np.unique(overlapping, axis=0)) == 2  # 16 frames at a stride of 8
