@@ -50,6 +50,8 @@ class Tdam(Captioner):
             self.gate = nn.Sequential(nn.Linear(width, 1, bias=False), nn.Sigmoid())
         self.dropout = nn.Dropout(config.dropout)
         self.output = nn.Linear(width, sizes.words)
+        for layer in (*(lstm.weight_ih for lstm in self.lstms), self.output.weight):
+            nn.init.normal_(layer, std=layer.shape[1] ** -0.5)
 
     def encode(self, streams: Sequence[Tensor], categories: Tensor | None = None) -> Memory:
         states, _ = self.encoder(self.project(self.inputs(streams)) + self.inputs.category(categories))

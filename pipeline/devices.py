@@ -24,12 +24,22 @@ def choose_device(name: str = "auto") -> torch.device:
     return device
 
 
+def computes_bf16(device: torch.device) -> bool:
+    """Whether the hardware itself does; emulated bf16 is slower than fp32."""
+    import torch
+
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     """`auto` is fp16 on CUDA, which keeps three more bits than bf16 and runs on every card, and fp32 elsewhere."""
     import torch
 
     automatic = torch.float16 if device.type == "cuda" else torch.float32
-    dtypes = {"auto": automatic, "fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+    fast = torch.bfloat16 if device.type == "cpu" and computes_bf16(device) else automatic
+    dtypes = {"auto": automatic, "fast": fast, "fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
     if precision not in dtypes:
         raise InputError(f"The precision {precision!r} is unknown. Use one of {', '.join(dtypes)}.")
     return dtypes[precision]

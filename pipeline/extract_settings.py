@@ -9,8 +9,8 @@ class ExtractSettings:
     weights: dict[str, str] = field(default_factory=dict)
     """Extractor name -> a checkpoint file or folder, in place of the publisher's download."""
     device: str = "auto"
-    precision: Literal["auto", "fp32", "fp16", "bf16"] = "auto"
-    """`auto` is half precision on CUDA and fp32 elsewhere."""
+    precision: Literal["auto", "fast", "fp32", "fp16", "bf16"] = "auto"
+    """`auto` is half precision on CUDA and fp32 elsewhere. `fast` also takes bf16 on a CPU that has it."""
     workers: int = 0
     """Decoding processes; 0 chooses from the number of cores."""
     group_size: int = 64

@@ -113,4 +113,6 @@ def _values(table: Mapping[str, Any], where: str, folder: Path) -> Values:
     for key, value in values.items():
         if key.startswith(_PATH_KEYS) and value and (path := folder / Path(value).expanduser()).exists():
             values[key] = value if key.startswith("words.") and value in ("word2vec", "glove") else str(path.resolve())
+        elif key.startswith("streams.") and value.startswith("hf:") and (folder / value[3:]).is_dir():
+            values[key] = f"hf:{(folder / value[3:]).resolve()}"
     return values

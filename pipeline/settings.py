@@ -42,7 +42,8 @@ class TrainSettings:
     """The decay of a running average of the weights, which is what gets validated and kept; 0 for none."""
     patience: int = within(0, 0)
     """Stop after this many epochs without a better validation CIDEr; 0 never stops early."""
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    precision: Literal["auto", "fast", "fp32", "bf16"] = "auto"
+    """`auto` is bf16 on a GPU that has it, else fp32. `fast` also takes bf16 on a CPU that has it."""
     start_from: str = ""
     """An earlier run's folder, to fine-tune its model."""
 

@@ -14,7 +14,7 @@ from pipeline.corpus import Corpus
 from pipeline.metrics.java import java_available
 from pipeline.model_card import MODEL_FILES, model_folder
 from pipeline.settings import Settings
-from pipeline.stage import Output, Stage, digest_of
+from pipeline.stage import SEAL, Output, Stage, digest_of
 from pipeline.vector_files import SOURCES
 
 HISTORY, CAPTIONS, SCORES = "history.json", "captions.json", "scores.json"
@@ -92,7 +92,8 @@ def score_stage(predictions: Output, cache: Path) -> Stage:
 
 def score(corpus: Corpus, predictions: Output, cache: Path) -> Output:
     """Scores by split."""
-    return score_stage(predictions, cache).run(lambda folder: _score(corpus, read(predictions, CAPTIONS), folder))
+    stage = score_stage(predictions, cache)
+    return _kept_if_complete(stage.run(lambda folder: _score(corpus, read(predictions, CAPTIONS), folder)))
 
 
 def score_trials_stage(predictions: Sequence[Output], cache: Path) -> Stage:
@@ -106,7 +107,14 @@ def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path) -> 
         trials = (entries for trial in predictions for entries in read(trial, CAPTIONS).values())
         _score(corpus, {str(position): entries for position, entries in enumerate(trials)}, folder)
 
-    return score_trials_stage(predictions, cache).run(work)
+    return _kept_if_complete(score_trials_stage(predictions, cache).run(work))
+
+
+def _kept_if_complete(scores: Output) -> Output:
+    """Scores whose METEOR crashed serve this run, and the next one tries again."""
+    if java_available() and not all("METEOR" in record["values"] for record in read(scores, SCORES).values()):
+        (scores.folder / SEAL).unlink(missing_ok=True)
+    return scores
 
 
 def _score(corpus: Corpus, captions: dict[str, dict[str, dict]], folder: Path) -> None:

@@ -11,6 +11,7 @@ import torch
 from data.errors import InputError
 from data.vocabulary import SPECIAL, Vocabulary
 from data.word_vectors import read_vectors
+from models.captioner import END
 from models.configs import Sizes
 from models.registry import CAPTIONERS
 from pipeline.consensus import Frequencies
@@ -56,6 +57,7 @@ def first_model(
     network = CAPTIONERS[card.model](card.config, card.inputs, card.sizes)
     model = SavedModel(card, network, vocabulary, Frequencies.of(references.values()))
     with torch.no_grad():
+        network.output.bias.copy_(word_prior(vocabulary, references))
         if settings.words.vectors:
             notes.append(_start_embeddings(model, settings, cache))
         if label_vectors is not None and network.inputs.categories is not None:
@@ -64,6 +66,13 @@ def first_model(
             _take_over(model, earlier, start_from)
             notes.append(f"Fine-tuned from an earlier run, with {len(vocabulary) - len(earlier.vocabulary)} new words.")
     return model, notes
+
+
+def word_prior(vocabulary: Vocabulary, references: Mapping[str, Sequence[Sequence[str]]]) -> torch.Tensor:
+    """Each word's log-frequency. Without it as the first bias, stacked LSTMs saturate to supply it, and stay so."""
+    words = [word for video in references.values() for caption in video for word in (*vocabulary.encode(caption), END)]
+    counts = torch.bincount(torch.tensor(words), minlength=len(vocabulary)) + 1
+    return (counts / counts.sum()).log()
 
 
 def _start_embeddings(model: SavedModel, settings: Settings, cache: Path) -> str:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from data.errors import InputError
 from models.captioner import Captioner
+from pipeline.devices import computes_bf16
 from pipeline.feature_bank import FeatureBank
 from pipeline.settings import TrainSettings
 from pipeline.training import checkpoint
@@ -53,8 +54,8 @@ class Trainer:
         self.averaged = copy.deepcopy(model) if settings.average else model
         self.best: dict[str, Tensor] = {}
         self.progress = Progress()
-        native_half = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        self.half = settings.precision == "bf16" or (settings.precision == "auto" and native_half)
+        if_native = settings.precision == "fast" or (settings.precision == "auto" and self.device.type == "cuda")
+        self.half = settings.precision == "bf16" or (if_native and computes_bf16(self.device))
 
     def step(self, batch: Batch, rate: float) -> None:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.half):

@@ -1,4 +1,4 @@
-"""Step 1's cross-entropy and step 2's "checking for gaps". Both sum over a caption's words and average over captions."""
+"""Step 1's cross-entropy and step 2's "checking for gaps". Both sum over words and average over captions."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
