@@ -53,6 +53,8 @@ class TdamConfig:
     """TDAM itself, or one of its baselines: one LSTM, or three stacked."""
     linked: bool = True
     """Whether the visual context (else the last decoder state) queries the text attention."""
+    normalise: bool = False
+    """Normalise the projected features, which at a high learning rate grow until they saturate the Bi-LSTM."""
 
 
 @dataclass(frozen=True, kw_only=True)

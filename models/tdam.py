@@ -36,6 +36,7 @@ class Tdam(Captioner):
         width, context, word = config.width, 2 * config.width, config.word_width
         self.inputs = Inputs(inputs, sizes, width)
         self.project = nn.Linear(sum(sizes.streams), width)
+        self.normalise = nn.LayerNorm(width, elementwise_affine=False) if config.normalise else nn.Identity()
         self.encoder = nn.LSTM(width, width, batch_first=True, bidirectional=True)
         self.visual_attention = AdditiveAttention(context, width, width)
         self.embedding = nn.Embedding(sizes.words, word)
@@ -54,7 +55,8 @@ class Tdam(Captioner):
             nn.init.normal_(layer, std=layer.shape[1] ** -0.5)
 
     def encode(self, streams: Sequence[Tensor], categories: Tensor | None = None) -> Memory:
-        states, _ = self.encoder(self.project(self.inputs(streams)) + self.inputs.category(categories))
+        projected = self.project(self.inputs(streams)) + self.inputs.category(categories)
+        states, _ = self.encoder(self.normalise(projected))
         states = nn.functional.pad(self.dropout(states), (0, 0, 0, 1))  # the blank step, for words that are not visual
         return [states, self.visual_attention.key(states)]
 

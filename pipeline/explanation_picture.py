@@ -20,7 +20,7 @@ def draw_explanation(path: Path, words: list[str], seen: Explanation, piece: Pie
     axes["film"].axis("off")
 
     image = axes["words"].imshow(
-        seen.attention.cpu(), aspect="auto", cmap="Blues", vmin=0, extent=(*span, len(words) - 0.5, -0.5)
+        seen.attention.tolist(), aspect="auto", cmap="Blues", vmin=0, extent=(*span, len(words) - 0.5, -0.5)
     )
     axes["words"].set_yticks(rows, words, parse_math=False)
     axes["words"].set(title="Each word's attention to the video", xlabel="seconds")
@@ -28,10 +28,10 @@ def draw_explanation(path: Path, words: list[str], seen: Explanation, piece: Pie
 
     side = axes["side"]
     if seen.self_attention is not None:
-        side.imshow(seen.self_attention.cpu(), cmap="Blues", vmin=0)
+        side.imshow(seen.self_attention.tolist(), cmap="Blues", vmin=0)
         side.set(title="Encoder self-attention", xlabel="key step", ylabel="query step")
     elif seen.gates is not None:
-        side.bar_label(side.barh(rows, seen.gates.cpu()), fmt="%.2f", padding=2)
+        side.bar_label(side.barh(rows, seen.gates.tolist()), fmt="%.2f", padding=2)
         side.set_yticks(rows, words, parse_math=False)
         side.set(
             title="Gate", xlabel="0: earlier words, 1: the last word", xlim=(0, 1.15), ylim=(len(words) - 0.5, -0.5)

@@ -61,6 +61,8 @@ def claimed(out: Path, description: dict[str, object], outputs: list[str], overw
     try:
         earlier = _earlier(out)
         finished = any((out / name).exists() for name in earlier["outputs"])
+        if finished and _has_model(earlier["outputs"]) and not _has_model(outputs):
+            raise InputError(f"{out}: holds a trained model, which only training may replace. Give another folder.")
         if finished and not overwrite:
             _require_same(out, earlier["settings"], description)
         marker = {"version": VERSION, "settings": description, "outputs": outputs}
@@ -74,6 +76,10 @@ def claimed(out: Path, description: dict[str, object], outputs: list[str], overw
         write_json(out / MARKER, marker)
     finally:
         lock.release()
+
+
+def _has_model(outputs: list[str]) -> bool:
+    return any(Path(name).name == "model" for name in outputs)
 
 
 def _earlier(out: Path) -> dict:

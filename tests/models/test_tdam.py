@@ -5,7 +5,12 @@ from models.captioner import START
 from tests.support.models import logits_of, random_streams, tiny_model
 
 WORDS = [5, 9, 4, 11]
-VARIANTS = {"tdam": {}, "not linked": {"linked": False}, "attention": {"decoder": "attention"}, "deep": {"decoder": "deep"}}
+VARIANTS = {
+    "tdam": {},
+    "not linked": {"linked": False},
+    "attention": {"decoder": "attention"},
+    "deep": {"decoder": "deep"},
+}
 
 
 def lstm(layer, x, state, suffix=""):

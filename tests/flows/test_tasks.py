@@ -1,0 +1,39 @@
+"""Each task called by itself, outside any flow."""
+
+import json
+import shutil
+
+from flows import tasks
+from flows.chains import streams_of
+from pipeline.load_settings import load_settings
+from pipeline.stages import CAPTIONS, HISTORY, SCORES, read
+
+
+def test_each_task_runs_alone_and_the_cached_ones_say_so(tiny, tmp_path):
+    settings, cache, out = load_settings(tiny.preset, ["step2.epochs=1"]), tmp_path / "new cache", tmp_path / "out"
+
+    def twice(task, *arguments):
+        first, second = (task(*arguments, return_state=True) for _ in range(2))
+        assert (first.name, second.name) == ("Completed", "Cached")
+        shutil.rmtree(first.result().folder)
+        assert task(*arguments, return_state=True).name == "Completed"
+        return second.result()
+
+    dataset = tasks.check_dataset([tiny.captions], tiny.videos, cache)
+    assert [len(dataset.split(split)) for split in ("train", "val", "test")] == [8, 2, 2]
+    plan = tasks.plan(dataset, streams_of(settings), settings.extract, cache)
+    assert (len(plan.groups), plan.cached) == (1, 0)
+    assert tasks.extract(plan.groups[0], settings.extract, cache).extracted == 12
+    manifests = [tasks.features(plan, stream, cache) for stream in streams_of(settings)]
+    assert [len(manifest.videos) for manifest in manifests] == [12, 12]
+    corpus = tasks.join(dataset, manifests, {}, 0.05)
+    first = twice(tasks.train, settings, corpus, cache)
+    second = twice(tasks.step2, settings, corpus, first, cache)
+    assert [epoch["stage"] for epoch in read(second, HISTORY)["epochs"]] == ["step 1"] * 8 + ["step 2"]
+    predictions = twice(tasks.predict, settings, corpus, second, ["test"], cache)
+    assert list(read(predictions, CAPTIONS)["test"]) == ["clip10", "clip11"]
+    scores = twice(tasks.score, corpus, predictions, cache)
+    assert read(twice(tasks.score_trials, corpus, [predictions], cache), SCORES)["0"] == read(scores, SCORES)["test"]
+    assert (tasks.save_model(settings, [first, second], out, cache) / "model" / "weights.safetensors").is_file()
+    results = tasks.report(settings, corpus, second, predictions, scores, out, cache)
+    assert json.loads((out / "metrics.json").read_bytes())["test"] == results.scores["test"]

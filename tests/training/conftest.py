@@ -1,0 +1,24 @@
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from pipeline.load_settings import load_settings
+from tests.support.tiny_run import corpus_of, write_dataset
+
+
+@pytest.fixture(scope="package")
+def extracted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+    videos, captions, preset = write_dataset(folder)
+    corpus = corpus_of(load_settings(preset), videos, captions, folder / "cache")
+    return SimpleNamespace(videos=videos, captions=captions, preset=preset, corpus=corpus, cache=folder / "cache")
+
+
+@pytest.fixture
+def tiny(extracted, tmp_path):
+    """The tiny dataset, with a cache of this test's own that holds its features."""
+    cache = shutil.copytree(extracted.cache, tmp_path / "cache")
+    return SimpleNamespace(
+        **vars(extracted) | {"cache": cache, "settings": lambda *o: load_settings(extracted.preset, o)}
+    )
