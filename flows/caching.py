@@ -10,8 +10,8 @@ from prefect.cache_policies import CachePolicy
 from prefect.context import TaskRunContext
 
 from pipeline.stage import Stage, digest_of
+from pipeline.stage_upkeep import RECORDS
 
-RECORDS = "records"
 T = TypeVar("T", bound=Task)
 
 

@@ -7,6 +7,8 @@ from prefect import flow
 from pydantic import Field
 
 from data.atomic import write_json
+from data.errors import InputError
+from flows import artifacts
 from flows.parameters import Cache, Out, Overrides, RunFolder, out_folder
 from flows.progress import notify
 from pipeline.run_folder import claimed
@@ -24,7 +26,7 @@ def caption(
     """Caption videos with a finished run's model, into captions.json."""
     from pipeline.caption import Captioned, caption_videos
 
-    out, rows = out_folder(out), list[dict[str, object]]()
+    out, rows, failed = out_folder(out), list[dict[str, object]](), []
     with claimed(out, {"the flow": "caption"}, ["captions.json"], overwrite=False):
         for result in caption_videos(
             run, videos, window_seconds=window_seconds, overrides=overrides or (), cache=cache
@@ -33,6 +35,11 @@ def caption(
                 times = {"start": result.start_seconds, "end": result.end_seconds} if window_seconds else {}
                 rows.append({"video": str(result.video), "caption": result.caption} | times)
             else:
+                failed.append((result.path, result.reason))
                 notify(f"{result.path}: {result.reason}")
         write_json(out / "captions.json", rows)
+    artifacts.show_captions(rows, out / "captions.json")
+    artifacts.show_failures(failed)
+    if failed and not rows:
+        raise InputError(f"No video could be read. {': '.join(failed[0])}")
     return rows

@@ -1,20 +1,24 @@
 """The chains of tasks that several flows share."""
 
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from prefect.utilities.engine import link_state_to_task_run_result
+
 from data.dataset import Dataset
 from data.errors import InputError
-from flows import tasks
+from flows import artifacts, tasks
 from flows.caching import in_cache, literal
 from flows.parallel import run_all
 from flows.progress import notify, progress
 from pipeline.corpus import Corpus
-from pipeline.extract import Failure, Manifest
+from pipeline.extract import Failure, Group, GroupResult, Manifest
+from pipeline.extract_settings import ExtractSettings
 from pipeline.publish import Results
-from pipeline.settings import Settings
+from pipeline.settings import MachineSettings, Settings
 from pipeline.stage import Output
 from pipeline.streams import Stream
 from pipeline.vector_files import vector_file
@@ -46,29 +50,16 @@ def extract_features(videos: Dataset | Mapping[str, Path], models: Sequence[Sett
     start, first = time.monotonic(), models[0]
     streams = list(dict.fromkeys(stream for settings in models for stream in streams_of(settings)))
     settings = replace(first.extract, weights=_named_weights(models))
-    plan = tasks.plan(videos, streams, settings, cache)
-    results = []
-    if plan.groups:
-        done, total = 0, sum(len(group.videos) for group in plan.groups)
-        with progress("Extracting") as update:
-
-            def on_video() -> None:
-                nonlocal done
-                update(done := done + 1, total, "videos")
-
-            calls = [
-                (
-                    tasks.extract.with_options(task_run_name=f"extract {number}/{len(plan.groups)}"),
-                    {"group": group, "settings": settings, "cache": cache, "on_video": on_video},
-                )
-                for number, group in enumerate(plan.groups, start=1)
-            ]
-            results = run_all(calls, first.machine)
+    planned = tasks.plan(videos, streams, settings, cache, return_state=True)
+    plan = planned.result()
+    link_state_to_task_run_result(planned, plan.groups)  # so that the graph has an edge to each group's task
+    results = _extract_groups(plan.groups, settings, first.machine, cache) if plan.groups else []
     failed = [*plan.failed, *(failure for result in results for failure in result.failed)]
     for failure in failed:
         notify(
             f"{failure.path}: {failure.reason.rstrip('.')}. Skipped; {len(failed)} of {len(plan.videos)} videos failed."
         )
+    artifacts.show_failures([(failure.path, failure.reason) for failure in failed])
     manifests = {
         stream: tasks.features.with_options(task_run_name=literal(f"features {stream.name} x{stream.steps}"))(
             plan, stream, cache, wait_for=results
@@ -77,6 +68,30 @@ def extract_features(videos: Dataset | Mapping[str, Path], models: Sequence[Sett
     }
     extracted = sum(result.extracted for result in results)
     return Extraction(extracted, plan.cached, failed, manifests, time.monotonic() - start)
+
+
+def _extract_groups(
+    groups: Sequence[Group], settings: ExtractSettings, machine: MachineSettings, cache: Path
+) -> list[GroupResult]:
+    total, done, counting = sum(len(group.videos) for group in groups), 0, threading.Lock()
+    with progress("extract") as update:
+
+        def count(videos: int = 1) -> None:
+            nonlocal done
+            with counting:
+                done = min(done + videos, total)  # a task that is tried again counts some videos twice
+                update(done, total, f"{done:,} of {total:,} videos")
+
+        def count_group(result: GroupResult) -> None:
+            if machine.ray_address:  # from where no call for each video can reach us
+                count(result.extracted + len(result.failed))
+
+        shared = {"settings": settings, "cache": cache, "on_video": None if machine.ray_address else count}
+        calls = [
+            (tasks.extract.with_options(task_run_name=f"extract {number}/{len(groups)}"), shared | {"group": group})
+            for number, group in enumerate(groups, start=1)
+        ]
+        return run_all(calls, replace(machine, device=settings.device), count_group)
 
 
 def join_features(dataset: Dataset, extraction: Extraction, settings: Settings) -> Corpus:
@@ -118,9 +133,8 @@ def evaluate_model(
 ) -> Results:
     """predict -> score -> report."""
     name = settings.model
-    predictions = in_cache(tasks.predict, cache, f"predict {name}")(
-        settings, corpus, model, corpus.scored_splits, cache
-    )
+    arguments = {"settings": settings, "corpus": corpus, "model": model, "splits": corpus.scored_splits, "cache": cache}
+    (predictions,) = run_all([(in_cache(tasks.predict, cache, f"predict {name}"), arguments)], settings.machine)
     scores = in_cache(tasks.score, cache, f"score {name}")(corpus, predictions, cache)
     report = tasks.report.with_options(task_run_name=f"report {name}")
     return report(settings, corpus, model, predictions, scores, out, cache, seconds)

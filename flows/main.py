@@ -1,5 +1,6 @@
 """The flows from raw videos to a scored captioner, whole and in parts."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +13,20 @@ from data.dataset import Dataset
 from data.video_files import find_videos
 from flows import tasks
 from flows.chains import Extraction, evaluate_model, extract_features, join_features, require_vectors, train_models
-from flows.parameters import Cache, Captions, Out, Overrides, Overwrite, Preset, RunFolder, Videos, out_folder
+from flows.parameters import (
+    Cache,
+    Captions,
+    Out,
+    Overrides,
+    Overwrite,
+    Preset,
+    RunFolder,
+    Settle,
+    VideoFolder,
+    Videos,
+    out_folder,
+)
+from flows.progress import notify
 from pipeline.cache_folder import cache_folder
 from pipeline.corpus import Corpus
 from pipeline.load_settings import Recipe, load_recipe, to_toml
@@ -44,10 +58,16 @@ def end_to_end(
 
 
 @flow(name="extract")
-def extract(preset: Preset, videos: Path, overrides: Overrides = None, cache: Cache = None) -> Extraction:
+def extract(
+    preset: Preset, videos: VideoFolder, overrides: Overrides = None, cache: Cache = None, settle_seconds: Settle = 0
+) -> Extraction:
     """Store the features of every video in a folder that does not have them yet."""
     models = list(load_recipe(preset, overrides or ()).values())
-    return extract_features(find_videos(videos), models, cache_folder(cache))
+    found = find_videos(videos)
+    whole = {video: path for video, path in found.items() if not _changed_lately(path, settle_seconds)}
+    if len(whole) < len(found):
+        notify(f"Left for next time, since they may still be being copied: {len(found) - len(whole)} videos.")
+    return extract_features(whole, models, cache_folder(cache))
 
 
 @flow(name="train")
@@ -126,6 +146,14 @@ def _training(
             results[name] = _Trained(corpora[name], steps[-1], folder, {"extract": extraction.seconds} | seconds)
         write_text(out / "config.toml", to_toml(recipe))
         yield results
+
+
+def _changed_lately(path: Path, seconds: float) -> bool:
+    """By the change time, which copying tools cannot set back as they do the modification time."""
+    try:
+        return seconds > 0 and time.time() - path.stat().st_ctime < seconds
+    except OSError:
+        return False  # the plan reports it
 
 
 def _corpora(dataset: Dataset, extraction: Extraction, recipe: Recipe) -> dict[str, Corpus]:

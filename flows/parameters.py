@@ -12,7 +12,12 @@ from pipeline.cache_folder import runs_folder
 Preset = Annotated[str, Field(description="A preset, such as laptop-sbat, both or best, or a TOML file's path.")]
 RunFolder = Annotated[Path, Field(description="The folder of a finished run.")]
 Videos = Annotated[Path | None, Field(description="The videos' folder. Leave it out if all features were imported.")]
-Captions = Annotated[list[Path], Field(description="The caption files.")]
+VideoFolder = Annotated[Path, Field(description="The videos' folder, with its subfolders.")]
+Settle = Annotated[
+    float,
+    Field(ge=0, description="Leave for next time a file changed within this many seconds: it may be half copied."),
+]
+Captions = Annotated[list[Path], Field(description="The caption files. Give all paths in full, as on the worker.")]
 Out = Annotated[Path | None, Field(description="Where the results go. The default is a new folder.")]
 Overrides = Annotated[list[str] | None, Field(description="Changed settings, each KEY=VALUE, such as train.epochs=10.")]
 Cache = Annotated[Path | None, Field(description="The cache folder. The default is the worker's own.")]

@@ -6,7 +6,7 @@ from typing import Annotated
 from prefect import flow
 from pydantic import Field
 
-from flows import tasks
+from flows import artifacts, tasks
 from flows.caching import in_cache
 from flows.chains import extract_features, join_features, require_vectors, train_models
 from flows.parallel import run_all
@@ -18,6 +18,7 @@ from pipeline.stages import HISTORY, SCORES, read
 from pipeline.sweep.definition import load_sweep
 from pipeline.sweep.outputs import OUTPUTS, write_outputs
 from pipeline.sweep.summary import Summary, summarise
+from pipeline.sweep.tables import cells
 
 
 @flow(name="sweep")
@@ -63,4 +64,7 @@ def sweep(
             scores[row].append(Scores(**record))
         summary = summarise(definition, rows, corpora, scores)
         write_outputs(summary, {trial: read(steps[-1], HISTORY) for trial, steps in trained.items()}, out)
+        header, *lines = cells(summary)
+        artifacts.show_table("sweep-table", summary.title, header, lines, [*summary.notes, f"The files are in {out}"])
+        artifacts.show_picture("sweep-plot", summary.title, out / "plot.png")
         return summary

@@ -6,10 +6,13 @@ from pathlib import Path
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
+from prefect.context import TaskRunContext
 
 from data.dataset import Dataset
+from flows import artifacts
 from flows.caching import stage_policy
 from flows.progress import notify, progress
+from flows.workers import on_worker
 from pipeline import extract as extraction
 from pipeline import stages
 from pipeline.checked_dataset import checked_dataset
@@ -22,7 +25,7 @@ from pipeline.stage import Output
 from pipeline.streams import Stream
 
 
-@task(name="check dataset", cache_policy=NO_CACHE)
+@task(name="check dataset", task_run_name="check dataset", cache_policy=NO_CACHE)
 def check_dataset(
     captions: Sequence[Path], videos: Path | None, cache: Path, limit: int = 0, for_training: bool = True
 ) -> Dataset:
@@ -33,7 +36,7 @@ def check_dataset(
     return dataset
 
 
-@task(name="plan", cache_policy=NO_CACHE)
+@task(name="plan", task_run_name="plan", cache_policy=NO_CACHE)
 def plan(
     videos: Dataset | Mapping[str, Path], streams: Sequence[Stream], settings: ExtractSettings, cache: Path
 ) -> Plan:
@@ -49,7 +52,7 @@ def extract(
     group: Group, settings: ExtractSettings, cache: Path, on_video: Callable[[], None] | None = None
 ) -> GroupResult:
     """Decode a group of videos once each, and store every stream that they lack."""
-    return extraction.extract_group(group, settings, cache, on_video)
+    return on_worker(extraction.extract_group, group, settings, cache, watcher=on_video)
 
 
 @task(name="features", cache_policy=NO_CACHE)
@@ -58,15 +61,16 @@ def features(plan: Plan, stream: Stream, cache: Path) -> Manifest:
     return extraction.manifest(plan, stream, cache)
 
 
-@task(name="join", cache_policy=NO_CACHE)
+@task(name="join", task_run_name="join", cache_policy=NO_CACHE)
 def join(dataset: Dataset, manifests: Sequence[Manifest], failed: Mapping[str, str], max_failed: float) -> Corpus:
     """Put captions and features together, unless too many videos failed."""
     return Corpus(dataset, manifests, failed, max_failed)
 
 
 @contextmanager
-def _epochs(label: str) -> Iterator[stages.OnStep]:
-    with progress(label) as update:
+def _epochs(stage: str, model: str) -> Iterator[stages.OnStep]:
+    run = TaskRunContext.get()
+    with progress(run.task_run.name if run and run.task.task_run_name else f"{stage} {model}") as update:
 
         def on_step(done: int, total: int, history: list[dict[str, float]]) -> None:
             summary = "epoch {epoch}: loss {loss:.1f}, validation CIDEr {val_cider:.1f}"
@@ -78,21 +82,21 @@ def _epochs(label: str) -> Iterator[stages.OnStep]:
 @task(name="train", cache_policy=stage_policy(stages.train_stage))
 def train(settings: Settings, corpus: Corpus, cache: Path) -> Output:
     """Step 1: cross-entropy, keeping the epoch with the best validation CIDEr."""
-    with _epochs(f"Training {settings.model.upper()}") as on_step:
-        return stages.train(settings, corpus, cache, on_step)
+    with _epochs("train", settings.model) as on_step:
+        return on_worker(stages.train, settings, corpus, cache, watcher=on_step)
 
 
 @task(name="step 2", cache_policy=stage_policy(stages.step2_stage))
 def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path) -> Output:
     """Checking for gaps: the mixed loss on the videos that step 1's model has not mastered."""
-    with _epochs(f"Step 2 of {settings.model.upper()}") as on_step:
-        return stages.step2(settings, corpus, model, cache, on_step)
+    with _epochs("step 2", settings.model) as on_step:
+        return on_worker(stages.step2, settings, corpus, model, cache, watcher=on_step)
 
 
 @task(name="predict", cache_policy=stage_policy(stages.predict_stage))
 def predict(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path) -> Output:
     """Caption the clips of some splits."""
-    return stages.predict(settings, corpus, model, splits, cache)
+    return on_worker(stages.predict, settings, corpus, model, splits, cache)
 
 
 @task(name="score", cache_policy=stage_policy(stages.score_stage))
@@ -111,6 +115,7 @@ def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path) -> 
 def save_model(settings: Settings, trained: list[Output], out: Path, cache: Path) -> Path:
     """Copy the model, its settings and its logs to the run's folder."""
     publish_model(settings, trained, out, cache)
+    artifacts.show_curves(settings.model, trained[-1], cache)
     return out
 
 
@@ -126,4 +131,7 @@ def report(
     seconds: dict[str, float] | None = None,
 ) -> Results:
     """Write predictions.json, metrics.json and report.html. `seconds` are the earlier stages' times."""
-    return publish_scores(settings, corpus, model, predictions, scores, seconds or {}, out, cache)
+    results = publish_scores(settings, corpus, model, predictions, scores, seconds or {}, out, cache)
+    artifacts.show_scores(settings.model, results)
+    artifacts.show_samples(settings.model, corpus, predictions)
+    return results

@@ -7,7 +7,23 @@ from collections.abc import Sequence
 import typer
 
 from data.errors import InputError
-from flows.cli import caption, dataset, demo, evaluate, export, extract, frames, import_features, run, score, sweep
+from flows.cli import (
+    cache,
+    caption,
+    dataset,
+    demo,
+    doctor,
+    evaluate,
+    export,
+    extract,
+    fetch,
+    frames,
+    import_features,
+    run,
+    score,
+    serve,
+    sweep,
+)
 from flows.cli.options import notices
 
 app = typer.Typer(
@@ -28,6 +44,10 @@ app.command()(dataset.dataset)
 app.command()(frames.frames)
 app.command("import")(import_features.import_features)
 app.command()(export.export)
+app.command()(serve.serve)
+app.command()(fetch.fetch)
+app.add_typer(cache.commands, name="cache")
+app.command()(doctor.doctor)
 
 
 def spread_captions(arguments: Sequence[str]) -> list[str]:

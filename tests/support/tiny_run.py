@@ -1,49 +1,63 @@
-"""A dataset and settings small enough to train in a second or two, with no weights to fetch."""
+"""The smallest run that goes through every stage, and the command line to start it."""
 
-import csv
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
 
 from tests.support.videos import write_video
 
+PROGRAMS = Path(sys.executable).parent
+REELCAP, PREFECT = str(PROGRAMS / "reelcap"), str(PROGRAMS / "prefect")
+HOSTILE = "a <img src=x onerror=alert(1)> | ![x](y) **clip**"
 SETTINGS = """
 steps = 4
 streams = { motion = "frame-difference", sound = "log-mel" }
-inputs.standardise = true
-extract = { fixed_batches = true, workers = 1 }
-words.max_words = 8
+extract = { group_size = 2, fixed_batches = true, device = "cpu" }
 sbat = { width = 16, heads = 2, encoder_blocks = 1, decoder_blocks = 1, word_width = 16 }
-tdam = { width = 16, word_width = 16, dropout = 0.1 }
-train = { epochs = 8, batch_size = 4, captions_per_video = 2, learning_rate = 0.01 }
+train = { epochs = 8, batch_size = 4, learning_rate = 0.02 }
+machine = { device = "cpu" }
 """
-SPLITS = ["train"] * 8 + ["val"] * 2 + ["test"] * 2
 
 
-def captions_of(number):
-    """Odd clips have sound."""
-    manner = "loudly" if number % 2 else "in silence"
-    return [f"A clock ticks {manner}.", f"the bars flicker {manner}"]
+@dataclass(frozen=True)
+class TinyRun:
+    settings: Path
+    videos: Path
+    captions: Path
+
+    def command(self, out, *options):
+        given = ["run", self.settings, "--videos", self.videos, "--captions", self.captions, "--out", out, *options]
+        return [REELCAP, *map(str, given)]
 
 
-def write_dataset(folder):
-    """Returns the videos' folder, the caption file and the settings file."""
-    rows = [("video", "caption", "split")]
-    for number, split in enumerate(SPLITS):
-        write_video(folder / "videos" / f"clip{number:02}.mp4", sound=bool(number % 2), seed=number)
-        rows += [(f"clip{number:02}", caption, split) for caption in captions_of(number)]
-    with (folder / "captions.csv").open("w", newline="") as file:
-        csv.writer(file).writerows(rows)
+def write_tiny_run(folder):
+    """Eight clips: four to train on, two to validate and two to test, of which one has markup in its caption."""
+    rows = ["video,caption,split"]
+    for number, split in enumerate(["train"] * 4 + ["val", "val", "test", "test"]):
+        write_video(folder / "videos" / f"clip{number}.mp4", seconds=0.6, sound=True, seed=number)
+        rows.append(f"clip{number},{HOSTILE if number == 7 else 'the bars count the time'},{split}")
+    (folder / "captions.csv").write_text("\n".join(rows))
     (folder / "tiny.toml").write_text(SETTINGS)
-    return folder / "videos", folder / "captions.csv", folder / "tiny.toml"
+    return TinyRun(folder / "tiny.toml", folder / "videos", folder / "captions.csv")
 
 
-def corpus_of(settings, videos, captions, cache):
-    """Extract without Prefect."""
-    from data.dataset import load_dataset
-    from pipeline import extract
-    from pipeline.corpus import Corpus
-    from pipeline.streams import Stream
-
-    dataset, streams = load_dataset([captions], videos), [Stream(name, settings.steps) for name in settings.extractors]
-    plan = extract.plan({clip.id: clip.path for clip in dataset.clips.values()}, streams, settings.extract, cache)
-    for group in plan.groups:
-        extract.extract_group(group, settings.extract, cache)
-    return Corpus(dataset, [extract.manifest(plan, stream, cache) for stream in streams], {})
+def user_environment(folder):
+    """A new user's, with all its files under `folder`, and no Java, which would take longer than all the rest."""
+    for name in ("home", "tmp", "bin"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    for program in ("sh", "bash", "uname"):
+        if not (folder / "bin" / program).exists():
+            (folder / "bin" / program).symlink_to(shutil.which(program))
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("PREFECT", "XDG", "JAVA", "RAY"))}
+    return kept | {
+        "HOME": str(folder / "home"),
+        "TMPDIR": str(folder / "tmp"),
+        "PATH": f"{PROGRAMS}:{folder / 'bin'}",
+        "REELCAP_CACHE": str(folder / "cache"),
+        "REELCAP_RUNS": str(folder / "runs"),
+        "OMP_NUM_THREADS": "1",
+        "DO_NOT_TRACK": "1",
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    }

@@ -1,0 +1,98 @@
+"""`reelcap cache`"""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from flows.cli.options import Cache, Json, console, print_json
+
+SECONDS_A_DAY = 24 * 3600
+Days = Annotated[
+    float | None,
+    typer.Option("--older-than", metavar="DAYS", min=0, help="Also remove models, captions and scores of this age."),
+]
+Streams = Annotated[
+    list[str] | None, typer.Option("--features", metavar="NAME", help="Also remove a stream, by name or key.")
+]
+commands = typer.Typer(help="List, verify or prune the cache folder.", rich_markup_mode=None)
+
+
+@commands.callback(invoke_without_command=True)
+def _list_by_default(context: typer.Context, cache: Cache = None, json: Json = False) -> None:
+    if context.invoked_subcommand is None:
+        list_cache(cache, json)
+    elif cache or json:
+        context.fail(f"Put the options after {context.invoked_subcommand}.")
+
+
+@commands.command("list")
+def list_cache(cache: Cache = None, json: Json = False) -> None:
+    """Show the stored features and stages, and the space that they and the weights take."""
+    from rich import box
+    from rich.filesize import decimal
+    from rich.table import Column, Table
+
+    from pipeline.cache_folder import cache_folder
+    from pipeline.stage_upkeep import list_stages
+    from pipeline.store_upkeep import list_store
+
+    cache = cache_folder(cache)
+    streams, stages = list_store(cache), list_stages(cache)
+    weights = sum(path.lstat().st_size for path in (cache / "weights").rglob("*") if path.is_file())
+    if json:
+        features = [asdict(stream) | {"key": stream.identity.key} for stream in streams]
+        print_json(
+            {"folder": str(cache), "features": features, "stages": list(map(asdict, stages)), "weights_bytes": weights}
+        )
+        return
+    table = Table(Column("What", overflow="fold"), "Holds", "Size", box=box.SIMPLE_HEAD, pad_edge=False)
+    for stream in streams:
+        damaged = f", {stream.damaged_shards} damaged shards" if stream.damaged_shards else ""
+        holds = f"{stream.videos:,} videos, {stream.identity.steps} x {stream.width}{damaged}"
+        table.add_row(stream.identity.key, holds, decimal(stream.size_bytes))
+    for kind in dict.fromkeys(stage.kind for stage in stages):
+        some = [stage for stage in stages if stage.kind == kind]
+        finished = sum(stage.finished for stage in some)
+        holds = f"{finished} finished" + (f", {len(some) - finished} unfinished" if finished < len(some) else "")
+        table.add_row(f"{kind} stages", holds, decimal(sum(stage.size_bytes for stage in some)))
+    table.add_row("weights", "", decimal(weights))
+    console.print(str(cache), table, sep="\n")
+
+
+@commands.command()
+def verify(cache: Cache = None, json: Json = False) -> None:
+    """Test every checksum, and put what is damaged out of the way. Exit status 1 if anything was."""
+    from pipeline.cache_folder import cache_folder
+    from pipeline.stage_upkeep import verify_stages
+    from pipeline.store_upkeep import verify_store
+
+    cache = cache_folder(cache)
+    damaged = [str(path) for path in [*verify_store(cache), *verify_stages(cache)]]
+    if json:
+        print_json({"damaged": damaged})
+    else:
+        for path in damaged:
+            console.print(f"{path}: damaged. The next run that needs it makes it again.")
+        console.print(f"{cache}: {len(damaged) or 'nothing'} damaged.")
+    if damaged:
+        raise typer.Exit(1)
+
+
+@commands.command()
+def prune(older_than: Days = None, features: Streams = None, cache: Cache = None, json: Json = False) -> None:
+    """Remove damaged shards and what killed runs left long ago. Anything of use goes only if you name it."""
+    from rich.filesize import decimal
+
+    from pipeline.cache_folder import cache_folder
+    from pipeline.stage_upkeep import prune_stages
+    from pipeline.store_upkeep import prune_store, remove_features
+
+    cache = cache_folder(cache)
+    removed = [remove_features(cache, name) for name in dict.fromkeys(features or [])]
+    removed += [prune_store(cache), prune_stages(cache, None if older_than is None else older_than * SECONDS_A_DAY)]
+    files, size = sum(one.files for one in removed), sum(one.size_bytes for one in removed)
+    if json:
+        print_json({"files": files, "size_bytes": size})
+    else:
+        console.print(f"{cache}: removed {files:,} files, {decimal(size)}.")

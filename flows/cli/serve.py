@@ -1,0 +1,57 @@
+"""`reelcap serve`"""
+
+import os
+import tempfile
+from contextlib import ExitStack, chdir
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flows.cli.options import Cache, console
+
+
+def serve(
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="On loopback; 0 is any free one.")] = 4200,
+    runs: Annotated[Path | None, typer.Option(metavar="DIR", help="Where results go (or set REELCAP_RUNS).")] = None,
+    at_once: Annotated[int, typer.Option(metavar="N", min=1, help="Flow runs at the same time.")] = 2,
+    watch: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep extracting this folder's new videos.")] = None,
+    preset: Annotated[str, typer.Option(metavar="PRESET|FILE.toml", help="Whose features --watch extracts.")] = "both",
+    every: Annotated[float, typer.Option(metavar="MINUTES", min=0.1, help="How often --watch looks.")] = 10,
+    cache: Cache = None,
+) -> None:
+    """Serve the deployments, on PREFECT_API_URL or else on a Prefect server with its UI that this starts."""
+    from platformdirs import user_data_path
+
+    from data.video_files import find_videos
+    from flows.server import require_server, server_with_ui
+    from pipeline.cache_folder import cache_folder, runs_folder
+    from pipeline.load_settings import PRESETS, load_recipe, locate, names_in
+
+    if watch:
+        load_recipe(preset)
+        find_videos(watch := watch.absolute())
+        preset = preset if preset in names_in(PRESETS) else str(locate(preset, PRESETS, "preset"))
+    os.environ["REELCAP_CACHE"] = str(cache_folder(cache))
+    os.environ["REELCAP_RUNS"] = str(runs.absolute() if runs else runs_folder())
+    os.environ.setdefault("PREFECT_RUNNER_POLL_FREQUENCY", "2")
+
+    with ExitStack() as stack:
+        if not os.environ.get("PREFECT_API_URL"):
+            home = Path(os.environ.get("PREFECT_HOME") or user_data_path("reelcap") / "prefect").absolute()
+            stack.enter_context(server_with_ui(home, port))
+        # Prefect puts a run's working directory first on sys.path, and ours may hold the user's own models.py.
+        stack.enter_context(chdir(stack.enter_context(tempfile.TemporaryDirectory(prefix="reelcap-serve-"))))
+        import prefect
+        from prefect.settings import get_current_settings
+
+        from flows.deployments import deployments, watching
+
+        require_server()
+        offered = deployments() + ([watching(watch, preset, timedelta(minutes=every))] if watch else [])
+        console.print(f"The UI is at {get_current_settings().ui_url}")
+        console.print(f"For other shells: export PREFECT_API_URL={os.environ['PREFECT_API_URL']}")
+        console.print(f"Deployments: {', '.join(one.full_name for one in offered)}")
+        console.print(f"Results go to {runs_folder()}. Ctrl-C stops.")
+        prefect.serve(*offered, limit=at_once, print_starting_message=False)

@@ -1,0 +1,43 @@
+"""The deployments that `reelcap serve` offers. prefect.yaml offers the same on a work pool."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from prefect import Flow
+from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+from prefect.deployments.runner import RunnerDeployment
+from prefect.types.entrypoint import EntrypointType
+
+from flows.caption import caption
+from flows.main import end_to_end, evaluate, extract, train
+from flows.sweep import sweep
+
+NAME = "reelcap"
+SETTLE_SECONDS = 60.0
+FLOWS: list[Flow] = [end_to_end, extract, train, evaluate, caption, sweep]
+
+
+def deployments() -> list[RunnerDeployment]:
+    return [
+        _deployment(flow, NAME, parameters={"settle_seconds": SETTLE_SECONDS} if flow is extract else {})
+        for flow in FLOWS
+    ]
+
+
+def watching(videos: Path, preset: str, every: timedelta) -> RunnerDeployment:
+    """`extract` on a schedule. A turn that comes while the last is still at work is dropped."""
+    return _deployment(
+        extract,
+        "watch",
+        parameters={"preset": preset, "videos": str(videos), "settle_seconds": SETTLE_SECONDS},
+        interval=every,
+        concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
+    )
+
+
+def _deployment(flow: Flow, name: str, **options: Any) -> RunnerDeployment:
+    """By module, so that a run imports the installed Reelcap from whatever folder it starts in."""
+    deployment = flow.to_deployment(name, entrypoint_type=EntrypointType.MODULE_PATH, **options)
+    assert isinstance(deployment, RunnerDeployment)  # it is a coroutine only in asynchronous code
+    return deployment
