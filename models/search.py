@@ -95,10 +95,7 @@ def beam_search(
 
 @torch.no_grad()
 def sample(model: Captioner, memory: Memory, rules: Rules, draws: Tensor) -> list[list[Hypothesis]]:
-    """Captions drawn from the model. `draws` is uniform noise, (videos, captions, max_words + 1).
-
-    The caller brings the noise so that a video's samples need not depend on the batch that it is in.
-    """
+    """Captions drawn from the model. `draws` is uniform noise, (videos, captions, max_words + 1)."""
     words = torch.full((*draws.shape[:2], 1), START, device=draws.device)
     totals = torch.zeros(draws.shape[:2], device=draws.device)
     state: State | None = None

@@ -12,8 +12,10 @@ from models.configs import InputConfig, Sizes
 from pipeline.settings import Settings
 
 VERSION = 1
-CARD, WEIGHTS, VOCABULARY, FREQUENCIES = "model.json", "weights.safetensors", "vocabulary.json", "frequencies.json"
-MODEL_FILES = (CARD, WEIGHTS, VOCABULARY, FREQUENCIES)
+CARD, WEIGHTS, VOCABULARY = "model.json", "weights.safetensors", "vocabulary.json"
+NEIGHBOURS = "neighbours.safetensors"
+"""Only in a model that was trained with `train.keep_captions`."""
+MODEL_FILES = (CARD, WEIGHTS, VOCABULARY, NEIGHBOURS)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,7 +35,10 @@ class Results:
 def publish_model(settings: Settings, trained: list[Output], folder: Path, cache: Path) -> None:
     """`trained` is step 1's output, then step 2's if there is one."""
     for name in MODEL_FILES:
-        _copy(trained[-1].folder / name, folder / "model" / name)
+        if (trained[-1].folder / name).exists():
+            _copy(trained[-1].folder / name, folder / "model" / name)
+        else:
+            (folder / "model" / name).unlink(missing_ok=True)
     _copy(trained[-1].folder / HISTORY, folder / HISTORY)
     for place in (folder, folder / "model"):
         write_text(place / "config.toml", to_toml({ONLY: settings}))

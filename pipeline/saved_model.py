@@ -12,8 +12,8 @@ from data.vocabulary import Vocabulary
 from models.captioner import Captioner
 from models.inputs import NO_CATEGORY
 from models.registry import CAPTIONERS
-from pipeline.consensus import Frequencies
-from pipeline.model_card import FREQUENCIES, VOCABULARY, WEIGHTS, ModelCard
+from pipeline.model_card import NEIGHBOURS, VOCABULARY, WEIGHTS, ModelCard
+from pipeline.neighbours import Neighbours
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class SavedModel:
     card: ModelCard
     network: Captioner
     vocabulary: Vocabulary
-    frequencies: Frequencies
+    neighbours: Neighbours | None = None
 
     def category(self, label: str | None) -> int:
         return self.card.categories.index(label) if label in self.card.categories else NO_CATEGORY
@@ -31,7 +31,8 @@ class SavedModel:
         with written_aside(folder / WEIGHTS) as aside:
             aside.write_bytes(safetensors.torch.save(weights))
         self.vocabulary.save(folder / VOCABULARY)
-        self.frequencies.save(folder / FREQUENCIES)
+        if self.neighbours:
+            self.neighbours.save(folder / NEIGHBOURS)
         self.card.save(folder)
 
     @classmethod
@@ -41,9 +42,10 @@ class SavedModel:
             network = CAPTIONERS[card.model](card.config, card.inputs, card.sizes)
         try:
             network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
-            vocabulary, frequencies = Vocabulary.load(folder / VOCABULARY), Frequencies.load(folder / FREQUENCIES)
+            vocabulary = Vocabulary.load(folder / VOCABULARY)
+            neighbours = Neighbours.load(folder / NEIGHBOURS) if (folder / NEIGHBOURS).exists() else None
         except (OSError, ValueError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
             raise InputError(
                 f"{folder}: a file is missing or damaged ({error}). Copy the run's folder again."
             ) from None
-        return cls(card, network.to(device).eval(), vocabulary, frequencies)
+        return cls(card, network.to(device).eval(), vocabulary, neighbours)

@@ -38,12 +38,12 @@ class TrainSettings:
     weight_decay: float = within(0.0, 0)
     clip_norm: float = within(0.0, 0)
     label_smoothing: float = within(0.0, 0, 0.99)
-    average: float = within(0.0, 0, 0.99999)
-    """The decay of a running average of the weights, which is what gets validated and kept; 0 for none."""
     patience: int = within(0, 0)
     """Stop after this many epochs without a better validation CIDEr; 0 never stops early."""
     precision: Literal["auto", "fast", "fp32", "bf16"] = "auto"
     """`auto` is bf16 on a GPU that has it, else fp32. `fast` also takes bf16 on a CPU that has it."""
+    keep_captions: bool = False
+    """Save the training captions with the model, which `search.neighbours` needs."""
     start_from: str = ""
     """An earlier run's folder, to fine-tune its model."""
 
@@ -70,8 +70,8 @@ class SearchSettings:
     """No run of this many words comes twice in a caption; 0 allows any."""
     whole_endings: bool = False
     """Never end on a word that hardly ever ends a training caption."""
-    consensus: int = within(0, 0, 1000)
-    """Choose the beam's caption that agrees best with this many sampled ones; 0 chooses the likeliest."""
+    neighbours: int = within(0, 0, 1000)
+    """Choose the beam's caption that best fits those of this many similar training videos; 0 takes the likeliest."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +106,10 @@ class Settings:
     step2: Step2Settings = field(default_factory=Step2Settings)
     search: SearchSettings = field(default_factory=SearchSettings)
     machine: MachineSettings = field(default_factory=MachineSettings)
+
+    def __post_init__(self) -> None:
+        if self.search.neighbours and not self.train.keep_captions:
+            raise ValueError("search.neighbours needs a model trained with train.keep_captions = true")
 
     @property
     def model_config(self) -> SbatConfig | TdamConfig:

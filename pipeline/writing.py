@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import torch
 
+from data.errors import InputError
 from data.tokenizer import detokenize
 from models.captioner import START, Explanation
-from models.search import Rules, beam_search, sample
+from models.search import Rules, beam_search
 from pipeline.feature_bank import Videos
 from pipeline.saved_model import SavedModel
 from pipeline.settings import SearchSettings
@@ -30,7 +31,7 @@ def search_rules(model: SavedModel, search: SearchSettings, max_words: int) -> R
 
 def batch_size(search: SearchSettings) -> int:
     """Videos that make about a thousand captions in flight."""
-    return max(1, min(128, 1024 // max(search.beam, search.consensus)))
+    return max(1, min(128, 1024 // search.beam))
 
 
 @torch.no_grad()
@@ -42,13 +43,12 @@ def write(model: SavedModel, videos: Videos, search: SearchSettings, max_words: 
         [Candidate(decode(found.words), math.exp(found.log_probability)) for found in beam]
         for beam in beam_search(model.network, memory, rules, search.beam, search.length_penalty)
     ]
-    if not search.consensus:
-        return ranked
-    draws = torch.rand(search.consensus, max_words + 1, generator=torch.Generator().manual_seed(0))
-    sampled = sample(model.network, memory, rules, draws.to(memory[0].device).expand(len(ranked), -1, -1))
-    for candidates, samples in zip(ranked, sampled, strict=True):
-        agreement = model.frequencies.agreement([c.words for c in candidates], [decode(s.words) for s in samples])
-        candidates[:] = [c for _, c in sorted(zip(agreement, candidates, strict=True), key=lambda pair: -pair[0])]
+    if search.neighbours:
+        if not model.neighbours:
+            raise InputError("This model was saved without its training captions. Add --set search.neighbours=0.")
+        for candidates, vector in zip(ranked, model.network.inputs(videos.streams).mean(dim=1), strict=True):
+            agreement = model.neighbours.agreement(vector, [c.words for c in candidates], search.neighbours)
+            candidates[:] = [c for _, c in sorted(zip(agreement, candidates, strict=True), key=lambda pair: -pair[0])]
     return ranked
 
 

@@ -24,7 +24,7 @@ class References:
 
     def __init__(self, references: Mapping[str, Sequence[Tokens]]) -> None:
         shared: dict = {}
-        self._videos = {video: IndexedVideo(captions, shared) for video, captions in references.items()}
+        self._videos = {video: _Video(captions, shared) for video, captions in references.items()}
 
     def bleu4(self, video: str, tokens: Tokens) -> float:
         return bleu_scores(self._videos[video].bleu_counts(tokens))[-1]
@@ -34,7 +34,19 @@ class References:
 
     def cider(self, video: str, tokens: Tokens) -> float:
         """CIDEr-D, with document frequencies from all of these references."""
-        return self._videos[video].cider(tokens, self._rarity, math.log(len(self._videos)), self._inverse_norms[video])
+        indexed, inverse_norms, rarity = self._videos[video], self._inverse_norms[video], self._rarity
+        unseen = math.log(len(self._videos))
+        closeness = [_length_penalty(max(len(tokens), 1) - max(length, 1)) for length in indexed.lengths]
+        overlaps, squares = [0.0] * ORDERS, [0.0] * ORDERS
+        for gram, count in _count_grams(tokens).items():
+            order, weight = len(gram) - 1, rarity.get(gram, unseen) ** 2
+            squares[order] += count * count * weight
+            scales, overlap = inverse_norms[order], 0.0
+            for theirs, reference in indexed.uses.get(gram, ()):
+                overlap += (count if count < theirs else theirs) * theirs * scales[reference] * closeness[reference]
+            overlaps[order] += weight * overlap
+        total = sum(overlap / math.sqrt(square) for overlap, square in zip(overlaps, squares, strict=True) if square)
+        return 10 * total / ORDERS / len(indexed.lengths)
 
     def corpus_cider(self, predictions: Mapping[str, Tokens]) -> float:
         return 100 * fmean(self.cider(video, tokens) for video, tokens in predictions.items())
@@ -58,14 +70,14 @@ class References:
         return {name: video.inverse_norms(self._rarity) for name, video in self._videos.items()}
 
 
-class IndexedVideo:
+class _Video:
     """One video's references, indexed so that scoring a caption touches only what it shares with them."""
 
     def __init__(self, references: Sequence[Tokens], shared: dict) -> None:
         self.lengths = [len(tokens) for tokens in references]
         uses = defaultdict(list)
         for position, tokens in enumerate(references):
-            for gram, count in count_grams(tokens).items():
+            for gram, count in _count_grams(tokens).items():
                 uses[gram].append((count, position))
         # Equal keys and values are stored once for all videos, since a training set has millions of them.
         self.uses: dict[Gram, Uses] = {}
@@ -87,7 +99,7 @@ class IndexedVideo:
 
     def bleu_counts(self, tokens: Tokens) -> list[int]:
         matches, length = [0] * ORDERS, len(tokens)
-        for gram, count in count_grams(tokens).items():
+        for gram, count in _count_grams(tokens).items():
             if uses := self.uses.get(gram):
                 matches[len(gram) - 1] += min(count, uses[0][0])
         closest = min((abs(theirs - length), theirs) for theirs in set(self.lengths))[1]
@@ -104,32 +116,16 @@ class IndexedVideo:
         precision, recall = max(common)[0] / len(words), max([count / length for count, length in common])
         return (1 + ROUGE_BETA**2) * precision * recall / (recall + ROUGE_BETA**2 * precision) if recall else 0.0
 
-    def cider(
-        self, tokens: Tokens, rarity: Mapping[Gram, float], unseen: float, inverse_norms: list[list[float]]
-    ) -> float:
-        """`unseen` is the rarity of an n-gram that `rarity` lacks."""
-        closeness = [_length_penalty(max(len(tokens), 1) - max(length, 1)) for length in self.lengths]
-        overlaps, squares = [0.0] * ORDERS, [0.0] * ORDERS
-        for gram, count in count_grams(tokens).items():
-            order, weight = len(gram) - 1, rarity.get(gram, unseen) ** 2
-            squares[order] += count * count * weight
-            scales, overlap = inverse_norms[order], 0.0
-            for theirs, reference in self.uses.get(gram, ()):
-                overlap += (count if count < theirs else theirs) * theirs * scales[reference] * closeness[reference]
-            overlaps[order] += weight * overlap
-        total = sum(overlap / math.sqrt(square) for overlap, square in zip(overlaps, squares, strict=True) if square)
-        return 10 * total / ORDERS / len(self.lengths)
-
-    def inverse_norms(self, rarity: Mapping[Gram, float], unseen: float = 0.0) -> list[list[float]]:
+    def inverse_norms(self, rarity: Mapping[Gram, float]) -> list[list[float]]:
         """One over the length of each reference's tf-idf vector, by order and then by reference."""
         squares = [[0.0] * len(self.lengths) for _ in range(ORDERS)]
         for gram, uses in self.uses.items():
             for count, reference in uses:
-                squares[len(gram) - 1][reference] += (count * rarity.get(gram, unseen)) ** 2
+                squares[len(gram) - 1][reference] += (count * rarity[gram]) ** 2
         return [[square**-0.5 if square else 0.0 for square in row] for row in squares]
 
 
-def count_grams(tokens: Tokens) -> Counter[Gram]:
+def _count_grams(tokens: Tokens) -> Counter[Gram]:
     words = tuple(tokens)
     return Counter([words[at : at + size] for size in range(1, ORDERS + 1) for at in range(len(words) - size + 1)])
 

@@ -14,7 +14,6 @@ from data.word_vectors import read_vectors
 from models.captioner import END
 from models.configs import Sizes
 from models.registry import CAPTIONERS
-from pipeline.consensus import Frequencies
 from pipeline.corpus import Corpus
 from pipeline.model_card import ModelCard, model_folder
 from pipeline.saved_model import SavedModel
@@ -55,7 +54,7 @@ def first_model(
         categories=labels,
     )
     network = CAPTIONERS[card.model](card.config, card.inputs, card.sizes)
-    model = SavedModel(card, network, vocabulary, Frequencies.of(references.values()))
+    model = SavedModel(card, network, vocabulary)
     with torch.no_grad():
         network.output.bias.copy_(word_prior(vocabulary, references))
         if settings.words.vectors:

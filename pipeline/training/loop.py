@@ -1,6 +1,5 @@
-"""The training loop of both steps: schedule, weight averaging, choice of checkpoint, and exact resumption."""
+"""The training loop of both steps: schedule, choice of checkpoint, and exact resumption."""
 
-import copy
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -51,7 +50,6 @@ class Trainer:
         self.device = model.output.weight.device
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
         self.optimiser = torch.optim.AdamW(self.weights, weight_decay=settings.weight_decay, fused=True)
-        self.averaged = copy.deepcopy(model) if settings.average else model
         self.best: dict[str, Tensor] = {}
         self.progress = Progress()
         if_native = settings.precision == "fast" or (settings.precision == "auto" and self.device.type == "cuda")
@@ -68,31 +66,23 @@ class Trainer:
                 torch.nn.utils.clip_grad_norm_(self.weights, self.settings.clip_norm, foreach=True)
             self.optimiser.step()
             self.optimiser.zero_grad()
-            self.average()
             figures["loss"] = result.loss.item()
             if not math.isfinite(figures["loss"]):
                 raise InputError(f"training diverged at step {self.progress.steps + 1}; lower the learning rate")
         self.progress.figures.append(figures)
         self.progress.steps += 1
 
-    @torch.no_grad()
-    def average(self) -> None:
-        if self.averaged is not self.model:
-            decay = min(self.settings.average, (1 + self.progress.steps) / (10 + self.progress.steps))
-            for averaged, weight in zip(self.averaged.parameters(), self.model.parameters(), strict=True):
-                averaged.lerp_(weight, 1 - decay)
-
     def end_epoch(self, validate: Callable[[Captioner], float]) -> None:
         progress, settings = self.progress, self.settings
         names = dict.fromkeys(name for figures in progress.figures for name in figures)
         means = {name: fmean(figures[name] for figures in progress.figures if name in figures) for name in names}
-        score = validate(self.averaged.eval())
+        score = validate(self.model.eval())
         self.model.train()
         progress.history.append({"epoch": len(progress.history) + 1, "loss": 0.0, **means, "val_cider": score})
         progress.figures = []
         # A tie goes to the later epoch: a tiny validation set can score 0 throughout.
         if score >= max(epoch["val_cider"] for epoch in progress.history):
-            self.best = {name: value.to("cpu", copy=True) for name, value in self.averaged.state_dict().items()}
+            self.best = {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
         if settings.schedule == "plateau" and progress.epochs_since_best >= settings.plateau_epochs:
             progress.dropped_rate = True
 
@@ -102,13 +92,13 @@ class Trainer:
         return out_of_patience or len(self.progress.history) >= self.settings.epochs
 
     def save(self, path: Path) -> None:
-        parts = {name: getattr(self, name).state_dict() for name in ("model", "averaged", "optimiser")}
+        parts = {"model": self.model.state_dict(), "optimiser": self.optimiser.state_dict()}
         checkpoint.save(path, {**parts, "best": self.best, "progress": asdict(self.progress)}, self.device)
 
     def resume(self, path: Path) -> None:
         if saved := checkpoint.restore(path, self.device):
-            for name in ("model", "averaged", "optimiser"):
-                getattr(self, name).load_state_dict(saved[name])
+            self.model.load_state_dict(saved["model"])
+            self.optimiser.load_state_dict(saved["optimiser"])
             self.best, self.progress = saved["best"], Progress(**saved["progress"])
 
     def fit(

@@ -1,6 +1,7 @@
 """Step 1's cross-entropy and step 2's "checking for gaps". Both sum over words and average over captions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from data.vocabulary import Vocabulary
-from models.captioner import PAD, Captioner
+from models.captioner import PAD, Captioner, Memory
 from models.search import Rules, beam_search, sample
 from pipeline.feature_bank import Videos
 from pipeline.metrics.prepared import References
@@ -26,25 +27,31 @@ class Step:
 Objective = Callable[[Captioner, Batch], Step]
 
 
-def caption_losses(
-    model: Captioner, videos: Videos, captions: Sequence[Sequence[Caption]], max_words: int, smoothing: float = 0.0
-) -> Tensor:
-    """(videos, captions): minus each caption's log-probability (SBAT eq. 14, TDAM eq. 10); 0 where there is none."""
-    read, target = teacher_words(captions, max_words, videos.categories.device)
-    real = (target != PAD).nonzero(as_tuple=True)
-    logits = model(model.encode(videos.streams, videos.categories), read)
-    losses = cross_entropy(logits.float(), target[real], reduction="none", label_smoothing=smoothing)
-    return losses.new_zeros(target.shape).index_put(real, losses).sum(dim=-1)
-
-
 @dataclass(frozen=True)
 class CrossEntropy:
+    """SBAT eq. 14, TDAM eq. 10."""
+
     max_words: int
     smoothing: float = 0.0
 
     def __call__(self, model: Captioner, batch: Batch) -> Step:
-        losses = caption_losses(model, batch.videos, batch.captions, self.max_words, self.smoothing)
-        return Step(losses.sum() / sum(map(len, batch.captions)))
+        return Step(self.total(model, batch.videos, batch.captions) / sum(map(len, batch.captions)))
+
+    def total(self, model: Captioner, videos: Videos, captions: Sequence[Sequence[Caption]]) -> Tensor:
+        read, target = teacher_words(captions, self.max_words, videos.categories.device)
+        logits = model(model.encode(videos.streams, videos.categories), read)
+        return cross_entropy(logits.float(), target[target != PAD], reduction="sum", label_smoothing=self.smoothing)
+
+
+@contextmanager
+def without_dropout(model: Captioner) -> Iterator[None]:
+    """Unlike `eval`, this leaves cuDNN's LSTM able to give gradients."""
+    dropouts = [module.eval() for module in model.modules() if isinstance(module, torch.nn.Dropout)]
+    try:
+        yield
+    finally:
+        for dropout in dropouts:
+            dropout.train(model.training)
 
 
 @dataclass(frozen=True)
@@ -68,29 +75,37 @@ class CheckForGaps:
 
     def __call__(self, model: Captioner, batch: Batch) -> Step:
         ids, counts = batch.videos.ids, [len(captions) for captions in batch.captions]
-        model.eval()
-        with torch.no_grad():
+        with without_dropout(model):
             memory = model.encode(batch.videos.streams, batch.videos.categories)
-        greedy = [found[0].words for found in beam_search(model, memory, self.rules)]
+            greedy = [found[0].words for found in beam_search(model, memory, self.rules)]
         baselines = [self.reward(video, caption) for video, caption in zip(ids, greedy, strict=True)]
         gaps = [row for row, video in enumerate(ids) if self.mastery(video, greedy[row]) < self.settings.threshold]
-        kept = sum(counts[row] for row in gaps)
+        kept, mix = sum(counts[row] for row in gaps), self.settings.cross_entropy_weight
         figures = {"reward": sum(baselines) / len(ids), "skipped": 1 - kept / sum(counts)}
         if not gaps:
-            model.train()
             return Step(None, figures)
 
+        memory = [part[gaps] for part in memory]
         draws = torch.rand(len(gaps), max(counts), self.rules.max_words + 1, device=memory[0].device)
-        sampled = sample(model, [part[gaps] for part in memory], self.rules, draws)
-        model.train()
-        torch.clear_autocast_cache()  # weights that were cast for the searches carry no gradient
-        # One pass serves both losses: each is a weighted sum of captions' negative log-probabilities.
-        mix = self.settings.cross_entropy_weight
-        captions, weights = [], []
-        for row, hypotheses in zip(gaps, sampled, strict=True):
-            samples = [hypothesis.words for hypothesis in hypotheses[: counts[row]]]
-            advantages = [self.reward(ids[row], words) - baselines[row] for words in samples]  # eq. 15
-            captions.append([*batch.captions[row], *samples])
-            weights.append(torch.tensor([mix] * counts[row] + [(1 - mix) * gain for gain in advantages]))  # eq. 18
-        losses = caption_losses(model, batch.videos.select(gaps), captions, self.rules.max_words)
-        return Step((losses * torch.nn.utils.rnn.pad_sequence(weights, True).to(losses.device)).sum() / kept, figures)
+        with without_dropout(model):
+            drawn = zip(gaps, sample(model, memory, self.rules, draws), strict=True)
+            samples = {row: [hypothesis.words for hypothesis in found[: counts[row]]] for row, found in drawn}
+            torch.clear_autocast_cache()  # weights that were cast for the searches carry no gradient
+            surprises = self.surprises(model, memory, list(samples.values()))
+        advantages = [self.reward(ids[row], words) - baselines[row] for row in gaps for words in samples[row]]
+        reinforce = (surprises * surprises.new_tensor(advantages)).sum()  # eq. 15
+        references = [batch.captions[row] for row in gaps]
+        imitate = CrossEntropy(self.rules.max_words).total(model, batch.videos.select(gaps), references)
+        return Step((mix * imitate + (1 - mix) * reinforce) / kept, figures)  # eq. 18
+
+    def surprises(self, model: Captioner, memory: Memory, samples: Sequence[Sequence[Caption]]) -> Tensor:
+        """Minus each sample's log-probability under the very policy that drew it: no dropout, the same rules.
+
+        Under any other, the baseline no longer cancels on average, and training lowers the reward.
+        """
+        read, target = teacher_words(samples, self.rules.max_words, memory[0].device)
+        logits, real = model(memory, read).float(), target != PAD
+        masks = [self.rules.forbidden(read[..., : end + 1], logits.shape[-1]) for end in range(read.shape[-1])]
+        logits = logits.masked_fill(torch.stack(masks, dim=2)[real], -torch.inf)
+        words = cross_entropy(logits, target[real], reduction="none")
+        return words.new_zeros(target.shape).masked_scatter(real, words).sum(dim=-1)[real[..., 0]]

@@ -19,6 +19,7 @@ from pipeline.devices import choose_device
 from pipeline.feature_bank import FeatureBank
 from pipeline.features import open_features
 from pipeline.metrics.prepared import References
+from pipeline.neighbours import Neighbours
 from pipeline.saved_model import SavedModel
 from pipeline.settings import Settings, TrainSettings
 from pipeline.stage import CHECKPOINT
@@ -37,6 +38,10 @@ def train_step1(settings: Settings, corpus: Corpus, cache: Path, folder: Path, o
     bank = open_bank(model, settings, corpus, "train", cache)
     if settings.inputs.standardise and not settings.train.start_from:
         model.network.inputs.standardise(*bank.statistics())
+    if settings.train.keep_captions:
+        inputs = model.network.inputs.to(bank.device).eval()
+        vectors = torch.cat([inputs(videos.streams).mean(dim=1).cpu() for videos in bank.batches()])
+        model = replace(model, neighbours=Neighbours(vectors, list(_tokens(corpus, "train").values())))
     objective = CrossEntropy(settings.words.max_words, settings.train.label_smoothing)
     history = _fit(model, bank, objective, settings.train, settings, corpus, cache, folder, on_step)
     write_json(folder / HISTORY, {"notes": notes, "epochs": [{"stage": "step 1", **epoch} for epoch in history]})

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.tiny_run import write_dataset
+from tests.support.tiny_dataset import write_dataset
 
 
 @pytest.fixture(scope="session")

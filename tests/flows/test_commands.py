@@ -58,16 +58,6 @@ def test_n_best_captions_come_with_falling_probabilities(copied, first_run):
     assert 0 < sum(probabilities) <= 1
 
 
-def test_consensus_reorders_the_same_candidates_the_same_way_each_time(copied, first_run):
-    def ranked(*overrides):
-        [result] = caption_videos(copied, [first_run / "videos" / "clip01.mp4"], n_best=20, overrides=overrides)
-        return [candidate.text for candidate in result.candidates]
-
-    plain, chosen = ranked(), ranked("search.consensus=50")
-    assert sorted(plain) == sorted(chosen)
-    assert plain != chosen == ranked("search.consensus=50")
-
-
 def test_a_long_video_gets_subtitles_and_a_picture_for_each_window(copied, tmp_path):
     video = write_video(tmp_path / "long.mp4", seconds=3, sound=True, seed=1)
     windows = json.loads(caption(copied, video, "--window", 1, "--subtitles", "srt", "--explain", "--json").stdout)
@@ -103,7 +93,7 @@ def test_a_model_that_cannot_be_read_is_named(copied, first_run, name, content, 
 
 def test_several_caption_files_may_follow_one_option():
     assert (
-        " ".join(spread_captions("run x --captions a b --out o y".split()))
+        " ".join(spread_captions(["run", "x", "--captions", "a", "b", "--out", "o", "y"]))
         == "run x --captions a --captions b --out o y"
     )
 

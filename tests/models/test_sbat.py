@@ -92,8 +92,16 @@ def test_each_variant_equals_loops_written_from_the_equations(variant):
 
 @pytest.mark.parametrize(
     "change",
-    [{"keys": "all"}, {"keys": "sample"}, {"local": False}, {"cross_modal": False}]
-    + [{"alpha": 0.0}, {"n": 6}, {"decoder_n": 8}, {"r": 3}],
+    [
+        {"keys": "all"},
+        {"keys": "sample"},
+        {"local": False},
+        {"cross_modal": False},
+        {"alpha": 0.0},
+        {"n": 6},
+        {"decoder_n": 8},
+        {"r": 3},
+    ],
     ids=str,
 )
 def test_each_switch_changes_the_output_of_the_same_weights(change):

@@ -42,7 +42,7 @@ def test_the_paper_presets_hold_the_papers_settings(dataset):
             1,
             5,
         )
-        assert not (one.train.label_smoothing or one.train.weight_decay or one.train.average or one.inputs.standardise)
+        assert not (one.train.label_smoothing or one.train.weight_decay or one.inputs.standardise)
 
 
 def test_an_override_reaches_every_model_or_the_one_named():

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from pipeline.load_settings import load_settings
-from tests.support.tiny_run import corpus_of, write_dataset
+from tests.support.tiny_dataset import corpus_of, write_dataset
 
 
 @pytest.fixture(scope="package")

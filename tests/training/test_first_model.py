@@ -5,7 +5,6 @@ import torch
 
 from data.errors import InputError
 from pipeline import stages
-from pipeline.consensus import Frequencies
 from pipeline.saved_model import SavedModel
 from pipeline.training.first_model import first_model
 
@@ -44,12 +43,3 @@ def test_fine_tuning_keeps_what_was_learnt_and_adds_the_new_words(tiny):
         assert torch.equal(model.network.state_dict()[name][: len(value)], value)
     with pytest.raises(InputError, match=r"differs from this run's in sbat\.width"):
         first_model(tiny.settings(f"train.start_from={folder}", "sbat.width=32"), tiny.corpus, WORDS, tiny.cache)
-
-
-def test_consensus_is_pycocoevalcaps_cider_with_the_training_sets_frequencies():
-    from pycocoevalcap.cider.cider import Cider
-
-    videos = {0: ["a dog runs fast", "the dog runs"], 1: ["a cat runs", "a cat sits"], 2: ["a man sits down"]}
-    _, expected = Cider().compute_score(videos, {0: ["a dog runs"], 1: ["x"], 2: ["x"]})
-    frequencies = Frequencies.of([caption.split() for caption in captions] for captions in videos.values())
-    assert frequencies.agreement([["a", "dog", "runs"]], [c.split() for c in videos[0]]) == pytest.approx(expected[:1])

@@ -37,6 +37,14 @@ def surprise(model, video, words):
     return -sum(scores[t, word].item() for t, word in enumerate([*words, END]))
 
 
+def surprise_when_sampling(model, video, words):
+    """The special words are never drawn, END is not drawn first, and after 8 words it is certain."""
+    logits, total = logits_of(model, [s[video : video + 1] for s in random_streams(2)], words), 0
+    for t, word in enumerate([*words, END][:8]):
+        total += (logits[t, [*range(4, 14), *[END] * (t > 0)]].logsumexp(dim=0) - logits[t, word]).item()
+    return total
+
+
 def gaps(**settings):
     return CheckForGaps(Step2Settings(**settings), REFERENCES, VOCABULARY, Rules(8))
 
@@ -70,14 +78,6 @@ def test_the_rate_drops_after_ten_epochs_without_a_better_cider_and_the_best_wei
     assert not torch.equal(seen[1], seen[-1])
 
 
-def test_weight_averaging_keeps_the_running_mean():
-    model, plain = tiny_model("tdam", dropout=0.0), tiny_model("tdam", dropout=0.0)
-    first = plain.output.bias.detach().clone()
-    fit(model, epochs=1, average=0.05)
-    fit(plain, epochs=1)
-    torch.testing.assert_close(model.output.bias, 0.05 * first + 0.95 * plain.output.bias)
-
-
 def test_divergence_is_named():
     with pytest.raises(InputError, match="lower the learning rate"):
         fit(tiny_model("sbat", keys="all"), epochs=20, learning_rate=1e30)
@@ -99,9 +99,21 @@ def test_step_2s_loss_is_eq_18(reward, monkeypatch):
     greedy = [found[0].words for found in beam_search(model, model.encode(random_streams(2)), Rules(8))]
     loss = gaps(reward=reward)(model, Batch(bank().take([0, 1]), CAPTIONS)).loss.item()
     xe = sum(surprise(model, v, words) for v in (0, 1) for words in CAPTIONS[v])
-    re = sum((r(v, h.words) - r(v, greedy[v])) * surprise(model, v, h.words) for v in (0, 1) for h in drawn[v])
+    re = sum(
+        (r(v, h.words) - r(v, greedy[v])) * surprise_when_sampling(model, v, h.words) for v in (0, 1) for h in drawn[v]
+    )
     assert abs(re) > 0.1
     assert loss == pytest.approx((0.3 * xe + 0.7 * re) / 4, abs=1e-3)
+
+
+def test_the_reward_loss_sees_no_dropout_and_leaves_it_on():
+    def loss(dropout):
+        model = tiny_model("tdam", dropout=dropout).train()
+        value = gaps(cross_entropy_weight=0)(model, Batch(bank().take([0, 1]), CAPTIONS)).loss.item()
+        assert model.dropout.training
+        return value
+
+    assert loss(0.5) == loss(0.0) != 0
 
 
 def test_mastered_videos_are_skipped_and_take_no_step():
@@ -115,11 +127,15 @@ def test_mastered_videos_are_skipped_and_take_no_step():
 
 
 @pytest.mark.parametrize(("name", "precision"), [("sbat", "fp32"), ("tdam", "fp32"), ("sbat", "bf16")])
-def test_the_reward_alone_raises_the_reward(name, precision):
-    model, objective = tiny_model(name, dropout=0.0), gaps(cross_entropy_weight=0)
-    fit(model, epochs=8)  # step 2 follows a step 1
-    trainer = Trainer(
-        model, objective, TrainSettings(epochs=40, learning_rate=0.02, captions_per_video=32, precision=precision)
-    )
-    rewards = [e["reward"] for e in trainer.fit(bank(), [video * 16 for video in CAPTIONS], lambda model: 0, seed=0)]
-    assert max(rewards[-10:]) > rewards[0] + 0.2
+def test_the_reward_alone_raises_the_expected_reward(name, precision):
+    model, objective = tiny_model(name), gaps(cross_entropy_weight=0, threshold=3)
+    fit(model, epochs=12)  # step 2 follows a step 1
+
+    def expected_reward():
+        drawn = losses.sample(model, model.encode(random_streams(2)), Rules(8), torch.rand(2, 300, 9))
+        return np.mean([objective.reward(str(video), h.words) for video in (0, 1) for h in drawn[video]])
+
+    before = expected_reward()
+    settings = TrainSettings(epochs=25, learning_rate=0.004, captions_per_video=32, precision=precision)
+    Trainer(model, objective, settings).fit(bank(), [video * 16 for video in CAPTIONS], lambda model: 0, seed=0)
+    assert expected_reward() > 1.1 * before

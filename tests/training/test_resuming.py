@@ -13,13 +13,13 @@ import pytest
 from pipeline import stages
 from pipeline.stage import CHECKPOINT
 
-ALWAYS_SAVE = ("machine.checkpoint_seconds=0", "train.average=0.9", "train.schedule=cosine", "step2.epochs=3")
+ALWAYS_SAVE = ("machine.checkpoint_seconds=0", "train.schedule=cosine", "step2.epochs=3")
 KILLED_AT_A_STEP = """
 import os, signal, sys
 from pathlib import Path
 from pipeline import stages
 from pipeline.load_settings import load_settings
-from tests.support.tiny_run import corpus_of
+from tests.support.tiny_dataset import corpus_of
 
 step, preset, videos, captions, cache, *overrides = sys.argv[1:]
 settings = load_settings(preset, overrides)
