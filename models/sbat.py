@@ -143,7 +143,7 @@ class Sbat(Captioner):
         self.decoder = nn.ModuleList(self.blocks)
         self.output = nn.Linear(config.width, sizes.words)
 
-    def encode(self, streams: Sequence[Tensor], categories: Tensor | None = None) -> Memory:
+    def encode_streams(self, streams: Sequence[Tensor], categories: Tensor | None) -> list[Tensor]:
         features = self.inputs(streams)
         steps = torch.arange(features.shape[1], device=features.device)
         added = sinusoids(steps, self.width) + self.inputs.category(categories)
@@ -151,6 +151,10 @@ class Sbat(Captioner):
         states = [self.dropout(project(part) + added) for project, part in parts]
         for block in self.encoder:
             states = block(states)
+        return states
+
+    def encode(self, streams: Sequence[Tensor], categories: Tensor | None = None) -> Memory:
+        states = self.encode_streams(streams, categories)
         return [part for block in self.blocks for part in block.remember(states)]
 
     def decode(self, memory: Memory, past: State, words: Tensor, packing: Packing) -> tuple[Tensor, State]:
@@ -161,14 +165,14 @@ class Sbat(Captioner):
         for i, block in enumerate(self.blocks):
             x, seen = block(x, packing, memory[i * each : (i + 1) * each], past[2 * i : 2 * i + 2])
             state += seen
-        return self.output(x), state  # eq. 13
+        return x, state
 
     def forward(self, memory: Memory, words: Tensor) -> Tensor:
-        return self.decode(memory, [], words, Packing(words, padded=True))[0]
+        return self.output(self.decode(memory, [], words, Packing(words, padded=True))[0])  # eq. 13
 
     def step(self, memory: Memory, state: State | None, words: Tensor) -> tuple[Tensor, State]:
-        logits, state = self.decode(memory, state or [], words[..., None], Packing(words[..., None], padded=False))
-        return logits.view(*words.shape, -1), state
+        x, state = self.decode(memory, state or [], words[..., None], Packing(words[..., None], padded=False))
+        return self.output(x).view(*words.shape, -1), state
 
     def explain(self, streams: Sequence[Tensor], categories: Tensor | None, words: Tensor) -> Explanation:
         encoding = self.encoder[-1].get_submodule("within.0.attention.softmax")

@@ -92,7 +92,9 @@ class CheckForGaps:
             samples = {row: [hypothesis.words for hypothesis in found[: counts[row]]] for row, found in drawn}
             torch.clear_autocast_cache()  # weights that were cast for the searches carry no gradient
             surprises = self.surprises(model, memory, list(samples.values()))
-        advantages = [self.reward(ids[row], words) - baselines[row] for row in gaps for words in samples[row]]
+        rewards = [(self.reward(ids[row], words), baselines[row]) for row in gaps for words in samples[row]]
+        advantages = [reward - baseline for reward, baseline in rewards]
+        figures["sampled_reward"] = sum(reward for reward, _ in rewards) / kept
         reinforce = (surprises * surprises.new_tensor(advantages)).sum()  # eq. 15
         references = [batch.captions[row] for row in gaps]
         imitate = CrossEntropy(self.rules.max_words).total(model, batch.videos.select(gaps), references)

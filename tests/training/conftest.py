@@ -3,12 +3,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from pipeline.load_settings import load_settings
-from tests.support.tiny_dataset import corpus_of, write_dataset
-
 
 @pytest.fixture(scope="package")
 def extracted(tmp_path_factory):
+    # Imported here so that this folder's GPU tests run without the decoders.
+    from pipeline.load_settings import load_settings
+    from tests.support.tiny_dataset import corpus_of, write_dataset
+
     folder = tmp_path_factory.mktemp("tiny")
     videos, captions, preset = write_dataset(folder)
     corpus = corpus_of(load_settings(preset), videos, captions, folder / "cache")
@@ -18,6 +19,8 @@ def extracted(tmp_path_factory):
 @pytest.fixture
 def tiny(extracted, tmp_path):
     """The tiny dataset, with a cache of this test's own that holds its features."""
+    from pipeline.load_settings import load_settings
+
     cache = shutil.copytree(extracted.cache, tmp_path / "cache")
     return SimpleNamespace(
         **vars(extracted) | {"cache": cache, "settings": lambda *o: load_settings(extracted.preset, o)}

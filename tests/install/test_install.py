@@ -1,0 +1,69 @@
+"""Reelcap installed outside its checkout, beside a user's own `models.py` and `data/`."""
+
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from tests.support.tiny_run import user_environment
+
+pytestmark = pytest.mark.slow
+ROOT = Path(__file__).parents[2]
+PACKAGES = ("flows", "pipeline", "extractors", "models", "data")
+
+
+def install(source, folder):
+    """A new environment that holds Reelcap alone, and borrows its dependencies from this one."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin" / "python"]
+    subprocess.run([*pip, "install", "--quiet", "--no-deps", source], check=True)
+    [site] = folder.glob("lib/*/site-packages")
+    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))  # the .pth files there are not followed
+    return site
+
+
+def files_of(root):
+    paths = (path for package in PACKAGES for path in (root / package).rglob("*"))
+    return {path.relative_to(root) for path in paths if path.is_file() and path.suffix != ".pyc"}
+
+
+def test_a_git_url_installs_every_file_of_the_packages(tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip("needs a git checkout")
+    site = install(f"git+{ROOT.as_uri()}", tmp_path / "venv")
+    committed = subprocess.check_output(["git", "ls-tree", "-r", "--name-only", "HEAD", *PACKAGES], cwd=ROOT, text=True)
+    assert files_of(site) == set(map(Path, committed.splitlines()))
+    assert "demo" in subprocess.check_output([tmp_path / "venv/bin/reelcap", "--help"], cwd=tmp_path, text=True)
+
+
+def test_the_demo_runs_from_a_wheel_and_gets_motion_and_sound_right(tmp_path):
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True)
+    assert files_of(install(next(tmp_path.glob("*.whl")), tmp_path / "venv")) == files_of(ROOT)
+    home = tmp_path / "project"
+    (home / "data").mkdir(parents=True)
+    for name in ("models.py", "data/__init__.py"):
+        (home / name).write_text("raise SystemExit('the wrong module')")
+    environment = user_environment(tmp_path) | {
+        "HF_HOME": os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
+    }
+    del environment["OMP_NUM_THREADS"]
+
+    demo = subprocess.run(
+        [tmp_path / "venv/bin/reelcap", "demo"], cwd=home, env=environment, capture_output=True, text=True
+    )
+    assert demo.returncode == 0, demo.stderr
+    assert "Traceback" not in demo.stderr
+    assert json.loads((home / "runs/demo/metrics.json").read_bytes())["test"]["BLEU-4"] >= 60
+    references = (home / "runs/demo/clips/captions.csv").read_text().splitlines()
+    predictions = json.loads((home / "runs/demo/predictions.json").read_bytes())
+    # Every clip's captions name its direction and its sound, so a wrong guess at either adds a word that they lack.
+    right = [
+        set(p["caption"].split())
+        <= set(" ".join(r for r in references if p["image_id"] in r).replace(",", " ").split())
+        for p in predictions
+    ]
+    assert sum(right) >= 0.75 * len(right)
