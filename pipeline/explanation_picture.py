@@ -30,6 +30,7 @@ def draw_explanation(path: Path, words: list[str], seen: Explanation, piece: Pie
     if seen.self_attention is not None:
         side.imshow(seen.self_attention.tolist(), cmap="Blues", vmin=0)
         side.set(title="Encoder self-attention", xlabel="key step", ylabel="query step")
+        side.locator_params(integer=True)
     elif seen.gates is not None:
         side.bar_label(side.barh(rows, seen.gates.tolist()), fmt="%.2f", padding=2)
         side.set_yticks(rows, words, parse_math=False)
