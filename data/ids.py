@@ -19,7 +19,9 @@ def without_extension(name: str) -> str:
     return stem if stem and f"{dot}{suffix}".lower() in VIDEO_SUFFIXES else name
 
 
-def match_ids(wanted: Mapping[str, Sequence[str]], known: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+def match_ids(
+    wanted: Mapping[str, Sequence[str]], known: Mapping[str, Sequence[str]], by_number: bool = True
+) -> dict[str, list[str]]:
     """For each wanted id, the known ids that it may mean: none, one, or several if it is ambiguous.
 
     Both map an id to all of its names. A wanted id's names are tried in turn.
@@ -32,6 +34,8 @@ def match_ids(wanted: Mapping[str, Sequence[str]], known: Mapping[str, Sequence[
     for key, names in wanted.items():
         attempts = (_closest(name, by_stem.get(_parts(name)[-1], [])) for name in names)
         found[key] = next(filter(None, attempts), [])
+    if not by_number:
+        return found
     taken = {match for matches in found.values() for match in matches}
     return found | _match_numbers([key for key in wanted if not found[key]], known.keys() - taken)
 

@@ -176,3 +176,18 @@ def test_an_export_that_cannot_be_made_says_why(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         export_features("mine", 2, None, out, tmp_path, overwrite=True)
     assert out.read_bytes() == before
+
+
+def test_imports_are_found_by_a_clips_other_names_but_never_by_a_guess(tmp_path):
+    arrays = {name: np.full((2, 1), value) for value, name in enumerate(["-4wsu_5_15", "b", "c", "twin", "7"])}
+    import_features([npy_files(tmp_path, arrays)], "mine", [1], tmp_path)
+    videos = dict.fromkeys(["vid1", "day1/b", "day1/twin", "day2/twin", "vid7"]) | {"vid3": tmp_path / "c.avi"}
+    planned = plan(videos, [Stream("mine", 1)], SETTINGS, tmp_path, aliases={"vid1": ["-4wsu_5_15"]})
+    features = open_features(manifest(planned, Stream("mine", 1), tmp_path), tmp_path)
+    assert {video: array.item() for video, array in features.items()} == {"vid1": 0, "day1/b": 1, "vid3": 2}
+    assert [failure.video for failure in planned.failed] == ["day1/twin", "day2/twin", "vid7"]
+
+
+def test_forgetting_the_videos_is_told_before_any_weights_are_sought(tmp_path):
+    with pytest.raises(InputError, match=r"c3d is not an imported stream.*--videos"):
+        plan({"a": None}, [Stream("c3d", 2)], SETTINGS, tmp_path)
