@@ -24,6 +24,7 @@ Recipe = dict[str, Settings]
 Values = dict[str, Any]
 
 _PATH_KEYS = ("extract.weights.", "words.vectors", "words.category_vectors", "train.start_from")
+_SHARED_KEYS = re.compile(r"limit|extract\.(?!weights\.|max_failed).*|machine\.(device|jobs|ray_address)")
 
 
 def load_recipe(preset: str | Path, overrides: Sequence[str] = ()) -> Recipe:
@@ -39,11 +40,26 @@ def load_recipe(preset: str | Path, overrides: Sequence[str] = ()) -> Recipe:
                 raise InputError(f"--set {override}: {preset} has no model called {one[1]!r}.")
             targets, key = [one[1]], one[2]
         for name in targets:
-            models[name] |= _values({key: re.sub(r"""^(["'])(.*)\1$""", r"\2", value.strip())}, "--set", Path.cwd())
+            models[name] |= values_of({key: re.sub(r"""^(["'])(.*)\1$""", r"\2", value.strip())}, "--set", Path.cwd())
     recipe = {name: build(values, str(preset)) for name, values in models.items()}
     if not all(settings.extractors for settings in recipe.values()):
         raise InputError(f'{preset}: no streams. Name one, as in streams.image = "resnet18.a1_in1k", or a base preset.')
+    require_shared(recipe, str(preset))
     return recipe
+
+
+def require_shared(models: Recipe, where: str) -> None:
+    """Models that run together share one dataset, one extraction and one machine, so they cannot differ in those."""
+    seen: dict[str, tuple[str, object]] = {}
+    for name, settings in models.items():
+        shared = {key: value for key, value in flatten(asdict(settings)) if _SHARED_KEYS.fullmatch(key)}
+        shared |= {f"extract.weights.{one}": settings.extract.weights.get(one, "") for one in settings.extractors}
+        for key, value in shared.items():
+            if (first := seen.setdefault(key, (name, value)))[1] != value:
+                raise InputError(
+                    f"{where}: {first[0]!r} and {name!r} differ in {key}, which all that run together share. "
+                    "Give it one value, or run them apart."
+                )
 
 
 def load_settings(preset: str | Path, overrides: Sequence[str] = ()) -> Settings:
@@ -99,15 +115,15 @@ def _read(path: Path, seen: tuple[Path, ...]) -> dict[str, Values]:
     ):
         raise InputError(f"{path}: each model is a table [models.NAME], named with letters, digits and dashes.")
     inherited = based(table) or {ONLY: {}}
-    shared, models = _values(table, str(path), path.parent), {}
+    shared, models = values_of(table, str(path), path.parent), {}
     for name in dict.fromkeys([*(name for name in inherited if name != ONLY or not members), *members]):
         own = members.get(name, {})
         base = based(own).get(ONLY) or inherited.get(name) or inherited.get(ONLY, {})
-        models[name] = base | shared | _values(own, str(path), path.parent)
+        models[name] = base | shared | values_of(own, str(path), path.parent)
     return models
 
 
-def _values(table: Mapping[str, Any], where: str, folder: Path) -> Values:
+def values_of(table: Mapping[str, Any], where: str, folder: Path) -> Values:
     """Checked values by dotted key. Paths become absolute, since flows may run in another folder."""
     values = {key: checked(key, value, where) for key, value in flatten(table)}
     for key, value in values.items():

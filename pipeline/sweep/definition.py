@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from data.errors import InputError
-from pipeline.load_settings import PRESETS, load_settings, locate, read_toml
+from pipeline.load_settings import PRESETS, load_settings, locate, read_toml, require_shared, values_of
 from pipeline.setting_keys import checked, flatten
 from pipeline.settings import Settings
 
@@ -40,6 +40,7 @@ class Sweep:
     def settings(self, overrides: Sequence[str] = ()) -> dict[str, Settings]:
         """By row. A row's own changes win over `overrides`."""
         rows = {row: load_settings(self.preset, [*overrides, *changes]) for row, changes in self.rows.items()}
+        require_shared(rows, self.title)
         for row, settings in rows.items():
             acting = _acting(settings)
             if (twin := next(name for name in rows if _acting(rows[name]) == acting)) != row:
@@ -68,6 +69,8 @@ def load_sweep(name: str, preset: str | None = None, seeds: Sequence[int] | None
         changes = {str(value): dict.fromkeys(curve, value) for value in values}
     elif curve or not changes or not all(isinstance(row, dict) for row in changes.values()):
         raise InputError(f"{path}: give tables [rows.NAME] of settings, or a [curve] of one setting with a list.")
+    if any("seed" in row for row in changes.values()):
+        raise InputError(f"{path}: a row cannot set the seed, since every row runs with each of `seeds`.")
     if not (preset or "preset" in table):
         raise InputError(f"{path}: names no preset. Add one, or give --preset.")
     sweep = Sweep(
@@ -78,7 +81,7 @@ def load_sweep(name: str, preset: str | None = None, seeds: Sequence[int] | None
             dict.fromkeys(checked("seed", seed, str(path)) for seed in seeds or table.get("seeds") or [0, 1, 2])
         ),
         rows={
-            row: [f"{key}={checked(key, value, f'{path}, row {row}')}" for key, value in flatten(settings)]
+            row: [f"{key}={value}" for key, value in values_of(settings, f"{path}, row {row}", path.parent).items()]
             for row, settings in changes.items()
         },
         baseline=table.get("baseline", next(iter(changes))),

@@ -98,3 +98,9 @@ def test_a_bad_file_is_named(text, message, tmp_path):
 def test_a_misspelt_preset_suggests_the_nearest():
     with pytest.raises(InputError, match="Did you mean laptop-sbat"):
         load_recipe("laptop_sbat")
+
+
+def test_the_models_of_one_run_cannot_differ_in_what_they_share():
+    with pytest.raises(InputError, match="'sbat' and 'tdam' differ in limit"):
+        load_recipe("both", ["models.tdam.limit=40"])
+    assert load_recipe("both", ["models.tdam.extract.weights.c3d=mine.pth"])["sbat"].extract.weights == {}

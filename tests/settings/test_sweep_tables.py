@@ -66,3 +66,25 @@ def test_tables_give_mean_spread_and_gain_and_keep_names_as_text():
         "-1.24",
         "89.5",
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("curve.limit = [100, 200]", "'100' and '200' differ in limit"),
+        ("curve.extract.precision = ['fp32', 'bf16']", r"differ in extract\.precision"),
+        ("rows = { a = {}, b = { extract.weights.c3d = 'mine.pth' } }", r"differ in extract\.weights\.c3d"),
+        ("curve.seed = [1, 2]", "cannot set the seed"),
+    ],
+)
+def test_rows_whose_difference_would_be_ignored_are_refused(tmp_path, text, message):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_sweep(str(tmp_path / "mine.toml"), "tdam-msvd").settings()
+
+
+def test_a_rows_paths_are_relative_to_the_sweep_file(tmp_path):
+    (tmp_path / "vectors.txt").touch()
+    (tmp_path / "mine.toml").write_text("rows = { a = {}, b = { words.vectors = 'vectors.txt' } }")
+    rows = load_sweep(str(tmp_path / "mine.toml"), "tdam-msvd").settings()
+    assert rows["b"].words.vectors == str(tmp_path.resolve() / "vectors.txt")
