@@ -10,6 +10,8 @@ from data.digests import file_digests
 from data.errors import InputError
 from data.standard_splits import SPLITS
 
+_ALL_TEST = "The caption files name no test split, so every video is scored, even any that the model was trained on."
+
 
 def checked_dataset(
     captions: Sequence[Path], videos: Path | None, cache: Path, limit: int = 0, for_training: bool = True
@@ -21,7 +23,7 @@ def checked_dataset(
     dataset = load_dataset(captions, videos, limit or None)
     if not for_training and (dataset.split_origin.startswith("a hash") or not dataset.split("test")):
         clips = {video: replace(clip, split="test") for video, clip in dataset.clips.items()}
-        dataset = replace(dataset, clips=clips, contested=[], notes=[])
+        dataset = replace(dataset, clips=clips, contested=[], notes=[*dataset.notes, _ALL_TEST])
     digests = file_digests([clip.path for clip in dataset.clips.values() if clip.path], cache)
     summary = check_dataset(dataset, digests, needs=SPLITS if for_training else ["test"])
     if summary.errors:

@@ -43,6 +43,8 @@ class Corpus:
                     f"{len(broken)} of {len(usable) + len(broken)} {split} videos failed, more than the "
                     f"{max_failed:.0%} that extract.max_failed allows. The others' features are kept.{listed}"
                 )
+            if broken and not usable:
+                raise InputError(f"Every {split} video failed, such as {broken[0].id}: {self.failed[broken[0].id]}.")
             self.clips[split] = usable
             self.counts[split] = Counts(len(clips), len(usable), len(clips) - len(usable) - len(broken), len(broken))
         self.digests = {split: self._digest(clips) for split, clips in self.clips.items()}

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from data.atomic import write_json
+from data.errors import InputError
 from pipeline.corpus import Corpus
 from pipeline.devices import choose_device
 from pipeline.saved_model import SavedModel
@@ -19,6 +20,12 @@ def predict_splits(
 ) -> None:
     """Only the test split is explained, since that is the one in the report's gallery."""
     model = SavedModel.load(model_folder, choose_device(settings.machine.device))
+    for manifest, width in zip(corpus.manifests, model.card.sizes.streams, strict=True):
+        if manifest.width != width:
+            raise InputError(
+                f"{manifest.identity.name} has {manifest.width} numbers a step, and the model was trained on {width}. "
+                "Import the same kind of features as it was trained on."
+            )
     streamed = replace(settings, machine=replace(settings.machine, resident_gigabytes=0))
     captions: dict[str, dict[str, dict]] = {split: {} for split in splits}
     for split in splits:

@@ -17,7 +17,7 @@ def evaluate(
     videos: Videos = None,
     out: Out = None,
     overrides: Overrides = None,
-    limit: Limit = 0,
+    limit: Limit = None,
     overwrite: Overwrite = False,
     cache: Cache = None,
 ) -> None:
@@ -30,5 +30,5 @@ def evaluate(
         from flows import main
 
         print_results(
-            main.evaluate(run, captions, videos, out, [f"limit={limit}", *(overrides or [])], cache, overwrite)
+            main.evaluate(run, captions, videos, out, [f"limit={limit or 0}", *(overrides or [])], cache, overwrite)
         )

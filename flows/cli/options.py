@@ -23,7 +23,9 @@ Cache = Annotated[Path | None, typer.Option("--cache", metavar="DIR", help="The 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN_DIR", help="The folder of a finished run.")]
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where the results go.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a run with other settings that is in --out.")]
-Limit = Annotated[int, typer.Option("--limit", metavar="N", help="Use about N videos, for a pilot run.")]
+Limit = Annotated[
+    int | None, typer.Option("--limit", metavar="N", help="Use about N videos, for a pilot run; 0 uses all.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
 

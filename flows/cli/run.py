@@ -17,7 +17,7 @@ def run(
     out: Out,
     videos: Videos = None,
     overrides: Overrides = None,
-    limit: Limit = 0,
+    limit: Limit = None,
     start_from: From = None,
     overwrite: Overwrite = False,
     cache: Cache = None,
@@ -27,7 +27,7 @@ def run(
     from pipeline.load_settings import load_recipe
     from pipeline.model_card import model_folder
 
-    overrides = [*(overrides or []), *([f"limit={limit}"] if limit else [])]
+    overrides = [*(overrides or []), *([f"limit={limit}"] if limit is not None else [])]
     if start_from:
         overrides.append(f"train.start_from={model_folder(start_from)}")
     load_recipe(preset, overrides)  # a mistake here should not wait for the server to start

@@ -11,7 +11,7 @@ import torch
 from data.errors import InputError
 from data.vocabulary import SPECIAL, Vocabulary
 from data.word_vectors import read_vectors
-from models.captioner import END
+from models.captioner import END, UNKNOWN
 from models.configs import Sizes
 from models.registry import CAPTIONERS
 from pipeline.corpus import Corpus
@@ -19,6 +19,8 @@ from pipeline.model_card import ModelCard, model_folder
 from pipeline.saved_model import SavedModel
 from pipeline.settings import Settings
 from pipeline.vector_files import vector_file
+
+MUCH_UNKNOWN = 0.15
 
 
 def first_model(
@@ -33,6 +35,7 @@ def first_model(
         raise InputError(
             f"No word comes {settings.words.min_count} times in the training captions. Lower words.min_count."
         )
+    notes += _unknown_words(vocabulary, references, settings.words.min_count)
     labels = sorted({clip.category for clip in corpus.clips["train"] if clip.category and settings.inputs.category})
     labels = list(dict.fromkeys([*(earlier.card.categories if earlier else []), *labels]))
     if settings.inputs.category and not labels:
@@ -65,6 +68,18 @@ def first_model(
             _take_over(model, earlier, start_from)
             notes.append(f"Fine-tuned from an earlier run, with {len(vocabulary) - len(earlier.vocabulary)} new words.")
     return model, notes
+
+
+def _unknown_words(
+    vocabulary: Vocabulary, references: Mapping[str, Sequence[Sequence[str]]], min_count: int
+) -> list[str]:
+    words = [word for video in references.values() for caption in video for word in vocabulary.encode(caption)]
+    if (share := words.count(UNKNOWN) / max(1, len(words))) < MUCH_UNKNOWN:
+        return []
+    return [
+        f"{share:.0%} of the training captions' words come fewer than {min_count} times, so the model can never "
+        "write them. Add --set words.min_count=1."
+    ]
 
 
 def word_prior(vocabulary: Vocabulary, references: Mapping[str, Sequence[Sequence[str]]]) -> torch.Tensor:
@@ -104,7 +119,9 @@ def _label_vectors(labels: list[str], source: str, cache: Path) -> torch.Tensor 
 def _take_over(model: SavedModel, earlier: SavedModel, run: str) -> None:
     def shape(card: ModelCard) -> dict[str, object]:
         config = {f"{card.model}.{key}": value for key, value in asdict(card.config).items() if key != "dropout"}
-        return {"model": card.model, "streams": card.streams, **config, "category": card.sizes.category_width}
+        # Another dataset's imported features have another digest, and are taken on trust.
+        streams = [(one.name, one.steps) if one.imported else one for one in card.streams], card.sizes.streams
+        return {"model": card.model, "streams": streams, **config, "category": card.sizes.category_width}
 
     ours, theirs = shape(model.card), shape(earlier.card)
     if differing := [key for key in ours if ours[key] != theirs.get(key)]:

@@ -24,6 +24,7 @@ from pipeline.saved_model import SavedModel
 from pipeline.settings import Settings, TrainSettings
 from pipeline.stage import CHECKPOINT
 from pipeline.stages import HISTORY, OnStep
+from pipeline.training.batches import draw_epoch
 from pipeline.training.first_model import first_model
 from pipeline.training.loop import Epoch, Trainer
 from pipeline.training.losses import CheckForGaps, CrossEntropy, Objective
@@ -44,7 +45,19 @@ def train_step1(settings: Settings, corpus: Corpus, cache: Path, folder: Path, o
         model = replace(model, neighbours=Neighbours(vectors, list(_tokens(corpus, "train").values())))
     objective = CrossEntropy(settings.words.max_words, settings.train.label_smoothing)
     history = _fit(model, bank, objective, settings.train, settings, corpus, cache, folder, on_step)
+    notes += _too_short(settings, corpus)
     write_json(folder / HISTORY, {"notes": notes, "epochs": [{"stage": "step 1", **epoch} for epoch in history]})
+
+
+def _too_short(settings: Settings, corpus: Corpus) -> list[str]:
+    """A preset's epochs are few steps on a small dataset. Its warm-up shows how many steps it was meant for."""
+    train, captions = settings.train, [[()] * len(clip.captions) for clip in corpus.clips["train"]]
+    if (steps := train.epochs * len(draw_epoch(captions, train, settings.seed, 0))) >= 4 * train.warmup_steps:
+        return []
+    return [
+        f"Training was only {steps} steps, with a warm-up of {train.warmup_steps}, so the model learnt little. "
+        "Raise train.epochs."
+    ]
 
 
 def train_step2(settings: Settings, corpus: Corpus, step1: Path, cache: Path, folder: Path, on_step: OnStep) -> None:

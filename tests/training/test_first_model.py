@@ -1,12 +1,15 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
 from data.errors import InputError
 from pipeline import stages
+from pipeline.import_features import import_features
 from pipeline.saved_model import SavedModel
 from pipeline.training.first_model import first_model
+from tests.support.tiny_dataset import corpus_of
 
 WORDS = {"a": [["clock", "ticks"]], "b": [["a", "whale", "ticks"]]}
 
@@ -43,3 +46,31 @@ def test_fine_tuning_keeps_what_was_learnt_and_adds_the_new_words(tiny):
         assert torch.equal(model.network.state_dict()[name][: len(value)], value)
     with pytest.raises(InputError, match=r"differs from this run's in sbat\.width"):
         first_model(tiny.settings(f"train.start_from={folder}", "sbat.width=32"), tiny.corpus, WORDS, tiny.cache)
+
+
+def test_a_dataset_too_small_for_its_settings_is_told(tiny):
+    _, notes = first_model(tiny.settings("words.min_count=2"), tiny.corpus, WORDS, tiny.cache)
+    assert [note[:3] for note in notes] == ["60%"]  # all but "ticks", which is two of the five
+    trained = stages.train(tiny.settings("train.epochs=2", "train.warmup_steps=40"), tiny.corpus, tiny.cache)
+    (note,) = stages.read(trained, stages.HISTORY)["notes"]
+    assert note.startswith("Training was only 8 steps")  # 16 captions, 4 a step
+
+
+def test_another_import_of_the_same_width_may_be_fine_tuned_on_and_scored(tiny):
+    def imported(width):
+        features = tiny.cache / f"{width}-{len(list(tiny.cache.glob('*.npz')))}.npz"
+        np.savez(features, **{f"clip{number:02}": np.full((1, width), number) for number in range(12)})
+        import_features([features], "mine", [4], tiny.cache, overwrite=True)
+        return corpus_of(settings, None, tiny.captions, tiny.cache)
+
+    settings = tiny.settings("streams.motion=mine", "streams.sound=", "train.epochs=1")
+    first = imported(3)
+    earlier = stages.train(settings, first, tiny.cache)
+    tuning = replace(settings, train=replace(settings.train, start_from=str(earlier.folder)))
+    second = imported(3)
+    assert first_model(tuning, second, WORDS, tiny.cache)[0].card.streams == second.identities != first.identities
+    wider = imported(5)
+    with pytest.raises(InputError, match="in streams"):
+        first_model(tuning, wider, WORDS, tiny.cache)
+    with pytest.raises(InputError, match=r"mine has 5 numbers a step, and the model was trained on 3"):
+        stages.predict(settings, wider, earlier, ["test"], tiny.cache)
