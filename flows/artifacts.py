@@ -116,5 +116,5 @@ def _key(*words: str) -> str:
 def _create(artifact: Artifact) -> UUID | None:
     with suppress(httpx.HTTPError, PrefectException):
         if watched():
-            return artifact.create().id
+            return artifact.create().id  # type: ignore[union-attr]  # a coroutine only in asynchronous code
     return None

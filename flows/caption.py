@@ -33,7 +33,7 @@ def caption(
         ):
             if isinstance(result, Captioned):
                 times = {"start": result.start_seconds, "end": result.end_seconds} if window_seconds else {}
-                rows.append({"video": str(result.video), "caption": result.caption} | times)
+                rows.append({"video": str(result.video), "caption": result.caption, **times})
             else:
                 failed.append((result.path, result.reason))
                 notify(f"{result.path}: {result.reason}")

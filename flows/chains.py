@@ -5,14 +5,14 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-from prefect.utilities.engine import link_state_to_task_run_result
+from typing import Any
 
 from data.dataset import Dataset
 from data.errors import InputError
 from flows import artifacts, tasks
 from flows.caching import in_cache, literal
-from flows.parallel import run_all
+from flows.edges import call, credit_parts
+from flows.parallel import Call, run_all
 from flows.progress import notify, progress
 from pipeline.corpus import Corpus
 from pipeline.extract import Failure, Group, GroupResult, Manifest
@@ -50,9 +50,8 @@ def extract_features(videos: Dataset | Mapping[str, Path], models: Sequence[Sett
     start, first = time.monotonic(), models[0]
     streams = list(dict.fromkeys(stream for settings in models for stream in streams_of(settings)))
     settings = replace(first.extract, weights=_named_weights(models))
-    planned = tasks.plan(videos, streams, settings, cache, return_state=True)
-    plan = planned.result()
-    link_state_to_task_run_result(planned, plan.groups)  # so that the graph has an edge to each group's task
+    plan = call(tasks.plan, videos=videos, streams=streams, settings=settings, cache=cache)
+    credit_parts(plan, plan.groups)
     results = _extract_groups(plan.groups, settings, first.machine, cache) if plan.groups else []
     failed = [*plan.failed, *(failure for result in results for failure in result.failed)]
     for failure in failed:
@@ -60,12 +59,10 @@ def extract_features(videos: Dataset | Mapping[str, Path], models: Sequence[Sett
             f"{failure.path}: {failure.reason.rstrip('.')}. Skipped; {len(failed)} of {len(plan.videos)} videos failed."
         )
     artifacts.show_failures([(failure.path, failure.reason) for failure in failed])
-    manifests = {
-        stream: tasks.features.with_options(task_run_name=literal(f"features {stream.name} x{stream.steps}"))(
-            plan, stream, cache, wait_for=results
-        )
-        for stream in streams
-    }
+    manifests = {}
+    for stream in streams:
+        features = tasks.features.with_options(task_run_name=literal(f"features {stream.name} x{stream.steps}"))
+        manifests[stream] = call(features, after=results, plan=plan, stream=stream, cache=cache)
     extracted = sum(result.extracted for result in results)
     return Extraction(extracted, plan.cached, failed, manifests, time.monotonic() - start)
 
@@ -97,7 +94,7 @@ def _extract_groups(
 def join_features(dataset: Dataset, extraction: Extraction, settings: Settings) -> Corpus:
     manifests = [extraction.manifests[stream] for stream in streams_of(settings)]
     failed = {failure.video: failure.reason for failure in extraction.failed}
-    return tasks.join(dataset, manifests, failed, settings.extract.max_failed)
+    return call(tasks.join, dataset=dataset, manifests=manifests, failed=failed, max_failed=settings.extract.max_failed)
 
 
 def require_vectors(models: Sequence[Settings], cache: Path) -> None:
@@ -113,6 +110,7 @@ def train_models(models: Mapping[str, Settings], corpora: Mapping[str, Corpus], 
     """train -> step 2. By name: step 1's output, then step 2's if the settings have one."""
     machine = next(iter(models.values())).machine
     arguments = {name: {"settings": models[name], "corpus": corpora[name], "cache": cache} for name in models}
+    calls: list[Call[Output]]
     calls = [(in_cache(tasks.train, cache, f"train {name or models[name].model}"), arguments[name]) for name in models]
     trained = {name: [output] for name, output in zip(models, run_all(calls, machine), strict=True)}
     again = [name for name in models if models[name].step2.epochs]
@@ -133,8 +131,9 @@ def evaluate_model(
 ) -> Results:
     """predict -> score -> report."""
     name = settings.model
-    arguments = {"settings": settings, "corpus": corpus, "model": model, "splits": corpus.scored_splits, "cache": cache}
-    (predictions,) = run_all([(in_cache(tasks.predict, cache, f"predict {name}"), arguments)], settings.machine)
-    scores = in_cache(tasks.score, cache, f"score {name}")(corpus, predictions, cache)
+    shared: dict[str, Any] = {"settings": settings, "corpus": corpus, "model": model, "cache": cache}
+    predict = in_cache(tasks.predict, cache, f"predict {name}")
+    (predictions,) = run_all([(predict, shared | {"splits": corpus.scored_splits})], settings.machine)
+    scores = call(in_cache(tasks.score, cache, f"score {name}"), corpus=corpus, predictions=predictions, cache=cache)
     report = tasks.report.with_options(task_run_name=f"report {name}")
-    return report(settings, corpus, model, predictions, scores, out, cache, seconds)
+    return call(report, predictions=predictions, scores=scores, out=out, seconds=seconds, **shared)

@@ -13,6 +13,7 @@ from data.dataset import Dataset
 from data.video_files import find_videos
 from flows import tasks
 from flows.chains import Extraction, evaluate_model, extract_features, join_features, require_vectors, train_models
+from flows.edges import call
 from flows.parameters import (
     Cache,
     Captions,
@@ -142,7 +143,7 @@ def _training(
         for name, steps in train_models(recipe, corpora, cache).items():
             save = tasks.save_model.with_options(task_run_name=f"save {recipe[name].model}")
             seconds = dict(zip(("train", "step 2"), (step.seconds for step in steps), strict=False))
-            folder = save(recipe[name], steps, out / name, cache)
+            folder = call(save, settings=recipe[name], trained=steps, out=out / name, cache=cache)
             results[name] = _Trained(corpora[name], steps[-1], folder, {"extract": extraction.seconds} | seconds)
         write_text(out / "config.toml", to_toml(recipe))
         yield results

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from typing import Any, TypeVar
 
 from prefect import Task
 
 from flows import workers
+from flows.edges import call
 from flows.gpus import gpus_for
 from pipeline.settings import MachineSettings
 
@@ -31,18 +32,18 @@ def run_all(
         return _run_on(workers.Workers(gpus, min(machine.jobs or len(calls), len(calls))), calls, on_result)
     results = []
     for task, arguments in calls:
-        results.append(task(**arguments))
+        results.append(call(task, **arguments))
         on_result(results[-1])
     return results
 
 
 def _run_on(pool: workers.Workers, calls: Sequence[Call[R]], on_result: Callable[[R], None]) -> list[R]:
-    def run(task: Task[..., R], arguments: dict[str, Any]) -> R:
-        workers.current.set(pool)
-        return task(**arguments)
+    def run(context: Context, task: Task[..., R], arguments: dict[str, Any]) -> R:
+        context.run(workers.current.set, pool)
+        return context.run(call, task, **arguments)
 
     with ThreadPoolExecutor(pool.size) as threads, closing(pool):
-        futures = [threads.submit(copy_context().run, run, *call) for call in calls]
+        futures = [threads.submit(run, copy_context(), *one) for one in calls]
         try:
             for future in as_completed(futures):
                 on_result(future.result())

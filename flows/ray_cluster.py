@@ -1,17 +1,19 @@
 """Running tasks on a Ray cluster, whose nodes have Reelcap installed and share the videos and the cache folder."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
 from typing import Any
 from urllib.parse import urlsplit
 
 from prefect import Task
 from prefect.futures import as_completed
 from prefect.settings import get_current_settings
-from prefect.utilities.engine import collect_task_run_inputs_sync, link_state_to_task_run_result
+from prefect.utilities.engine import link_state_to_task_run_result
 
 from data.errors import InputError
+from flows.edges import edges, unsearched
 from flows.workers import ATTEMPTS
 
 
@@ -28,7 +30,7 @@ def run_on_ray(
         # max_calls=0 keeps a worker, and so its networks, between tasks; Ray's default with a GPU is to replace it.
         options = task_resources([node["Resources"] for node in nodes], device, jobs)
         with remote_options(**options, max_calls=0, max_retries=ATTEMPTS):
-            futures = [runner.submit(task, arguments, dependencies=_edges(arguments)) for task, arguments in calls]
+            futures = [runner.submit(task, unsearched(given), dependencies=edges(given)) for task, given in calls]
         results = {}
         for future in as_completed(futures):
             results[future.task_run_id] = result = future.result()
@@ -56,13 +58,13 @@ def _connected(address: str) -> Iterator[Any]:
         from prefect_ray import RayTaskRunner
     except ImportError:
         raise InputError("machine.ray_address needs Ray. In Reelcap's checkout, run: pip install '.[ray]'") from None
-    with ExitStack() as stack:
+    with redirect_stdout(sys.stderr), ExitStack() as stack:  # Ray's news of dead workers would spoil --json
         if not ray.is_initialized():
             try:
                 with chdir("/"):  # Ray puts our working directory, where the user may keep a models.py, on sys.path
                     ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
             except (ConnectionError, ValueError) as error:
-                raise InputError(f"machine.ray_address: no Ray cluster answers at {address}. {error}") from None
+                raise InputError(f"machine.ray_address: cannot join a Ray cluster at {address}. {error}") from None
             stack.callback(ray.shutdown)  # which also ends our tasks, if the run is failing or cancelled
         yield stack.enter_context(RayTaskRunner())
 
@@ -73,8 +75,3 @@ def _require_reachable_server(hosts: set[str]) -> None:
             f"The Ray cluster has {len(hosts)} machines, and Prefect's server listens only on this one. "
             "Set PREFECT_API_URL to a server that all of them can reach."
         )
-
-
-def _edges(arguments: dict[str, Any]) -> dict[str, set]:
-    """Only the flow's process knows which task gave each argument."""
-    return {name: collect_task_run_inputs_sync(value) for name, value in arguments.items()}

@@ -9,6 +9,7 @@ from pydantic import Field
 from flows import artifacts, tasks
 from flows.caching import in_cache
 from flows.chains import extract_features, join_features, require_vectors, train_models
+from flows.edges import call
 from flows.parallel import run_all
 from flows.parameters import Cache, Captions, Out, Overrides, Overwrite, Videos, out_folder
 from pipeline.cache_folder import cache_folder
@@ -57,7 +58,8 @@ def sweep(
             for trial, (row, _) in trials.items()
         ]
         predictions = run_all(calls, models[0].machine)
-        scored = in_cache(tasks.score_trials, cache, "score")(corpora[definition.baseline], predictions, cache)
+        score = in_cache(tasks.score_trials, cache, "score")
+        scored = call(score, corpus=corpora[definition.baseline], predictions=predictions, cache=cache)
 
         scores: dict[str, list[Scores]] = {row: [] for row in rows}
         for (row, _), record in zip(trials.values(), read(scored, SCORES).values(), strict=True):
