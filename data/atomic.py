@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from data.errors import InputError
+
 PARTIAL_SUFFIX = ".partial"
 
 
@@ -20,8 +22,21 @@ def written_aside(path: Path) -> Iterator[Path]:
         with aside.open("rb+") as written:
             os.fsync(written.fileno())
         aside.replace(path)
+    except OSError as error:
+        if error.filename in (aside, str(aside)):
+            error.filename = str(path)  # the name that the user knows
+        raise
     finally:
         aside.unlink(missing_ok=True)
+
+
+def require_folder(out: Path) -> None:
+    """Refuse, before any long work, a folder for results that could not be made or written to."""
+    nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest}: is a file, where --out needs a folder.")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest}: cannot be written to. Give another --out.")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -82,7 +82,7 @@ def caption_videos(
         picture = None
         if explain_to:
             window = f"-{piece.start_seconds:07.1f}s" if window_seconds else ""
-            picture = explain_to / f"{names[piece.path]}{window}.png"
+            picture = explain_to / f"{names[piece.path]}{window}.reelcap.png"  # never a user's own picture
             draw_explanation(picture, candidates[0].words, explain(model, video, candidates[0].words), piece)
         yield Captioned(piece.path, piece.start_seconds, piece.end_seconds, candidates, picture)
 

@@ -1,5 +1,6 @@
 """From the stages' outputs in the cache to the files of a run's folder."""
 
+import filecmp
 import shutil
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -11,9 +12,10 @@ from pipeline.corpus import Corpus
 from pipeline.features import filmstrip
 from pipeline.load_settings import ONLY, to_toml
 from pipeline.metrics.scoring import Scores
-from pipeline.model_card import MODEL_FILES, seeded_note
+from pipeline.model_card import MODEL_FILES, WEIGHTS, seeded_note
 from pipeline.report.page import write_report
 from pipeline.report.records import GalleryItem, Report, SplitResult
+from pipeline.run_folder import SCORE_OUTPUTS
 from pipeline.settings import Settings
 from pipeline.stage import Output
 from pipeline.stages import CAPTIONS, HISTORY, SCORES, read
@@ -34,6 +36,10 @@ class Results:
 
 def publish_model(settings: Settings, trained: list[Output], folder: Path, cache: Path) -> None:
     """`trained` is step 1's output, then step 2's if there is one."""
+    weights = folder / "model" / WEIGHTS
+    if weights.exists() and not filecmp.cmp(weights, trained[-1].folder / WEIGHTS, shallow=False):
+        for name in SCORE_OUTPUTS:  # or a run that stops early would leave another model's scores beside this one
+            (folder / name).unlink(missing_ok=True)
     for name in MODEL_FILES:
         if (trained[-1].folder / name).exists():
             _copy(trained[-1].folder / name, folder / "model" / name)
@@ -62,6 +68,8 @@ def publish_scores(
     scores = {split: Scores(**record) for split, record in read(scored, SCORES).items()}
     training = read(model, HISTORY) if (model.folder / HISTORY).is_file() else {"notes": [], "epochs": []}
     model_notes = [*seeded_note(corpus.identities), *training["notes"]]
+    if settings.limit:
+        model_notes.append(f"A pilot run on about {settings.limit:,} videos at most: scores cover only those.")
     results = Results(
         folder,
         {split: result.values for split, result in scores.items()},

@@ -2,14 +2,14 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from data.atomic import PARTIAL_SUFFIX, write_json
+from data.atomic import PARTIAL_SUFFIX, require_folder, write_json
 from data.dataset import Dataset
 from data.errors import InputError
 from pipeline.load_settings import Recipe
@@ -38,15 +38,14 @@ def describe(recipe: Recipe, dataset: Dataset) -> dict[str, object]:
 
 def reserve(out: Path) -> None:
     """Mark a new or empty folder as a run's, and refuse one that holds anything else."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out}: is a file. Give a folder for --out.")
+    require_folder(out)
     foreign = [path for path in out.glob("*") if path.name != _LOCK and path.suffix != PARTIAL_SUFFIX]
     if foreign and not (out / MARKER).is_file():
         raise InputError(
             f"{out}: holds files and is not a Reelcap run, so it is left alone. Give a new or empty folder."
         )
     if not foreign:
-        write_json(out / MARKER, {"version": VERSION, "settings": {}, "outputs": []})
+        _mark(out, {}, [])
 
 
 @contextmanager
@@ -60,25 +59,35 @@ def claimed(out: Path, description: dict[str, object], outputs: list[str], overw
         raise InputError(f"{out}: another run is writing there now. Wait for it, or give another folder.") from None
     try:
         earlier = _earlier(out)
-        finished = any((out / name).exists() for name in earlier["outputs"])
-        if finished and _has_model(earlier["outputs"]) and not _has_model(outputs):
+        left = {name for name in earlier["outputs"] if (out / name).exists()}
+        if _has_model(left) and not _has_model(outputs):
             raise InputError(f"{out}: holds a trained model, which only training may replace. Give another folder.")
-        if finished and not overwrite:
+        _require_nothing_lost(out, description, set(outputs) - left)
+        if left and not overwrite:
             _require_same(out, earlier["settings"], description)
-        marker = {"version": VERSION, "settings": description, "outputs": outputs}
-        if not finished:
-            write_json(out / MARKER, marker)
+        _mark(out, earlier["settings"] if left else description, {*left, *outputs})
         yield
-        if finished and earlier["settings"] == description:
-            marker["outputs"] = sorted({*outputs, *earlier["outputs"]})
-        elif finished:
-            _remove(out, set(earlier["outputs"]) - set(outputs))
-        write_json(out / MARKER, marker)
+        if left and earlier["settings"] != description:
+            _remove(out, left - set(outputs))
+            _mark(out, description, outputs)
     finally:
         lock.release()
 
 
-def _has_model(outputs: list[str]) -> bool:
+def _mark(out: Path, description: dict[str, object], outputs: Iterable[str]) -> None:
+    write_json(out / MARKER, {"version": VERSION, "settings": description, "outputs": sorted(set(outputs))})
+
+
+def _require_nothing_lost(out: Path, description: dict[str, object], new_outputs: set[str]) -> None:
+    for path in (out / name for name in sorted(new_outputs)):
+        if path.exists():
+            raise InputError(f"{path}: no run wrote this, and this one would replace it. Move it, or change --out.")
+    for start in (Path(str(value)) for key, value in description.items() if key.endswith("start_from") and value):
+        if start.is_relative_to(out.resolve()):
+            raise InputError(f"{out}: holds the model to be fine-tuned, which would be lost. Give another --out.")
+
+
+def _has_model(outputs: Iterable[str]) -> bool:
     return any(Path(name).name == "model" for name in outputs)
 
 

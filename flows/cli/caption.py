@@ -35,10 +35,13 @@ def caption(
     json: Json = False,
 ) -> None:
     """Caption videos with a finished run's model."""
+    from data.atomic import require_folder
     from pipeline.model_card import ModelCard, model_folder, seeded_note
 
     for note in seeded_note(ModelCard.load(model_folder(run)).streams):
         notices.print(note, style="yellow")
+    if subtitles or explain:
+        require_folder(out)
 
     from pipeline.caption import Captioned, caption_videos
 

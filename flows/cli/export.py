@@ -20,10 +20,12 @@ def export(
     json: Json = False,
 ) -> None:
     """Write one stream's stored features as an HDF5 file keyed by video id."""
+    from data.atomic import require_folder
     from data.video_files import find_videos
     from pipeline.cache_folder import cache_folder
     from pipeline.export_features import export_features
 
+    require_folder(out.parent)
     exported = export_features(
         stream, steps, find_videos(videos) if videos else None, out, cache_folder(cache), overwrite
     )

@@ -157,3 +157,12 @@ finally:
     assert "CIDEr" in printed
     assert "READ" not in printed
     assert printed.endswith("torch loaded: False\n")
+
+
+def test_a_picture_never_replaces_the_users_own_and_a_bad_folder_is_refused_first(copied, first_run):
+    video = first_run / "videos" / "clip01.mp4"
+    Path("clip01.png").write_text("mine")
+    [result] = json.loads(caption(copied, video, "--explain", "--out", ".", "--json").stdout)
+    assert (result["picture"], Path("clip01.png").read_text()) == ("clip01.reelcap.png", "mine")
+    with pytest.raises(InputError, match=r"clip01\.png: is a file"):
+        caption(copied, video, "--subtitles", "srt", "--out", "clip01.png/inside")

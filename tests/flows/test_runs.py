@@ -68,6 +68,13 @@ def test_failed_and_missing_videos_are_counted_up_to_the_limit(tiny):
     assert list(metrics(tiny.out)["failed"]) == ["clip11"]
 
 
+def test_a_pilot_runs_scores_say_that_it_is_one(tiny):
+    tiny.run("limit=6", "train.epochs=1", overwrite=True)
+    assert metrics(tiny.out)["videos"]["train"]["scored"] == 4
+    assert "A pilot run on about 6 videos" in metrics(tiny.out)["notes"][0]
+    assert "A pilot run on about 6 videos" in (tiny.out / "report.html").read_text()
+
+
 def test_missing_word_vectors_stop_the_run_before_extraction(tiny):
     shutil.rmtree(tiny.cache)
     with pytest.raises(InputError, match=r"nowhere\.txt: no such file"):

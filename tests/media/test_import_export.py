@@ -188,6 +188,12 @@ def test_imports_are_found_by_a_clips_other_names_but_never_by_a_guess(tmp_path)
     assert [failure.video for failure in planned.failed] == ["day1/twin", "day2/twin", "vid7"]
 
 
+def test_an_export_below_a_file_names_that_file(tmp_path):
+    (tmp_path / "notes").touch()
+    with pytest.raises(InputError, match="notes: is a file"):
+        export("mine", tmp_path / "notes" / "out.h5", cache=tmp_path)
+
+
 def test_forgetting_the_videos_is_told_before_any_weights_are_sought(tmp_path):
     with pytest.raises(InputError, match=r"c3d is not an imported stream.*--videos"):
         plan({"a": None}, [Stream("c3d", 2)], SETTINGS, tmp_path)
