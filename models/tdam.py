@@ -45,13 +45,14 @@ class Tdam(Captioner):
             "deep": [word + context, width, width],
             "tdam": [word + context, word + context, width],
         }[config.decoder]
-        self.lstms = nn.ModuleList(nn.LSTMCell(size, width) for size in lstm_inputs)
+        cells = [nn.LSTMCell(size, width) for size in lstm_inputs]
+        self.lstms = nn.ModuleList(cells)
         if config.decoder == "tdam":
             self.text_attention = AdditiveAttention(word, context if config.linked else width, width)
             self.gate = nn.Sequential(nn.Linear(width, 1, bias=False), nn.Sigmoid())
         self.dropout = nn.Dropout(config.dropout)
         self.output = nn.Linear(width, sizes.words)
-        for layer in (*(lstm.weight_ih for lstm in self.lstms), self.output.weight):
+        for layer in (*(cell.weight_ih for cell in cells), self.output.weight):
             nn.init.normal_(layer, std=layer.shape[1] ** -0.5)
 
     def encode(self, streams: Sequence[Tensor], categories: Tensor | None = None) -> Memory:

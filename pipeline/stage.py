@@ -21,7 +21,7 @@ CHECKPOINT = "checkpoint.pt"
 
 def digest_of(*values: object) -> str:
     """Of anything made of JSON's types and dataclasses."""
-    return hashlib.sha256(json.dumps(values, default=asdict, sort_keys=True).encode()).hexdigest()  # type: ignore[arg-type]
+    return hashlib.sha256(json.dumps(values, default=asdict, sort_keys=True).encode()).hexdigest()
 
 
 @dataclass(frozen=True)

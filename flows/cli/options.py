@@ -1,11 +1,16 @@
 """Options and output streams that the commands share."""
 
+import io
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
+
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be valid in the terminal's encoding
 
 # Markup is off so that a caption or file name such as "[red]" stays text.
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)

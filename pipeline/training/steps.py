@@ -93,7 +93,7 @@ def _validator(model: SavedModel, settings: Settings, corpus: Corpus, cache: Pat
 
     @torch.no_grad()
     def greedy_cider(network: Captioner) -> float:
-        captions = {}
+        captions: dict[str, list[str]] = {}
         for videos in bank.batches(128):
             found = beam_search(
                 network, network.encode(videos.streams, videos.categories), Rules(settings.words.max_words)

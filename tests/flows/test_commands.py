@@ -166,3 +166,9 @@ def test_a_picture_never_replaces_the_users_own_and_a_bad_folder_is_refused_firs
     assert (result["picture"], Path("clip01.png").read_text()) == ("clip01.reelcap.png", "mine")
     with pytest.raises(InputError, match=r"clip01\.png: is a file"):
         caption(copied, video, "--subtitles", "srt", "--out", "clip01.png/inside")
+
+
+def test_a_file_name_that_is_not_utf_8_is_printed_as_valid_json():
+    script = "from flows.cli.options import print_json; print_json('caf\\udce9.mp4')"
+    printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONIOENCODING": "utf-8"})
+    assert os.fsencode(json.loads(printed.decode())) == b"caf\xe9.mp4"
