@@ -73,7 +73,12 @@ class Packing:
 
     def __init__(self, words: Tensor, padded: bool) -> None:
         self.shape = words.shape  # (videos, captions, length)
-        self.places = (words != PAD).flatten().nonzero()[:, 0] if padded else None
+        self.count, self.places = words.numel(), None
+        if padded:
+            padding = (words == PAD).flatten()
+            self.count -= int(padding.sum())
+            # A little padding follows the words, since a CPU compiles and keeps its bf16 kernels for each new size.
+            self.places = padding.argsort(stable=True)[: self.count + -self.count % 64]
 
     def pack(self, x: Tensor) -> Tensor:
         x = x.flatten(end_dim=-2)
@@ -168,7 +173,8 @@ class Sbat(Captioner):
         return x, state
 
     def forward(self, memory: Memory, words: Tensor) -> Tensor:
-        return self.output(self.decode(memory, [], words, Packing(words, padded=True))[0])  # eq. 13
+        packing = Packing(words, padded=True)
+        return self.output(self.decode(memory, [], words, packing)[0])[: packing.count]  # eq. 13
 
     def step(self, memory: Memory, state: State | None, words: Tensor) -> tuple[Tensor, State]:
         x, state = self.decode(memory, state or [], words[..., None], Packing(words[..., None], padded=False))
