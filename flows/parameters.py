@@ -5,6 +5,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
+from prefect.context import FlowRunContext
 from pydantic import Field
 
 from pipeline.cache_folder import runs_folder
@@ -18,14 +19,21 @@ Settle = Annotated[
     Field(ge=0, description="Leave for next time a file changed within this many seconds: it may be half copied."),
 ]
 Captions = Annotated[list[Path], Field(description="The caption files. Give all paths in full, as on the worker.")]
-Out = Annotated[Path | None, Field(description="Where the results go. The default is a new folder.")]
+Out = Annotated[Path | None, Field(description="Where the results go: a path, or a name in the runs folder.")]
 Overrides = Annotated[list[str] | None, Field(description="Changed settings, each KEY=VALUE, such as train.epochs=10.")]
 Cache = Annotated[Path | None, Field(description="The cache folder. The default is the worker's own.")]
 Overwrite = Annotated[bool, Field(description="Replace a run with other settings that is already in the folder.")]
 
 
 def out_folder(out: Path | None) -> Path:
-    """The folder given, else a new one under `REELCAP_RUNS` or the user's data folder."""
-    if out:
+    """The folder given, else a new one under `REELCAP_RUNS` or the user's data folder.
+
+    A deployment's run has no working directory that the user knows of, so a relative name is taken to be there too.
+    """
+    run = FlowRunContext.get()
+    deployed = run and run.flow_run and run.flow_run.deployment_id
+    if out and not deployed:
         return out.expanduser().absolute()
+    if out and out.name:  # a field left empty in the form arrives as "."
+        return runs_folder() / out.expanduser()
     return runs_folder() / f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"

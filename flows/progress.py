@@ -19,13 +19,13 @@ Update = Callable[[int, int, str], None]
 LINE_SECONDS = 30.0
 ARTIFACT_SECONDS = 2.0
 
-# A terminal has one live display, so tasks that run at once share it. The bar is what shrinks in a narrow one.
+# A terminal has one live display, so tasks that run at once share it. In a narrow one the bar shrinks and text wraps.
 _bars = Progress(
     TextColumn("{task.description}", markup=False),
     BarColumn(bar_width=None, table_column=Column(ratio=1)),
     TextColumn("{task.percentage:3.0f}%"),
     TimeRemainingColumn(compact=True, elapsed_when_finished=True),
-    TextColumn("{task.fields[detail]}", markup=False),
+    TextColumn("{task.fields[detail]}", markup=False, table_column=Column()),
     console=notices,
     refresh_per_second=2,
     transient=True,
