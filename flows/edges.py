@@ -20,17 +20,14 @@ def call(task: Task[..., R], /, after: Sequence[object] = (), **arguments: Any) 
     """`after` are results that the task depends on without being given them."""
     dependencies = edges(arguments)
     dependencies[next(iter(arguments))] |= _producers(after)
-    return run_task_sync(task, parameters=unsearched(arguments), dependencies=dependencies)  # type: ignore[return-value]
+    unsearched = {name: quote(value) for name, value in arguments.items()}
+    return run_task_sync(task, parameters=unsearched, dependencies=dependencies)  # type: ignore[return-value]
 
 
 def credit_parts(result: object, parts: Sequence[object]) -> None:
     """Give a task that is called with one of the parts an edge from the task that returned the whole."""
     if found := get_state_for_result(result):
         link_state_to_task_run_result(found[0], parts)
-
-
-def unsearched(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {name: quote(value) for name, value in arguments.items()}
 
 
 def edges(arguments: dict[str, Any]) -> dict[str, set[RunInput]]:

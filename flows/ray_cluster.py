@@ -13,7 +13,7 @@ from prefect.settings import get_current_settings
 from prefect.utilities.engine import link_state_to_task_run_result
 
 from data.errors import InputError
-from flows.edges import edges, unsearched
+from flows.edges import edges
 from flows.workers import ATTEMPTS
 
 
@@ -30,7 +30,7 @@ def run_on_ray(
         # max_calls=0 keeps a worker, and so its networks, between tasks; Ray's default with a GPU is to replace it.
         options = task_resources([node["Resources"] for node in nodes], device, jobs)
         with remote_options(**options, max_calls=0, max_retries=ATTEMPTS):
-            futures = [runner.submit(task, unsearched(given), dependencies=edges(given)) for task, given in calls]
+            futures = [runner.submit(task, given, dependencies=edges(given)) for task, given in calls]
         results = {}
         for future in as_completed(futures):
             results[future.task_run_id] = result = future.result()
