@@ -43,7 +43,8 @@ def plan(
     """List the features that the store lacks, and make sure that the weights for them are at hand."""
     if isinstance(videos, Dataset):
         paths = {clip.id: clip.path for clip in videos.clips.values() if clip.path or videos.videos is None}
-        return extraction.plan(paths, streams, settings, cache)
+        aliases = {clip.id: clip.aliases for clip in videos.clips.values()}
+        return extraction.plan(paths, streams, settings, cache, aliases)
     return extraction.plan(videos, streams, settings, cache)
 
 
