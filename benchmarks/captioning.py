@@ -10,7 +10,7 @@ import random
 import torch
 
 from benchmarks.baselines import captioning as baseline
-from benchmarks.pairs import compare, print_table
+from benchmarks.pairs import compare, print_table, seconds
 from models.captioner import END
 from models.configs import InputConfig, SbatConfig, Sizes, TdamConfig
 from models.registry import CAPTIONERS
@@ -63,7 +63,7 @@ def training(name, batch_size, padded_to, device, pairs):
 
 
 @torch.no_grad()
-def search(videos, device, pairs):
+def search(videos, device, pairs, notes):
     model, streams = paper_model("sbat", videos, device)
     model.eval().output.bias[END] = -20  # so that every caption has the usual length
     found = {}
@@ -80,6 +80,8 @@ def search(videos, device, pairs):
         f"SBAT beam 5, {videos} videos, {CAPTION_WORDS} words", theirs, ours, pairs, device.type == "cuda"
     )
     assert found["ours"] == found["theirs"], "the two searches gave different captions"
+    encoding = seconds(lambda: model.encode(streams)[0].sum().item())
+    notes.append(f"Encoding those videos, which both searches must do, takes {encoding:.3g} s.")
     yield comparison
 
 
@@ -90,14 +92,15 @@ def main():
     parser.add_argument("--videos", type=int, help="in the search; default: 16 on a CPU, 128 on a GPU")
     parser.add_argument("--pairs", type=int, default=3)
     options = parser.parse_args()
-    device = choose_device(options.device)
+    device, notes = choose_device(options.device), []
 
     def comparisons():
         yield from training("sbat", 32 * options.batch_factor, None, device, options.pairs)
         yield from training("tdam", 64 * options.batch_factor, 20, device, options.pairs)
-        yield from search(options.videos or (128 if device.type == "cuda" else 16), device, options.pairs)
+        yield from search(options.videos or (128 if device.type == "cuda" else 16), device, options.pairs, notes)
 
     print_table(comparisons())
+    print("", *notes, sep="\n")
 
 
 if __name__ == "__main__":
