@@ -97,7 +97,8 @@ def score(corpus: Corpus, predictions: Output, cache: Path) -> Output:
 
 
 def score_trials_stage(predictions: Sequence[Output], cache: Path) -> Stage:
-    return Stage.of("score-trials", 1, cache, [score_stage(trial, cache).folder.name for trial in predictions])
+    trials = [(trial.folder.name, trial.digest) for trial in predictions]
+    return Stage.of("score-trials", 1, cache, trials, java_available())
 
 
 def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path) -> Output:

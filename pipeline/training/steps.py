@@ -35,16 +35,17 @@ def train_step1(settings: Settings, corpus: Corpus, cache: Path, folder: Path, o
         if not corpus.clips[split]:
             raise InputError(f"No video of the {split} split has features, so nothing can be trained.")
     torch.manual_seed(settings.seed)
-    model, notes = first_model(settings, corpus, _tokens(corpus, "train"), cache)
+    tokens = _tokens(corpus, "train")
+    model, notes = first_model(settings, corpus, tokens, cache)
     bank = open_bank(model, settings, corpus, "train", cache)
     if settings.inputs.standardise and not settings.train.start_from:
         model.network.inputs.standardise(*bank.statistics())
     if settings.train.keep_captions:
         inputs = model.network.inputs.to(bank.device).eval()
         vectors = torch.cat([inputs(videos.streams).mean(dim=1).cpu() for videos in bank.batches()])
-        model = replace(model, neighbours=Neighbours(vectors, list(_tokens(corpus, "train").values())))
+        model = replace(model, neighbours=Neighbours(vectors, list(tokens.values())))
     objective = CrossEntropy(settings.words.max_words, settings.train.label_smoothing)
-    history = _fit(model, bank, objective, settings.train, settings, corpus, cache, folder, on_step)
+    history = _fit(model, bank, tokens, objective, settings.train, settings, corpus, cache, folder, on_step)
     notes += _too_short(settings, corpus)
     write_json(folder / HISTORY, {"notes": notes, "epochs": [{"stage": "step 1", **epoch} for epoch in history]})
 
@@ -63,13 +64,13 @@ def _too_short(settings: Settings, corpus: Corpus) -> list[str]:
 def train_step2(settings: Settings, corpus: Corpus, step1: Path, cache: Path, folder: Path, on_step: OnStep) -> None:
     torch.manual_seed(settings.seed)
     model, step2 = SavedModel.load(step1, torch.device("cpu")), settings.step2
-    references, rules = References(_tokens(corpus, "train")), Rules(settings.words.max_words)
+    tokens = _tokens(corpus, "train")
     schedule = replace(
         settings.train, epochs=step2.epochs, learning_rate=step2.learning_rate, schedule="constant", warmup_steps=0
     )
     bank = open_bank(model, settings, corpus, "train", cache)
-    objective = CheckForGaps(step2, references, model.vocabulary, rules)
-    history = _fit(model, bank, objective, schedule, settings, corpus, cache, folder, on_step)
+    objective = CheckForGaps(step2, References(tokens), model.vocabulary, Rules(settings.words.max_words))
+    history = _fit(model, bank, tokens, objective, schedule, settings, corpus, cache, folder, on_step)
     record = json.loads((step1 / HISTORY).read_bytes())
     record["epochs"] += [{"stage": "step 2", **epoch} for epoch in history]
     write_json(folder / HISTORY, record)
@@ -107,6 +108,7 @@ def _validator(model: SavedModel, settings: Settings, corpus: Corpus, cache: Pat
 def _fit(
     model: SavedModel,
     bank: FeatureBank,
+    tokens: dict[str, list[list[str]]],
     objective: Objective,
     schedule: TrainSettings,
     settings: Settings,
@@ -117,7 +119,7 @@ def _fit(
 ) -> list[Epoch]:
     if settings.words.category_vectors and model.network.inputs.categories is not None:
         model.network.inputs.categories.requires_grad_(False)
-    captions = [[model.vocabulary.encode(tokens) for tokens in video] for video in _tokens(corpus, "train").values()]
+    captions = [[model.vocabulary.encode(caption) for caption in video] for video in tokens.values()]
     logs, logged = cache / "tensorboard" / folder.name, 0
     shutil.rmtree(logs, ignore_errors=True)  # a resumed run logs its earlier epochs again
 
