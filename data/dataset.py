@@ -35,6 +35,7 @@ class Dataset:
     ambiguous: dict[str, list[Path]] = field(default_factory=dict)  # ids that fit several files
     contested: list[str] = field(default_factory=list)  # ids that were given several splits
     notes: list[str] = field(default_factory=list)
+    split_hashed: bool = False  # nobody chose the splits
 
     def split(self, name: str) -> list[Clip]:
         return [clip for clip in self.clips.values() if clip.split == name]
@@ -72,6 +73,7 @@ def load_dataset(caption_files: Sequence[Path], videos: Path | None, limit: int 
         standard=splits.standard if videos is None or all(clip.path for clip in clips.values()) else None,
         videos=videos,
         split_origin=splits.origin,
+        split_hashed=splits.hashed,
         published_split=splits.published,
         forms=annotations.forms,
         uncaptioned=[path for name, path in files.items() if name not in matched],

@@ -19,6 +19,7 @@ class Splits:
     contested: list[str] = field(default_factory=list)  # videos that were given more than one split
     notes: list[str] = field(default_factory=list)
     published: bool = False  # the split is a standard one, whole or not
+    hashed: bool = False  # nobody chose these splits
 
 
 def choose_splits(entries: Mapping[str, Entry]) -> Splits:
@@ -33,7 +34,9 @@ def choose_splits(entries: Mapping[str, Entry]) -> Splits:
     groups = {video: entry.group or video for video, entry in entries.items()}
     if not chosen:
         drawn = _hold_out(groups, ["val", "test"])
-        return Splits(drawn, "a hash of each " + ("group" if any(e.group for e in entries.values()) else "id"))
+        return Splits(
+            drawn, "a hash of each " + ("group" if any(e.group for e in entries.values()) else "id"), hashed=True
+        )
 
     notes = []
     if rest := [video for video in entries if video not in chosen]:

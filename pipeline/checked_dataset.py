@@ -21,7 +21,7 @@ def checked_dataset(
     Without training there is nothing to hold out from, so clips for which the files name no test split are all test.
     """
     dataset = load_dataset(captions, videos, limit or None)
-    if not for_training and (dataset.split_origin.startswith("a hash") or not dataset.split("test")):
+    if not for_training and (dataset.split_hashed or not dataset.split("test")):
         clips = {video: replace(clip, split="test") for video, clip in dataset.clips.items()}
         dataset = replace(dataset, clips=clips, contested=[], notes=[*dataset.notes, _ALL_TEST])
     digests = file_digests([clip.path for clip in dataset.clips.values() if clip.path], cache)
