@@ -1,0 +1,26 @@
+"""The Python programs of release b20428d's manual, word for word, in a process with no Prefect server."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.checkpoints import write_seeded
+from tests.support.tiny_run import user_environment
+
+
+@pytest.mark.slow
+def test_the_programs_of_the_manual_still_work(released, tmp_path):
+    write_seeded("resnet18.a1_in1k", released / "cache/weights/resnet18.a1_in1k")
+    shutil.copy(released / "clips/clip11.mp4", released / "holiday.mp4")
+    environment = user_environment(tmp_path) | {"REELCAP_CACHE": str(released / "cache")}
+    done = subprocess.run([sys.executable, "programs.txt"], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Traceback" not in done.stderr
+    cider, scores, caption = done.stdout.splitlines()  # the programs' three prints, and nothing of Reelcap's
+    assert float(cider) >= 0
+    assert re.match(r"\{'val': \{'BLEU-1'.*'test': .*'CIDEr'", scores)
+    assert re.fullmatch(r"0\.0 [a-z' ]+ [\d.e-]+", caption)
+    assert (released / "runs/by-hand/model/weights.safetensors").is_file()

@@ -1,0 +1,92 @@
+"""What release b20428d stored opens whole, and its seeded runs come out the same. `make_data.py` made the data.
+
+Only that release's public names are used here. Never make the data again to get these to pass.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from flows.main import end_to_end, evaluate, extract, train
+from flows.sweep import sweep
+from pipeline.caption import caption_videos
+
+pytestmark = pytest.mark.usefixtures("released", "prefect_api")
+each_model = pytest.mark.parametrize("model", ["sbat", "tdam"])
+DATASET = [Path("captions.csv")], Path("clips")
+OTHER_CPUS = 1e-3
+"""Processors differ in the order in which they add, and training magnifies that."""
+
+
+def read(path):
+    return json.loads(Path(path).read_bytes())
+
+
+def computed():
+    """Every shard, and every stage but the scores, which depend on whether Java is there."""
+    paths = [*Path("cache").glob("features/*/*.h5"), *Path("cache").glob("stages/*/stage.json")]
+    return {path: path.read_bytes() for path in paths if not path.parent.name.startswith("score")}
+
+
+@each_model
+def test_a_model_gives_the_same_captions(model):
+    results = list(caption_videos(f"runs/{model}", ["clips"], n_best=3))
+    for result, expected in zip(results, read("expected.json")[model], strict=True):
+        assert [c.text for c in result.candidates] == [c["caption"] for c in expected["captions"]]
+        probabilities = [c["probability"] for c in expected["captions"]]
+        assert [c.probability for c in result.candidates] == pytest.approx(probabilities, rel=OTHER_CPUS)
+
+
+@each_model
+def test_a_config_trains_to_the_same_losses_and_captions_in_both_phases(model):
+    shutil.rmtree("cache/stages")
+    end_to_end(f"runs/{model}/config.toml", *DATASET, Path("again"))
+    epochs, expected = read("again/history.json")["epochs"], read(f"runs/{model}/history.json")["epochs"]
+    for history in (epochs, expected):
+        assert [epoch.pop("stage") for epoch in history] == ["step 1"] * 8 + ["step 2"] * 2
+    assert epochs == [pytest.approx(epoch, rel=OTHER_CPUS, abs=OTHER_CPUS) for epoch in expected]
+    assert read("again/predictions.json") == read(f"runs/{model}/predictions.json")
+
+
+def test_the_store_the_stages_and_the_runs_folder_are_reused():
+    before, predictions = computed(), read("runs/sbat/predictions.json")
+    result = extract("settings.toml", Path("clips"))
+    assert (result.extracted, result.cached, result.failed) == (0, 12, [])
+    end_to_end("runs/sbat/config.toml", *DATASET, Path("runs/sbat"))  # without overwrite, so the marker must agree
+    assert computed() == before
+    assert read("runs/sbat/predictions.json") == predictions
+
+
+def test_new_videos_join_the_store():
+    Path("clips/new.mp4").write_bytes(Path("clips/clip01.mp4").read_bytes() + b"\0\0\0\x08free")
+    result = extract("settings.toml", Path("clips"))
+    assert (result.extracted, result.cached, len(list(Path("cache/features").iterdir()))) == (1, 12, 2)
+
+
+def test_a_checkpoint_is_resumed():
+    import torch
+
+    # A mark in the finished epoch's figures shows that it was not trained again.
+    (path,) = Path("cache/stages").glob("*/checkpoint.pt")
+    saved = torch.load(path)
+    saved["progress"]["history"][0]["loss"] = 1234.0
+    torch.save(saved, path)
+    train("runs/tdam/config.toml", *DATASET, Path("resumed"), ["seed=1", "step2.epochs=0"])
+    losses = [epoch["loss"] for epoch in read("resumed/history.json")["epochs"]]
+    assert losses == pytest.approx([1234.0, *read("expected.json")["resumed_losses"][1:]], rel=OTHER_CPUS)
+
+
+def test_a_model_is_scored_as_it_was_and_can_be_fine_tuned():
+    expected, scores = read("runs/tdam/metrics.json"), evaluate(Path("runs/tdam"), *DATASET, Path("scored"))[""].scores
+    del expected["test"]["METEOR"]
+    assert scores["test"] == pytest.approx(expected["test"])
+    assert expected.keys() <= read("scored/metrics.json").keys()
+    overrides = ["train.start_from=runs/tdam", "train.epochs=1", "train.learning_rate=0", "step2.epochs=0"]
+    end_to_end("runs/tdam/config.toml", *DATASET, Path("tuned"), overrides)
+    assert read("tuned/predictions.json") == read("runs/tdam/predictions.json")
+
+
+def test_a_sweep_file_runs():
+    assert [row.name for row in sweep("sweep.toml", *DATASET, Path("table")).rows] == ["1", "3"]
