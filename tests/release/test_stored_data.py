@@ -24,6 +24,10 @@ def read(path):
     return json.loads(Path(path).read_bytes())
 
 
+def figures(run, phase):
+    return [epoch for epoch in read(f"{run}/history.json")["epochs"] if epoch.pop("stage") == phase]
+
+
 def computed():
     """Every shard, and every stage but the scores, which depend on whether Java is there."""
     paths = [*Path("cache").glob("features/*/*.h5"), *Path("cache").glob("stages/*/stage.json")]
@@ -40,13 +44,23 @@ def test_a_model_gives_the_same_captions(model):
 
 
 @each_model
-def test_a_config_trains_to_the_same_losses_and_captions_in_both_phases(model):
+def test_a_config_trains_to_the_same_losses(model):
     shutil.rmtree("cache/stages")
+    train(f"runs/{model}/config.toml", *DATASET, Path("again"), ["step2.epochs=0"])
+    expected = figures(f"runs/{model}", "step 1")
+    assert len(expected) == 8
+    assert figures("again", "step 1") == [pytest.approx(epoch, rel=OTHER_CPUS) for epoch in expected]
+
+
+@each_model
+def test_step_2_gives_the_same_losses_rewards_and_captions(model):
+    """From the release's own first phase, since this one magnifies the last bits in which processors differ."""
+    for stage in [*Path("cache/stages").glob("step2-*"), *Path("cache/stages").glob("predict-*")]:
+        shutil.rmtree(stage)
     end_to_end(f"runs/{model}/config.toml", *DATASET, Path("again"))
-    epochs, expected = read("again/history.json")["epochs"], read(f"runs/{model}/history.json")["epochs"]
-    for history in (epochs, expected):
-        assert [epoch.pop("stage") for epoch in history] == ["step 1"] * 8 + ["step 2"] * 2
-    assert epochs == [pytest.approx(epoch, rel=OTHER_CPUS, abs=OTHER_CPUS) for epoch in expected]
+    expected = figures(f"runs/{model}", "step 2")
+    assert len(expected) == 2
+    assert figures("again", "step 2") == [pytest.approx(epoch, rel=OTHER_CPUS) for epoch in expected]
     assert read("again/predictions.json") == read(f"runs/{model}/predictions.json")
 
 
