@@ -35,7 +35,7 @@ bench: install
 
 # These two install nothing, so that they run on a bare GPU image: make test-gpu PYTHON=...
 test-gpu:
-	$(PYTHON) -m pytest -m gpu tests/extractors/test_network_contract.py tests/models tests/training/test_loop.py
+	$(PYTHON) -m pytest -m gpu tests/extractors/test_network_contract.py tests/models tests/pipeline/training/test_loop.py
 
 bench-gpu:
 	$(PYTHON) -m benchmarks.captioning --device cuda

@@ -16,8 +16,8 @@ from models.configs import InputConfig, SbatConfig, Sizes, TdamConfig
 from models.registry import CAPTIONERS
 from models.search import Rules, beam_search
 from pipeline.devices import choose_device, computes_bf16
-from pipeline.feature_bank import Videos
-from pipeline.settings import TrainSettings
+from pipeline.features.bank import VideoBatch
+from pipeline.settings.records import TrainSettings
 from pipeline.training.batches import Batch
 from pipeline.training.loop import Trainer
 from pipeline.training.losses import CrossEntropy
@@ -45,7 +45,7 @@ def training(name, batch_size, padded_to, device, pairs):
     captions = [chance.choices(range(4, WORDS), k=length) for length in lengths]
     videos = batch_size // PER_VIDEO
     batch = Batch(
-        Videos([""] * videos, [stream[:videos] for stream in streams], torch.zeros(videos, device=device).long()),
+        VideoBatch([""] * videos, [stream[:videos] for stream in streams], torch.zeros(videos, device=device).long()),
         [captions[start : start + PER_VIDEO] for start in range(0, batch_size, PER_VIDEO)],
     )
     optimiser = torch.optim.Adam(model.parameters(), 1e-5)

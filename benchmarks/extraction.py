@@ -17,15 +17,16 @@ from benchmarks.baselines.extraction import extract_one
 from benchmarks.baselines.networks import plain_network
 from benchmarks.extraction_command import command_against_networks
 from benchmarks.pairs import compare, print_table
-from data.video_scan import scan_video
+from data.video.scan import scan_video
 from extractors.checkpoint import read_checkpoint
 from extractors.registry import spec
 from pipeline.devices import choose_device
-from pipeline.extract import extract_group, manifest, plan
-from pipeline.extract_settings import ExtractSettings
-from pipeline.features import open_features
-from pipeline.networks import build_extractor, load_network
-from pipeline.streams import Stream
+from pipeline.features.groups import extract_group
+from pipeline.features.identity import Stream
+from pipeline.features.networks import build_extractor, load_network
+from pipeline.features.plan import manifest, plan
+from pipeline.features.stored import open_features
+from pipeline.settings.extract import ExtractSettings
 from tests.support.checkpoints import write_seeded
 from tests.support.kinetics_weights import ARCHIVE, write_kinetics_checkpoint
 from tests.support.videos import write_video

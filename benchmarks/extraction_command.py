@@ -12,10 +12,10 @@ import numpy as np
 import torch
 
 from benchmarks.pairs import compare, seconds
-from data.video_scan import scan_video
+from data.video.scan import scan_video
 from extractors.spec import PATCH_SAMPLES
-from pipeline.networks import load_network
-from pipeline.streams import Stream, identify
+from pipeline.features.identity import Stream, identify
+from pipeline.features.networks import load_network
 from tests.support.checkpoints import write_seeded
 
 PRESET = "laptop-sbat"

@@ -14,8 +14,8 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
 from benchmarks.pairs import Comparison, compare, print_table, seconds
-from data.dataset import load_dataset
-from data.tokenizer import tokenize
+from data.datasets.dataset import load_dataset
+from data.text.words import tokenize
 from pipeline.metrics.prepared import References
 
 VIDEOS, CAPTIONS_EACH = 670, 42  # MSVD's test split, and one more caption to stand for the model's

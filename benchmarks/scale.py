@@ -18,12 +18,13 @@ import av
 import numpy as np
 
 from data.digests import file_digests
-from data.shards import Row
-from data.store import Store
-from pipeline.extract import extract_group, manifest, plan
-from pipeline.extract_settings import ExtractSettings
-from pipeline.features import open_features
-from pipeline.streams import Stream, identify
+from data.store.shards import StoredVideo
+from data.store.store import Store
+from pipeline.features.groups import extract_group
+from pipeline.features.identity import Stream, identify
+from pipeline.features.plan import manifest, plan
+from pipeline.features.stored import open_features
+from pipeline.settings.extract import ExtractSettings
 
 SETTINGS = ExtractSettings(device="cpu", workers=1)
 STORED = Stream("frame-difference", 12)
@@ -63,7 +64,7 @@ def fill_store(folder: Path, count: int) -> None:
     store = Store(folder, identify(STORED, SETTINGS, folder))
     values = np.random.default_rng(0).random((SETTINGS.group_size, STORED.steps, STORED_WIDTH), np.float32)
     for start in range(0, count, len(values)):
-        store.write([Row(*row) for row in zip(keys[start : start + len(values)], values, strict=False)], "fp32")
+        store.write([StoredVideo(*row) for row in zip(keys[start : start + len(values)], values, strict=False)], "fp32")
 
 
 def measure_store(folder: Path, count: int) -> None:
@@ -109,7 +110,7 @@ def write_looped(path: Path, size: tuple[int, int], seconds: float) -> None:
 
 
 def measure_video(work: str, path: Path) -> None:
-    from data.decoders import _idle
+    from data.video.decoders import _idle
 
     (group,) = plan({"long": path}, VIDEO_STREAMS, SETTINGS, path.parent).groups
     start = time.perf_counter()

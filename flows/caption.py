@@ -8,10 +8,10 @@ from pydantic import Field
 
 from data.atomic import write_json
 from data.errors import InputError
-from flows import artifacts
+from flows.display import artifacts
+from flows.display.progress import notify
 from flows.parameters import Cache, Out, Overrides, RunFolder, out_folder
-from flows.progress import notify
-from pipeline.run_folder import claimed
+from pipeline.runs.folder import claimed
 
 
 @flow(name="caption")

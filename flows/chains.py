@@ -7,21 +7,24 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from data.dataset import Dataset
+from data.datasets.dataset import Dataset
 from data.errors import InputError
-from flows import artifacts, tasks
-from flows.caching import in_cache, literal
-from flows.edges import call, credit_parts
-from flows.parallel import Call, run_all
-from flows.progress import notify, progress
+from flows import tasks
+from flows.display import artifacts
+from flows.display.progress import notify, progress
+from flows.execution.handles import call, credit_parts
+from flows.execution.parallel import Call, run_all
+from flows.server.caching import in_cache, literal
+from pipeline.cache.sealed import Output
 from pipeline.corpus import Corpus
-from pipeline.extract import Failure, Group, GroupResult, Manifest
-from pipeline.extract_settings import ExtractSettings
-from pipeline.publish import Results
-from pipeline.settings import MachineSettings, Settings
-from pipeline.stage import Output
-from pipeline.streams import Stream
-from pipeline.vector_files import vector_file
+from pipeline.features.groups import GroupResult
+from pipeline.features.identity import Stream
+from pipeline.features.plan import Failure, Group
+from pipeline.features.stored import Manifest
+from pipeline.runs.publish import Results
+from pipeline.settings.extract import ExtractSettings
+from pipeline.settings.records import MachineSettings, Settings
+from pipeline.weights.word_vectors import vector_file
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ from pathlib import Path
 from prefect import flow
 
 from data.atomic import write_text
-from data.dataset import Dataset
-from data.video_files import find_videos
+from data.datasets.dataset import Dataset
+from data.video.files import find_videos
 from flows import tasks
 from flows.chains import Extraction, evaluate_model, extract_features, join_features, require_vectors, train_models
-from flows.edges import call
+from flows.display.progress import notify
+from flows.execution.handles import call
 from flows.parameters import (
     Cache,
     Captions,
@@ -27,15 +28,14 @@ from flows.parameters import (
     Videos,
     out_folder,
 )
-from flows.progress import notify
-from pipeline.cache_folder import cache_folder
+from pipeline.cache.folders import cache_folder
+from pipeline.cache.sealed import Output
+from pipeline.captioning.card import model_folders
 from pipeline.corpus import Corpus
 from pipeline.load_settings import Recipe, load_recipe, to_toml
-from pipeline.model_card import model_folders
-from pipeline.publish import Results
-from pipeline.run_folder import MODEL_OUTPUTS, SCORE_OUTPUTS, claimed, describe
-from pipeline.run_settings import require_same_features, run_settings
-from pipeline.stage import Output
+from pipeline.runs.folder import MODEL_OUTPUTS, SCORE_OUTPUTS, claimed, run_identity
+from pipeline.runs.model_settings import require_same_features, run_settings
+from pipeline.runs.publish import Results
 from pipeline.stages import saved_model
 
 
@@ -102,8 +102,10 @@ def evaluate(
     recipe = {name: run_settings(folder, overrides or ()) for name, folder in folders.items()}
     models = {name: saved_model(folder, cache) for name, folder in folders.items()}
     dataset = tasks.check_dataset(captions, videos, cache, max(s.limit for s in recipe.values()), for_training=False)
-    description = describe(recipe, dataset) | {f"the model {name}".strip(): m.digest[:12] for name, m in models.items()}
-    with claimed(out, description, _outputs(recipe, SCORE_OUTPUTS), overwrite):
+    identity = run_identity(recipe, dataset) | {
+        f"the model {name}".strip(): m.digest[:12] for name, m in models.items()
+    }
+    with claimed(out, identity, _outputs(recipe, SCORE_OUTPUTS), overwrite):
         for name, folder in folders.items():
             require_same_features(folder, recipe[name], cache)
         extraction = extract_features(dataset, list(recipe.values()), cache)
@@ -136,7 +138,7 @@ def _training(
     models = list(recipe.values())
     dataset = tasks.check_dataset(captions, videos, cache, max(settings.limit for settings in models))
     outputs = ["config.toml", *_outputs(recipe, MODEL_OUTPUTS + later_outputs)]
-    with claimed(out, describe(recipe, dataset), outputs, overwrite):
+    with claimed(out, run_identity(recipe, dataset), outputs, overwrite):
         require_vectors(models, cache)
         extraction = extract_features(dataset, models, cache)
         corpora, results = _corpora(dataset, extraction, recipe), {}

@@ -8,7 +8,7 @@ from typing import Annotated
 from prefect.context import FlowRunContext
 from pydantic import Field
 
-from pipeline.cache_folder import runs_folder
+from pipeline.cache.folders import runs_folder
 
 Preset = Annotated[str, Field(description="A preset, such as laptop-sbat, both or best, or a TOML file's path.")]
 RunFolder = Annotated[Path, Field(description="The folder of a finished run.")]

@@ -6,16 +6,18 @@ from typing import Annotated
 from prefect import flow
 from pydantic import Field
 
-from flows import artifacts, tasks
-from flows.caching import in_cache
+from flows import tasks
 from flows.chains import extract_features, join_features, require_vectors, train_models
-from flows.edges import call
-from flows.parallel import run_all
+from flows.display import artifacts
+from flows.execution.handles import call
+from flows.execution.parallel import run_all
 from flows.parameters import Cache, Captions, Out, Overrides, Overwrite, Videos, out_folder
-from pipeline.cache_folder import cache_folder
+from flows.server.caching import in_cache
+from pipeline.cache.files import HISTORY, SCORES
+from pipeline.cache.folders import cache_folder
+from pipeline.cache.sealed import read
 from pipeline.metrics.scoring import Scores
-from pipeline.run_folder import claimed, describe
-from pipeline.stages import HISTORY, SCORES, read
+from pipeline.runs.folder import claimed, run_identity
 from pipeline.sweep.definition import load_sweep
 from pipeline.sweep.outputs import OUTPUTS, write_outputs
 from pipeline.sweep.summary import Summary, summarise
@@ -41,7 +43,7 @@ def sweep(
     rows = definition.settings(overrides or ())
     models = list(rows.values())
     dataset = tasks.check_dataset(captions, videos, cache, models[0].limit)
-    with claimed(out, describe(rows, dataset) | {"split": definition.split}, OUTPUTS, overwrite):
+    with claimed(out, run_identity(rows, dataset) | {"split": definition.split}, OUTPUTS, overwrite):
         require_vectors(models, cache)
         extraction = extract_features(dataset, models, cache)
         corpora = {row: join_features(dataset, extraction, settings) for row, settings in rows.items()}

@@ -8,21 +8,23 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
 
-from data.dataset import Dataset
-from flows import artifacts
-from flows.caching import stage_policy
-from flows.progress import notify, progress
-from flows.workers import on_worker
-from pipeline import extract as extraction
+from data.datasets.dataset import Dataset
+from flows.display import artifacts
+from flows.display.progress import notify, progress
+from flows.execution.pool import on_worker
+from flows.server.caching import stage_policy
 from pipeline import stages
+from pipeline.cache.sealed import Output
 from pipeline.checked_dataset import checked_dataset
 from pipeline.corpus import Corpus
-from pipeline.extract import Group, GroupResult, Manifest, Plan
-from pipeline.extract_settings import ExtractSettings
-from pipeline.publish import Results, publish_model, publish_scores
-from pipeline.settings import Settings
-from pipeline.stage import Output
-from pipeline.streams import Stream
+from pipeline.features import plan as planning
+from pipeline.features.groups import GroupResult, extract_group
+from pipeline.features.identity import Stream
+from pipeline.features.plan import Group, Plan
+from pipeline.features.stored import Manifest
+from pipeline.runs.publish import Results, publish_model, publish_scores
+from pipeline.settings.extract import ExtractSettings
+from pipeline.settings.records import Settings
 
 
 @task(name="check dataset", task_run_name="check dataset", cache_policy=NO_CACHE)
@@ -44,8 +46,8 @@ def plan(
     if isinstance(videos, Dataset):
         paths = {clip.id: clip.path for clip in videos.clips.values() if clip.path or videos.videos is None}
         aliases = {clip.id: clip.aliases for clip in videos.clips.values()}
-        return extraction.plan(paths, streams, settings, cache, aliases)
-    return extraction.plan(videos, streams, settings, cache)
+        return planning.plan(paths, streams, settings, cache, aliases)
+    return planning.plan(videos, streams, settings, cache)
 
 
 @task(name="extract", cache_policy=NO_CACHE)
@@ -53,13 +55,13 @@ def extract(
     group: Group, settings: ExtractSettings, cache: Path, on_video: Callable[[], None] | None = None
 ) -> GroupResult:
     """Decode a group of videos once each, and store every stream that they lack."""
-    return on_worker(extraction.extract_group, group, settings, cache, watcher=on_video)
+    return on_worker(extract_group, group, settings, cache, watcher=on_video)
 
 
 @task(name="features", cache_policy=NO_CACHE)
 def features(plan: Plan, stream: Stream, cache: Path) -> Manifest:
     """What the store now holds of one stream."""
-    return extraction.manifest(plan, stream, cache)
+    return planning.manifest(plan, stream, cache)
 
 
 @task(name="join", task_run_name="join", cache_policy=NO_CACHE)

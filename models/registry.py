@@ -5,8 +5,8 @@ from typing import Any
 
 from models.captioner import Captioner
 from models.configs import InputConfig, Sizes
-from models.sbat import Sbat
-from models.tdam import Tdam
+from models.sbat.network import Sbat
+from models.tdam.network import Tdam
 
 CAPTIONERS: dict[str, Callable[[Any, InputConfig, Sizes], Captioner]] = {
     "sbat": Sbat,

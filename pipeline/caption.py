@@ -7,17 +7,17 @@ from pathlib import Path
 import torch
 
 from data.errors import InputError
-from data.video_files import find_videos
-from pipeline.cache_folder import cache_folder
+from data.video.files import find_videos
+from pipeline.cache.folders import cache_folder
+from pipeline.captioning.card import model_folder
+from pipeline.captioning.explanation_picture import draw_explanation
+from pipeline.captioning.generate import Candidate, explain, write
+from pipeline.captioning.saved_model import SavedModel
 from pipeline.devices import choose_device
-from pipeline.explanation_picture import draw_explanation
-from pipeline.extract import Failure
-from pipeline.feature_bank import Videos
-from pipeline.live_features import features_of
-from pipeline.model_card import model_folder
-from pipeline.run_settings import run_settings
-from pipeline.saved_model import SavedModel
-from pipeline.writing import Candidate, explain, write
+from pipeline.features.bank import VideoBatch
+from pipeline.features.live import features_of
+from pipeline.features.plan import Failure
+from pipeline.runs.model_settings import run_settings
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,9 @@ def caption_videos(
         if isinstance(piece, Failure):
             yield piece
             continue
-        video = Videos([str(piece.path)], [torch.from_numpy(f)[None].to(device) for f in piece.features], categories)
+        video = VideoBatch(
+            [str(piece.path)], [torch.from_numpy(f)[None].to(device) for f in piece.features], categories
+        )
         candidates = write(model, video, search, settings.words.max_words)[0][:n_best]
         picture = None
         if explain_to:

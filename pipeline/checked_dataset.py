@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from data.dataset import Dataset, load_dataset
-from data.dataset_check import check_dataset
+from data.datasets.check import check_dataset
+from data.datasets.dataset import Dataset, load_dataset
+from data.datasets.standard_splits import SPLITS
 from data.digests import file_digests
 from data.errors import InputError
-from data.standard_splits import SPLITS
 
 _ALL_TEST = "The caption files name no test split, so every video is scored, even any that the model was trained on."
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from data.dataset import Clip, Dataset
+from data.datasets.dataset import Clip, Dataset
+from data.datasets.standard_splits import SPLITS
 from data.errors import InputError
-from data.standard_splits import SPLITS
-from data.store import Identity
-from pipeline.features import Manifest
-from pipeline.stage import digest_of
+from data.store.store import Identity
+from pipeline.cache.sealed import digest_of
+from pipeline.features.stored import Manifest
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from typing import Any
 import tomli_w
 
 from data.errors import InputError
-from pipeline.setting_keys import build, checked, flatten
-from pipeline.settings import Settings
+from pipeline.settings.keys import build, checked, flatten
+from pipeline.settings.records import Settings
 
 VERSION = 1
-PRESETS = Path(__file__).parent / "presets"
+PRESETS = Path(__file__).parent / "settings" / "presets"
 ONLY = ""
 """The name of a recipe's model when it has just one."""
 

@@ -3,21 +3,19 @@
 The work is imported only when it is needed, so a run that finds everything cached never loads torch.
 """
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from data.atomic import write_json
 from data.digests import file_digests
+from pipeline.cache.files import CAPTIONS, SCORES, SEAL
+from pipeline.cache.sealed import Output, Stage, digest_of, read
+from pipeline.captioning.card import MODEL_FILES, model_folder
 from pipeline.corpus import Corpus
 from pipeline.metrics.java import java_available
-from pipeline.model_card import MODEL_FILES, model_folder
-from pipeline.settings import Settings
-from pipeline.stage import SEAL, Output, Stage, digest_of
-from pipeline.vector_files import SOURCES
-
-HISTORY, CAPTIONS, SCORES = "history.json", "captions.json", "scores.json"
+from pipeline.settings.records import Settings
+from pipeline.weights.word_vectors import SOURCES
 
 OnStep = Callable[[int, int, list[dict[str, float]]], None]
 """Told the steps done, the steps planned and the finished epochs' figures."""
@@ -51,7 +49,7 @@ def train_stage(settings: Settings, corpus: Corpus, cache: Path) -> Stage:
 
 def train(settings: Settings, corpus: Corpus, cache: Path, on_step: OnStep = _unwatched) -> Output:
     def work(folder: Path) -> None:
-        from pipeline.training.steps import train_step1
+        from pipeline.training.phases import train_step1
 
         train_step1(settings, corpus, cache, folder, on_step)
 
@@ -64,7 +62,7 @@ def step2_stage(settings: Settings, corpus: Corpus, model: Output, cache: Path) 
 
 def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path, on_step: OnStep = _unwatched) -> Output:
     def work(folder: Path) -> None:
-        from pipeline.training.steps import train_step2
+        from pipeline.training.phases import train_step2
 
         train_step2(settings, corpus, model.folder, cache, folder, on_step)
 
@@ -78,7 +76,7 @@ def predict_stage(settings: Settings, corpus: Corpus, model: Output, splits: Seq
 
 def predict(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path) -> Output:
     def work(folder: Path) -> None:
-        from pipeline.predict import predict_splits
+        from pipeline.captioning.predict import predict_splits
 
         predict_splits(settings, corpus, model.folder, splits, cache, folder)
 
@@ -127,7 +125,3 @@ def _score(corpus: Corpus, captions: dict[str, dict[str, dict]], folder: Path) -
         for name, entries in captions.items()
     }
     write_json(folder / SCORES, {name: asdict(scores) for name, scores in score_splits(sets).items()})
-
-
-def read(output: Output, name: str) -> dict:
-    return json.loads((output.folder / name).read_bytes())

@@ -1,8 +1,11 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
+
+from tests.support.user import user_environment
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -32,6 +35,37 @@ def no_java_path(tmp_path_factory):
     folder = tmp_path_factory.mktemp("no-java")
     (folder / "java").symlink_to(shutil.which("false"))
     return f"{folder}{os.pathsep}{os.environ['PATH']}"
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory):
+    """Shared by all tests, so none may change it."""
+    from tests.support.tiny_dataset import write_dataset  # not above, so that the GPU tests run without the decoders
+
+    return write_dataset(tmp_path_factory.mktemp("dataset"))
+
+
+@pytest.fixture(scope="session")
+def first_run(dataset, prefect_api, no_java_path, tmp_path_factory):
+    from flows.main import end_to_end
+
+    folder = tmp_path_factory.mktemp("first")
+    shutil.copytree(dataset.videos.parent, folder, dirs_exist_ok=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", no_java_path)
+        end_to_end(str(dataset.preset), [dataset.captions], folder / "videos", folder / "out", cache=folder / "cache")
+    return folder
+
+
+@pytest.fixture
+def environment(tmp_path):
+    """Commands run in `tmp_path`, which holds a user's own models.py and data/ that must never be imported."""
+    if sys.platform != "linux":
+        pytest.skip("looks for processes in /proc")
+    (tmp_path / "data").mkdir()
+    for name in ("models.py", "data/__init__.py"):
+        (tmp_path / name).write_text("raise SystemExit('imported a module of the user')")
+    return user_environment(tmp_path)
 
 
 def pytest_runtest_setup(item):

@@ -29,7 +29,7 @@ def test_imports_run_downward(package):
     ("modules", "absent"),
     [
         (
-            "pipeline.training.loop, pipeline.networks, data.store, models.registry",
+            "pipeline.training.loop, pipeline.features.networks, data.store.store, models.registry",
             {"prefect", "pydantic", "decord", "av"},
         ),
         ("flows.cli.app", {"torch", "prefect", "numpy"}),

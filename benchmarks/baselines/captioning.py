@@ -4,7 +4,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from models.captioner import END, PAD, START, UNKNOWN
-from models.sbat import Packing
+from models.sbat.network import Packing
 
 
 def padded_logits(model, memory, words):

@@ -7,10 +7,10 @@ An extractor that serves two grids decodes once for both, and a frame is resized
 import numpy as np
 import torch
 
-from data.grid import Windows, frames_shown, step_centres
-from data.pictures import Pictures
-from data.sound import Sound
-from data.video_scan import scan_video
+from data.video.grid import Windows, frames_shown, step_centres
+from data.video.pictures import Pictures
+from data.video.scan import scan_video
+from data.video.sound import Sound
 
 
 def extract_one(path, spec, grids, prepare, network, device):

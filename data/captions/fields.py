@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from data.captions.records import Row
+from data.captions.records import Mention
 from data.errors import InputError
 from data.ids import without_extension
 
@@ -44,14 +44,14 @@ class Columns:
     category: int | None
     group: int | None
 
-    def read(self, cells: Sequence[object], where: str) -> Row:
+    def read(self, cells: Sequence[object], where: str) -> Mention:
         def text(position: int | None) -> str:
             return "" if position is None else clean_name(cells[position], where)
 
         video, *others = map(text, self.videos)
         if not video:
             raise InputError(f"{where}: no video id. Every caption needs one; fill it in, also under merged cells.")
-        return Row(
+        return Mention(
             video,
             tuple(caption for position in self.captions for caption in clean_captions(cells[position], where)),
             _known_split(text(self.split), where),
@@ -82,7 +82,7 @@ def find_columns(header: tuple[str, ...]) -> Columns:
     )
 
 
-def read_record(record: object, where: str, needs_caption: bool = True) -> Row:
+def read_record(record: object, where: str, needs_caption: bool = True) -> Mention:
     """The row in a JSON object."""
     if not isinstance(record, dict):
         raise InputError(f'{where}: expected an object such as {{"video": ..., "caption": ...}}, not {record!r:.60}.')

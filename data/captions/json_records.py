@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from data.captions.fields import find_columns, read_record, split_named
-from data.captions.records import Contents, Row
+from data.captions.records import Contents, Mention
 from data.captions.source import Source
 
 
@@ -31,5 +31,5 @@ def _is_record(value: object) -> bool:
     return bool(named.videos and named.captions)
 
 
-def _rows(records: list[object], where: str) -> list[Row]:
+def _rows(records: list[object], where: str) -> list[Mention]:
     return [read_record(record, f"{where} record {number}") for number, record in enumerate(records, start=1)]

@@ -3,7 +3,7 @@
 import re
 
 from data.captions.fields import clean_captions, clean_name
-from data.captions.records import Contents, Row
+from data.captions.records import Contents, Mention
 from data.captions.source import Source
 from data.errors import InputError
 
@@ -23,13 +23,13 @@ def read(source: Source) -> Contents | None:
     return None
 
 
-def _row(pattern: re.Pattern[str], line: str, where: str) -> Row:
+def _row(pattern: re.Pattern[str], line: str, where: str) -> Mention:
     if not (match := pattern.fullmatch(line)):
         raise InputError(
             f"{where}: {line!r:.80} is not a video's id and a caption, as the other lines are. "
             "Mend it, or put # before it to make it a comment."
         )
-    return Row(clean_name(_unquoted(match[1] or line), where), clean_captions(_unquoted(match[2] or ""), where))
+    return Mention(clean_name(_unquoted(match[1] or line), where), clean_captions(_unquoted(match[2] or ""), where))
 
 
 def _unquoted(cell: str) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class Mention:
     """What one line or record says about one video."""
 
     video: str
@@ -18,7 +18,7 @@ class Row:
 @dataclass(frozen=True)
 class Contents:
     form: str
-    rows: list[Row] = field(default_factory=list)
+    rows: list[Mention] = field(default_factory=list)
     renames: list[tuple[str, str]] = field(default_factory=list)  # pairs of names for one video
     category_names: dict[str, str] = field(default_factory=dict)  # by number
     notes: list[str] = field(default_factory=list)

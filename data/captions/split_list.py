@@ -3,7 +3,7 @@
 import re
 
 from data.captions.fields import clean_name, find_columns, split_in_file_name
-from data.captions.records import Contents, Row
+from data.captions.records import Contents, Mention
 from data.captions.source import Source
 from data.errors import InputError
 from data.ids import without_extension
@@ -19,7 +19,9 @@ def read(source: Source) -> Contents | None:
             "If it lists a split, put train, val or test in the file's name, as in val_split.txt."
         )
     has_header = bool(find_columns((names[0],)).videos)
-    return Contents("split list", [Row(clean_name(name, str(source.path)), split=split) for name in names[has_header:]])
+    return Contents(
+        "split list", [Mention(clean_name(name, str(source.path)), split=split) for name in names[has_header:]]
+    )
 
 
 def _is_one_name(line: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from data.captions.fields import MAX_CAPTION_CHARACTERS, Columns, find_columns
-from data.captions.records import Contents, Row
+from data.captions.records import Contents, Mention
 from data.captions.source import Source
 from data.errors import InputError
 
@@ -82,6 +82,6 @@ def read(source: Source) -> Contents | None:
     return Contents("table", rows)
 
 
-def _without_spare_cells(row: Row) -> Row:
+def _without_spare_cells(row: Mention) -> Mention:
     """With columns caption1, caption2, ..., a video need not fill them all."""
     return replace(row, captions=tuple(filter(None, row.captions)) or ("",)) if len(row.captions) > 1 else row

@@ -33,13 +33,14 @@ def list_cache(cache: Cache = None, json: Json = False) -> None:
     from rich.filesize import decimal
     from rich.table import Column, Table
 
-    from pipeline.cache_folder import cache_folder
-    from pipeline.stage_upkeep import list_stages
-    from pipeline.store_upkeep import list_store
+    from pipeline.cache.files import WEIGHTS_FOLDER
+    from pipeline.cache.folders import cache_folder
+    from pipeline.cache.stage_upkeep import list_stages
+    from pipeline.cache.store_upkeep import list_store
 
     cache = cache_folder(cache)
     streams, stages = list_store(cache), list_stages(cache)
-    weights = sum(path.lstat().st_size for path in (cache / "weights").rglob("*") if path.is_file())
+    weights = sum(path.lstat().st_size for path in (cache / WEIGHTS_FOLDER).rglob("*") if path.is_file())
     if json:
         features = [asdict(stream) | {"key": stream.identity.key} for stream in streams]
         print_json(
@@ -63,9 +64,9 @@ def list_cache(cache: Cache = None, json: Json = False) -> None:
 @commands.command()
 def verify(cache: Cache = None, json: Json = False) -> None:
     """Test every checksum, and put what is damaged out of the way. Exit status 1 if anything was."""
-    from pipeline.cache_folder import cache_folder
-    from pipeline.stage_upkeep import verify_stages
-    from pipeline.store_upkeep import verify_store
+    from pipeline.cache.folders import cache_folder
+    from pipeline.cache.stage_upkeep import verify_stages
+    from pipeline.cache.store_upkeep import verify_store
 
     cache = cache_folder(cache)
     damaged = [str(path) for path in [*verify_store(cache), *verify_stages(cache)]]
@@ -84,9 +85,9 @@ def prune(older_than: Days = None, features: Streams = None, cache: Cache = None
     """Remove damaged shards and what killed runs left long ago. Anything of use goes only if you name it."""
     from rich.filesize import decimal
 
-    from pipeline.cache_folder import cache_folder
-    from pipeline.stage_upkeep import prune_stages
-    from pipeline.store_upkeep import prune_store, remove_features
+    from pipeline.cache.folders import cache_folder
+    from pipeline.cache.stage_upkeep import prune_stages
+    from pipeline.cache.store_upkeep import prune_store, remove_features
 
     cache = cache_folder(cache)
     removed = [remove_features(cache, name) for name in dict.fromkeys(features or [])]

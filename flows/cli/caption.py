@@ -36,7 +36,7 @@ def caption(
 ) -> None:
     """Caption videos with a finished run's model."""
     from data.atomic import require_folder
-    from pipeline.model_card import ModelCard, model_folder, seeded_note
+    from pipeline.captioning.card import ModelCard, model_folder, seeded_note
 
     for note in seeded_note(ModelCard.load(model_folder(run)).streams):
         notices.print(note, style="yellow")
@@ -95,7 +95,7 @@ def _record(result: Captioned, timed: bool, ranked: bool) -> dict[str, object]:
 def _write_subtitles(results: list[Captioned], form: Subtitles, out: Path) -> None:
     from data.atomic import write_text
     from pipeline.caption import output_names
-    from pipeline.subtitles import subtitles
+    from pipeline.captioning.subtitles import subtitles
 
     for video, name in output_names(list(dict.fromkeys(result.video for result in results))).items():
         cues = [(r.start_seconds, r.end_seconds, r.caption) for r in results if r.video == video]

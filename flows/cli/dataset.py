@@ -7,10 +7,10 @@ from flows.cli.options import Cache, Captions, Json, Videos, console, print_json
 
 def dataset(captions: Captions, videos: Videos = None, cache: Cache = None, json: Json = False) -> None:
     """Count a dataset's videos, captions and splits, and list what is wrong with it."""
-    from data.dataset import load_dataset
-    from data.dataset_check import check_dataset
+    from data.datasets.check import check_dataset
+    from data.datasets.dataset import load_dataset
     from data.digests import file_digests
-    from pipeline.cache_folder import cache_folder
+    from pipeline.cache.folders import cache_folder
 
     loaded = load_dataset(captions, videos)
     paths = [clip.path for clip in loaded.clips.values() if clip.path]

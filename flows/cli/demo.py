@@ -15,9 +15,9 @@ Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where the run a
 
 def demo(out: Out = Path("runs/demo"), cache: Cache = None) -> None:
     """Render a small captioned dataset, and run the whole pipeline on it."""
-    from flows.server import prefect_server
-    from pipeline.demo_clips import render_demo
-    from pipeline.run_folder import reserve
+    from flows.server.launch import prefect_server
+    from pipeline.runs.folder import reserve
+    from pipeline.tools.demo_clips import render_demo
 
     reserve(out)
     notices.print("Rendering the clips.")

@@ -15,9 +15,9 @@ OnePreset = Annotated[
 
 def doctor(preset: OnePreset = None, overrides: Overrides = None, cache: Cache = None, json: Json = False) -> None:
     """Check the device, Java, decoders, cache and weights. Exit status 1 if something would stop a run."""
-    from pipeline.cache_folder import cache_folder
-    from pipeline.doctor import examine
+    from pipeline.cache.folders import cache_folder
     from pipeline.load_settings import PRESETS, load_recipe, names_in
+    from pipeline.tools.doctor import examine
 
     recipes = {name: load_recipe(name, overrides or []) for name in ([preset] if preset else names_in(PRESETS))}
     findings = list(examine(recipes, cache_folder(cache)))

@@ -22,8 +22,8 @@ def evaluate(
     cache: Cache = None,
 ) -> None:
     """Score a finished run's model on a dataset."""
-    from flows.server import prefect_server
-    from pipeline.model_card import model_folders
+    from flows.server.launch import prefect_server
+    from pipeline.captioning.card import model_folders
 
     model_folders(run)  # a mistake here should not wait for the server to start
     with prefect_server():

@@ -21,9 +21,9 @@ def export(
 ) -> None:
     """Write one stream's stored features as an HDF5 file keyed by video id."""
     from data.atomic import require_folder
-    from data.video_files import find_videos
-    from pipeline.cache_folder import cache_folder
-    from pipeline.export_features import export_features
+    from data.video.files import find_videos
+    from pipeline.cache.folders import cache_folder
+    from pipeline.features.exporting import export_features
 
     require_folder(out.parent)
     exported = export_features(

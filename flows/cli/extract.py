@@ -15,8 +15,8 @@ def extract(
 ) -> None:
     """Store the features of a folder's videos, and no more."""
     from data.errors import InputError
-    from data.video_files import find_videos
-    from flows.server import prefect_server
+    from data.video.files import find_videos
+    from flows.server.launch import prefect_server
     from pipeline.load_settings import load_recipe
 
     load_recipe(preset, overrides or ())  # a mistake here should not wait for the server to start

@@ -14,8 +14,8 @@ Target = Annotated[
 def fetch(target: Target, overrides: Overrides = None, cache: Cache = None) -> None:
     """Download weights and word vectors now, for a machine that will have no internet."""
     from data.errors import InputError
-    from pipeline.cache_folder import cache_folder
-    from pipeline.fetch import fetch_all
+    from pipeline.cache.folders import cache_folder
+    from pipeline.tools.fetch import fetch_all
 
     fetched = fetch_all(target, overrides or [], cache_folder(cache))
     for name, path in fetched.files:

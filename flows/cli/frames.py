@@ -14,7 +14,7 @@ def frames(
     steps: Annotated[int, typer.Option("--steps", metavar="N", help="Steps on the time grid.")] = 12,
 ) -> None:
     """Write the frame of each step, and the sound, as the extractors get them."""
-    from pipeline.frames import SOUND_FILE, write_frames
+    from pipeline.tools.frames import SOUND_FILE, write_frames
 
     clip = write_frames(video, steps, out)
     sound = f"and {SOUND_FILE}" if clip.has_sound else "(it has no sound)"

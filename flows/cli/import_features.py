@@ -31,8 +31,8 @@ def import_features(
     json: Json = False,
 ) -> None:
     """Take features made elsewhere into the store, so that training needs no videos."""
-    from pipeline import import_features as importing
-    from pipeline.cache_folder import cache_folder
+    from pipeline.cache.folders import cache_folder
+    from pipeline.features import importing
 
     imported = importing.import_features(
         sources,

@@ -10,7 +10,7 @@ from rich.table import Table
 from flows.cli.options import console
 
 if TYPE_CHECKING:
-    from pipeline.publish import Results
+    from pipeline.runs.publish import Results
 
 
 def print_results(models: dict[str, Results]) -> None:

@@ -23,9 +23,9 @@ def run(
     cache: Cache = None,
 ) -> None:
     """Extract features, train a captioner, score it and write a report."""
-    from flows.server import prefect_server
+    from flows.server.launch import prefect_server
+    from pipeline.captioning.card import model_folder
     from pipeline.load_settings import load_recipe
-    from pipeline.model_card import model_folder
 
     overrides = [*(overrides or []), *([f"limit={limit}"] if limit is not None else [])]
     if start_from:

@@ -24,9 +24,9 @@ def serve(
     """Serve the deployments, on PREFECT_API_URL or else on a Prefect server with its UI that this starts."""
     from platformdirs import user_data_path
 
-    from data.video_files import find_videos
-    from flows.server import require_server, server_with_ui
-    from pipeline.cache_folder import cache_folder, runs_folder
+    from data.video.files import find_videos
+    from flows.server.launch import require_server, server_with_ui
+    from pipeline.cache.folders import cache_folder, runs_folder
     from pipeline.load_settings import PRESETS, load_recipe, locate, names_in
 
     if watch:

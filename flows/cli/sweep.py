@@ -21,7 +21,7 @@ def sweep(
     cache: Cache = None,
 ) -> None:
     """Run a table's rows over several seeds, and write the table and its plot."""
-    from flows.server import prefect_server
+    from flows.server.launch import prefect_server
     from pipeline.sweep.definition import load_sweep
     from pipeline.sweep.outputs import OUTPUTS
     from pipeline.sweep.tables import cells

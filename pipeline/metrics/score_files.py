@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from data.annotations import Entry, names_of, read_annotations
+from data.datasets.annotations import Entry, names_of, read_annotations
 from data.errors import InputError
 from data.ids import match_ids, some
 from pipeline.metrics.scoring import Scores, score

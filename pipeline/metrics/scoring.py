@@ -8,16 +8,16 @@ from pycocoevalcap.bleu.bleu_scorer import BleuScorer
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from data.dataset_check import FEW_VIDEOS
+from data.datasets.check import FEW_VIDEOS
 from data.errors import InputError
-from data.tokenizer import tokenize
+from data.text.words import tokenize
 from pipeline.metrics.bleu import BLEU_NAMES
 from pipeline.metrics.java import HOW_TO_GET_JAVA, JavaError, java_available
 from pipeline.metrics.meteor import meteor_counts, meteor_score
 from pipeline.metrics.ptb import ptb_tokenize
 
 Predictions = Mapping[str, str]
-References = Mapping[str, Sequence[str]]
+ReferenceTexts = Mapping[str, Sequence[str]]
 Pairs = dict[str, tuple[str, list[str]]]  # by video: its caption and its references
 
 PTB_TOKENIZER, PYTHON_TOKENIZER = "Stanford PTB 3.4.1", "Reelcap (Python)"
@@ -32,13 +32,13 @@ class Scores:
     per_video: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
-def score(predictions: Predictions, references: References, meteor: bool = True, java: bool = True) -> Scores:
+def score(predictions: Predictions, references: ReferenceTexts, meteor: bool = True, java: bool = True) -> Scores:
     """Score every prediction. References of other videos play no part, not even in CIDEr's word weights."""
     return score_splits({"": (predictions, references)}, meteor, java)[""]
 
 
 def score_splits(
-    splits: Mapping[str, tuple[Predictions, References]], meteor: bool = True, java: bool = True
+    splits: Mapping[str, tuple[Predictions, ReferenceTexts]], meteor: bool = True, java: bool = True
 ) -> dict[str, Scores]:
     """Score each split by itself, starting each Java program once for all: METEOR takes seconds to load."""
     raw = {name: _pair_up(*split) for name, split in splits.items()}
@@ -63,7 +63,7 @@ def score_splits(
     return {name: _score_tokens(pairs, counts[name], tokenizer, notes) for name, pairs in paired.items()}
 
 
-def _pair_up(predictions: Predictions, references: References) -> Pairs:
+def _pair_up(predictions: Predictions, references: ReferenceTexts) -> Pairs:
     if not predictions:
         raise InputError("There are no predictions to score.")
     if unknown := next((video for video in predictions if not references.get(video)), None):

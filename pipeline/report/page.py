@@ -8,12 +8,12 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from data.atomic import write_text
-from data.splits import stable_fraction
+from data.datasets.splits import stable_fraction
 from pipeline.metrics.bootstrap import intervals
 from pipeline.report.charts import lay_out
 from pipeline.report.curves import curves
 from pipeline.report.records import GalleryItem, Report
-from pipeline.report.wording import Wording, describe
+from pipeline.report.wording import Wording, wording_of
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -49,7 +49,7 @@ def _wording(report: Report) -> dict[str, Wording]:
     if not items:
         return {}
     drawn = [item.references[int(stable_fraction(f"reference/{item.id}") * len(item.references))] for item in items]
-    return {"Model": describe([item.caption for item in items]), "References": describe(drawn)}
+    return {"Model": wording_of([item.caption for item in items]), "References": wording_of(drawn)}
 
 
 def _clip(item: GalleryItem) -> dict[str, object]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from data.tokenizer import tokenize
+from data.text.words import tokenize
 
 _NEEDS_MORE = frozenset({"a", "an", "the", "and", "or", "of", "with", "to", "in", "on", "at", "for", "is", "are"})
 
@@ -18,7 +18,7 @@ class Wording:
     dangling_share: float  # captions that are empty or end on a word such as "a" or "with"
 
 
-def describe(captions: Sequence[str]) -> Wording:
+def wording_of(captions: Sequence[str]) -> Wording:
     sentences = [tuple(tokenize(caption)) for caption in captions]
     return Wording(
         mean_words=fmean(map(len, sentences)),

@@ -7,8 +7,8 @@ from typing import Any
 
 from data.errors import InputError
 from pipeline.load_settings import PRESETS, load_settings, locate, read_toml, require_shared, values_of
-from pipeline.setting_keys import checked, flatten
-from pipeline.settings import Settings
+from pipeline.settings.keys import checked, flatten
+from pipeline.settings.records import Settings
 
 SWEEPS = Path(__file__).parent / "sweeps"
 _KEYS = {

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
+from pipeline.captioning.card import seeded_note
 from pipeline.corpus import Corpus
 from pipeline.load_settings import PRESETS, load_settings, names_in
 from pipeline.metrics.bootstrap import paired_interval
 from pipeline.metrics.scoring import Scores
-from pipeline.model_card import seeded_note
-from pipeline.settings import Settings
+from pipeline.settings.records import Settings
 from pipeline.sweep.definition import Sweep
 
 METRICS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr")

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from models.captioner import END, PAD, START
-from pipeline.feature_bank import FeatureBank, Videos
-from pipeline.settings import TrainSettings
+from pipeline.features.bank import FeatureBank, VideoBatch
+from pipeline.settings.records import TrainSettings
 
 Caption = Sequence[int]
 Draw = list[tuple[int, list[Caption]]]
@@ -18,7 +18,7 @@ Draw = list[tuple[int, list[Caption]]]
 
 @dataclass(frozen=True)
 class Batch:
-    videos: Videos
+    videos: VideoBatch
     captions: list[list[Caption]]
 
 

@@ -13,8 +13,8 @@ from torch import Tensor
 from data.errors import InputError
 from models.captioner import Captioner
 from pipeline.devices import computes_bf16
-from pipeline.feature_bank import FeatureBank
-from pipeline.settings import TrainSettings
+from pipeline.features.bank import FeatureBank
+from pipeline.settings.records import TrainSettings
 from pipeline.training import checkpoint
 from pipeline.training.batches import Batch, Caption, draw_epoch, load_batch
 from pipeline.training.losses import Objective

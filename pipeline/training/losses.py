@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from data.vocabulary import Vocabulary
+from data.text.vocabulary import Vocabulary
 from models.captioner import PAD, Captioner, Memory
 from models.search import Rules, beam_search, sample
-from pipeline.feature_bank import Videos
+from pipeline.features.bank import VideoBatch
 from pipeline.metrics.prepared import References
-from pipeline.settings import Step2Settings
+from pipeline.settings.records import Step2Settings
 from pipeline.training.batches import Batch, Caption, teacher_words
 
 
@@ -37,7 +37,7 @@ class CrossEntropy:
     def __call__(self, model: Captioner, batch: Batch) -> Step:
         return Step(self.total(model, batch.videos, batch.captions) / sum(map(len, batch.captions)))
 
-    def total(self, model: Captioner, videos: Videos, captions: Sequence[Sequence[Caption]]) -> Tensor:
+    def total(self, model: Captioner, videos: VideoBatch, captions: Sequence[Sequence[Caption]]) -> Tensor:
         read, target = teacher_words(captions, self.max_words, videos.categories.device)
         logits = model(model.encode(videos.streams, videos.categories), read)
         return cross_entropy(logits.float(), target[target != PAD], reduction="sum", label_smoothing=self.smoothing)

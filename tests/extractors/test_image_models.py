@@ -12,8 +12,8 @@ from data.errors import InputError
 from extractors.checkpoint import read_checkpoint
 from extractors.pixels import Pixels
 from extractors.timm_model import TimmModel, timm_pixels
-from pipeline.extract_settings import ExtractSettings
-from pipeline.streams import Stream, identify
+from pipeline.features.identity import Stream, identify
+from pipeline.settings.extract import ExtractSettings
 from tests.support.checkpoints import write_seeded, write_tiny_encoder
 from tests.support.network_inputs import blocky_frames, inputs_for, least_cosine, load
 

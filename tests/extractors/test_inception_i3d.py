@@ -8,7 +8,7 @@ from torch.nn import functional
 from extractors.max_pool import MaxPool
 from extractors.registry import spec
 from extractors.shared_windows import passes
-from pipeline.networks import build_extractor
+from pipeline.features.networks import build_extractor
 from tests.support.checkpoints import write_seeded
 from tests.support.kinetics_weights import ARCHIVE, write_kinetics_checkpoint
 from tests.support.network_inputs import load

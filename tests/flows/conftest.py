@@ -1,21 +1,10 @@
 import shutil
+import subprocess
 from types import SimpleNamespace
 
 import pytest
 
-from tests.support.tiny_dataset import write_dataset
-
-
-@pytest.fixture(scope="session")
-def first_run(prefect_api, no_java_path, tmp_path_factory):
-    from flows.main import end_to_end
-
-    folder = tmp_path_factory.mktemp("first")
-    videos, captions, preset = write_dataset(folder)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", no_java_path)
-        end_to_end(str(preset), [captions], videos, folder / "out", cache=folder / "cache")
-    return folder
+from tests.support.services import eventually, started
 
 
 @pytest.fixture
@@ -35,3 +24,15 @@ def tiny(first_run, prefect_api, no_java_path, tmp_path, monkeypatch):
         return end_to_end(paths.preset, [paths.captions], paths.videos, out, list(overrides), paths.cache, overwrite)
 
     return SimpleNamespace(**vars(paths), run=run)
+
+
+@pytest.fixture
+def offline(tmp_path, environment):
+    """What to put before a command to run it in a network of this test's own, which has only loopback."""
+    unshare, nsenter, ip, sleep = programs = [shutil.which(name) for name in ("unshare", "nsenter", "ip", "sleep")]
+    if not all(programs) or subprocess.run([unshare, "--net", ip, "link"], capture_output=True).returncode:
+        pytest.skip("needs iproute2, and the right to make a network namespace")
+    script = f"{ip} link set lo up && echo ready && exec {sleep} 3600"
+    with started([unshare, "--net", "sh", "-c", script], environment, tmp_path) as holder:
+        eventually(lambda: "ready" in holder.output, holder)
+        yield [nsenter, f"--target={holder.process.pid}", "--net"]

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from data.store import Store, stored_identities
+from data.store.store import Store, stored_identities
 from tests.support.java import require_java
 from tests.support.videos import write_video
 

@@ -6,7 +6,7 @@ import pytest
 
 from flows.main import end_to_end
 from pipeline.caption import caption_videos
-from pipeline.model_card import ModelCard
+from pipeline.captioning.card import ModelCard
 from tests.support.checkpoints import write_seeded
 
 pytestmark = pytest.mark.slow

@@ -5,8 +5,9 @@ import shutil
 
 from flows import tasks
 from flows.chains import streams_of
+from pipeline.cache.files import CAPTIONS, HISTORY, SCORES
+from pipeline.cache.sealed import read
 from pipeline.load_settings import load_settings
-from pipeline.stages import CAPTIONS, HISTORY, SCORES, read
 
 
 def test_each_task_runs_alone_and_the_cached_ones_say_so(tiny, tmp_path):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.tiny_run import user_environment
+from tests.support.user import user_environment
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]

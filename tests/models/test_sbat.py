@@ -6,7 +6,7 @@ import torch
 
 from models.captioner import START
 from models.configs import SbatConfig
-from models.sparse_attention import Attention, KeyChoice
+from models.sbat.attention import Attention, KeyChoice
 from tests.support.models import CONFIGS, SIZES, logits_of, random_streams, tiny_model
 
 WORDS = [5, 9, 4, 11]

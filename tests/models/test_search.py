@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from data.vocabulary import SPECIAL
+from data.text.vocabulary import SPECIAL
 from models.captioner import END, PAD, START, UNKNOWN
 from models.registry import CAPTIONERS
 from models.search import Rules, beam_search, sample

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.support.checkpoints import write_seeded
-from tests.support.tiny_run import user_environment
+from tests.support.user import user_environment
 
 
 @pytest.mark.slow

@@ -1,0 +1,1 @@
+"""Caption files and videos joined into clips with splits, and checked."""

@@ -1,0 +1,1 @@
+"""Features on disk: our own store, and the files that others publish."""

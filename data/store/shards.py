@@ -1,0 +1,85 @@
+"""One immutable HDF5 file of the store: the features of some videos, under checksums."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from data.atomic import written_aside
+from data.errors import InputError
+
+FORMAT = 1
+
+
+class DamagedShard(InputError):
+    """A shard's bytes are not those that were written."""
+
+
+@dataclass(frozen=True)
+class StoredVideo:
+    key: str
+    features: np.ndarray  # (steps, width)
+    has_sound: bool = True
+
+
+@dataclass(frozen=True)
+class ShardContents:
+    keys: list[str]
+    soundless: list[str]
+    width: int
+    precision: str
+
+
+def require_format(found: int, path: Path) -> None:
+    if found > FORMAT:
+        raise InputError(f"{path}: store format {found} is newer than this Reelcap's ({FORMAT}). Upgrade Reelcap.")
+
+
+def write_shard(path: Path, rows: Sequence[StoredVideo], precision: str) -> ShardContents:
+    """Built in memory, because HDF5 cannot recover from a failed write: a full disk is then a plain OSError."""
+    features = np.stack([row.features for row in rows], dtype=np.float32)
+    image = io.BytesIO()
+    with h5py.File(image, "w", libver=("v110", "v110")) as shard:  # from 1.10, metadata has checksums too
+        shard.attrs["format"] = FORMAT
+        shard.attrs["precision"] = np.bytes_(precision)
+        shard.create_dataset("features", data=features, chunks=(1, *features.shape[1:]), fletcher32=True)
+        shard.create_dataset("keys", data=np.array([row.key.encode() for row in rows]), fletcher32=True)
+        shard.create_dataset("has_sound", data=[row.has_sound for row in rows], fletcher32=True)
+        contents = _contents(shard)
+    with written_aside(path) as aside:
+        aside.write_bytes(image.getbuffer())
+    return contents
+
+
+def read_row(path: Path, row: int) -> np.ndarray:
+    with _opened(path) as shard:
+        return shard["features"][row]
+
+
+def check_shard(path: Path) -> ShardContents:
+    """Read every value, so that every checksum is tested."""
+    with _opened(path) as shard:
+        require_format(int(shard.attrs["format"]), path)
+        shard["features"][:]
+        return _contents(shard)
+
+
+def _contents(shard: h5py.File) -> ShardContents:
+    keys = [key.decode() for key in shard["keys"][:]]
+    soundless = [key for key, heard in zip(keys, shard["has_sound"][:], strict=True) if not heard]
+    return ShardContents(keys, soundless, shard["features"].shape[2], shard.attrs["precision"].decode())
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
+    try:
+        with h5py.File(path, "r", locking=False) as shard:
+            yield shard
+    except (PermissionError, FileNotFoundError):
+        raise
+    except (OSError, KeyError, ValueError, RuntimeError) as error:
+        raise DamagedShard(f"{path}: damaged, and set aside. Run again to redo the videos that it held.") from error

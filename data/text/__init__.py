@@ -1,0 +1,1 @@
+"""Words: splitting captions, the vocabulary, and word vectors."""

@@ -1,0 +1,1 @@
+"""Finding, scanning and decoding videos, on one time grid."""

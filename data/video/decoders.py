@@ -1,0 +1,165 @@
+"""Decoding processes, seen from the parent: started, watched, killed when they hang, and kept for the next group."""
+
+import atexit
+import os
+import pickle
+import socket
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty, Full, Queue
+from typing import TypeVar
+
+from data.video.messages import Done, Failed, Message, Request
+
+T = TypeVar("T")
+
+START_SECONDS = 300
+QUEUED_MESSAGES = 32
+
+# -P and our own folder first: neither the working directory nor PYTHONPATH can supply another `data`.
+_CODE = "import sys; sys.path.insert(0, sys.argv[1]); from data.video.decode_worker import main; main()"
+_COMMAND = [sys.executable, "-P", "-c", _CODE, str(Path(__file__).resolve().parents[2])]
+
+# Linux kills a decoder when the thread that started it ends, so all are started from one that never does.
+_launcher = ThreadPoolExecutor(1, thread_name_prefix="decoder-launcher")
+
+
+class Decoder:
+    def __init__(self) -> None:
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            self.process = _launcher.submit(
+                lambda: subprocess.Popen(
+                    _COMMAND,
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    cwd="/",
+                    env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "DECORD_NUM_THREADS": "1"},
+                    process_group=0,  # Ctrl-C is for the parent, which then ends us
+                )
+            ).result()
+        self._replies = self._socket.makefile("rb")
+        self._socket.settimeout(START_SECONDS)
+        try:
+            pickle.load(self._replies)
+        except (EOFError, OSError) as error:
+            self.close()
+            raise RuntimeError("A decoding process could not start; its own message is above.") from error
+
+    @property
+    def alive(self) -> bool:
+        return self.process.poll() is None
+
+    def decode(self, request: Request, stall_seconds: float) -> Iterator[Message]:
+        """Only time spent waiting on the decoder counts as a stall, not time that it spends waiting on us."""
+        self._socket.settimeout(stall_seconds)
+        message = None
+        try:
+            self._socket.sendall(pickle.dumps(request))
+            while not isinstance(message, Done | Failed):
+                if message := pickle.load(self._replies):
+                    yield message
+        except TimeoutError:
+            self.close()
+            yield Failed(f"the decoder made no progress for {stall_seconds:g} s and was ended")
+        except (EOFError, OSError, pickle.UnpicklingError):
+            self.close()
+            yield Failed(f"the decoder crashed (exit status {self.process.returncode})")
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self._replies.close()
+        self._socket.close()
+
+
+_idle: deque[Decoder] = deque()
+
+
+@atexit.register
+def close_idle() -> None:
+    while _idle:
+        _idle.pop().close()
+
+
+def default_workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(8, max(1, cores // 2))
+
+
+def decode_all(
+    requests: Sequence[Request], workers: int, stall_seconds: float
+) -> Generator[tuple[int, Message] | None, None, None]:
+    """Messages with their request's position, interleaved between videos. Decoding runs ahead by a bounded amount.
+
+    Yields None after a second without news, so that the caller can keep its own deadlines.
+    Closing the generator early kills the decoders still at work.
+    """
+    waiting: deque[tuple[int, Request]] = deque(enumerate(requests))
+    arrived: Queue[tuple[int, Message] | Exception] = Queue(QUEUED_MESSAGES)
+    stopped = threading.Event()
+    busy: dict[int, Decoder] = {}
+
+    def put(item: tuple[int, Message] | Exception) -> None:
+        while not stopped.is_set():
+            with suppress(Full):
+                return arrived.put(item, timeout=0.1)
+        return None
+
+    def feed() -> None:
+        try:
+            while not stopped.is_set() and (job := _take(waiting)):
+                position, request = job
+                decoder = busy[position] = _ready_decoder()
+                for message in () if stopped.is_set() else decoder.decode(request, stall_seconds):
+                    put((position, message))
+                if busy.pop(position, None):
+                    _idle.append(decoder)
+                else:
+                    decoder.close()
+        except Exception as error:
+            put(error)
+
+    feeders = [threading.Thread(target=feed, daemon=True) for _ in range(min(workers, len(requests)))]
+    for feeder in feeders:
+        feeder.start()
+    try:
+        unfinished = len(requests)
+        while unfinished:
+            try:
+                item = arrived.get(timeout=1)
+            except Empty:
+                yield None
+                continue
+            if isinstance(item, Exception):
+                raise item
+            unfinished -= isinstance(item[1], Done | Failed)
+            yield item
+    finally:
+        stopped.set()
+        for position in list(busy):
+            if unfinished and (decoder := busy.pop(position, None)):
+                decoder.process.kill()
+        for feeder in feeders:
+            feeder.join()
+
+
+def _ready_decoder() -> Decoder:
+    while decoder := _take(_idle):
+        if decoder.alive:
+            return decoder
+        decoder.close()
+    return Decoder()
+
+
+def _take(shared: deque[T]) -> T | None:
+    try:
+        return shared.popleft()
+    except IndexError:
+        return None

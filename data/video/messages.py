@@ -1,0 +1,75 @@
+"""What a decoding process is asked, and what it sends back. Neither side needs the other's libraries.
+
+For each span of a video it sends a `Start`, then `Frames` and `Patches` in order of time, then an `End`.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from data.video.grid import Sampling
+
+PIECE_BYTES = 4 << 20
+"""A message is sent once it holds this much."""
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    samplings: tuple[Sampling, ...] = ()
+    sound_steps: tuple[int, ...] = ()
+    window_seconds: float | None = None
+    """If given, each window of this length is treated as a clip of its own."""
+    whole_sound: bool = False
+    """Send all the sound as `Samples`, in place of patches."""
+
+
+@dataclass(frozen=True)
+class Start:
+    start_seconds: float
+    end_seconds: float
+    has_sound: bool
+    frame_numbers: dict[Sampling, list[tuple[int, ...]]]
+    """Which frames make each window."""
+    patch_numbers: dict[int, list[int]]
+    """For each number of steps, which patch each step hears. Empty without sound."""
+
+
+@dataclass(frozen=True)
+class Frames:
+    numbers: list[int]
+    pixels: np.ndarray  # uint8 (n, height, width, 3)
+
+
+@dataclass(frozen=True)
+class Patches:
+    numbers: list[int]
+    samples: np.ndarray  # float32 (n, samples)
+
+
+@dataclass(frozen=True)
+class Samples:
+    samples: np.ndarray  # float32 (samples,)
+
+
+@dataclass(frozen=True)
+class End:
+    filmstrip: bytes
+
+
+@dataclass(frozen=True)
+class Done:
+    """The last message about a video that was read to its end."""
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The last message about any other."""
+
+    reason: str
+    lasting: bool = False
+    """Whether the same content would fail again, whatever was asked of it."""
+
+
+Message = Start | Frames | Patches | Samples | End | Done | Failed

@@ -1,0 +1,139 @@
+"""A video's frames, read front to back, upright, with square pixels and no larger than one fixed size."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from data.video.faults import Unreadable, require_size
+from data.video.scan import Scan, Tick, open_video, picture_stream
+
+SHORT_SIDE = 360
+"""Enough for Inception, which resizes to 341 before its 299 crop. Smaller videos are never enlarged."""
+MAX_DAMAGE_SECONDS = 1.0
+"""How old a frame may be when it stands in for one that does not decode."""
+
+DECORD_READS = {("avi", "h264"), ("avi", "mpeg4"), ("mov", "h264")}
+"""Containers and codecs for which tests show that decord's `next()` gives PyAV's frames. "mov" includes MP4."""
+DECORD_MAX_PIXELS = 854 * 480  # decord converts every frame to RGB; PyAV converts only those wanted
+DECORD_MAX_BYTES = 400_000_000  # of all frames as RGB: decord decodes ahead with no bound of its own
+THREADED_PIXELS = range(1280 * 720, 4096 * 2304)  # below, threads gain nothing; above, they cost too much memory
+
+Numbered = tuple[int, av.VideoFrame | np.ndarray]
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """How a stored frame becomes the one that a player shows: scale, then transpose, then flip."""
+
+    width: int
+    height: int
+    transposed: bool
+    flip_x: bool
+    flip_y: bool
+
+    @property
+    def turned(self) -> bool:
+        return self.transposed or self.flip_x or self.flip_y
+
+
+class Pictures:
+    """Gives frames by number. Numbers must not decrease, since nothing is ever sought."""
+
+    def __init__(self, scan: Scan, tick: Tick = lambda: None) -> None:
+        self.scan = scan
+        self._to_rgb, self._scaler = VideoReformatter(), VideoReformatter()
+        frames = pyav_frames(scan, tick)
+        first = next(frames, None)
+        if first is None:
+            raise Unreadable("damaged: none of its frames can be decoded")
+        self.geometry = _geometry(first[1], scan.pixel_aspect)
+        self.decoder = "decord" if _suits_decord(scan, first[1], self.geometry) else "PyAV"
+        rest = chain([first], frames)
+        self._frames = _decord_frames(scan, rest, tick) if self.decoder == "decord" else rest
+        self._current = next(self._frames)
+        self._ahead: Numbered | None = None
+
+    def frame(self, number: int) -> np.ndarray:
+        """uint8 (height, width, 3)."""
+        while self._current[0] < number:
+            self._ahead = self._ahead or next(self._frames, None)
+            if self._ahead is None or self._ahead[0] > number:
+                break
+            self._current, self._ahead = self._ahead, None
+        found, frame = self._current
+        seconds = self.scan.frame_seconds
+        if abs(number - found) > 2 and abs(seconds[number] - seconds[found]) > MAX_DAMAGE_SECONDS:
+            raise Unreadable(f"damaged: no frame can be decoded near {seconds[number]:.1f} s")
+        return self._shown(frame)
+
+    def _shown(self, frame: av.VideoFrame | np.ndarray) -> np.ndarray:
+        to = self.geometry
+        if isinstance(frame, np.ndarray):
+            frame = av.VideoFrame.from_ndarray(frame, format="rgb24")
+        elif frame.width * frame.height <= DECORD_MAX_PIXELS:  # in decord's order, so that both give the same pixels
+            frame = self._to_rgb.reformat(frame, format="rgb24", threads=1)
+        pixels = self._scaler.reformat(frame, to.width, to.height, "rgb24", threads=1).to_ndarray()
+        pixels = pixels.transpose(1, 0, 2) if to.transposed else pixels
+        return np.ascontiguousarray(pixels[:: -1 if to.flip_y else 1, :: -1 if to.flip_x else 1])
+
+
+def pyav_frames(scan: Scan, tick: Tick) -> Iterator[tuple[int, av.VideoFrame]]:
+    """Each frame that decodes, with its number in the scan."""
+    last = len(scan.frame_seconds) - 1
+    with open_video(scan.path) as container:
+        stream = picture_stream(container)
+        threaded = stream.width * stream.height in THREADED_PIXELS
+        stream.thread_type, stream.thread_count = "AUTO", 2 if threaded else 1
+        number, started = -1, False
+        for packet in container.demux(stream):
+            tick()
+            started = started or packet.is_keyframe
+            try:
+                frames = packet.decode() if started else []
+            except av.FFmpegError:
+                number += 1
+                continue
+            for frame in frames:
+                number += 1
+                if scan.stamped and frame.pts is not None:
+                    seconds = frame.time - scan.origin_seconds
+                    number = int(np.searchsorted(scan.frame_seconds, seconds - 1e-6))
+                yield min(number, last), frame
+
+
+def _decord_frames(scan: Scan, reserve: Iterator[Numbered], tick: Tick) -> Iterator[Numbered]:
+    """By `next()` alone: decord's seeking silently gives wrong frames. PyAV takes over wherever decord falters."""
+    import decord
+
+    number = 0
+    with suppress(decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError, StopIteration, UnicodeError):
+        reader = decord.VideoReader(str(scan.path.absolute()), num_threads=1, fault_tol=0)
+        while number < len(reader) == len(scan.frame_seconds):
+            tick()
+            yield number, reader.next().asnumpy()
+            number += 1
+    yield from (numbered for numbered in reserve if numbered[0] >= number)
+
+
+def _suits_decord(scan: Scan, first: av.VideoFrame, geometry: Geometry) -> bool:
+    listed = (scan.container, scan.codec) in DECORD_READS and first.format.name == "yuv420p"
+    pixels = first.width * first.height
+    small = pixels <= DECORD_MAX_PIXELS and 3 * pixels * len(scan.frame_seconds) <= DECORD_MAX_BYTES
+    return listed and small and not geometry.turned and not scan.hidden_packets
+
+
+def _geometry(frame: av.VideoFrame, pixel_aspect: float) -> Geometry:
+    require_size(round(frame.width * pixel_aspect), frame.height)
+    scale = min(1, SHORT_SIDE / min(frame.width * pixel_aspect, frame.height))
+    width, height = round(frame.width * pixel_aspect * scale), round(frame.height * scale)
+    matrix = frame.side_data.get("DISPLAYMATRIX")  # x' = a x + c y, y' = b x + d y
+    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix)) if matrix else (1, 0, 0, 0, 1)
+    if abs(b) > abs(a):
+        return Geometry(width, height, transposed=True, flip_x=c < 0, flip_y=b < 0)
+    return Geometry(width, height, transposed=False, flip_x=a < 0, flip_y=d < 0)

@@ -1,0 +1,108 @@
+"""A video's sound as the networks hear it: mono, 16 kHz, on the pictures' clock."""
+
+from collections import deque
+from collections.abc import Iterator
+
+import av
+import numpy as np
+import soxr
+
+from data.errors import InputError
+from data.video.scan import Scan, Tick, open_video
+
+SAMPLE_RATE = 16_000
+PATCH_SAMPLES = 15_600  # 96 frames of 25 ms, 10 ms apart: VGGish's 0.96 s patch
+MAX_DRIFT_SECONDS = 0.05  # smaller gaps between packets are rounding in their time stamps
+
+Chunk = tuple[int, np.ndarray]  # the first sample's position, and the samples
+
+
+class Sound:
+    """Gives any stretch of the sound, silent where there is none. Starts must not decrease: the past is dropped."""
+
+    def __init__(self, scan: Scan, tick: Tick = lambda: None) -> None:
+        self._chunks = _chunks(scan, tick)
+        self._held: deque[Chunk] = deque()
+
+    def samples(self, start: int, stop: int) -> np.ndarray:
+        while not self._held or _end(self._held[-1]) < stop:
+            chunk = next(self._chunks, None)
+            if chunk is None:
+                break
+            self._held.append(chunk)
+            while self._held and _end(self._held[0]) <= start:
+                self._held.popleft()
+        samples = np.zeros(stop - start, np.float32)
+        for position, part in self._held:
+            low, high = max(start, position), min(stop, position + len(part))
+            if low < high:
+                samples[low - start : high - start] = part[low - position : high - position]
+        return samples
+
+    def patch(self, centre_seconds: float, start_seconds: float, end_seconds: float) -> np.ndarray:
+        """The patch centred there, silent outside `start_seconds` to `end_seconds`."""
+        first = round(centre_seconds * SAMPLE_RATE) - PATCH_SAMPLES // 2
+        low = max(first, round(start_seconds * SAMPLE_RATE))
+        high = min(first + PATCH_SAMPLES, round(end_seconds * SAMPLE_RATE))
+        return np.pad(self.samples(low, high), (low - first, first + PATCH_SAMPLES - high))
+
+
+class _Run:
+    """Resamples one unbroken stretch of frames of one format."""
+
+    def __init__(self, frame: av.AudioFrame, start_seconds: float) -> None:
+        self.form = _form(frame)
+        self.end_seconds = start_seconds
+        self._position = round(start_seconds * SAMPLE_RATE)
+        self._to_float = av.AudioResampler(format="flt")
+        self._resampler = soxr.ResampleStream(frame.sample_rate, SAMPLE_RATE, 1)
+
+    def add(self, frame: av.AudioFrame) -> Chunk:
+        self.end_seconds += frame.samples / frame.sample_rate
+        interleaved = [part.to_ndarray().ravel() for part in self._to_float.resample(frame)]
+        # FFmpeg's own downmix to float is 1.414 times louder than the mean of the channels.
+        mono = np.concatenate(interleaved).reshape(-1, frame.layout.nb_channels).mean(axis=1)
+        return self._placed(self._resampler.resample_chunk(np.nan_to_num(mono, posinf=0, neginf=0)))
+
+    def finish(self) -> Chunk:
+        return self._placed(self._resampler.resample_chunk(np.zeros(0, np.float32), last=True))
+
+    def _placed(self, samples: np.ndarray) -> Chunk:
+        self._position += len(samples)
+        return self._position - len(samples), samples
+
+
+def _chunks(scan: Scan, tick: Tick) -> Iterator[Chunk]:
+    run = None
+    for frame in _frames(scan, tick):
+        expected = run.end_seconds if run else 0.0
+        seconds = expected if frame.time is None else frame.time - scan.origin_seconds
+        if run is None:
+            run = _Run(frame, seconds)
+        elif run.form != _form(frame) or seconds > expected + MAX_DRIFT_SECONDS:
+            yield run.finish()
+            run = _Run(frame, max(seconds, expected))
+        yield run.add(frame)
+    if run:
+        yield run.finish()
+
+
+def _frames(scan: Scan, tick: Tick) -> Iterator[av.AudioFrame]:
+    with open_video(scan.path) as container:
+        stream = next((stream for stream in container.streams.audio if stream.codec_context), None)
+        if stream is None:
+            raise InputError("its sound's codec is not one that FFmpeg decodes. Convert it to AAC")
+        for packet in container.demux(stream):
+            tick()
+            try:
+                yield from (frame for frame in packet.decode() if frame.samples)
+            except av.FFmpegError:
+                continue  # a damaged packet is a moment of silence
+
+
+def _form(frame: av.AudioFrame) -> tuple[str, str, int]:
+    return frame.format.name, frame.layout.name, frame.sample_rate
+
+
+def _end(chunk: Chunk) -> int:
+    return chunk[0] + len(chunk[1])

@@ -1,0 +1,1 @@
+"""What people see of a run: notices, progress bars, and artifacts in the Prefect UI."""

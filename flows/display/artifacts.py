@@ -1,0 +1,119 @@
+"""What a run shows in the Prefect UI. Nothing is made outside a run, or for an embedded server, which has no UI."""
+
+import base64
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from uuid import UUID
+
+import httpx
+from prefect.artifacts import Artifact, ImageArtifact, MarkdownArtifact, update_progress_artifact
+from prefect.context import FlowRunContext
+from prefect.exceptions import PrefectException
+from prefect.settings import get_current_settings
+
+from data.atomic import written_aside
+from pipeline.cache.files import CAPTIONS, HISTORY, RECORDS
+from pipeline.cache.sealed import Output, read
+from pipeline.corpus import Corpus
+from pipeline.report.curves import curves_png
+from pipeline.runs.publish import Results
+
+SAMPLES = 12
+MOST_ROWS = 500
+
+
+def watched() -> bool:
+    return FlowRunContext.get() is not None and get_current_settings().server.ui.enabled
+
+
+def start_progress(label: str) -> UUID | None:
+    return _create(Artifact(type="progress", data=0.0, key=_key("progress", label), description=as_text(label)))
+
+
+def update_progress(artifact: UUID | None, share: float, description: str) -> None:
+    if artifact:
+        with suppress(httpx.HTTPError, PrefectException):  # hours of training are worth more than a progress bar
+            update_progress_artifact(artifact, 100 * min(share, 1.0), as_text(description))
+
+
+def show_table(
+    key: str, description: str, header: Sequence[str], rows: Iterable[Sequence[object]], notes: Sequence[str] = ()
+) -> None:
+    lines = [[as_text(str(cell)) for cell in row] for row in [header, *islice(rows, MOST_ROWS)]]
+    table = "\n".join(f"| {' | '.join(line)} |" for line in [lines[0], ["---"] * len(header), *lines[1:]])
+    markdown = "\n\n".join([table, *map(as_text, notes)])
+    _create(MarkdownArtifact(markdown=markdown, key=key, description=as_text(description)))
+
+
+def show_scores(name: str, results: Results) -> None:
+    metrics = list(dict.fromkeys(metric for scores in results.scores.values() for metric in scores))
+    rows = [
+        [split, "{scored} of {expected}".format(**results.videos[split])]
+        + [f"{scores[metric]:.1f}" if metric in scores else "" for metric in metrics]
+        for split, scores in results.scores.items()
+    ]
+    notes = [*results.notes, f"The report is {results.folder / 'report.html'}"]
+    show_table(_key("scores", name), f"Scores of {name.upper()}", ["Split", "Videos", *metrics], rows, notes)
+
+
+def show_samples(name: str, corpus: Corpus, predictions: Output) -> None:
+    """Evenly spaced through the last split scored, so that they are not the best or the worst."""
+    if watched():
+        split = corpus.scored_splits[-1]
+        clips, captions = corpus.clips[split], read(predictions, CAPTIONS)[split]
+        some = clips[:: max(1, len(clips) // SAMPLES)][:SAMPLES]
+        rows = [(clip.id, captions[clip.id]["caption"], clip.captions[0]) for clip in some]
+        show_table(_key("captions", name), f"Captions of the {split} split", ["Video", "Caption", "A reference"], rows)
+
+
+def show_failures(failed: Sequence[tuple[str, str]]) -> None:
+    if failed:
+        show_table("failed-videos", f"Videos that failed: {len(failed)}", ["Video", "Reason"], failed)
+
+
+def show_curves(name: str, model: Output, cache: Path) -> None:
+    """The picture is kept, since drawing it would be the slowest part of a cached run."""
+    if not watched():
+        return
+    picture = cache / RECORDS / f"{model.folder.name}-{model.digest[:8]}.png"
+    if not picture.exists():
+        with written_aside(picture) as aside:
+            aside.write_bytes(curves_png(read(model, HISTORY)["epochs"]))
+    show_picture(_key("curves", name), f"Training of {name.upper()}", picture)
+
+
+def show_picture(key: str, description: str, png: Path) -> None:
+    address = f"data:image/png;base64,{base64.b64encode(png.read_bytes()).decode()}"
+    _create(ImageArtifact(image_url=address, key=key, description=as_text(description)))
+
+
+def show_captions(rows: Sequence[Mapping[str, object]], file: Path) -> None:
+    if rows:
+        header = [name.capitalize() for name in rows[0]]
+        show_table(
+            "captions",
+            f"Captions written: {len(rows)}",
+            header,
+            ([*row.values()] for row in rows),
+            [f"All are in {file}"],
+        )
+
+
+def as_text(text: str) -> str:
+    """Markdown that shows just this text, on one line: no tag, picture or table cell of its own."""
+    return re.sub(r"[\\`*_\[\]<>|~#&!$]", r"\\\g<0>", " ".join(text.split()))
+
+
+def _key(*words: str) -> str:
+    """Prefect allows only lower-case letters, digits and dashes."""
+    return "-".join(re.findall(r"[a-z0-9]+", " ".join(words).lower()))
+
+
+def _create(artifact: Artifact) -> UUID | None:
+    with suppress(httpx.HTTPError, PrefectException):
+        if watched():
+            return artifact.create().id  # type: ignore[union-attr]  # a coroutine only in asynchronous code
+    return None

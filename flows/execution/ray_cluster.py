@@ -1,0 +1,77 @@
+"""Running tasks on a Ray cluster, whose nodes have Reelcap installed and share the videos and the cache folder."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
+from typing import Any
+from urllib.parse import urlsplit
+
+from prefect import Task
+from prefect.futures import as_completed
+from prefect.settings import get_current_settings
+from prefect.utilities.engine import link_state_to_task_run_result
+
+from data.errors import InputError
+from flows.execution.handles import edges
+from flows.execution.pool import ATTEMPTS
+
+
+def run_on_ray(
+    calls: Sequence[tuple[Task, dict[str, Any]]], address: str, device: str, jobs: int, on_result: Callable[[Any], None]
+) -> list[Any]:
+    """Ray itself gives a task to another worker when one is killed."""
+    with _connected(address) as runner:
+        import ray
+        from prefect_ray.context import remote_options
+
+        nodes = [node for node in ray.nodes() if node["Alive"]]
+        _require_reachable_server({node["NodeManagerAddress"] for node in nodes})
+        # max_calls=0 keeps a worker, and so its networks, between tasks; Ray's default with a GPU is to replace it.
+        options = task_resources([node["Resources"] for node in nodes], device, jobs)
+        with remote_options(**options, max_calls=0, max_retries=ATTEMPTS):
+            futures = [runner.submit(task, given, dependencies=edges(given)) for task, given in calls]
+        results = {}
+        for future in as_completed(futures):
+            results[future.task_run_id] = result = future.result()
+            link_state_to_task_run_result(future.state, result)
+            on_result(result)
+        return [results[future.task_run_id] for future in futures]
+
+
+def task_resources(nodes: Sequence[dict[str, float]], device: str, jobs: int) -> dict[str, float]:
+    """One GPU and its share of a node's cores; without GPUs, the smallest node's cores shared among `jobs`."""
+    if device not in ("auto", "cpu", "cuda"):
+        raise InputError(f"On Ray the device is auto, cpu or cuda, not {device}: the cluster chooses the GPU.")
+    with_gpus = [node for node in nodes if node.get("GPU")]
+    if device == "cuda" or (device == "auto" and with_gpus):
+        shares = [node.get("CPU", 0) // node["GPU"] for node in with_gpus]
+        return {"num_gpus": 1, "num_cpus": min(shares, default=1)}  # a cluster that scales may have no GPU yet
+    cores = min((node["CPU"] for node in nodes if node.get("CPU")), default=1)
+    return {"num_cpus": max(1, cores // max(jobs, 1))}
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    try:
+        import ray
+        from prefect_ray import RayTaskRunner
+    except ImportError:
+        raise InputError("machine.ray_address needs Ray. In Reelcap's checkout, run: pip install '.[ray]'") from None
+    with redirect_stdout(sys.stderr), ExitStack() as stack:  # Ray's news of dead workers would spoil --json
+        if not ray.is_initialized():
+            try:
+                with chdir("/"):  # Ray puts our working directory, where the user may keep a models.py, on sys.path
+                    ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+            except (ConnectionError, ValueError) as error:
+                raise InputError(f"machine.ray_address: cannot join a Ray cluster at {address}. {error}") from None
+            stack.callback(ray.shutdown)  # which also ends our tasks, if the run is failing or cancelled
+        yield stack.enter_context(RayTaskRunner())
+
+
+def _require_reachable_server(hosts: set[str]) -> None:
+    if len(hosts) > 1 and urlsplit(get_current_settings().api.url or "").hostname in ("127.0.0.1", "localhost"):
+        raise InputError(
+            f"The Ray cluster has {len(hosts)} machines, and Prefect's server listens only on this one. "
+            "Set PREFECT_API_URL to a server that all of them can reach."
+        )

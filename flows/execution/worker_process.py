@@ -1,0 +1,75 @@
+"""A process that runs the functions that it is sent, one at a time. It knows nothing of Prefect."""
+
+import os
+import socket
+import subprocess
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from multiprocessing.connection import Connection
+from typing import Any
+
+from data.children import die_with_parent
+
+
+class WorkerDiedError(Exception):
+    """The process ended before it answered."""
+
+
+class Worker:
+    """Lives no longer than the thread that made it."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "flows.execution.worker_process", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                env=os.environ | environment,
+                pass_fds=[theirs.fileno()],
+                process_group=0,  # Ctrl-C is for the parent, which then ends us
+            )
+        self._connection = Connection(ours.detach())
+
+    def call(self, function: Callable[..., Any], arguments: tuple, watcher: Callable[..., None] | None) -> Any:
+        """`function(*arguments, watcher)`, with its calls of the watcher, and its error, brought back here."""
+        request: tuple | None = (function, arguments, watcher is not None)
+        while True:
+            try:
+                if request:
+                    self._connection.send(request)
+                kind, value = self._connection.recv()
+            except (EOFError, ConnectionError):
+                raise WorkerDiedError(f"exit status {self._process.wait()}") from None
+            if kind == "result":
+                return value
+            if kind == "error":
+                raise value
+            assert watcher
+            watcher(*value)
+            request = None
+
+    def end(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+
+def _work(connection: Connection) -> None:
+    def watcher(*progress: object) -> None:
+        connection.send(("progress", progress))
+
+    while True:
+        function, arguments, watched = connection.recv()
+        try:
+            connection.send(("result", function(*arguments, watcher) if watched else function(*arguments)))
+        except Exception as error:
+            error.add_note(f"In the worker:\n{traceback.format_exc()}")
+            connection.send(("error", error))
+
+
+if __name__ == "__main__":
+    die_with_parent()
+    try:
+        _work(Connection(int(sys.argv[1])))
+    except (EOFError, ConnectionError):
+        sys.exit()

@@ -1,0 +1,56 @@
+"""The process of a Prefect server that belongs to one command: `python -m flows.server.process SOCKET MODE`.
+
+Prefect's own launcher takes several times as long to start, can lose its port to another job, and survives a SIGKILL
+of its parent.
+"""
+
+import asyncio
+import gc
+import os
+import shutil
+import socket
+import sys
+import threading
+
+
+def _end_with_parent(temporary: bool) -> None:
+    """Standard input is a pipe from the parent, which the kernel closes however the parent ends."""
+    os.read(0, 1)
+    if temporary:
+        shutil.rmtree(os.environ["PREFECT_HOME"], ignore_errors=True)
+    os._exit(0)
+
+
+async def _create_tables() -> None:
+    """A database that will be thrown away needs only the tables, not the seconds of migrations that led to them."""
+    from prefect.server.database import provide_database_interface
+    from sqlalchemy.schema import CreateIndex, CreateTable
+
+    database = provide_database_interface()
+    async with (await database.engine()).begin() as connection:
+        for table in database.Base.metadata.tables.values():  # create_all trips over an index that is declared twice
+            await connection.execute(CreateTable(table))
+            for index in table.indexes:
+                if index.unique:
+                    await connection.execute(CreateIndex(index))
+
+
+async def _serve(listener: socket.socket, temporary: bool) -> None:
+    gc.disable()  # importing the server makes many objects and no garbage
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    app = create_app(ephemeral=temporary, final=True)
+    gc.freeze()
+    gc.enable()
+    if temporary:
+        await _create_tables()
+    # Without its lifespan the server runs no background services, which only feed the UI and the schedules.
+    config = uvicorn.Config(app, lifespan="off" if temporary else "on", log_level="error", timeout_keep_alive=60)
+    await uvicorn.Server(config).serve([listener])
+
+
+if __name__ == "__main__":
+    is_temporary = sys.argv[2] == "temporary"
+    threading.Thread(target=_end_with_parent, args=[is_temporary], daemon=True).start()
+    asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1])), is_temporary))

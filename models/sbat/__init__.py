@@ -1,0 +1,1 @@
+"""SBAT: the Sparse Boundary-Aware Transformer of Jin, Huang, Chen, Li and Zhang (IJCAI 2020)."""

@@ -1,0 +1,1 @@
+"""TDAM: the Text-based Dynamic Attention Model of Xiao and Shi (2019)."""

@@ -1,0 +1,1 @@
+"""The cache folder: its parts, the stages' sealed outputs, and upkeep."""

@@ -1,0 +1,12 @@
+"""The names of what a cache folder holds, and of the files that the stages hand on."""
+
+STAGES, WEIGHTS_FOLDER = "stages", "weights"
+RECORDS = "records"
+"""Prefect's cache records."""
+TENSORBOARD = "tensorboard"
+"""In the cache and in a run's folder alike."""
+
+SEAL = "stage.json"
+CHECKPOINT = "checkpoint.pt"
+"""What an unfinished stage may leave for the next attempt."""
+HISTORY, CAPTIONS, SCORES = "history.json", "captions.json", "scores.json"

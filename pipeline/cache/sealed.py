@@ -1,0 +1,77 @@
+"""A stage's output: a folder in the cache, named for all that the stage reads, and sealed when it is whole."""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from data.atomic import PARTIAL_SUFFIX, write_json
+from data.digests import file_digests
+from pipeline.cache.files import CHECKPOINT, SEAL, STAGES
+
+
+def digest_of(*values: object) -> str:
+    """Of anything made of JSON's types and dataclasses."""
+    return hashlib.sha256(json.dumps(values, default=asdict, sort_keys=True).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Output:
+    folder: Path
+    digest: str
+    """Of the files' contents, so that a stage redone to the same result leaves later stages cached."""
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Stage:
+    folder: Path
+
+    @classmethod
+    def of(cls, name: str, version: int, cache: Path, *reads: object) -> "Stage":
+        return cls(cache / STAGES / f"{name}-{digest_of(version, *reads)[:24]}")
+
+    def output(self) -> Output | None:
+        """None unless the stage has finished and its files are all still as it wrote them."""
+        try:
+            seal = json.loads((self.folder / SEAL).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+        if self._digests() != seal["files"]:
+            return None
+        return Output(self.folder, digest_of(seal["files"]), seal["seconds"])
+
+    def run(self, work: Callable[[Path], None]) -> Output:
+        """Have `work` fill the folder, unless that is done. Another run of the same stage is waited for."""
+        with self.locked():
+            if done := self.output():
+                return done
+            self.folder.mkdir(exist_ok=True)
+            for leftover in [self.folder / SEAL, *self.folder.glob(f".*{PARTIAL_SUFFIX}")]:
+                leftover.unlink(missing_ok=True)
+            start = time.monotonic()
+            work(self.folder)
+            files, seconds = self._digests(), time.monotonic() - start
+            write_json(self.folder / SEAL, {"version": 1, "files": files, "seconds": seconds})
+            (self.folder / CHECKPOINT).unlink(missing_ok=True)
+            return Output(self.folder, digest_of(files), seconds)
+
+    @contextmanager
+    def locked(self, timeout: float = -1) -> Iterator[None]:
+        """A kernel lock, which ends with its process however that ends."""
+        with FileLock(self.folder.with_suffix(".lock"), timeout=timeout):
+            yield
+
+    def _digests(self) -> dict[str, str]:
+        files = [path for path in self.folder.glob("[!.]*") if path.name not in (SEAL, CHECKPOINT)]
+        return {path.name: digest for path, digest in file_digests(files, self.folder.parents[1]).items()}
+
+
+def read(output: Output, name: str) -> dict:
+    """One of a stage's JSON files."""
+    return json.loads((output.folder / name).read_bytes())

@@ -1,0 +1,99 @@
+"""Listing, verifying and pruning the cached stages, with the records and logs that belong to each."""
+
+import hashlib
+import json
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import Timeout
+
+from pipeline.cache.files import RECORDS, SEAL, STAGES, TENSORBOARD
+from pipeline.cache.sealed import Stage
+from pipeline.cache.store_upkeep import ABANDONED_SECONDS, Removed
+
+
+@dataclass(frozen=True)
+class StoredStage:
+    name: str
+    finished: bool
+    """An unfinished stage is running, or holds the checkpoint from which it will resume."""
+    age_seconds: float
+    size_bytes: int
+
+    @property
+    def kind(self) -> str:
+        return self.name.rpartition("-")[0]
+
+
+def list_stages(cache: Path) -> list[StoredStage]:
+    found = []
+    for stage in _stages(cache):
+        with suppress(FileNotFoundError):  # a run renamed a file meanwhile
+            found.append(_described(stage))
+    return found
+
+
+def verify_stages(cache: Path) -> list[Path]:
+    """Read every finished stage in full. Returns the damaged ones, now removed for the next run to redo."""
+    return [stage.folder for stage in _stages(cache) if _remove_if(stage, _damaged).files]
+
+
+def prune_stages(cache: Path, older_than_seconds: float | None = None) -> Removed:
+    """Remove abandoned stages, and finished ones of that age. A run's folder has its own copy of what it needs."""
+
+    def unwanted(stage: Stage) -> bool:
+        found = _described(stage)
+        if older_than_seconds is not None and found.age_seconds >= older_than_seconds:
+            return True
+        return not found.finished and found.age_seconds > 7 * ABANDONED_SECONDS
+
+    removed = [_remove_if(stage, unwanted) for stage in _stages(cache)]
+    return Removed(sum(one.files for one in removed), sum(one.size_bytes for one in removed))
+
+
+def _stages(cache: Path) -> list[Stage]:
+    return [Stage(folder) for folder in sorted((cache / STAGES).glob("*/"))]
+
+
+def _described(stage: Stage) -> StoredStage:
+    changed = max(path.stat().st_mtime for path in [stage.folder, *stage.folder.iterdir()])
+    size = sum(path.stat().st_size for path in _files(stage))
+    return StoredStage(stage.folder.name, (stage.folder / SEAL).exists(), time.time() - changed, size)
+
+
+def _files(stage: Stage) -> list[Path]:
+    cache, name = stage.folder.parents[1], stage.folder.name
+    paths = [*stage.folder.rglob("*"), *(cache / TENSORBOARD / name).rglob("*"), *(cache / RECORDS).glob(f"{name}-*")]
+    return [path for path in paths if path.is_file()]
+
+
+def _damaged(stage: Stage) -> bool:
+    """Unlike a run, this does not trust the remembered digest of a file whose size and times are unchanged."""
+    if not (stage.folder / SEAL).exists():
+        return False
+    try:
+        for name, digest in json.loads((stage.folder / SEAL).read_bytes())["files"].items():
+            with (stage.folder / name).open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() != digest:
+                    return True
+    except (FileNotFoundError, ValueError):
+        return True
+    return False
+
+
+def _remove_if(stage: Stage, unwanted: Callable[[Stage], bool]) -> Removed:
+    """A stage that is being computed is left alone. Its empty lock file stays, since a run may be waiting on it."""
+    with suppress(Timeout), stage.locked(timeout=0):
+        if stage.folder.is_dir() and unwanted(stage):
+            files = _files(stage)
+            size = sum(path.stat().st_size for path in files)
+            for path in files:
+                path.unlink()
+            for folder in (stage.folder, stage.folder.parents[1] / TENSORBOARD / stage.folder.name):
+                shutil.rmtree(folder, ignore_errors=True)
+            return Removed(len(files), size)
+    return Removed(0, 0)

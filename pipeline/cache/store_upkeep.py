@@ -1,0 +1,106 @@
+"""Listing, verifying and pruning the feature store."""
+
+import shutil
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from data.atomic import PARTIAL_SUFFIX
+from data.errors import InputError
+from data.store import refusals
+from data.store.store import DAMAGED_SUFFIX, FOLDER, Identity, Store, stored_identities
+from data.video import filmstrips
+
+ABANDONED_SECONDS = 24 * 3600
+"""Anything younger may belong to a run that is still at work."""
+
+
+@dataclass(frozen=True)
+class StoredStream:
+    identity: Identity
+    videos: int
+    width: int
+    precisions: list[str]
+    shards: int
+    damaged_shards: int
+    size_bytes: int
+
+
+@dataclass(frozen=True)
+class Removed:
+    files: int
+    size_bytes: int
+
+
+def list_store(cache: Path) -> list[StoredStream]:
+    return [
+        StoredStream(
+            store.identity,
+            len(store.places),
+            store.width,
+            store.precisions,
+            len(store.shards),
+            len(list(store.folder.glob(f"*{DAMAGED_SUFFIX}"))),
+            sum(_sizes(store.folder)),
+        )
+        for store in _stores(cache)
+    ]
+
+
+def verify_store(cache: Path) -> list[Path]:
+    """Test every checksum. Returns the damaged shards, now set aside for the next run to redo."""
+    return [path for store in _stores(cache) for path in store.verify()]
+
+
+def prune_store(cache: Path) -> Removed:
+    """Remove damaged shards, what killed runs left, unused filmstrips and the list of refused files."""
+    stores = _stores(cache)
+    used = {key for store in stores for key in store.places}
+    features, strips = cache / FOLDER, cache / filmstrips.FOLDER
+    unfinished = [
+        *cache.glob(f".import-*{PARTIAL_SUFFIX}"),
+        *features.rglob(f"*{PARTIAL_SUFFIX}"),
+        *(path for path in strips.glob("*/*") if path.stem not in used),
+    ]
+    abandoned = []
+    for path in unfinished:
+        with suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
+                abandoned.append(path)
+    return _remove([*features.glob(f"*/*{DAMAGED_SUFFIX}"), *abandoned, *(cache / refusals.FOLDER).glob("*.txt")])
+
+
+def remove_features(cache: Path, name: str) -> Removed:
+    """Remove the stream with this key, or all with this name."""
+    stores = _stores(cache)
+    folders = [store.folder for store in stores if name in (store.identity.name, store.identity.key)]
+    if not folders:
+        held = ", ".join(sorted({store.identity.name for store in stores})) or "nothing"
+        raise InputError(f"{cache}: no features called {name}. It holds {held}.")
+    return _remove(folders)
+
+
+def _stores(cache: Path) -> list[Store]:
+    return [Store(cache, identity) for identity in stored_identities(cache)]
+
+
+def _remove(paths: Iterable[Path]) -> Removed:
+    sizes = []
+    for path in paths:
+        sizes += _sizes(path)
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+    return Removed(len(sizes), sum(sizes))
+
+
+def _sizes(path: Path) -> list[int]:
+    sizes = []
+    for file in [path, *path.rglob("*")]:
+        with suppress(FileNotFoundError):  # a writer renamed it meanwhile
+            if file.is_file():
+                sizes.append(file.stat().st_size)
+    return sizes

@@ -1,0 +1,160 @@
+"""Videos in, features out: joins the decoding processes to the networks, for the store and for `caption` alike."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache as once
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from data.store.store import Identity
+from data.video.decoders import decode_all, default_workers
+from data.video.messages import Done, End, Failed, Frames, Patches, Request, Start
+from extractors.registry import spec
+from extractors.spec import PATCH_SAMPLES
+from pipeline.features.networks import Network, load_network
+from pipeline.features.samplings import sampling, step_rows
+from pipeline.features.window_batches import ClipWindows, Window, WindowQueue
+from pipeline.settings.extract import ExtractSettings
+
+PATIENCE_SECONDS = 15.0
+"""How long a decoded clip may wait for other videos to fill its last batches."""
+
+Job = tuple[Path, Sequence[Identity]]
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """The features of a video, or of one window of it."""
+
+    start_seconds: float
+    end_seconds: float
+    features: dict[Identity, np.ndarray]
+    precisions: dict[Identity, str]
+    has_sound: bool
+    filmstrip: bytes
+
+
+Outcome = Extracted | Done | Failed
+
+
+class _Clip:
+    """A span of a video, from its first decoded frame to its last network output."""
+
+    def __init__(
+        self, start: Start, identities: Sequence[Identity], batches: Callable[[Identity], WindowQueue]
+    ) -> None:
+        self.start = start
+        self.filmstrip = b""
+        self.ended_at: float | None = None
+        self._windows = {identity: _windows(start, identity) for identity in identities}
+        by_network: dict[WindowQueue, list[Window]] = defaultdict(list)
+        for identity, windows in self._windows.items():
+            by_network[batches(identity)] += windows
+        self._inputs = {queue: ClipWindows(queue, windows) for queue, windows in by_network.items()}
+        self._source = {identity: self._inputs[batches(identity)] for identity in identities}
+
+    def add(self, message: Frames | Patches | End) -> None:
+        if isinstance(message, End):
+            self.filmstrip, self.ended_at = message.filmstrip, time.monotonic()
+            return
+        for queue, inputs in self._inputs.items():
+            if isinstance(message, Patches) == (queue.network.spec.kind == "sound"):
+                inputs.add(message.numbers, message.samples if isinstance(message, Patches) else message.pixels)
+
+    @property
+    def complete(self) -> bool:
+        return self.ended_at is not None and all(inputs.complete for inputs in self._inputs.values())
+
+    def outcome(self) -> Extracted:
+        features = {identity: self._features(identity) for identity in self._windows}
+        precisions = {identity: source.batches.network.precision for identity, source in self._source.items()}
+        span = self.start
+        return Extracted(span.start_seconds, span.end_seconds, features, precisions, span.has_sound, self.filmstrip)
+
+    def _features(self, identity: Identity) -> np.ndarray:
+        source, windows = self._source[identity], self._windows[identity]
+        network = source.batches.network
+        if not windows:
+            return np.zeros((identity.steps, _sound_width(network)), np.float32)
+        rows = step_rows(network.spec, identity.steps, self.start.end_seconds - self.start.start_seconds)
+        return np.concatenate([source.outputs[window][some] for window, some in zip(windows, rows, strict=True)])
+
+
+def extract_videos(
+    jobs: Sequence[Job], settings: ExtractSettings, cache: Path, window_seconds: float | None = None
+) -> Generator[tuple[int, Outcome] | None, None, None]:
+    """For each job's position: its windows in order, then `Done` or `Failed`. Videos may finish in any order.
+
+    Yields None between batches and while waiting, so that the caller can keep its own deadlines.
+    """
+    queues: dict[tuple[str, str], WindowQueue] = {}
+    pending: dict[int, deque[_Clip | Done | Failed]] = {}
+
+    def batches(identity: Identity) -> WindowQueue:
+        network = identity.name, identity.weights  # grids of any number of steps share it
+        if network not in queues:
+            queues[network] = WindowQueue(load_network(identity, settings, cache))
+        return queues[network]
+
+    def run(unfilled: bool) -> Iterator[tuple[int, Outcome] | None]:
+        for queue in queues.values():
+            while len(queue.queue) >= (1 if unfilled else queue.size):
+                queue.run_one()
+                yield from _finished(pending)
+                yield None
+        yield from _finished(pending)
+        yield None
+
+    requests = [_request(path, identities, window_seconds) for path, identities in jobs]
+    with closing(decode_all(requests, settings.workers or default_workers(), settings.stall_seconds)) as messages:
+        for item in messages:
+            match item:
+                case (position, Start() as start):
+                    pending.setdefault(position, deque()).append(_Clip(start, jobs[position][1], batches))
+                case (position, Done() | Failed() as last):
+                    whole = [clip for clip in pending.get(position, ()) if isinstance(clip, _Clip) and clip.ended_at]
+                    pending[position] = deque([*whole, last])
+                case (position, Frames() | Patches() | End() as piece):
+                    clip = pending[position][-1]
+                    assert isinstance(clip, _Clip)
+                    clip.add(piece)
+            yield from run(unfilled=_overdue(pending))
+    yield from run(unfilled=True)
+
+
+def _finished(pending: dict[int, deque[_Clip | Done | Failed]]) -> Iterator[tuple[int, Outcome]]:
+    for position, line in list(pending.items()):
+        while line and (not isinstance(line[0], _Clip) or line[0].complete):
+            first = line.popleft()
+            yield position, first.outcome() if isinstance(first, _Clip) else first
+        if not line:
+            del pending[position]
+
+
+def _overdue(pending: dict[int, deque[_Clip | Done | Failed]]) -> bool:
+    ends = [line[0].ended_at for line in pending.values() if isinstance(line[0], _Clip) and line[0].ended_at]
+    return bool(ends) and time.monotonic() - min(ends) > PATIENCE_SECONDS
+
+
+def _request(path: Path, identities: Sequence[Identity], window_seconds: float | None) -> Request:
+    streams = [(spec(identity.name), identity.steps) for identity in identities]
+    samplings = tuple(sampling(extractor, steps) for extractor, steps in streams if extractor.kind != "sound")
+    sound_steps = tuple(steps for extractor, steps in streams if extractor.kind == "sound")
+    return Request(path.absolute(), samplings, sound_steps, window_seconds)
+
+
+def _windows(start: Start, identity: Identity) -> list[Window]:
+    extractor = spec(identity.name)
+    if extractor.kind == "sound":
+        return [(number,) for number in start.patch_numbers.get(identity.steps, [])]
+    return start.frame_numbers[sampling(extractor, identity.steps)]
+
+
+@once
+def _sound_width(network: Network) -> int:
+    return network.run(torch.zeros(1, PATCH_SAMPLES)).shape[1]

@@ -1,0 +1,78 @@
+"""Write one stream of the store as a single HDF5 file, keyed by video id, for other code to read."""
+
+import errno
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import h5py
+
+from data.atomic import written_aside
+from data.digests import file_digests
+from data.errors import InputError
+from data.store.store import Identity, Store, stored_identities
+
+FORMAT = 1
+GRID = "row k of N is centred on (k + 0.5) / N of the video's duration"
+BYTES_A_DATASET = 4096  # generous, for HDF5's own records
+
+
+@dataclass(frozen=True)
+class Exported:
+    identity: Identity
+    videos: int
+    missing: list[str]
+    """Videos whose features the store lacks."""
+
+
+def export_features(
+    name: str, steps: int | None, videos: Mapping[str, Path] | None, out: Path, cache: Path, overwrite: bool = False
+) -> Exported:
+    """`name` is an extractor's, an import's, or a store key. Imported features need no `videos`."""
+    if out.is_dir():
+        raise InputError(f"{out}: a folder. Give --out a file name, such as features.h5.")
+    if out.exists() and not overwrite:
+        raise InputError(f"{out}: already exists. Give another --out, or --overwrite.")
+    store = Store(cache, _chosen(name, steps, cache))
+    keys = _keys(store, videos, cache)
+    found = {video: key for video, key in keys.items() if key in store}
+    if not found:
+        raise InputError(f"The store has no features of {name} for these videos. Run `reelcap extract` first.")
+
+    with written_aside(out) as aside:
+        # HDF5 cannot recover from a failed write, so ask first.
+        if shutil.disk_usage(out.parent).free < len(found) * (store.identity.steps * store.width * 4 + BYTES_A_DATASET):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(out))
+        soundless = store.soundless
+        with h5py.File(aside, "w", locking=False) as file:
+            file.attrs.update(asdict(store.identity), format=FORMAT, reelcap=version("reelcap"), grid=GRID)
+            file.attrs.update(width=store.width, precision=", ".join(store.precisions))
+            for video, key in found.items():
+                dataset = file.create_dataset(video, data=store.read(key))
+                if not store.identity.imported:
+                    dataset.attrs.update(video_sha256=key, has_sound=key not in soundless)
+    return Exported(store.identity, len(found), sorted(keys.keys() - found.keys()))
+
+
+def _chosen(name: str, steps: int | None, cache: Path) -> Identity:
+    stored = stored_identities(cache)
+    matches = [known for known in stored if name in (known.name, known.key) and steps in (None, known.steps)]
+    if len(matches) > 1:
+        keys = ", ".join(known.key for known in matches)
+        raise InputError(f"The store holds {name} in several forms. Give --steps, or one of these as the name: {keys}.")
+    if not matches:
+        held = ", ".join(f"{known.name} at {known.steps} steps" for known in stored) or "nothing"
+        raise InputError(f"{cache}: no features called {name}{f' at {steps} steps' if steps else ''}. It holds {held}.")
+    return matches[0]
+
+
+def _keys(store: Store, videos: Mapping[str, Path] | None, cache: Path) -> dict[str, str]:
+    if store.identity.imported:
+        return {video: video for video in sorted(store.places if videos is None else videos)}
+    if videos is None:
+        raise InputError("Give --videos: the store knows videos by their content, and their files supply the ids.")
+    digests = file_digests(videos.values(), cache)
+    return {video: digests.get(path, "") for video, path in videos.items()}

@@ -1,0 +1,72 @@
+"""Extracting one planned group of videos into the store."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from data.digests import file_digests
+from data.store.refusals import Refusals
+from data.store.store import Store
+from data.video.messages import Failed
+from pipeline.features.plan import Failure, Group, Wanted, by_digest
+from pipeline.features.store_writer import StoreWriter
+from pipeline.settings.extract import ExtractSettings
+
+
+@dataclass(frozen=True)
+class GroupResult:
+    extracted: int
+    failed: list[Failure]
+
+
+def extract_group(
+    group: Group, settings: ExtractSettings, cache: Path, on_video: Callable[[], None] | None = None
+) -> GroupResult:
+    """Safe to retry: what an earlier attempt or another run has stored since the plan is not computed again."""
+    from pipeline.features.compute import Extracted, Job, extract_videos
+
+    identities = {identity for wanted in group.videos for identity in wanted.identities}
+    stores = {identity: Store(cache, identity, since_ns=group.planned_ns) for identity in identities}
+    failed = []
+
+    def report(copies: list[Wanted], reason: str = "") -> None:
+        for wanted in copies:
+            if reason:
+                failed.append(Failure(wanted.video, str(wanted.path), reason))
+            if on_video:
+                on_video()
+
+    work: dict[int, list[Wanted]] = {}
+    jobs: list[Job] = []
+    for copies in by_digest(group.videos):
+        if lacking := [identity for identity in copies[0].identities if copies[0].digest not in stores[identity]]:
+            work[len(jobs)] = copies
+            jobs.append((copies[0].path, lacking))
+        else:
+            report(copies)
+
+    with closing(StoreWriter(cache)) as writer, closing(extract_videos(jobs, settings, cache)) as outcomes:
+        for item in outcomes:
+            if item and item[0] in work and isinstance(item[1], Extracted | Failed):
+                copies, outcome = work.pop(item[0]), item[1]
+                path, digest = copies[0].path, copies[0].digest
+                if _changed(path, group.planned_ns) and file_digests([path], cache).get(path) != digest:
+                    report(copies, "changed while it was being read. Run again when it is whole")
+                elif isinstance(outcome, Failed):
+                    if outcome.lasting:
+                        Refusals(cache).add(digest, outcome.reason)
+                    report(copies, outcome.reason)
+                else:
+                    writer.add(digest, outcome)
+                    report(copies)
+            writer.flush_if_due()
+    return GroupResult(len(group.videos) - len(failed), sorted(failed, key=lambda failure: failure.video))
+
+
+def _changed(path: Path, since_ns: int) -> bool:
+    """Whether the file may no longer be the one that the plan took a digest of."""
+    try:
+        return path.stat().st_ctime_ns > since_ns - 2_000_000_000  # some file systems keep whole seconds
+    except OSError:
+        return True

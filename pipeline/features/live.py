@@ -1,0 +1,67 @@
+"""Features for `caption`: the same numbers as the store would hold, with nothing stored."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from data.errors import InputError
+from data.store.store import Identity
+from data.video.messages import Done, Failed
+from pipeline.features.compute import Outcome, extract_videos
+from pipeline.features.identity import require_weights
+from pipeline.features.plan import Failure
+from pipeline.settings.extract import ExtractSettings
+
+MIN_WINDOW_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Piece:
+    path: Path
+    start_seconds: float
+    end_seconds: float
+    features: list[np.ndarray]
+    filmstrip: bytes
+
+
+def features_of(
+    paths: Sequence[Path],
+    identities: Sequence[Identity],
+    settings: ExtractSettings,
+    cache: Path,
+    window_seconds: float | None = None,
+) -> Iterator[Piece | Failure]:
+    """In the order of `paths`, then of time. Each window is read as if it were a clip of its own.
+
+    A video that is damaged part-way gives the windows before the damage, then a `Failure`.
+    """
+    if window_seconds is not None and not MIN_WINDOW_SECONDS <= window_seconds < math.inf:
+        raise InputError(f"A window of {window_seconds:g} s cannot be used. Give {MIN_WINDOW_SECONDS} s or more.")
+    for identity in identities:
+        if identity.imported:
+            raise InputError(
+                f"This model reads the imported features {identity.name}, which Reelcap cannot compute from a video. "
+                "Import the new videos' features too, and use `reelcap evaluate`."
+            )
+        require_weights(identity, settings, cache)
+
+    early: dict[int, deque[Outcome]] = defaultdict(deque)
+    turn = 0
+    with closing(extract_videos([(path, identities) for path in paths], settings, cache, window_seconds)) as outcomes:
+        for position, arrived in filter(None, outcomes):
+            early[position].append(arrived)
+            while early[turn]:
+                path, outcome = paths[turn], early[turn].popleft()
+                if isinstance(outcome, Failed):
+                    yield Failure(path.stem, str(path), outcome.reason)
+                elif not isinstance(outcome, Done):
+                    features = [outcome.features[identity] for identity in identities]
+                    yield Piece(path, outcome.start_seconds, outcome.end_seconds, features, outcome.filmstrip)
+                if isinstance(outcome, Done | Failed):
+                    del early[turn]
+                    turn += 1

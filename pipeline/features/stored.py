@@ -1,0 +1,51 @@
+"""Reading stored features, with neither decoders nor networks."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from data.errors import InputError
+from data.store.store import Identity, Store
+from data.video.filmstrips import filmstrip_path
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """One stream of a dataset."""
+
+    identity: Identity
+    width: int
+    videos: dict[str, str]
+    """Each stored video's key, by id."""
+
+
+class _Features(Mapping[str, np.ndarray]):
+    def __init__(self, store: Store, keys: dict[str, str]) -> None:
+        self._store, self._keys = store, keys
+
+    def __getitem__(self, video: str) -> np.ndarray:
+        if self._keys[video] not in self._store:
+            raise InputError(f"{self._store.folder}: the features of {video} were damaged or removed. Run again.")
+        return self._store.read(self._keys[video])
+
+    def __contains__(self, video: object) -> bool:
+        return video in self._keys
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+
+def open_features(manifest: Manifest, cache: Path) -> Mapping[str, np.ndarray]:
+    """float32 (steps, width) by video id, each read from disk when asked for."""
+    return _Features(Store(cache, manifest.identity), manifest.videos)
+
+
+def filmstrip(key: str, cache: Path) -> bytes | None:
+    """A JPEG of a few frames side by side; None for a video that was never decoded here."""
+    path = filmstrip_path(cache, key)
+    return path.read_bytes() if key.isalnum() and path.is_file() else None

@@ -1,0 +1,123 @@
+"""Taking a folder for a run: one run at a time, and never at the cost of somebody's files."""
+
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from data.atomic import PARTIAL_SUFFIX, require_folder, write_json
+from data.datasets.dataset import Dataset
+from data.errors import InputError
+from pipeline.cache.files import HISTORY, TENSORBOARD
+from pipeline.cache.sealed import digest_of
+from pipeline.load_settings import Recipe
+from pipeline.settings.keys import flatten
+
+VERSION = 1
+MARKER, _LOCK = ".reelcap-run.json", ".reelcap-run.lock"
+MODEL_OUTPUTS = ("config.toml", "model", HISTORY, TENSORBOARD)
+SCORE_OUTPUTS = ("predictions.json", "metrics.json", "report.html")
+
+_HOW_NOT_WHAT = ("machine.", "extract.")
+"""These say how the machine is used, so changing them makes no other run."""
+
+
+def run_identity(recipe: Recipe, dataset: Dataset) -> dict[str, object]:
+    """What makes two runs the same run: the settings and the captions, wherever their files are."""
+    clips = sorted((clip.id, clip.split, clip.captions) for clip in dataset.clips.values())
+    return {
+        f"{name}.{key}".lstrip("."): value
+        for name, settings in recipe.items()
+        for key, value in flatten(asdict(settings))
+        if not key.startswith(_HOW_NOT_WHAT) or key.startswith("extract.weights.")
+    } | {"the dataset": f"{len(clips)} videos, digest {digest_of(clips)[:12]}"}
+
+
+def reserve(out: Path) -> None:
+    """Mark a new or empty folder as a run's, and refuse one that holds anything else."""
+    require_folder(out)
+    foreign = [path for path in out.glob("*") if path.name != _LOCK and path.suffix != PARTIAL_SUFFIX]
+    if foreign and not (out / MARKER).is_file():
+        raise InputError(
+            f"{out}: holds files and is not a Reelcap run, so it is left alone. Give a new or empty folder."
+        )
+    if not foreign:
+        _mark(out, {}, [])
+
+
+@contextmanager
+def claimed(out: Path, identity: dict[str, object], outputs: list[str], overwrite: bool) -> Iterator[None]:
+    """Hold `out` for a run that writes `outputs` there. An earlier run's are cleared only if this one succeeds."""
+    reserve(out)
+    lock = FileLock(out / _LOCK, timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{out}: another run is writing there now. Wait for it, or give another folder.") from None
+    try:
+        earlier = _earlier(out)
+        left = {name for name in earlier["outputs"] if (out / name).exists()}
+        if _has_model(left) and not _has_model(outputs):
+            raise InputError(f"{out}: holds a trained model, which only training may replace. Give another folder.")
+        _require_nothing_lost(out, identity, set(outputs) - left)
+        if left and not overwrite:
+            _require_same(out, earlier["settings"], identity)
+        _mark(out, earlier["settings"] if left else identity, {*left, *outputs})
+        yield
+        if left and earlier["settings"] != identity:
+            _remove(out, left - set(outputs))
+            _mark(out, identity, outputs)
+    finally:
+        lock.release()
+
+
+def _mark(out: Path, identity: dict[str, object], outputs: Iterable[str]) -> None:
+    write_json(out / MARKER, {"version": VERSION, "settings": identity, "outputs": sorted(set(outputs))})
+
+
+def _require_nothing_lost(out: Path, identity: dict[str, object], new_outputs: set[str]) -> None:
+    for path in (out / name for name in sorted(new_outputs)):
+        if path.exists():
+            raise InputError(f"{path}: no run wrote this, and this one would replace it. Move it, or change --out.")
+    for start in (Path(str(value)) for key, value in identity.items() if key.endswith("start_from") and value):
+        if start.is_relative_to(out.resolve()):
+            raise InputError(f"{out}: holds the model to be fine-tuned, which would be lost. Give another --out.")
+
+
+def _has_model(outputs: Iterable[str]) -> bool:
+    return any(Path(name).name == "model" for name in outputs)
+
+
+def _earlier(out: Path) -> dict:
+    try:
+        earlier = json.loads((out / MARKER).read_bytes())
+    except ValueError:
+        return {"settings": {}, "outputs": [*MODEL_OUTPUTS, *SCORE_OUTPUTS]}
+    if earlier["version"] > VERSION:
+        raise InputError(f"{out}: written by a newer Reelcap. Upgrade, or give another folder.")
+    return earlier
+
+
+def _require_same(out: Path, earlier: dict[str, object], now: dict[str, object]) -> None:
+    if changed := [key for key in {**now, **earlier} if earlier.get(key) != now.get(key)]:
+        key = changed[0]
+        raise InputError(
+            f"{out}: holds a run with other settings ({key} was {earlier.get(key)!r}, and is now {now.get(key)!r}). "
+            "Give another folder, or add --overwrite to replace it."
+        )
+
+
+def _remove(out: Path, names: set[str]) -> None:
+    for path in (out / name for name in names):
+        if out.resolve() not in path.resolve().parents:
+            continue
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+        with suppress(OSError):
+            path.parent.rmdir()  # a model's folder, if the user keeps nothing else there

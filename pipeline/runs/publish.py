@@ -1,0 +1,120 @@
+"""From the stages' outputs in the cache to the files of a run's folder."""
+
+import filecmp
+import shutil
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from data.atomic import write_json, write_text, written_aside
+from pipeline.cache.files import CAPTIONS, HISTORY, SCORES, TENSORBOARD
+from pipeline.cache.sealed import Output, read
+from pipeline.captioning.card import MODEL_FILES, WEIGHTS, seeded_note
+from pipeline.corpus import Corpus
+from pipeline.features.stored import filmstrip
+from pipeline.load_settings import ONLY, to_toml
+from pipeline.metrics.scoring import Scores
+from pipeline.report.page import write_report
+from pipeline.report.records import GalleryItem, Report, SplitResult
+from pipeline.runs.folder import SCORE_OUTPUTS
+from pipeline.settings.records import Settings
+
+METRICS_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Results:
+    """One model's run, as `metrics.json` has it."""
+
+    folder: Path
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)
+    videos: dict[str, dict[str, int]] = field(default_factory=dict)
+    failed: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def publish_model(settings: Settings, trained: list[Output], folder: Path, cache: Path) -> None:
+    """`trained` is step 1's output, then step 2's if there is one."""
+    weights = folder / "model" / WEIGHTS
+    if weights.exists() and not filecmp.cmp(weights, trained[-1].folder / WEIGHTS, shallow=False):
+        for name in SCORE_OUTPUTS:  # or a run that stops early would leave another model's scores beside this one
+            (folder / name).unlink(missing_ok=True)
+    for name in MODEL_FILES:
+        if (trained[-1].folder / name).exists():
+            _copy(trained[-1].folder / name, folder / "model" / name)
+        else:
+            (folder / "model" / name).unlink(missing_ok=True)
+    _copy(trained[-1].folder / HISTORY, folder / HISTORY)
+    for place in (folder, folder / "model"):
+        write_text(place / "config.toml", to_toml({ONLY: settings}))
+    shutil.rmtree(folder / TENSORBOARD, ignore_errors=True)
+    for step, output in enumerate(trained, start=1):
+        if (logs := cache / TENSORBOARD / output.folder.name).is_dir():
+            shutil.copytree(logs, folder / TENSORBOARD / f"step{step}")
+
+
+def publish_scores(
+    settings: Settings,
+    corpus: Corpus,
+    model: Output,
+    predictions: Output,
+    scored: Output,
+    seconds: dict[str, float],
+    folder: Path,
+    cache: Path,
+) -> Results:
+    captions = read(predictions, CAPTIONS)
+    scores = {split: Scores(**record) for split, record in read(scored, SCORES).items()}
+    training = read(model, HISTORY) if (model.folder / HISTORY).is_file() else {"notes": [], "epochs": []}
+    model_notes = [*seeded_note(corpus.identities), *training["notes"]]
+    if settings.limit:
+        model_notes.append(f"A pilot run on about {settings.limit:,} videos at most: scores cover only those.")
+    results = Results(
+        folder,
+        {split: result.values for split, result in scores.items()},
+        {split: asdict(counts) for split, counts in corpus.counts.items()},
+        corpus.failed,
+        list(dict.fromkeys([*model_notes, *(note for result in scores.values() for note in result.notes)])),
+    )
+    shown = list(scores)[-1]
+    coco = [{"image_id": video, "caption": entry["caption"]} for video, entry in captions.get("test", {}).items()]
+    write_json(folder / "predictions.json", coco)
+    write_json(
+        folder / "metrics.json",
+        results.scores
+        | {"version": METRICS_VERSION, "tokenizer": scores[shown].tokenizer, "videos": results.videos}
+        | {"failed": results.failed, "seeded_weights": [s.name for s in corpus.identities if s.seeded]}
+        | {"notes": results.notes},
+    )
+    gallery = [
+        GalleryItem(
+            clip.id,
+            entry["caption"],
+            clip.captions,
+            scores[shown].per_video[clip.id]["CIDEr"],
+            next(filter(None, (filmstrip(manifest.videos[clip.id], cache) for manifest in corpus.manifests)), None),
+            entry.get("words", ()),
+            np.array(entry["attention"]) if "attention" in entry else None,
+            entry.get("gates"),
+        )
+        for clip in corpus.clips[shown]
+        for entry in [captions[shown][clip.id]]
+    ]
+    report = Report(
+        title=f"{settings.model.upper()} on {', '.join(settings.extractors)}",
+        splits={split: SplitResult(result, **results.videos[split]) for split, result in scores.items()},
+        notes=model_notes,
+        history=training["epochs"],
+        stage_seconds=seconds | {"predict": predictions.seconds, "score": scored.seconds},
+        failed=corpus.failed,
+        settings_toml=to_toml({ONLY: settings}),
+        gallery=gallery,
+    )
+    write_report(folder / "report.html", report)
+    return results
+
+
+def _copy(source: Path, target: Path) -> None:
+    with written_aside(target) as aside:
+        shutil.copyfile(source, aside)

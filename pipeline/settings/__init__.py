@@ -1,0 +1,1 @@
+"""The settings' records, their dotted keys, and the presets."""

@@ -1,0 +1,140 @@
+"""What this machine has of what Reelcap needs, and the fix for each lack. Nothing is downloaded."""
+
+import importlib
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from data.errors import InputError
+from pipeline.load_settings import Recipe
+from pipeline.metrics.java import HOW_TO_GET_JAVA, java_available
+from pipeline.settings.extract import ExtractSettings
+from pipeline.tools.fetch import weighted_extractors, word_vectors
+from pipeline.weights.download import address
+from pipeline.weights.locate import find_weights, weights_folder, weights_source
+from pipeline.weights.word_vectors import SOURCES, find_vectors
+
+CODECS = ("h264", "hevc", "vp9", "av1", "mpeg4", "aac", "mp3", "opus")
+LOW_SPACE_GIGABYTES = 5
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    state: Literal["ok", "missing", "broken"]
+    """A run works around, or fetches, what is missing. It stops at what is broken."""
+    found: str
+    fix: str = ""
+
+
+def examine(recipes: dict[str, Recipe], cache: Path) -> Iterator[Finding]:
+    """`recipes` are by the name that `reelcap fetch` would be given."""
+    models = [settings for recipe in recipes.values() for settings in recipe.values()]
+    devices = {name for settings in models for name in (settings.extract.device, settings.machine.device)}
+    yield from map(_device, sorted(devices))
+    yield _java()
+    yield _pyav()
+    yield _decord()
+    yield _space(cache)
+    seen = set()
+    for preset, recipe in recipes.items():
+        for name, settings in weighted_extractors(recipe, cache):
+            if (key := (name, *settings.weights.items())) not in seen:
+                seen.add(key)
+                yield _weights(name, settings, preset, cache)
+        for name in word_vectors(recipe):
+            if (name,) not in seen:
+                seen.add((name,))
+                yield _vectors(name, preset, cache)
+
+
+def _device(name: str) -> Finding:
+    import torch
+
+    from pipeline.devices import choose_device
+
+    try:
+        device = choose_device(name)
+    except InputError as error:
+        return Finding("Device", "broken", str(error), "Set extract.device and machine.device to auto.")
+    if device.type == "cuda":
+        cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+        return Finding("Device", "ok", ", ".join(f"{card.name} ({card.total_memory / 1e9:.0f} GB)" for card in cards))
+    found = f"CPU, {torch.get_num_threads()} threads, torch {torch.__version__}"
+    if name == "cpu":
+        return Finding("Device", "ok", found)
+    fix = "The laptop presets suit a CPU; the others want an NVIDIA GPU."
+    if shutil.which("nvidia-smi"):
+        fix = (
+            "Check that nvidia-smi lists a GPU, that CUDA_VISIBLE_DEVICES does not hide it, and that the driver "
+            f"supports CUDA {torch.version.cuda}."
+            if torch.version.cuda
+            else "This torch has no CUDA. Install a build that has, from pytorch.org."
+        )
+    return Finding("Device", "missing", f"no GPU; {found}", fix)
+
+
+def _java() -> Finding:
+    if java_available():
+        return Finding("Java", "ok", str(shutil.which("java")))
+    return Finding("Java", "missing", "not found, so scores will lack METEOR", f"For METEOR, {HOW_TO_GET_JAVA}.")
+
+
+def _pyav() -> Finding:
+    fix = "pip install --force-reinstall --only-binary av av"
+    try:
+        av = importlib.import_module("av")
+    except ImportError as error:
+        return Finding("PyAV", "broken", str(error), fix)
+    found = f"{av.__version__} with FFmpeg {av.ffmpeg_version_info}"
+    if lacking := [codec for codec in CODECS if codec not in av.codecs_available]:
+        return Finding("PyAV", "missing", f"{found}, without {', '.join(lacking)}", fix)
+    return Finding("PyAV", "ok", found)
+
+
+def _decord() -> Finding:
+    try:
+        return Finding("decord", "ok", importlib.import_module("decord").__version__)
+    except (ImportError, OSError, RuntimeError) as error:
+        return Finding(
+            "decord", "broken", str(error), "pip install --force-reinstall decord (on ARM or macOS, decord2)"
+        )
+
+
+def _space(cache: Path) -> Finding:
+    existing = next(folder for folder in (cache, *cache.parents) if os.path.exists(folder))  # noqa: PTH110 (never raises)
+    elsewhere = "set REELCAP_CACHE to another folder."
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        return Finding("Cache", "broken", f"{cache} cannot be written to", f"Change its permissions, or {elsewhere}")
+    free = shutil.disk_usage(existing).free / 1e9
+    found = f"{cache}, {free:.1f} GB free"
+    if free < LOW_SPACE_GIGABYTES:
+        return Finding("Cache", "missing", found, f"Make room with `reelcap cache prune`, or {elsewhere}")
+    return Finding("Cache", "ok", found)
+
+
+def _weights(name: str, settings: ExtractSettings, preset: str, cache: Path) -> Finding:
+    from pipeline.features.networks import build_extractor
+
+    try:
+        if not (checkpoint := find_weights(name, settings, cache)):
+            return _not_fetched(name, address(weights_source(name)), weights_folder(name, cache), preset)
+        _, seeded = build_extractor(name, checkpoint)
+    except InputError as error:
+        return Finding(name, "broken", "cannot be loaded", str(error))
+    return Finding(name, "ok", f"{checkpoint}{' (seeded, not pretrained)' if seeded else ''}")
+
+
+def _vectors(name: str, preset: str, cache: Path) -> Finding:
+    if path := find_vectors(name, cache):
+        return Finding(name, "ok", str(path))
+    if name in SOURCES:
+        return _not_fetched(name, SOURCES[name].url, weights_folder(name, cache), preset)
+    return Finding(name, "broken", "no such file", f"Give a file of word vectors, or {' or '.join(SOURCES)}.")
+
+
+def _not_fetched(name: str, url: str, folder: Path, preset: str) -> Finding:
+    return Finding(name, "missing", "fetched on first use", f"Run `reelcap fetch {preset}`, or put {url} in {folder}")

@@ -1,0 +1,83 @@
+"""Everything that a preset or a finished run would download, fetched ahead of time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from data.errors import InputError
+from data.store.store import stored_identities
+from extractors.registry import spec
+from pipeline.captioning.card import ModelCard, model_folders
+from pipeline.features.identity import checkpoint_of
+from pipeline.load_settings import PRESETS, Recipe, load_recipe, names_in
+from pipeline.runs.model_settings import run_settings
+from pipeline.settings.extract import ExtractSettings
+from pipeline.weights.locate import obtain_weights
+from pipeline.weights.word_vectors import vector_file
+
+Need = tuple[str, Callable[[], Path | None]]
+
+
+@dataclass(frozen=True)
+class Fetched:
+    files: list[tuple[str, Path]]
+    failures: list[str]
+
+
+def fetch_all(target: str, overrides: Sequence[str], cache: Path) -> Fetched:
+    """One failure does not stop the rest, so a single try lists all that must be brought by hand."""
+    is_run = target not in names_in(PRESETS) and Path(target).is_dir()
+    needs = _of_run(Path(target), overrides, cache) if is_run else _of_recipe(load_recipe(target, overrides), cache)
+    files, failures = [], []
+    for name, obtain in needs:
+        try:
+            if path := obtain():
+                files.append((name, path))
+        except InputError as error:
+            failures.append(str(error))
+    return Fetched(files, failures)
+
+
+def weighted_extractors(recipe: Recipe, cache: Path) -> list[tuple[str, ExtractSettings]]:
+    """Each checkpoint that the recipe's extraction reads, once."""
+    imported = {identity.name for identity in stored_identities(cache) if identity.imported}
+    distinct = {
+        (name, *settings.extract.weights.items()): (name, settings.extract)
+        for settings in recipe.values()
+        for name in settings.extractors
+        if spec(name).files and name not in imported
+    }
+    return list(distinct.values())
+
+
+def word_vectors(recipe: Recipe) -> list[str]:
+    named = (name for model in recipe.values() for name in (model.words.vectors, model.words.category_vectors))
+    return list(dict.fromkeys(filter(None, named)))
+
+
+def _of_recipe(recipe: Recipe, cache: Path) -> Iterator[Need]:
+    for name, settings in weighted_extractors(recipe, cache):
+        yield name, partial(_loadable_weights, name, settings, cache)
+    for name in word_vectors(recipe):
+        yield name, partial(vector_file, name, cache)
+
+
+def _of_run(run: Path, overrides: Sequence[str], cache: Path) -> Iterator[Need]:
+    """What captioning needs. The saved model already holds its word vectors."""
+    streams = {}
+    for folder in model_folders(run).values():
+        settings = run_settings(folder, overrides).extract
+        for identity in ModelCard.load(folder).streams:
+            if not identity.imported:
+                streams[identity.name, identity.weights] = partial(checkpoint_of, identity, settings, cache)
+    yield from ((name, obtain) for (name, _), obtain in streams.items())
+
+
+def _loadable_weights(name: str, settings: ExtractSettings, cache: Path) -> Path:
+    """A file that does not fit is better found now than on a machine with no way to replace it."""
+    from pipeline.features.networks import build_extractor
+
+    checkpoint = obtain_weights(name, settings, cache)
+    build_extractor(name, checkpoint)
+    return checkpoint

@@ -1,0 +1,68 @@
+"""Write what the extractors see and hear of a video, to check it by eye and ear."""
+
+import re
+import shutil
+import wave
+from collections import defaultdict
+from contextlib import ExitStack, closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from PIL import Image
+
+from data.errors import InputError
+from data.video.decoders import decode_all
+from data.video.grid import Windows
+from data.video.messages import Failed, Frames, Request, Samples, Start
+from extractors.spec import SAMPLE_RATE_HZ
+from pipeline.settings.extract import ExtractSettings
+
+MAX_STEPS = 10_000
+SOUND_FILE = "sound.wav"
+
+
+def write_frames(video: Path, steps: int, out: Path) -> Start:
+    """Write 000.png and on, and sound.wav if there is sound. A video that fails leaves `out` as it was."""
+    if not 1 <= steps <= MAX_STEPS:
+        raise InputError(f"--steps is {steps}; give a number from 1 to {MAX_STEPS:,}.")
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out}: not a folder. Give --out a folder.")
+    with TemporaryDirectory() as scratch:
+        start = _decode_into(Path(scratch), video, steps)
+        written = {path.name for path in Path(scratch).iterdir()}
+        earlier = {path.name for path in out.glob("*") if re.fullmatch(r"\d{3,}\.png|sound\.wav", path.name)}
+        if stale := sorted(earlier - written):
+            raise InputError(
+                f"{out}: holds {stale[0]}, which would be taken for this video's. Give --out a new folder."
+            )
+        out.mkdir(parents=True, exist_ok=True)
+        for name in written:
+            shutil.move(Path(scratch, name), out / name)
+    return start
+
+
+def _decode_into(folder: Path, video: Path, steps: int) -> Start:
+    grid = Windows(steps)
+    request = Request(video.absolute(), (grid,), whole_sound=True)
+    steps_showing = defaultdict(list)
+    with ExitStack() as stack:
+        messages = stack.enter_context(closing(decode_all([request], 1, ExtractSettings().stall_seconds)))
+        for _, message in filter(None, messages):
+            match message:
+                case Start():
+                    start = message
+                    for step, (number,) in enumerate(start.frame_numbers[grid]):
+                        steps_showing[number].append(step)
+                    if start.has_sound:
+                        sound = stack.enter_context(wave.open(str(folder / SOUND_FILE), "wb"))
+                        sound.setparams((1, 2, SAMPLE_RATE_HZ, 0, "NONE", ""))
+                case Frames(numbers, pixels):
+                    for number, frame in zip(numbers, pixels, strict=True):
+                        for step in steps_showing[number]:
+                            Image.fromarray(frame).save(folder / f"{step:03d}.png", compress_level=1)
+                case Samples(samples):
+                    sound.writeframes((samples * 32768).round().clip(-32768, 32767).astype(np.int16).tobytes())
+                case Failed(reason):
+                    raise InputError(f"{video}: {reason}.")
+    return start

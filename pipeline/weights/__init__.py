@@ -1,0 +1,1 @@
+"""Pretrained weights and word vectors: found on this machine, or downloaded."""

@@ -1,0 +1,98 @@
+import json
+import os
+import secrets
+import signal
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from data.errors import InputError
+from data.video.files import find_videos
+from flows.execution.ray_cluster import task_resources
+from pipeline.features.groups import extract_group
+from pipeline.features.identity import Stream
+from pipeline.features.plan import manifest, plan
+from pipeline.features.stored import open_features
+from pipeline.load_settings import load_settings
+from tests.support.services import eventually, finished, started
+from tests.support.tiny_dataset import FOUR_GROUPS
+from tests.support.user import PROGRAMS, REELCAP
+
+HEAD = "127.0.0.1:6379"  # in the test's own network
+SWEEP = """
+title = "Widths"
+preset = "{preset}"
+seeds = [0]
+[rows]
+narrow = {{ sbat.width = 8 }}
+wide = {{ sbat.width = 16 }}
+"""
+
+
+@pytest.fixture
+def cluster(tmp_path, environment, offline):
+    """Two nodes of one core each."""
+    pytest.importorskip("prefect_ray")
+    environment |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_raylet_start_wait_time_s": "300"}
+    environment |= {"RAY_memory_monitor_refresh_ms": "0", "RAY_health_check_failure_threshold": "100"}
+    environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    start = [*offline, PROGRAMS / "ray", "start", "--block", "--num-cpus=1", "--num-gpus=0"]
+    start += ["--object-store-memory=100000000", "--node-ip-address=127.0.0.1"]
+    # A short path, since it holds sockets.
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as logs:
+        head_only = ["--head", "--port=6379", "--include-dashboard=false", f"--temp-dir={logs}"]
+        with started([*start, *head_only], environment, tmp_path / "home", stop=signal.SIGTERM) as head:
+            eventually(lambda: "Ray runtime started" in head.output, head)
+            with started([*start, f"--address={HEAD}"], environment, tmp_path / "home", stop=signal.SIGTERM) as other:
+                eventually(lambda: "Ray runtime started" in other.output, head, other)
+                yield head, other
+
+
+def stored(dataset, cache, extract):
+    settings = load_settings(dataset.preset)
+    streams = [Stream(name, settings.steps) for name in settings.extractors]
+    planned = plan(find_videos(dataset.videos), streams, settings.extract, cache)
+    for group in planned.groups if extract else []:
+        extract_group(group, settings.extract, cache)
+    features = [open_features(manifest(planned, stream, cache), cache) for stream in streams]
+    return [np.stack([stream[f"clip{number:02}"] for number in range(12)]) for stream in features]
+
+
+@pytest.mark.slow
+def test_two_nodes_give_one_process_s_features_though_a_worker_is_killed(
+    dataset, tmp_path, environment, offline, cluster
+):
+    on_ray = ["--videos", dataset.videos, "--set", f"machine.ray_address={HEAD}", "--set", FOUR_GROUPS]
+    command = [*offline, REELCAP, "extract", dataset.preset, *on_ray, "--set", "extract.stall_seconds=3600"]
+    with started(command, environment, tmp_path) as run:
+        # One node's decoder is held up, so that its worker has a task in hand when the other node has stored some.
+        decoder = eventually(lambda: [pid for node in cluster for pid in node.family("decode_worker")], run)[0]
+        os.kill(decoder, signal.SIGSTOP)
+        eventually(lambda: list((tmp_path / "cache/features").glob("*/[!.]*.h5")), run)
+        os.kill(int(Path(f"/proc/{decoder}/stat").read_text().rpartition(")")[2].split()[1]), signal.SIGKILL)
+        assert run.wait() == 0, run.output
+        assert "12 videos extracted, 0 cached, 0 failed" in run.output
+    for theirs, ours in zip(
+        stored(dataset, tmp_path / "cache", False), stored(dataset, tmp_path / "own", True), strict=True
+    ):
+        np.testing.assert_allclose(theirs, ours, rtol=1e-5, atol=1e-6)
+
+    (tmp_path / "widths.toml").write_text(SWEEP.format(preset=dataset.preset))
+    sweep = [*offline, REELCAP, "sweep", "widths.toml", "--captions", dataset.captions, "--out", "table", *on_ray]
+    output = finished(sweep, environment, tmp_path)
+    assert "train narrow" not in output  # its progress is printed where it trains
+    assert [row["name"] for row in json.loads((tmp_path / "table/results.json").read_text())["rows"]] == [
+        "narrow",
+        "wide",
+    ]
+
+
+def test_a_task_asks_for_one_gpu_and_its_share_of_the_cores():
+    nodes = [{"CPU": 4.0}, {"CPU": 32.0, "GPU": 4.0}, {"CPU": 12.0, "GPU": 2.0}]
+    assert task_resources(nodes, "auto", 0) == {"num_gpus": 1, "num_cpus": 6}
+    assert task_resources(nodes, "cpu", 0) == {"num_cpus": 4}
+    assert task_resources(nodes[:1], "auto", 2) == {"num_cpus": 2}
+    with pytest.raises(InputError, match="the cluster chooses"):
+        task_resources(nodes, "cuda:1", 0)

@@ -1,0 +1,213 @@
+import io
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from data.errors import InputError
+from data.store.store import Identity, Store
+from data.video.pictures import Pictures
+from data.video.scan import scan_video
+from extractors.registry import spec
+from pipeline.features import compute, store_writer
+from pipeline.features import plan as planning
+from pipeline.features.groups import extract_group
+from pipeline.features.identity import Stream
+from pipeline.features.live import features_of
+from pipeline.features.networks import load_network
+from pipeline.features.plan import Failure, manifest, plan
+from pipeline.features.stored import filmstrip, open_features
+from pipeline.settings.extract import ExtractSettings
+from tests.support.checkpoints import write_seeded
+from tests.support.videos import shown_seconds, write_video
+
+SETTINGS = ExtractSettings(device="cpu", workers=1)
+MOTION, SOUND = Stream("frame-difference", 4), Stream("log-mel", 4)
+
+
+def extracted(videos, streams, cache, settings=SETTINGS):
+    planned = plan(videos, streams, settings, cache)
+    results = [extract_group(group, settings, cache) for group in planned.groups]
+    return planned, sum(result.extracted for result in results), [f for result in results for f in result.failed]
+
+
+def stored(planned, stream, cache):
+    return open_features(manifest(planned, stream, cache), cache)
+
+
+@pytest.fixture
+def videos(tmp_path):
+    return {
+        name: write_video(tmp_path / f"{name}.mp4", 2, name != "quiet", seed)
+        for seed, name in enumerate(["a", "b", "quiet"])
+    }
+
+
+class Clock:
+    """Stands in for a network. Its features are the times that a window's frames show."""
+
+    precision = "fp32"
+
+    def __init__(self, name, batch):
+        self.spec, self.batch, self.batches, self.prepared = spec(name), batch, [], 0
+
+    def prepare(self, frames):
+        self.prepared += len(frames)
+        return torch.tensor([shown_seconds(frame) for frame in frames])
+
+    def run(self, windows):
+        self.batches.append(tuple(windows.shape))
+        return (
+            windows.unfold(1, self.spec.frames, self.spec.shared_stride) if self.spec.shared_stride else windows
+        ).numpy()
+
+
+@pytest.fixture
+def clocked(monkeypatch, tmp_path):
+    def run(name, paths, grids, batch=4, window_seconds=None):
+        network = Clock(name, batch)
+        monkeypatch.setattr(compute, "load_network", lambda *_: network)
+        monkeypatch.setattr(compute, "PATIENCE_SECONDS", float("inf"))
+        identities = [Identity(name, steps, "", "", 1) for steps in grids]
+        outcomes = compute.extract_videos([(path, identities) for path in paths], SETTINGS, tmp_path, window_seconds)
+        clips = [one for _, one in filter(None, outcomes) if isinstance(one, compute.Extracted)]
+        return network, [[clip.features[identity] for identity in identities] for clip in clips]
+
+    return run
+
+
+def test_two_grids_share_frames_and_batches_span_videos(videos, clocked):
+    network, clips = clocked("resnet18", videos.values(), grids=[1, 5])
+    assert network.prepared == 15 and network.batches == [(4, 1)] * 3 + [(3, 1)]
+    for one, five in clips:
+        assert one[:, 0] == pytest.approx([1.0]) and five[:, 0] == pytest.approx([0.2, 0.6, 1.0, 1.4, 1.8])
+
+
+def test_a_frame_that_many_steps_show_is_computed_once(tmp_path, clocked):
+    network, [[features]] = clocked("resnet18", [write_video(tmp_path / "a.mp4", seconds=0.08)], grids=[80])
+    assert network.batches == [(2, 1)] and features[:, 0] == pytest.approx([0] * 40 + [0.04] * 40)
+
+
+def test_windows_that_span_pieces_get_their_own_frames(tmp_path, clocked):
+    path = write_video(tmp_path / "a.mp4", seconds=2, size=(640, 360), options={"preset": "ultrafast"})
+    network, [[features]] = clocked("i3d-inception", [path], grids=[5])
+    expected = [[min(max(10 * step - 3 + index, 0), 49) / 25 for index in range(16)] for step in range(5)]
+    assert network.prepared == 50 and np.allclose(features, expected)
+
+
+def test_shared_windows_take_bounded_passes_and_stay_within_half_a_stride_of_their_steps(tmp_path, clocked):
+    network, [[features]] = clocked("i3d-inception-shared", [write_video(tmp_path / "a.mp4", seconds=12)], grids=[80])
+    assert max(frames for _, frames in network.batches) <= 136 and sum(f for _, f in network.batches) < 80 * 16 / 3
+    assert np.abs(features[:, 7:9].mean(axis=1) + 0.02 - (np.arange(80) + 0.5) * 12 / 80).max() <= 4 / 25 + 1e-5
+
+
+def test_a_window_of_a_long_video_is_a_clip_of_its_own(videos, clocked):
+    _, [[first], [second]] = clocked("frame-difference", [videos["a"]], grids=[2], window_seconds=1)
+    assert np.allclose(first, [[0, 0.24, 0.56], [0.4, 0.72, 0.96]]) and np.allclose(second, first + 1)
+
+
+def test_stored_features_are_the_networks_on_the_grids_frames(videos, tmp_path):
+    planned, count, failed = extracted(videos, [MOTION, SOUND], tmp_path)
+    assert (count, failed) == (3, [])
+    network, pictures = load_network(planned.identities[MOTION], SETTINGS, tmp_path), Pictures(scan_video(videos["b"]))
+    window = np.stack([pictures.frame(number) for number in (10, 18, 27)])  # 0.75 s, and a third of a second each way
+    assert np.allclose(stored(planned, MOTION, tmp_path)["b"][1], network.run(network.prepare(window)[None]), atol=1e-4)
+
+    sound = stored(planned, SOUND, tmp_path)
+    assert sound["a"].any() and sound["quiet"].shape == sound["a"].shape and not sound["quiet"].any()
+    assert Store(tmp_path, planned.identities[SOUND]).soundless == {planned.digests["quiet"]}
+    strip = np.asarray(Image.open(io.BytesIO(filmstrip(planned.digests["a"], tmp_path))))
+    assert [shown_seconds(frame) for frame in np.split(strip, 6, axis=1)] == [0.16, 0.48, 0.8, 1.16, 1.48, 1.8]
+
+
+def test_only_what_the_store_lacks_is_planned(videos, tmp_path):
+    extracted(videos, [MOTION], tmp_path)
+    videos["renamed"] = videos.pop("a").rename(tmp_path / "renamed.mp4")
+    videos["new"] = write_video(tmp_path / "new.mp4", seed=9)
+    write_video(videos["b"], seed=10)
+    planned = plan(videos, [MOTION], SETTINGS, tmp_path)
+    assert planned.cached == 2 and [one.video for one in planned.groups[0].videos] == ["b", "new"]
+    lacking = {one.video: one.identities for one in plan(videos, [MOTION, SOUND], SETTINGS, tmp_path).groups[0].videos}
+    assert [identity.name for identity in lacking["renamed"]] == ["log-mel"] and len(lacking["new"]) == 2
+
+
+def test_copies_are_extracted_once_and_a_retried_group_not_at_all(videos, tmp_path):
+    videos["copy"] = shutil.copy(videos["a"], tmp_path / "copy.mp4")
+    planned = plan(videos, [MOTION], replace(SETTINGS, group_size=2), tmp_path)
+    assert [len(group.videos) for group in planned.groups] == [3, 1]
+    ticks = []
+    results = [extract_group(group, SETTINGS, tmp_path, lambda: ticks.append(1)) for group in planned.groups * 2]
+    assert [result.extracted for result in results] == [3, 1, 3, 1] and len(ticks) == 8
+    assert sum(len(shard.keys) for shard in Store(tmp_path, planned.identities[MOTION]).shards.values()) == 3
+    assert len(stored(planned, MOTION, tmp_path)) == 4
+
+
+def test_failures_are_listed_and_a_repeat_needs_no_weights_to_list_them(videos, tmp_path, monkeypatch):
+    (tmp_path / "empty.mp4").touch()
+    videos = {"empty": tmp_path / "empty.mp4", "gone": tmp_path / "gone.mp4", "unknown": None} | videos
+    planned, count, failed = extracted(videos, [MOTION], tmp_path)
+    assert count == 3 and failed == [Failure("empty", str(videos["empty"]), "empty file (0 bytes)")]
+    assert [failure.video for failure in planned.failed] == ["gone", "unknown"]
+    assert list(stored(planned, MOTION, tmp_path)) == ["a", "b", "quiet"]
+    monkeypatch.setattr(planning, "require_weights", None)
+    again = plan(videos, [MOTION], SETTINGS, tmp_path)
+    assert (again.groups, again.cached, again.failed) == ([], 3, failed + planned.failed)
+
+
+def test_a_file_that_changes_after_the_plan_is_not_stored_under_its_old_digest(videos, tmp_path):
+    planned = plan(videos, [MOTION], SETTINGS, tmp_path)
+    write_video(videos["a"], seed=7)
+    (failure,) = extract_group(planned.groups[0], SETTINGS, tmp_path).failed
+    assert failure.reason.startswith("changed") and list(stored(planned, MOTION, tmp_path)) == ["b", "quiet"]
+
+
+def test_finished_videos_reach_the_disk_before_their_group_ends(videos, tmp_path, monkeypatch):
+    monkeypatch.setattr(store_writer, "FLUSH_SECONDS", 0)
+    monkeypatch.setattr(compute, "PATIENCE_SECONDS", -1)
+    planned, on_disk = plan(videos, [MOTION], SETTINGS, tmp_path), []
+    extract_group(planned.groups[0], SETTINGS, tmp_path, lambda: on_disk.append(len(stored(planned, MOTION, tmp_path))))
+    assert on_disk == [0, 1, 2]
+
+
+def test_live_features_are_the_stores_in_the_order_asked(videos, tmp_path):
+    planned, *_ = extracted(videos, [MOTION, SOUND], tmp_path)
+    identities, other = [planned.identities[SOUND], planned.identities[MOTION]], tmp_path / "other"
+    paths = [videos["b"], tmp_path / "gone.mp4", videos["quiet"]]
+    first, failure, last = features_of(paths, identities, replace(SETTINGS, workers=2), other)
+    assert failure.reason == "no such file" and (last.path, last.end_seconds) == (videos["quiet"], pytest.approx(2))
+    for features, stream in zip(first.features, [SOUND, MOTION], strict=True):
+        assert np.allclose(features, stored(planned, stream, tmp_path)["b"], atol=1e-4)
+    assert not (other / "features").exists()
+    with pytest.raises(InputError, match="window of 0 s"):
+        next(features_of(paths, identities, SETTINGS, other, window_seconds=0))
+
+
+def test_a_cached_plan_and_its_features_need_no_torch_or_decoder(videos, tmp_path):
+    extracted({"a": videos["a"]}, [MOTION], tmp_path)
+    script = """
+import sys
+from pathlib import Path
+sys.modules.update(dict.fromkeys(["torch", "av", "decord"]))
+from pipeline.features.plan import ExtractSettings, Stream, manifest, plan
+from pipeline.features.stored import open_features
+cache, stream = Path(sys.argv[1]), Stream("frame-difference", 4)
+planned = plan({"a": cache / "a.mp4"}, [stream], ExtractSettings(), cache)
+print(planned.cached, len(open_features(manifest(planned, stream, cache), cache)["a"]))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "1 4\n"
+
+
+@pytest.mark.slow
+def test_shared_windows_equal_separate_ones_where_steps_are_too_far_apart_to_overlap(videos, tmp_path):
+    weights = str(write_seeded("i3d-inception", tmp_path / "weights"))
+    settings = replace(SETTINGS, weights={"i3d-inception": weights, "i3d-inception-shared": weights})
+    streams = [Stream("i3d-inception", 1), Stream("i3d-inception-shared", 1), Stream("i3d-inception-shared", 6)]
+    planned, *_ = extracted({"a": write_video(tmp_path / "short.mp4", seconds=0.64)}, streams, tmp_path, settings)
+    separate, apart, overlapping = (stored(planned, stream, tmp_path)["a"] for stream in streams)
+    assert np.allclose(apart, separate, rtol=1e-3, atol=1e-3)
+    assert overlapping.shape == (6, 1024) and len(np.unique(overlapping, axis=0)) == 2  # 16 frames at a stride of 8

@@ -1,0 +1,130 @@
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from safetensors.torch import load_file, save_file
+
+from data.errors import InputError
+from data.store.shards import StoredVideo
+from data.store.store import Identity, Store
+from extractors.checkpoint import SEEDED_KEY
+from pipeline.features.identity import Stream, identify, require_weights
+from pipeline.settings.extract import ExtractSettings
+from pipeline.weights import locate
+from pipeline.weights.locate import find_weights, weights_folder
+from tests.support.checkpoints import write_seeded
+
+TINY = "test_resnet.r160_in1k"
+STREAM = Stream(TINY, 4)
+DEFAULTS = ExtractSettings()
+
+
+@pytest.fixture(autouse=True)
+def no_downloads(monkeypatch):
+    def refuse(*_):
+        raise InputError("tried to download")
+
+    monkeypatch.setattr(locate, "fetch", refuse)
+
+
+def naming(path, name=TINY):
+    return ExtractSettings(weights={name: str(path)})
+
+
+def unmarked(folder, shift=0.0):
+    """Stands in for a publisher's file."""
+    path = write_seeded(TINY, folder)
+    save_file({key: value + shift for key, value in load_file(path).items() if key != SEEDED_KEY}, path)
+    return path
+
+
+def stored(identity, cache):
+    Store(cache, identity).write([StoredVideo("video", np.ones((identity.steps, 2), np.float32))], "fp32")
+    return identity
+
+
+def test_identity_follows_the_weights_and_not_their_path_or_the_precision(tmp_path):
+    path = unmarked(tmp_path / "a")
+    first = identify(STREAM, naming(path), tmp_path)
+    moved = naming(shutil.copy(path, tmp_path / "renamed.bin"))
+    assert identify(STREAM, replace(moved, precision="bf16"), tmp_path) == first
+    assert identify(STREAM, naming(unmarked(tmp_path / "b", shift=0.1)), tmp_path).key != first.key
+
+
+def test_the_store_gives_the_same_identity_as_the_network(tmp_path):
+    settings = naming(write_seeded(TINY, tmp_path))
+    fresh = identify(Stream(TINY, 6), settings, tmp_path)
+    stored(identify(STREAM, settings, tmp_path), tmp_path)
+    assert identify(Stream(TINY, 6), settings, tmp_path) == fresh
+    assert fresh.seeded
+
+
+def test_stored_features_need_no_weights_until_more_are_wanted(tmp_path):
+    folder = unmarked(weights_folder(TINY, tmp_path)).parent
+    identity = stored(identify(STREAM, DEFAULTS, tmp_path), tmp_path)
+    shutil.rmtree(folder)
+    assert identify(STREAM, DEFAULTS, tmp_path) == identity
+    with pytest.raises(InputError, match="tried to download"):
+        require_weights(identity, DEFAULTS, tmp_path)
+
+
+def test_seeded_features_never_stand_in_for_the_publishers(tmp_path):
+    identity = stored(identify(STREAM, naming(write_seeded(TINY, tmp_path)), tmp_path), tmp_path)
+    with pytest.raises(InputError, match="tried to download"):
+        identify(STREAM, DEFAULTS, tmp_path)
+    with pytest.raises(InputError, match="seeded weights"):
+        require_weights(identity, DEFAULTS, tmp_path)
+
+
+def test_two_stored_sets_are_not_chosen_between_silently(tmp_path):
+    for shift in (0.0, 0.1):
+        stored(identify(STREAM, naming(unmarked(tmp_path / str(shift), shift)), tmp_path), tmp_path)
+    with pytest.raises(InputError, match="several sets"):
+        identify(STREAM, DEFAULTS, tmp_path)
+
+
+def test_other_weights_or_another_version_cannot_continue_a_stream(tmp_path):
+    settings = naming(unmarked(tmp_path / "a"))
+    identity = identify(STREAM, settings, tmp_path)
+    require_weights(identity, settings, tmp_path)
+    with pytest.raises(InputError, match="not the weights that made"):
+        require_weights(identity, naming(unmarked(tmp_path / "b", shift=0.1)), tmp_path)
+    with pytest.raises(InputError, match="version 99"):
+        require_weights(replace(identity, version=99), settings, tmp_path)
+
+
+def test_imported_features_have_any_name(tmp_path):
+    identity = stored(Identity("their-resnet", 4, "abc", "", 1, imported=True), tmp_path)
+    assert identify(Stream("their-resnet", 4), DEFAULTS, tmp_path) == identity
+
+
+def test_one_folder_can_hold_every_networks_weights(tmp_path):
+    for file in ("c3d.pickle", "model_rgb.pth", "vggish.pt"):
+        (tmp_path / file).touch()
+    settings = ExtractSettings(weights=dict.fromkeys(("c3d", "i3d-inception", "vggish", "i3d"), str(tmp_path)))
+    found = [find_weights(name, settings, tmp_path).name for name in ("c3d", "i3d-inception-shared", "vggish")]
+    assert found == ["c3d.pickle", "model_rgb.pth", "vggish.pt"]
+    with pytest.raises(InputError, match=r"holds no I3D_8x8_R50\.pyth"):
+        find_weights("i3d", settings, tmp_path)
+
+
+def test_a_mistyped_path_is_not_passed_over_for_a_download(tmp_path):
+    with pytest.raises(InputError, match=r"nowhere\.pth: no such file"):
+        identify(STREAM, naming(tmp_path / "nowhere.pth"), tmp_path)
+
+
+def test_stored_streams_are_identified_without_torch(tmp_path):
+    unmarked(weights_folder(TINY, tmp_path))
+    keys = [stored(identify(Stream(name, 4), DEFAULTS, tmp_path), tmp_path).key for name in (TINY, "log-mel")]
+    program = f"""
+import pathlib, sys
+from pipeline.features.identity import ExtractSettings, Stream, identify
+for name in ({TINY!r}, "log-mel"):
+    print(identify(Stream(name, 4), ExtractSettings(), pathlib.Path(sys.argv[1])).key)
+print("torch" in sys.modules)
+"""
+    output = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True, check=True)
+    assert output.stdout.split() == [*keys, "False"]

@@ -1,0 +1,200 @@
+import hashlib
+import json
+import pickle
+from collections import namedtuple
+
+import h5py
+import numpy as np
+import pytest
+
+from data.errors import InputError
+from data.store.store import Store, stored_identities
+from flows.cli.export import export
+from flows.cli.import_features import import_features as import_command
+from pipeline.features import exporting
+from pipeline.features.exporting import export_features
+from pipeline.features.groups import extract_group
+from pipeline.features.identity import Stream
+from pipeline.features.importing import import_features
+from pipeline.features.plan import manifest, plan
+from pipeline.features.stored import open_features
+from pipeline.settings.extract import ExtractSettings
+from tests.support.videos import write_video
+
+SETTINGS = ExtractSettings(device="cpu", workers=1)
+ARRAYS = {"007": np.arange(12.0).reshape(4, 3), "-a.b_5": np.ones((4, 3))}
+AT_TWO_STEPS = {"007": [[1.5, 2.5, 3.5], [7.5, 8.5, 9.5]], "-a.b_5": [[1, 1, 1], [1, 1, 1]]}
+
+
+def npy_files(folder, arrays, name="{}.npy"):
+    (folder / "in").mkdir(exist_ok=True)
+    for video, array in arrays.items():
+        np.save(folder / "in" / name.format(video), array)
+    return folder / "in"
+
+
+def hdf5_file(folder, arrays):
+    with h5py.File(folder / "in.hdf5", "w") as file:
+        file.update(arrays)
+    return folder / "in.hdf5"
+
+
+def npz_file(folder, arrays):
+    np.savez_compressed(folder / "in.npz", **arrays)
+    return folder / "in.npz"
+
+
+def npz_files(folder):
+    for video, array in ARRAYS.items():
+        np.savez(folder / f"{video}.npz", rgb=array, flow=-array)
+    return folder
+
+
+def ids_file(folder):
+    (folder / "ids.txt").write_bytes(b"\xef\xbb\xbf007\r\n-a.b_5\r\n\r\n")
+    return folder / "ids.txt"
+
+
+TABLE = np.stack(list(ARRAYS.values()))
+FORMS = {
+    "npy": lambda at: (npy_files(at, ARRAYS), {}),
+    "npy named after the video's file": lambda at: (npy_files(at, ARRAYS, "{}.AVI.npy"), {}),
+    "npy of pooled maps in half precision": lambda at: (
+        npy_files(at, {video: array[None, :, :, None, None].astype("f2") for video, array in ARRAYS.items()}),
+        {},
+    ),
+    "npy padded": lambda at: (
+        npy_files(at, {video: np.pad(array, ((0, 3), (0, 0))) for video, array in ARRAYS.items()}),
+        {"trim_padding": True},
+    ),
+    "npy of all videos": lambda at: (npy_files(at, {"all": TABLE}), {"ids_file": ids_file(at)}),
+    "npz": lambda at: (npz_file(at, ARRAYS), {}),
+    "npz for each video": lambda at: (npz_files(at), {"key": "rgb"}),
+    "hdf5": lambda at: (hdf5_file(at, ARRAYS), {}),
+    "hdf5 groups": lambda at: (hdf5_file(at, {f"{video}/c3d": array for video, array in ARRAYS.items()}), {}),
+    "hdf5 of all videos": lambda at: (hdf5_file(at, {"feats": TABLE, "ids": list(ARRAYS)}), {}),
+}
+
+
+def features_named(name, videos, cache, steps=2):
+    planned = plan(dict.fromkeys(videos), [Stream(name, steps)], SETTINGS, cache)
+    features = open_features(manifest(planned, Stream(name, steps), cache), cache)
+    return planned, {video: array.tolist() for video, array in features.items()}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_published_forms_give_the_same_stream_with_no_videos(tmp_path, form):
+    source, options = FORMS[form](tmp_path)
+    import_features([source], "mine", [2], tmp_path / "cache", **options)
+    planned, features = features_named("mine", [*ARRAYS, "other"], tmp_path / "cache")
+    assert features == AT_TWO_STEPS and (planned.cached, planned.groups) == (2, [])
+    assert [failure.video for failure in planned.failed] == ["other"]
+
+
+def test_one_vector_a_video_stands_for_every_step(tmp_path):
+    import_features([npy_files(tmp_path, {"a": np.array([1, 2, 3])})], "mine", [2], tmp_path)
+    assert features_named("mine", ["a"], tmp_path)[1] == {"a": [[1, 2, 3], [1, 2, 3]]}
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (np.ones((3, 4)), "one width"),
+        (np.ones((4, 36, 3)), r"not \(time, width\)"),
+        (np.full((4, 3), np.nan), "not finite"),
+        (np.full((4, 3), 1e300), "not finite"),
+        (np.ones((0, 3)), "no numbers"),
+        (np.array(["text"]), "no numbers"),
+        (np.array([{}], object), "never loaded"),
+    ],
+)
+def test_a_bad_array_is_named_and_nothing_is_imported(tmp_path, array, cause):
+    with pytest.raises(InputError, match=rf"z\.npy.*{cause}"):
+        import_features([npy_files(tmp_path, ARRAYS | {"z": array})], "mine", [2], tmp_path / "cache")
+    assert [path.name for path in (tmp_path / "cache").iterdir()] == ["digests"]
+
+
+def test_a_pickle_is_not_loaded(tmp_path):
+    (tmp_path / "features.pkl").write_bytes(pickle.dumps(ARRAYS["007"]))
+    with pytest.raises(InputError, match="never loaded"):
+        import_features([tmp_path / "features.pkl"], "mine", [2], tmp_path)
+
+
+def test_what_is_ambiguous_is_refused(tmp_path):
+    with pytest.raises(InputError, match="--key"):
+        import_features([npz_files(tmp_path)], "mine", [2], tmp_path / "cache")
+    with pytest.raises(InputError, match="also in"):
+        import_features([hdf5_file(tmp_path, ARRAYS), npz_file(tmp_path, ARRAYS)], "mine", [2], tmp_path / "cache")
+    with pytest.raises(InputError, match="my-c3d"):
+        import_features([tmp_path / "in.npz"], "c3d", [2], tmp_path / "cache")
+
+
+def test_other_features_under_one_name_need_overwrite_and_get_a_new_identity(tmp_path):
+    import_features([npy_files(tmp_path, ARRAYS)], "mine", [2], tmp_path)
+    with pytest.raises(InputError, match="--steps 4"):
+        features_named("mine", ARRAYS, tmp_path, steps=4)
+    import_features([tmp_path / "in"], "mine", [4], tmp_path)
+    before = stored_identities(tmp_path)
+    assert len(before) == 2
+    changed = npy_files(tmp_path, {"007": np.zeros((1, 3))})
+    with pytest.raises(InputError, match="--overwrite"):
+        import_features([changed], "mine", [2], tmp_path)
+    assert features_named("mine", ARRAYS, tmp_path)[1] == AT_TWO_STEPS
+    import_features([changed], "mine", [2], tmp_path, overwrite=True)
+    (after,) = stored_identities(tmp_path)
+    assert after not in before and not Store(tmp_path, after).read("007").any()
+
+
+def test_an_export_says_how_it_was_made_and_imports_again(tmp_path, capsys):
+    videos = {name: write_video(tmp_path / "videos" / f"{name}.mp4", sound=name == "007") for name in ARRAYS}
+    planned = plan(videos, [Stream("log-mel", 2)], SETTINGS, tmp_path)
+    extract_group(planned.groups[0], SETTINGS, tmp_path)
+    expected = open_features(manifest(planned, Stream("log-mel", 2), tmp_path), tmp_path)
+    write_video(tmp_path / "videos" / "later.mp4", seed=5)
+    out = tmp_path / "out.h5"
+    export("log-mel", out, tmp_path / "videos", cache=tmp_path, json=True)
+    assert json.loads(capsys.readouterr().out) == {"out": str(out), "videos": 2, "missing": ["later"]}
+    with h5py.File(out) as file:
+        assert [file.attrs[name] for name in ("name", "steps", "precision", "seeded")] == ["log-mel", 2, "fp32", False]
+        assert file["007"].attrs["video_sha256"] == hashlib.sha256(videos["007"].read_bytes()).hexdigest()
+        assert file["007"].attrs["has_sound"] and not file["-a.b_5"].attrs["has_sound"]
+    import_command([out], "again", [2], cache=tmp_path / "other")
+    assert features_named("again", ARRAYS, tmp_path / "other")[1] == {v: a.tolist() for v, a in expected.items()}
+
+
+def test_an_export_that_cannot_be_made_says_why(tmp_path, monkeypatch):
+    import_features([npy_files(tmp_path, ARRAYS)], "mine", [2, 4], tmp_path)
+    out = tmp_path / "out.h5"
+    with pytest.raises(InputError, match="Give --steps"):
+        export_features("mine", None, None, out, tmp_path)
+    with pytest.raises(InputError, match="It holds mine at 2 steps"):
+        export_features("yours", None, None, out, tmp_path)
+    assert export_features("mine", 4, None, out, tmp_path).videos == 2
+    before = out.read_bytes()
+    with pytest.raises(InputError, match="--overwrite"):
+        export_features("mine", 2, None, out, tmp_path)
+    monkeypatch.setattr(exporting.shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(100))
+    with pytest.raises(OSError, match="No space"):
+        export_features("mine", 2, None, out, tmp_path, overwrite=True)
+    assert out.read_bytes() == before
+
+
+def test_imports_are_found_by_a_clips_other_names_but_never_by_a_guess(tmp_path):
+    arrays = {name: np.full((2, 1), value) for value, name in enumerate(["-4wsu_5_15", "b", "c", "twin", "7"])}
+    import_features([npy_files(tmp_path, arrays)], "mine", [1], tmp_path)
+    videos = dict.fromkeys(["vid1", "day1/b", "day1/twin", "day2/twin", "vid7"]) | {"vid3": tmp_path / "c.avi"}
+    planned = plan(videos, [Stream("mine", 1)], SETTINGS, tmp_path, aliases={"vid1": ["-4wsu_5_15"]})
+    features = open_features(manifest(planned, Stream("mine", 1), tmp_path), tmp_path)
+    assert {video: array.item() for video, array in features.items()} == {"vid1": 0, "day1/b": 1, "vid3": 2}
+    assert [failure.video for failure in planned.failed] == ["day1/twin", "day2/twin", "vid7"]
+
+
+def test_an_export_below_a_file_names_that_file(tmp_path):
+    (tmp_path / "notes").touch()
+    with pytest.raises(InputError, match="notes: is a file"):
+        export("mine", tmp_path / "notes" / "out.h5", cache=tmp_path)
+
+
+def test_forgetting_the_videos_is_told_before_any_weights_are_sought(tmp_path):
+    with pytest.raises(InputError, match=r"c3d is not an imported stream.*--videos"):
+        plan({"a": None}, [Stream("c3d", 2)], SETTINGS, tmp_path)

@@ -1,0 +1,113 @@
+import io
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from pipeline.metrics.scoring import score
+from pipeline.report.charts import lay_out
+from pipeline.report.curves import Curve, curves, curves_png
+from pipeline.report.page import write_report
+from pipeline.report.records import GalleryItem, Report, SplitResult
+from pipeline.report.wording import Wording, wording_of
+from tests.support.browser import chromium_page
+
+HOSTILE = "</script><script>document.title='taken'</script><img src=x onerror=alert(1)><!-- ||| =1+1 {{ 7*7 }}"
+HISTORY = [
+    {"stage": "step 1", "epoch": 1, "loss": 4.0, "val_cider": 10.0},
+    {"stage": "step 1", "epoch": 2, "loss": math.nan, "val_cider": 20.0},
+    {"stage": "step 2", "epoch": 1, "loss": 1.0, "val_cider": 30.0, "reward": 1.2},
+]
+
+
+def report_with(gallery, text="plain"):
+    scores = score({"1": "a cat", "2": "a dog"}, {"1": ["a cat"], "2": ["two birds"]}, java=False)
+    return Report(
+        title=text,
+        splits={"test": SplitResult(scores, expected=5, scored=2, missing=2, failed=1)},
+        notes=[text],
+        history=HISTORY,
+        stage_seconds={text: 3725.0},
+        failed={text: text},
+        settings_toml=text,
+        gallery=gallery,
+    )
+
+
+def test_the_page_says_when_a_score_covers_part_of_a_split(tmp_path):
+    write_report(tmp_path / "report.html", report_with([]))
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert page.count("only 2 of 5 videos (2 missing, 1 failed)") == 2  # over the headline, and in the table
+    assert "<span>ROUGE-L</span><b>50.0</b><small>0.0 to 100.0</small>" in page
+    assert "1 h 2 min" in page
+
+
+def test_users_text_is_escaped_everywhere(tmp_path):
+    write_report(tmp_path / "report.html", report_with([GalleryItem(HOSTILE, HOSTILE, [HOSTILE], 0)], HOSTILE))
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert (page.count("<script"), page.count("<img"), page.count("<!--")) == (2, 0, 0)
+
+
+def test_curves_run_on_through_step_2_and_skip_what_is_not_a_number():
+    assert curves(HISTORY) == [
+        Curve("Training loss", {"step 1": [(1, 4.0)], "step 2": [(3, 1.0)]}),
+        Curve("Validation CIDEr", {"step 1": [(1, 10.0), (2, 20.0)], "step 2": [(3, 30.0)]}),
+        Curve("Reward", {"step 2": [(3, 1.2)]}),
+    ]
+    assert Image.open(io.BytesIO(curves_png(HISTORY))).size == (1080, 280)
+
+
+def test_a_chart_puts_points_level_with_their_ticks():
+    chart = lay_out(curves(HISTORY)[1])
+    assert chart.stages["step 1"] == [(40, 150, "epoch 1: 10"), (195, 80, "epoch 2: 20")]
+    assert chart.y_ticks == [(150, "10"), (115, "15"), (80, "20"), (45, "25"), (10, "30")]
+
+
+def test_wording_shows_broken_sentences():
+    captions = ["A man runs.", "a man runs", "a man is a man is", "a dog runs with a"]
+    assert wording_of(captions) == Wording(4.25, 6, distinct_share=0.75, repeating_share=0.25, dangling_share=0.5)
+
+
+@pytest.mark.slow
+def test_the_gallery_of_3000_clips_pages_sorts_and_searches_in_a_browser(tmp_path):
+    Image.new("RGB", (96, 9), "teal").save(strip := io.BytesIO(), "JPEG")
+    attention = np.array([[0.8, 0.2, 0.0], [0.0, 0.0, 1.0]])
+    item = GalleryItem("", "a cat", ["one", "two"], 0, strip.getvalue(), ["a", "cat"], attention, [0.25, 1])
+    gallery = [replace(item, id=f"clip{number}", cider=(number * 7) % 3000) for number in range(1, 3000)]
+    gallery.append(GalleryItem(HOSTILE, HOSTILE, [*"abcd", "A Zebra", HOSTILE], -1, words=[HOSTILE], gates=[0.5]))
+    write_report(path := tmp_path / "report.html", report_with(gallery, HOSTILE))
+
+    with chromium_page(color_scheme="dark") as page:
+        problems, requests = [], []
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda message: problems.append(message.text) if message.type == "error" else None)
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(path.as_uri())
+        cards = page.locator(".card")
+
+        expect(cards).to_have_count(24)
+        expect(cards.first).to_contain_text("CIDEr 2999.0")
+        expect(cards.first.locator("img")).to_have_js_property("naturalWidth", 96)
+        expect(cards.first.locator(".gate").first).to_have_attribute("title", "gate 0.25")
+        read_pixels = "canvas => [...canvas.getContext('2d').getImageData(0, 0, 3, 1).data]"
+        assert cards.first.locator("canvas").first.evaluate(read_pixels)[3::4] == pytest.approx([255, 64, 0], abs=1)
+        expect(page.locator("body")).to_have_css("background-color", "rgb(17, 20, 26)")
+
+        page.click("#next")
+        expect(cards.first).to_contain_text("CIDEr 2975.0")
+        page.select_option("#order", "worst")
+        expect(cards.first.locator(".caption")).to_have_text(HOSTILE)
+        page.select_option("#order", "id")
+        page.fill("#search", "clip29")
+        expect(page.locator("#count")).to_have_text("111 of 3,000 clips")
+        expect(cards.nth(1).locator(".id")).to_have_text("clip290")
+        page.fill("#search", "zebra")
+        expect(cards).to_have_count(1)
+        expect(cards.locator("li").first).to_have_text("A Zebra")
+
+        assert page.title() == f"{HOSTILE} · Reelcap"
+        assert problems == []
+        assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]

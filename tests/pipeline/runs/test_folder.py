@@ -1,0 +1,61 @@
+import pytest
+
+from data.atomic import write_text
+from data.errors import InputError
+from pipeline.cache.sealed import Output
+from pipeline.captioning.card import WEIGHTS
+from pipeline.load_settings import load_settings
+from pipeline.runs.folder import claimed
+from pipeline.runs.publish import publish_model
+
+
+def run(out, seed, outputs, fails=False, **more):
+    with claimed(out, {"seed": seed, **more}, outputs, overwrite=True):
+        for name in outputs:
+            write_text(out / name, str(seed))
+        if fails:
+            raise KeyboardInterrupt
+
+
+def files(folder):
+    return {path.name: path.read_text() for path in folder.glob("[!.]*") if path.is_file()}
+
+
+def test_overwrite_spares_a_users_file_that_has_an_outputs_name(tmp_path):
+    run(tmp_path, 1, ["metrics.json"])
+    (tmp_path / "table.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"table\.csv: no run wrote this"):
+        run(tmp_path, 2, ["table.csv"])
+    assert files(tmp_path) == {"metrics.json": "1", "table.csv": "mine"}
+
+
+def test_what_a_stopped_run_wrote_is_the_next_ones_to_replace_or_clear(tmp_path):
+    run(tmp_path, 1, ["a"])
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path, 2, ["b", "c"], fails=True)
+    run(tmp_path, 3, ["b"])
+    assert files(tmp_path) == {"b": "3"}
+
+
+def test_fine_tuning_never_replaces_the_model_that_it_starts_from(tmp_path):
+    run(tmp_path, 1, ["model"])
+    with pytest.raises(InputError, match="to be fine-tuned"):
+        run(tmp_path, 2, ["model"], **{"train.start_from": str(tmp_path.resolve() / "model")})
+    assert files(tmp_path) == {"model": "1"}
+
+
+@pytest.mark.parametrize(("weights", "kept"), [("old", True), ("new", False)])
+def test_scores_never_stand_beside_another_model(tmp_path, weights, kept):
+    out, stage = tmp_path / "out", tmp_path / "stage"
+    for path in (out / "model" / WEIGHTS, out / "metrics.json", stage / "history.json"):
+        write_text(path, "old")
+    write_text(stage / WEIGHTS, weights)
+    publish_model(load_settings("demo"), [Output(stage, "", 0)], out, tmp_path)
+    assert (out / "metrics.json").exists() == kept
+
+
+def test_a_file_that_cannot_be_written_is_named_as_the_user_knows_it(tmp_path):
+    (tmp_path / "a.srt").mkdir()
+    with pytest.raises(IsADirectoryError) as caught:
+        write_text(tmp_path / "a.srt", "")
+    assert caught.value.filename == str(tmp_path / "a.srt")

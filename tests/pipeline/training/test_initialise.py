@@ -1,0 +1,78 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from data.errors import InputError
+from pipeline import stages
+from pipeline.cache.files import HISTORY
+from pipeline.cache.sealed import read
+from pipeline.captioning.saved_model import SavedModel
+from pipeline.features.importing import import_features
+from pipeline.training.initialise import first_model
+from tests.support.tiny_dataset import corpus_of
+
+WORDS = {"a": [["clock", "ticks"]], "b": [["a", "whale", "ticks"]]}
+
+
+def test_word_vectors_start_the_embeddings_and_their_coverage_is_told(tiny, tmp_path):
+    (tmp_path / "vectors.txt").write_text("clock 3 4\nzebra 1 1\nticks -4 3\n")
+    overrides = [f"words.vectors={tmp_path / 'vectors.txt'}", "sbat.word_width=2"]
+    model, notes = first_model(tiny.settings(*overrides), tiny.corpus, WORDS, tiny.cache)
+    found = model.network.embedding.weight[model.vocabulary.encode(["clock", "ticks"])]
+    torch.testing.assert_close(found, torch.tensor([[3.0, 4], [-4, 3]]) / 12.5**0.5)
+    assert notes == ["vectors.txt has vectors for 2 of 4 words (50%)."]
+    with pytest.raises(InputError, match=r"--set sbat\.word_width=2"):
+        first_model(tiny.settings(overrides[0]), tiny.corpus, WORDS, tiny.cache)
+
+
+def test_a_category_is_the_mean_of_its_words_vectors_and_stays_so(tiny, tmp_path, monkeypatch):
+    (tmp_path / "glove.txt").write_text("food 1 2 3\ndrink 3 2 1\nmusic 5 5 5\n")
+    labelled = [
+        replace(clip, category=["food/drink", "Music"][i % 2]) for i, clip in enumerate(tiny.corpus.clips["train"])
+    ]
+    monkeypatch.setitem(tiny.corpus.clips, "train", labelled)
+    settings = tiny.settings("inputs.category=true", f"words.category_vectors={tmp_path / 'glove.txt'}")
+    model = SavedModel.load(stages.train(settings, tiny.corpus, tiny.cache).folder, torch.device("cpu"))
+    vectors = model.network.inputs.categories.weight
+    assert [vectors[model.category(label)].tolist() for label in ("food/drink", "Music")] == [[2, 2, 2], [5, 5, 5]]
+
+
+def test_fine_tuning_keeps_what_was_learnt_and_adds_the_new_words(tiny):
+    folder = stages.train(tiny.settings(), tiny.corpus, tiny.cache).folder
+    earlier = SavedModel.load(folder, torch.device("cpu"))
+    model, _ = first_model(tiny.settings(f"train.start_from={folder}"), tiny.corpus, WORDS, tiny.cache)
+    assert model.vocabulary.words == [*earlier.vocabulary.words, "whale"]
+    for name, value in earlier.network.state_dict().items():
+        assert torch.equal(model.network.state_dict()[name][: len(value)], value)
+    with pytest.raises(InputError, match=r"differs from this run's in sbat\.width"):
+        first_model(tiny.settings(f"train.start_from={folder}", "sbat.width=32"), tiny.corpus, WORDS, tiny.cache)
+
+
+def test_a_dataset_too_small_for_its_settings_is_told(tiny):
+    _, notes = first_model(tiny.settings("words.min_count=2"), tiny.corpus, WORDS, tiny.cache)
+    assert [note[:3] for note in notes] == ["60%"]  # all but "ticks", which is two of the five
+    trained = stages.train(tiny.settings("train.epochs=2", "train.warmup_steps=40"), tiny.corpus, tiny.cache)
+    (note,) = read(trained, HISTORY)["notes"]
+    assert note.startswith("Training was only 8 steps")  # 16 captions, 4 a step
+
+
+def test_another_import_of_the_same_width_may_be_fine_tuned_on_and_scored(tiny):
+    def imported(width):
+        features = tiny.cache / f"{width}-{len(list(tiny.cache.glob('*.npz')))}.npz"
+        np.savez(features, **{f"clip{number:02}": np.full((1, width), number) for number in range(12)})
+        import_features([features], "mine", [4], tiny.cache, overwrite=True)
+        return corpus_of(settings, None, tiny.captions, tiny.cache)
+
+    settings = tiny.settings("streams.motion=mine", "streams.sound=", "train.epochs=1")
+    first = imported(3)
+    earlier = stages.train(settings, first, tiny.cache)
+    tuning = replace(settings, train=replace(settings.train, start_from=str(earlier.folder)))
+    second = imported(3)
+    assert first_model(tuning, second, WORDS, tiny.cache)[0].card.streams == second.identities != first.identities
+    wider = imported(5)
+    with pytest.raises(InputError, match="in streams"):
+        first_model(tuning, wider, WORDS, tiny.cache)
+    with pytest.raises(InputError, match=r"mine has 5 numbers a step, and the model was trained on 3"):
+        stages.predict(settings, wider, earlier, ["test"], tiny.cache)

@@ -1,0 +1,101 @@
+"""After any interruption the next run finishes, with the weights of an undisturbed one."""
+
+import errno
+import random
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from pipeline import stages
+from pipeline.cache.files import CHECKPOINT
+
+ALWAYS_SAVE = ("machine.checkpoint_seconds=0", "train.schedule=cosine", "step2.epochs=3")
+KILLED_AT_A_STEP = """
+import os, signal, sys
+from pathlib import Path
+from pipeline import stages
+from pipeline.load_settings import load_settings
+from tests.support.tiny_dataset import corpus_of
+
+step, preset, videos, captions, cache, *overrides = sys.argv[1:]
+settings = load_settings(preset, overrides)
+corpus = corpus_of(settings, Path(videos), Path(captions), Path(cache))
+stages.train(settings, corpus, Path(cache), lambda done, *_: done == int(step) and os.kill(os.getpid(), signal.SIGKILL))
+"""
+
+
+class Interrupted(Exception):
+    pass
+
+
+def stop_at(step):
+    def on_step(done, total, history):
+        if done == step:
+            raise Interrupted
+
+    return on_step
+
+
+def undisturbed(tiny, settings):
+    digest = stages.train(settings, tiny.corpus, tiny.cache).digest
+    shutil.rmtree(tiny.cache / "stages")
+    return digest
+
+
+def finish(tiny, settings):
+    steps = []
+    return stages.train(settings, tiny.corpus, tiny.cache, lambda done, *_: steps.append(done)).digest, steps
+
+
+def test_sigkill_at_seeded_steps_loses_no_finished_step(tiny, request):
+    settings = tiny.settings(*ALWAYS_SAVE)
+    expected, moments = undisturbed(tiny, settings), sorted(random.Random(4).sample(range(1, 31), 2))
+    for step in moments:
+        arguments = [step, tiny.preset, tiny.videos, tiny.captions, tiny.cache, *ALWAYS_SAVE]
+        command = [sys.executable, "-c", KILLED_AT_A_STEP, *map(str, arguments)]
+        assert subprocess.run(command, cwd=request.config.rootpath).returncode == -signal.SIGKILL
+    assert finish(tiny, settings) == (expected, list(range(moments[-1] + 1, 33)))
+
+
+@pytest.mark.parametrize("model", ["sbat", "tdam"])
+def test_step_2_resumes_too(tiny, model):
+    settings = tiny.settings(*ALWAYS_SAVE, f"model={model}", "step2.threshold=3", "step2.learning_rate=0.01")
+    first = stages.train(settings, tiny.corpus, tiny.cache)
+    expected = stages.step2(settings, tiny.corpus, first, tiny.cache)
+    shutil.rmtree(expected.folder)
+    with pytest.raises(Interrupted):
+        stages.step2(settings, tiny.corpus, first, tiny.cache, stop_at(6))
+    assert stages.step2(settings, tiny.corpus, first, tiny.cache, stop_at(1)).digest == expected.digest != first.digest
+
+
+def test_a_damaged_checkpoint_starts_training_again(tiny):
+    settings = tiny.settings(*ALWAYS_SAVE)
+    expected = undisturbed(tiny, settings)
+    with pytest.raises(Interrupted):
+        stages.train(settings, tiny.corpus, tiny.cache, stop_at(5))
+    [path] = tiny.cache.glob(f"stages/*/{CHECKPOINT}")
+    content = path.read_bytes()
+    middle = len(content) // 2
+    path.write_bytes(content[:middle] + bytes(2000) + content[middle + 2000 :])
+    assert finish(tiny, settings) == (expected, list(range(1, 33)))
+
+
+def test_a_write_that_finds_no_room_keeps_the_last_checkpoint(tiny):
+    settings, limits = tiny.settings(*ALWAYS_SAVE), resource.getrlimit(resource.RLIMIT_FSIZE)
+    expected = undisturbed(tiny, settings)
+
+    def fill_the_disk(done, total, history):
+        if done == 5:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
+
+    try:
+        with pytest.raises(OSError) as raised:
+            stages.train(settings, tiny.corpus, tiny.cache, fill_the_disk)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert raised.value.errno == errno.EFBIG
+    assert finish(tiny, settings) == (expected, list(range(6, 33)))

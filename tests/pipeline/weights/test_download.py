@@ -1,0 +1,121 @@
+import hashlib
+import io
+import socket
+import zipfile
+
+import pytest
+from huggingface_hub import constants
+
+from data.errors import InputError
+from extractors.spec import Download, HubFiles
+from pipeline.weights import word_vectors
+from pipeline.weights.download import fetch
+from pipeline.weights.word_vectors import vector_file
+from tests.support.file_server import serve_files
+
+BODY = b"hello\n"
+GIT_BLOB = "ce013625030ba8dba906f756967f9e9ca394464a"  # echo hello | git hash-object --stdin
+SHA256 = hashlib.sha256(BODY).hexdigest()
+
+
+@pytest.fixture
+def publisher(tmp_path, monkeypatch):
+    """Also stands in for the hub, with an empty cache of the hub's own."""
+    files = {}
+    with serve_files(files) as (address, asked):
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        yield files, address, asked
+
+
+@pytest.mark.parametrize("checksum", [{}, {"sha256": SHA256}, {"sha256": SHA256[:8]}, {"git_blob": GIT_BLOB}])
+def test_a_file_is_fetched_once_with_progress_on_stderr(publisher, tmp_path, capsys, checksum):
+    files, address, asked = publisher
+    files["/net.pth"] = BODY
+    for _ in range(2):
+        assert fetch(Download(url=f"{address}/net.pth", **checksum), tmp_path / "net", "").read_bytes() == BODY
+    assert asked == ["/net.pth"]
+    printed = capsys.readouterr()
+    assert (printed.out, "net.pth" in printed.err) == ("", True)
+
+
+@pytest.mark.parametrize(
+    ("answer", "checksum", "cause"),
+    [
+        (None, {}, "Not Found"),
+        (b"other", {"sha256": SHA256}, "checksum"),
+        (b"other", {"git_blob": GIT_BLOB}, "checksum"),
+        ((BODY, {"Content-Length": 106}), {}, "100 bytes early"),
+        ((b"<html>Sign in", {"Content-Type": "text/html"}), {}, "web page"),
+    ],
+)
+def test_a_failed_download_leaves_nothing_and_says_what_to_do(publisher, tmp_path, answer, checksum, cause):
+    files, address, _ = publisher
+    if answer:
+        files["/net.pth"] = answer
+    with pytest.raises(InputError, match=cause) as refusal:
+        fetch(Download(url=f"{address}/net.pth", **checksum), tmp_path / "net", "or name it")
+    assert f"{address}/net.pth" in str(refusal.value)
+    assert f"put it in {tmp_path / 'net'}, or name it" in str(refusal.value)
+    assert not list((tmp_path / "net").iterdir())
+
+
+def test_a_hub_model_without_safetensors_comes_as_its_other_file_and_the_hubs_cache_is_untouched(publisher, tmp_path):
+    files, _, _ = publisher
+    files |= {"/lab/net/resolve/main/config.json": b"{}", "/lab/net/resolve/main/pytorch_model.bin": BODY}
+    source = HubFiles(repo="lab/net", checkpoints=("model.safetensors", "pytorch_model.bin"), configs=("config.json",))
+    assert fetch(source, tmp_path / "net", "").read_bytes() == BODY
+    assert (tmp_path / "net" / "config.json").read_bytes() == b"{}"
+    assert not (tmp_path / "hub").exists()
+
+
+def test_what_the_hubs_cache_holds_is_not_downloaded_again(publisher, tmp_path):
+    _, _, asked = publisher
+    model = tmp_path / "hub" / "models--lab--net"
+    for file, contents in {"refs/main": b"a" * 40, f"snapshots/{'a' * 40}/model.safetensors": BODY}.items():
+        (model / file).parent.mkdir(parents=True)
+        (model / file).write_bytes(contents)
+    path = fetch(HubFiles(repo="lab/net", checkpoints=("model.safetensors",)), tmp_path / "net", "")
+    assert (path, path.read_bytes(), asked) == (tmp_path / "net" / "model.safetensors", BODY, [])
+
+
+@pytest.mark.parametrize("offline", [False, True])
+def test_a_hub_model_that_cannot_be_had_is_refused_with_its_address(publisher, tmp_path, monkeypatch, offline):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
+    with pytest.raises(InputError, match=r"https://huggingface.co/lab/net/resolve/main/model.safetensors.*put it in"):
+        fetch(HubFiles(repo="lab/net", checkpoints=("model.safetensors",)), tmp_path / "net", "")
+
+
+def test_an_unreachable_hub_is_not_retried(publisher, tmp_path, monkeypatch):
+    """The hub's client, after its retries, would no longer name the cause."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        template = f"http://127.0.0.1:{closed.getsockname()[1]}" + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        with pytest.raises(InputError, match="refused"):
+            fetch(HubFiles(repo="lab/net", checkpoints=("model.safetensors",)), tmp_path / "net", "")
+
+
+def test_glove_is_taken_from_its_archive_once(publisher, tmp_path, monkeypatch):
+    files, address, asked = publisher
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as packed:
+        packed.writestr("glove.6B.50d.txt", "cat 50")
+        packed.writestr("glove.6B.300d.txt", "cat 300")
+    files["/glove.6B.zip"] = archive.getvalue()
+    monkeypatch.setitem(word_vectors.SOURCES, "glove", Download(url=f"{address}/glove.6B.zip"))
+    assert [vector_file("glove", tmp_path).read_text() for _ in range(2)] == ["cat 300"] * 2
+    assert asked == ["/glove.6B.zip"]
+
+
+def test_any_other_word_vectors_are_the_users_file(tmp_path):
+    (tmp_path / "mine.txt").write_text("cat 1")
+    assert vector_file(str(tmp_path / "mine.txt"), tmp_path) == tmp_path / "mine.txt"
+    with pytest.raises(InputError, match=r"glvoe: no such file.*word2vec or glove"):
+        vector_file("glvoe", tmp_path)
