@@ -11,7 +11,7 @@ RUN apt-get update \
 WORKDIR /opt/reelcap
 COPY pyproject.toml constraints.txt ./
 RUN touch README.md \
-    && mkdir flows pipeline extractors models data \
+    && mkdir reelcap flows pipeline extractors models data \
     && pip install --no-cache-dir -c constraints.txt ".[service,encoders]"
 COPY . .
 RUN pip install --no-cache-dir --no-deps --force-reinstall .

@@ -11,16 +11,18 @@ import torch
 
 from benchmarks.baselines import captioning as baseline
 from benchmarks.pairs import compare, print_table, seconds
-from models.captioner import END
-from models.configs import InputConfig, SbatConfig, Sizes, TdamConfig
+from models.configs import Blueprint, InputConfig, Sizes
 from models.registry import CAPTIONERS
+from models.sbat.config import SbatConfig
 from models.search import Rules, beam_search
+from models.tdam.config import TdamConfig
 from pipeline.devices import choose_device, computes_bf16
 from pipeline.features.bank import VideoBatch
 from pipeline.settings.records import TrainSettings
 from pipeline.training.batches import Batch
 from pipeline.training.loop import Trainer
 from pipeline.training.losses import CrossEntropy
+from tests.support.models import END, SPECIAL_IDS
 
 WORDS = 10_000  # about MSVD's training vocabulary
 PER_VIDEO = 8
@@ -35,7 +37,9 @@ def paper_model(name, videos, device):
     config, sizes = PAPERS[name]
     torch.manual_seed(0)
     streams = [torch.randn(videos, sizes.steps, width, device=device) for width in sizes.streams]
-    return CAPTIONERS[name](config, InputConfig(), sizes).to(device), streams
+    return CAPTIONERS[name].build(config, Blueprint(inputs=InputConfig(), sizes=sizes, special=SPECIAL_IDS)).to(
+        device
+    ), streams
 
 
 def training(name, batch_size, padded_to, device, pairs):
@@ -55,10 +59,13 @@ def training(name, batch_size, padded_to, device, pairs):
         baseline.train_step(model, optimiser, streams, captions, padded_to)
 
     work = f"{name.upper()} training, {batch_size} captions a step, {PER_VIDEO} a video, fp32"
-    yield compare(work, theirs, lambda: fp32.step(batch, 1e-5), pairs)
+    yield compare(work, theirs, lambda: fp32.update(batch, 1e-5), pairs)
     if computes_bf16(device):
         yield compare(
-            "The same, our fp32 against our bf16", lambda: fp32.step(batch, 1e-5), lambda: bf16.step(batch, 1e-5), pairs
+            "The same, our fp32 against our bf16",
+            lambda: fp32.update(batch, 1e-5),
+            lambda: bf16.update(batch, 1e-5),
+            pairs,
         )
 
 

@@ -51,8 +51,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         command = [REELCAP, "run", options.preset, "--videos", options.videos, "--captions", options.captions]
         command += ["--cache", options.cache, "--out", f"{scratch}/run"]
-        with server_with_ui(Path(scratch, "server"), port=0):
-            require_server()
+        with server_with_ui(Path(scratch, "server"), port=0) as server:
+            require_server(server)
             print(row("Cached run, against a running server", command, dict(os.environ), options.repeats), flush=True)
         print(row("Cached run, starting its own server", command, alone, options.repeats))
 

@@ -21,9 +21,10 @@ from data.video.scan import scan_video
 from extractors.checkpoint import read_checkpoint
 from extractors.registry import spec
 from pipeline.devices import choose_device
+from pipeline.features.build import build_extractor
 from pipeline.features.groups import extract_group
 from pipeline.features.identity import Stream
-from pipeline.features.networks import build_extractor, load_network
+from pipeline.features.networks import load_network
 from pipeline.features.plan import manifest, plan
 from pipeline.features.stored import open_features
 from pipeline.settings.extract import ExtractSettings
@@ -69,7 +70,7 @@ def both(clips, options, scratch, notes):
     scripts = {}
     for name, path in weights.items():
         tensors = {key: value.to(device) for key, value in read_checkpoint(path).tensors.items()}
-        preprocessing = build_extractor(name, path)[0].preprocessing
+        preprocessing = build_extractor(name, path).extractor.preprocessing
         scripts[name] = getattr(preprocessing, "apply", None), plain_network(name, tensors)
     plain = {stream: {} for stream in streams}
 

@@ -1,10 +1,10 @@
-"""Extractors by name. Nothing here imports torch until a network's own file is asked for."""
+"""Extractors by name; plug-ins add theirs to `SPECS`. Nothing here imports torch until a network is asked for."""
 
 import importlib
 from dataclasses import replace
 from types import ModuleType
 
-from extractors.spec import Spec
+from extractors.spec import ExtractorSpec
 
 HUB_PREFIX = "hf:"
 HUB_CHECKPOINTS = ("model.safetensors", "pytorch_model.bin")
@@ -12,31 +12,33 @@ HUB_CONFIGS = ("config.json", "preprocessor_config.json")
 
 _I3D_FILES = ("rgb_imagenet.pt", "i3d_rgb_imagenet.pt", "model_rgb.pth", "i3d_rgb.pt")
 _C3D_FILES = ("c3d_sports1m_pretrain_20201016-dcc47ddc.pth", "c3d.pickle", "c3d-pretrained.pth")
-_INCEPTION_I3D = Spec("i3d-inception", "motion", "inception_i3d", frames=16, frame_rate=25, batch=2, files=_I3D_FILES)
+_INCEPTION_I3D = ExtractorSpec(
+    "i3d-inception", "motion", "inception_i3d", frames=16, frame_rate=25, batch=2, files=_I3D_FILES
+)
 
 # Batches are at least 2 where they can be: for a batch of one, torch picks a slower 3-d convolution on a CPU.
 SPECS = {
     entry.name: entry
     for entry in (
-        Spec("i3d", "motion", "resnet_i3d", frames=8, frame_rate=30 / 8, batch=2, files=("I3D_8x8_R50.pyth",)),
+        ExtractorSpec("i3d", "motion", "resnet_i3d", frames=8, frame_rate=30 / 8, batch=2, files=("I3D_8x8_R50.pyth",)),
         _INCEPTION_I3D,
         replace(_INCEPTION_I3D, name="i3d-inception-shared", weights_of="i3d-inception", shared_stride=8, batch=1),
-        Spec("c3d", "motion", "c3d", frames=16, frame_rate=30, batch=4, files=_C3D_FILES),
-        Spec("frame-difference", "motion", "frame_difference", frames=3, frame_rate=3),
-        Spec("vggish", "sound", "vggish", batch=32, files=("vggish-10086976.pth",)),
-        Spec("log-mel", "sound", "log_mel", batch=32),
+        ExtractorSpec("c3d", "motion", "c3d", frames=16, frame_rate=30, batch=4, files=_C3D_FILES),
+        ExtractorSpec("frame-difference", "motion", "frame_difference", frames=3, frame_rate=3),
+        ExtractorSpec("vggish", "sound", "vggish", batch=32, files=("vggish-10086976.pth",)),
+        ExtractorSpec("log-mel", "sound", "log_mel", batch=32),
     )
 }
 
 
-def spec(name: str) -> Spec:
+def spec(name: str) -> ExtractorSpec:
     """Any name that is not listed is taken for timm's, and checked when its network is first needed."""
     if name in SPECS:
         return SPECS[name]
     module = "hub_encoder" if name.startswith(HUB_PREFIX) else "timm_model"
-    return Spec(name, "image", module, batch=8, files=HUB_CHECKPOINTS)
+    return ExtractorSpec(name, "image", module, batch=8, files=HUB_CHECKPOINTS)
 
 
 def network_file(name: str) -> ModuleType:
-    """The module with `build(name, checkpoint) -> Extractor` and, if it has weights, `source(name)`."""
+    """A built-in one's module, with `build(name, checkpoint) -> Extractor` and, if it has weights, `source(name)`."""
     return importlib.import_module(f"extractors.{spec(name).module}")

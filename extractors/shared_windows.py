@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from extractors.spec import Spec
+from extractors.spec import ExtractorSpec
 
 ROWS_PER_PASS = 16
 """Bounds a pass, and with it memory, whatever the video's length."""
@@ -16,7 +16,7 @@ class Pass:
     """The output row of each step that the pass serves. The passes serve all steps, in order."""
 
 
-def passes(spec: Spec, duration_seconds: float, steps: int) -> list[Pass]:
+def passes(spec: ExtractorSpec, duration_seconds: float, steps: int) -> list[Pass]:
     """Move each step to the nearest window on a grid `shared_stride` frames apart, and join those windows.
 
     Steps too far apart to overlap keep their own exact windows, which is then also the cheaper way.

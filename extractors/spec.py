@@ -1,7 +1,11 @@
 """What is known of an extractor without importing torch."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from extractors.extractor import Extractor
 
 SAMPLE_RATE_HZ = 16_000
 PATCH_SAMPLES = 15_600
@@ -13,7 +17,7 @@ class ExtractorError(Exception):
 
 
 @dataclass(frozen=True)
-class Spec:
+class ExtractorSpec:
     """Which frames an extractor looks at, and where its code is.
 
     A step's window is `frames` frames at `frame_rate`, centred on the step. The network takes a batch of windows,
@@ -27,8 +31,15 @@ class Spec:
 
     name: str
     kind: Literal["image", "motion", "sound"]
-    module: str
-    """The file in this package that holds the network, its preprocessing and its weights' source."""
+    module: str = ""
+    """For a built-in one, the file of this package with the network, its preprocessing and its weights' source."""
+    _: KW_ONLY
+    build: "Callable[..., Extractor] | None" = None
+    """For a plug-in's: makes the network, from the settings record if it has one. Reelcap then loads the weights."""
+    settings: type | None = None
+    """For a plug-in's: a dataclass with a default for every field."""
+    source: "Download | HubFiles | None" = None
+    """For a plug-in's: where the weights are published."""
     frames: int = 1
     frame_rate: float = 1.0
     batch: int = 16

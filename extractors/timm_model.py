@@ -83,4 +83,6 @@ def _config(name: str) -> PretrainedCfg:
     if "/" in name:
         raise ExtractorError(f"No extractor is called {name!r}. For the hub or a folder, write {HUB_PREFIX}{name}.")
     nearest = difflib.get_close_matches(name.lower(), [*SPECS, *tagged, *timm.list_models()], n=1, cutoff=0)[0]
-    raise ExtractorError(f"No extractor is called {name!r}. The nearest name is {nearest!r}.")
+    raise ExtractorError(
+        f"No extractor is called {name!r}. The nearest name is {nearest!r}. For a plug-in's, add --plugin FILE.py."
+    )

@@ -3,37 +3,38 @@
 from pathlib import Path
 from typing import Annotated
 
-from prefect import flow
 from pydantic import Field
 
 from data.atomic import write_json
 from data.errors import InputError
 from flows.display import artifacts
 from flows.display.progress import notify
-from flows.parameters import Cache, Out, Overrides, RunFolder, out_folder
+from flows.parameters import ONE_WILL_DO, Cache, Out, Overrides, Plugins, RunFolder, out_folder
+from flows.server.decorators import flow
 from pipeline.runs.folder import claimed
 
 
 @flow(name="caption")
 def caption(
     run: RunFolder,
-    videos: Annotated[list[Path], Field(description="Videos, and folders of them.")],
+    videos: Annotated[list[Path], ONE_WILL_DO, Field(description="Videos, and folders of them.")],
     out: Out = None,
     window_seconds: Annotated[float | None, Field(description="Caption each window of this length.")] = None,
     overrides: Overrides = None,
     cache: Cache = None,
+    plugins: Plugins = None,
 ) -> list[dict[str, object]]:
     """Caption videos with a finished run's model, into captions.json."""
-    from pipeline.caption import Captioned, caption_videos
+    from pipeline.caption import Captioned, LoadedModel
 
     out, rows, failed = out_folder(out), list[dict[str, object]](), []
     with claimed(out, {"the flow": "caption"}, ["captions.json"], overwrite=False):
-        for result in caption_videos(
-            run, videos, window_seconds=window_seconds, overrides=overrides or (), cache=cache
-        ):
+        model = LoadedModel(run, overrides=overrides or (), cache=cache, plugins=plugins or ())
+        for note in model.notes:
+            notify(note)
+        for result in model.results(videos, window_seconds=window_seconds):
             if isinstance(result, Captioned):
-                times = {"start": result.start_seconds, "end": result.end_seconds} if window_seconds else {}
-                rows.append({"video": str(result.video), "caption": result.caption, **times})
+                rows.append(result.row(timed=bool(window_seconds)))
             else:
                 failed.append((result.path, result.reason))
                 notify(f"{result.path}: {result.reason}")

@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +12,21 @@ from data.errors import InputError
 from flows import tasks
 from flows.display import artifacts
 from flows.display.progress import notify, progress
-from flows.execution.handles import call, credit_parts
-from flows.execution.parallel import Call, run_all
-from flows.server.caching import in_cache, literal
+from flows.execution.handles import Call, Handle, call
+from flows.execution.parallel import run_all
+from flows.server.caching import cached, discard_outputs, literal
+from pipeline.cache.redo import Redo, redoes
 from pipeline.cache.sealed import Output
 from pipeline.corpus import Corpus
 from pipeline.features.groups import GroupResult
-from pipeline.features.identity import Stream
-from pipeline.features.plan import Failure, Group
+from pipeline.features.identity import Stream, streams_of
+from pipeline.features.plan import Failure, Plan, retire_wanted
 from pipeline.features.stored import Manifest
+from pipeline.load_settings import Recipe
 from pipeline.runs.publish import Results
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import MachineSettings, Settings
+from pipeline.weights.pretrained import obtain_pretrained
 from pipeline.weights.word_vectors import vector_file
 
 
@@ -32,12 +35,51 @@ class Extraction:
     extracted: int
     cached: int
     failed: list[Failure]
-    manifests: dict[Stream, Manifest]
+    manifests: dict[Stream, Handle[Manifest]] = field(repr=False)
     seconds: float
 
 
-def streams_of(settings: Settings) -> list[Stream]:
-    return [Stream(name, settings.steps) for name in settings.extractors]
+def check_dataset(
+    captions: Sequence[Path], videos: Path | None, recipe: Recipe, cache: Path, for_training: bool = True
+) -> Handle[Dataset]:
+    limit = max(settings.limit for settings in recipe.values())
+    return call(
+        tasks.check_dataset, captions=captions, videos=videos, cache=cache, limit=limit, for_training=for_training
+    )
+
+
+def extract_features(
+    videos: Handle[Dataset] | Mapping[str, Path],
+    models: Sequence[Settings],
+    cache: Path,
+    redo: Redo | None,
+    check: Callable[[Plan], None] = lambda plan: None,
+) -> Extraction:
+    """plan -> extract(group)... -> features[stream]..., for all the models' streams from one decode.
+
+    `check` may refuse the plan, before anything in the store has changed.
+    """
+    start, first, again = time.monotonic(), models[0], redoes(redo, "extract")
+    streams = list(dict.fromkeys(stream for settings in models for stream in streams_of(settings)))
+    settings = replace(first.extract, weights=_named_weights(models))
+    planned = call(tasks.plan, videos=videos, streams=streams, settings=settings, cache=cache, redo=again)
+    plan = planned.value
+    check(plan)
+    if again:
+        retire_wanted(plan, cache)
+    results = _extract_groups(planned, settings, first.machine, cache) if plan.groups else []
+    failed = [*plan.failed, *(failure for result in results for failure in result.value.failed)]
+    for failure in failed:
+        notify(
+            f"{failure.path}: {failure.reason.rstrip('.')}. Skipped; {len(failed)} of {len(plan.videos)} videos failed."
+        )
+    artifacts.show_failures([(failure.path, failure.reason) for failure in failed])
+    manifests = {}
+    for stream in streams:
+        features = tasks.features.with_options(task_run_name=literal(f"features {stream.name} x{stream.steps}"))
+        manifests[stream] = call(features, after=results, plan=planned, stream=stream, cache=cache)
+    extracted = sum(result.value.extracted for result in results)
+    return Extraction(extracted, plan.cached, failed, manifests, time.monotonic() - start)
 
 
 def _named_weights(models: Sequence[Settings]) -> dict[str, str]:
@@ -48,31 +90,10 @@ def _named_weights(models: Sequence[Settings]) -> dict[str, str]:
     return weights
 
 
-def extract_features(videos: Dataset | Mapping[str, Path], models: Sequence[Settings], cache: Path) -> Extraction:
-    """plan -> extract(group)... -> features[stream]..., for all the models' streams from one decode."""
-    start, first = time.monotonic(), models[0]
-    streams = list(dict.fromkeys(stream for settings in models for stream in streams_of(settings)))
-    settings = replace(first.extract, weights=_named_weights(models))
-    plan = call(tasks.plan, videos=videos, streams=streams, settings=settings, cache=cache)
-    credit_parts(plan, plan.groups)
-    results = _extract_groups(plan.groups, settings, first.machine, cache) if plan.groups else []
-    failed = [*plan.failed, *(failure for result in results for failure in result.failed)]
-    for failure in failed:
-        notify(
-            f"{failure.path}: {failure.reason.rstrip('.')}. Skipped; {len(failed)} of {len(plan.videos)} videos failed."
-        )
-    artifacts.show_failures([(failure.path, failure.reason) for failure in failed])
-    manifests = {}
-    for stream in streams:
-        features = tasks.features.with_options(task_run_name=literal(f"features {stream.name} x{stream.steps}"))
-        manifests[stream] = call(features, after=results, plan=plan, stream=stream, cache=cache)
-    extracted = sum(result.extracted for result in results)
-    return Extraction(extracted, plan.cached, failed, manifests, time.monotonic() - start)
-
-
 def _extract_groups(
-    groups: Sequence[Group], settings: ExtractSettings, machine: MachineSettings, cache: Path
-) -> list[GroupResult]:
+    plan: Handle[Plan], settings: ExtractSettings, machine: MachineSettings, cache: Path
+) -> list[Handle[GroupResult]]:
+    groups = plan.value.groups
     total, done, counting = sum(len(group.videos) for group in groups), 0, threading.Lock()
     with progress("extract") as update:
 
@@ -88,55 +109,71 @@ def _extract_groups(
 
         shared = {"settings": settings, "cache": cache, "on_video": None if machine.ray_address else count}
         calls = [
-            (tasks.extract.with_options(task_run_name=f"extract {number}/{len(groups)}"), shared | {"group": group})
+            Call(
+                tasks.extract.with_options(task_run_name=f"extract {number}/{len(groups)}"),
+                shared | {"group": group},
+                [plan],
+            )
             for number, group in enumerate(groups, start=1)
         ]
         return run_all(calls, replace(machine, device=settings.device), count_group)
 
 
-def join_features(dataset: Dataset, extraction: Extraction, settings: Settings) -> Corpus:
+def join_features(dataset: Handle[Dataset], extraction: Extraction, settings: Settings) -> Handle[Corpus]:
     manifests = [extraction.manifests[stream] for stream in streams_of(settings)]
     failed = {failure.video: failure.reason for failure in extraction.failed}
     return call(tasks.join, dataset=dataset, manifests=manifests, failed=failed, max_failed=settings.extract.max_failed)
 
 
-def require_vectors(models: Sequence[Settings], cache: Path) -> None:
+def require_downloads(models: Sequence[Settings], cache: Path) -> None:
     """Training needs these only after extraction, which is too late to learn that they cannot be had."""
-    for source in {
-        source for settings in models for source in (settings.words.vectors, settings.words.category_vectors)
-    }:
-        if source:
+    for settings in models:
+        obtain_pretrained(settings, cache)
+        for source in filter(None, (settings.words.vectors, settings.words.category_vectors)):
             vector_file(source, cache)
 
 
-def train_models(models: Mapping[str, Settings], corpora: Mapping[str, Corpus], cache: Path) -> dict[str, list[Output]]:
-    """train -> step 2. By name: step 1's output, then step 2's if the settings have one."""
-    machine = next(iter(models.values())).machine
-    arguments = {name: {"settings": models[name], "corpus": corpora[name], "cache": cache} for name in models}
-    calls: list[Call[Output]]
-    calls = [(in_cache(tasks.train, cache, f"train {name or models[name].model}"), arguments[name]) for name in models]
-    trained = {name: [output] for name, output in zip(models, run_all(calls, machine), strict=True)}
+def run_stage(
+    stage: Redo, calls: Sequence[Call[Output]], machine: MachineSettings | None, redo: Redo | None
+) -> list[Handle[Output]]:
+    """Calls of one cached task, on the machine's workers or, without a machine, here."""
+    if redoes(redo, stage):
+        discard_outputs(calls)  # all before any runs, since several calls may share one output
+    return run_all(calls, machine) if machine else [one.run() for one in calls]
+
+
+def train_models(
+    models: Mapping[str, Settings], corpora: Mapping[str, Handle[Corpus]], cache: Path, redo: Redo | None
+) -> dict[str, list[Handle[Output]]]:
+    """train -> step 2. By name: the first phase's output, then the second's if the settings have one."""
+    machine, titles = next(iter(models.values())).machine, {name: name or models[name].model for name in models}
+    given: dict[str, dict[str, Any]] = {name: {"settings": models[name], "corpus": corpora[name]} for name in models}
+    calls = [cached(tasks.train, f"train {titles[name]}", cache, **given[name]) for name in models]
+    trained = {name: [first] for name, first in zip(models, run_stage("train", calls, machine, redo), strict=True)}
     again = [name for name in models if models[name].step2.epochs]
     calls = [
-        (
-            in_cache(tasks.step2, cache, f"step 2 {name or models[name].model}"),
-            arguments[name] | {"model": trained[name][0]},
-        )
-        for name in again
+        cached(tasks.step2, f"step 2 {titles[name]}", cache, model=trained[name][0], **given[name]) for name in again
     ]
-    for name, output in zip(again, run_all(calls, machine), strict=True):
-        trained[name].append(output)
+    for name, second in zip(again, run_stage("step2", calls, machine, redo), strict=True):
+        trained[name].append(second)
     return trained
 
 
 def evaluate_model(
-    settings: Settings, corpus: Corpus, model: Output, seconds: dict[str, float], out: Path, cache: Path
+    settings: Settings,
+    corpus: Handle[Corpus],
+    model: Handle[Output],
+    seconds: dict[str, float],
+    out: Path,
+    cache: Path,
+    redo: Redo | None,
 ) -> Results:
     """predict -> score -> report."""
     name = settings.model
-    shared: dict[str, Any] = {"settings": settings, "corpus": corpus, "model": model, "cache": cache}
-    predict = in_cache(tasks.predict, cache, f"predict {name}")
-    (predictions,) = run_all([(predict, shared | {"splits": corpus.scored_splits})], settings.machine)
-    scores = call(in_cache(tasks.score, cache, f"score {name}"), corpus=corpus, predictions=predictions, cache=cache)
+    shared: dict[str, Any] = {"settings": settings, "corpus": corpus, "model": model}
+    predict = cached(tasks.predict, f"predict {name}", cache, splits=corpus.value.scored_splits, **shared)
+    (predictions,) = run_stage("predict", [predict], settings.machine, redo)
+    score = cached(tasks.score, f"score {name}", cache, corpus=corpus, predictions=predictions)
+    (scores,) = run_stage("score", [score], None, redo)
     report = tasks.report.with_options(task_run_name=f"report {name}")
-    return call(report, predictions=predictions, scores=scores, out=out, seconds=seconds, **shared)
+    return call(report, predictions=predictions, scores=scores, out=out, cache=cache, seconds=seconds, **shared).value

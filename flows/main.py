@@ -6,33 +6,46 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from prefect import flow
-
 from data.atomic import write_text
 from data.datasets.dataset import Dataset
 from data.video.files import find_videos
 from flows import tasks
-from flows.chains import Extraction, evaluate_model, extract_features, join_features, require_vectors, train_models
+from flows.chains import (
+    Extraction,
+    check_dataset,
+    evaluate_model,
+    extract_features,
+    join_features,
+    require_downloads,
+    train_models,
+)
 from flows.display.progress import notify
-from flows.execution.handles import call
+from flows.execution.handles import Handle, call
 from flows.parameters import (
     Cache,
     Captions,
     Out,
     Overrides,
     Overwrite,
+    Plugins,
     Preset,
+    Redo,
     RunFolder,
     Settle,
     VideoFolder,
     Videos,
     out_folder,
 )
+from flows.server.decorators import flow
 from pipeline.cache.folders import cache_folder
+from pipeline.cache.redo import require_among
 from pipeline.cache.sealed import Output
 from pipeline.captioning.card import model_folders
 from pipeline.corpus import Corpus
+from pipeline.features.identity import streams_of
+from pipeline.features.plan import Plan
 from pipeline.load_settings import Recipe, load_recipe, to_toml
+from pipeline.plugins import load_plugins
 from pipeline.runs.folder import MODEL_OUTPUTS, SCORE_OUTPUTS, claimed, run_identity
 from pipeline.runs.model_settings import require_same_features, run_settings
 from pipeline.runs.publish import Results
@@ -48,27 +61,38 @@ def end_to_end(
     overrides: Overrides = None,
     cache: Cache = None,
     overwrite: Overwrite = False,
+    plugins: Plugins = None,
+    redo: Redo = None,
 ) -> dict[str, Results]:
     """From raw videos and their captions to a trained captioner, its scores and a report."""
+    load_plugins(plugins or ())
     recipe, cache = load_recipe(preset, overrides or ()), cache_folder(cache)
-    with _training(recipe, captions, videos, out_folder(out), cache, overwrite, SCORE_OUTPUTS) as models:
+    with _training(recipe, captions, videos, out_folder(out), cache, overwrite, redo, SCORE_OUTPUTS) as models:
         return {
-            name: evaluate_model(recipe[name], model.corpus, model.output, model.seconds, model.folder, cache)
+            name: evaluate_model(recipe[name], model.corpus, model.output, model.seconds, model.folder, cache, redo)
             for name, model in models.items()
         }
 
 
 @flow(name="extract")
 def extract(
-    preset: Preset, videos: VideoFolder, overrides: Overrides = None, cache: Cache = None, settle_seconds: Settle = 0
+    preset: Preset,
+    videos: VideoFolder,
+    overrides: Overrides = None,
+    cache: Cache = None,
+    settle_seconds: Settle = 0,
+    plugins: Plugins = None,
+    redo: Redo = None,
 ) -> Extraction:
     """Store the features of every video in a folder that does not have them yet."""
+    require_among(redo, "extract")
+    load_plugins(plugins or ())
     models = list(load_recipe(preset, overrides or ()).values())
     found = find_videos(videos)
     whole = {video: path for video, path in found.items() if not _changed_lately(path, settle_seconds)}
     if len(whole) < len(found):
         notify(f"Left for next time, since they may still be being copied: {len(found) - len(whole)} videos.")
-    return extract_features(whole, models, cache_folder(cache))
+    return extract_features(whole, models, cache_folder(cache), redo)
 
 
 @flow(name="train")
@@ -80,10 +104,14 @@ def train(
     overrides: Overrides = None,
     cache: Cache = None,
     overwrite: Overwrite = False,
+    plugins: Plugins = None,
+    redo: Redo = None,
 ) -> Path:
     """Train a captioner and save it, without looking at the test split. Missing features are extracted first."""
+    require_among(redo, "extract", "train", "step2")
+    load_plugins(plugins or ())
     out = out_folder(out)
-    with _training(load_recipe(preset, overrides or ()), captions, videos, out, cache_folder(cache), overwrite):
+    with _training(load_recipe(preset, overrides or ()), captions, videos, out, cache_folder(cache), overwrite, redo):
         return out
 
 
@@ -96,30 +124,37 @@ def evaluate(
     overrides: Overrides = None,
     cache: Cache = None,
     overwrite: Overwrite = False,
+    plugins: Plugins = None,
+    redo: Redo = None,
 ) -> dict[str, Results]:
     """Score a finished run's model on a dataset: its val and test splits, or all of it if it names no test split."""
+    require_among(redo, "extract", "predict", "score")
+    load_plugins(plugins or ())
     out, cache, folders = out_folder(out), cache_folder(cache), model_folders(run)
     recipe = {name: run_settings(folder, overrides or ()) for name, folder in folders.items()}
     models = {name: saved_model(folder, cache) for name, folder in folders.items()}
-    dataset = tasks.check_dataset(captions, videos, cache, max(s.limit for s in recipe.values()), for_training=False)
-    identity = run_identity(recipe, dataset) | {
+    dataset = check_dataset(captions, videos, recipe, cache, for_training=False)
+    identity = run_identity(recipe, dataset.value) | {
         f"the model {name}".strip(): m.digest[:12] for name, m in models.items()
     }
-    with claimed(out, identity, _outputs(recipe, SCORE_OUTPUTS), overwrite):
+
+    def require_fit(plan: Plan) -> None:
         for name, folder in folders.items():
-            require_same_features(folder, recipe[name], cache)
-        extraction = extract_features(dataset, list(recipe.values()), cache)
+            require_same_features(folder, [plan.identities[stream] for stream in streams_of(recipe[name])])
+
+    with claimed(out, identity, _outputs(recipe, SCORE_OUTPUTS), overwrite):
+        extraction = extract_features(dataset, list(recipe.values()), cache, redo, require_fit)
         seconds, corpora = {"extract": extraction.seconds}, _corpora(dataset, extraction, recipe)
         return {
-            name: evaluate_model(recipe[name], corpora[name], models[name], seconds, out / name, cache)
+            name: evaluate_model(recipe[name], corpora[name], Handle(models[name]), seconds, out / name, cache, redo)
             for name in recipe
         }
 
 
 @dataclass(frozen=True)
 class _Trained:
-    corpus: Corpus
-    output: Output
+    corpus: Handle[Corpus]
+    output: Handle[Output]
     folder: Path
     seconds: dict[str, float]
 
@@ -132,21 +167,22 @@ def _training(
     out: Path,
     cache: Path,
     overwrite: bool,
+    redo: Redo,
     later_outputs: tuple[str, ...] = (),
 ) -> Iterator[dict[str, _Trained]]:
     """Check, extract, train and save; `out` is still held while the caller goes on to write `later_outputs`."""
     models = list(recipe.values())
-    dataset = tasks.check_dataset(captions, videos, cache, max(settings.limit for settings in models))
+    dataset = check_dataset(captions, videos, recipe, cache)
     outputs = ["config.toml", *_outputs(recipe, MODEL_OUTPUTS + later_outputs)]
-    with claimed(out, run_identity(recipe, dataset), outputs, overwrite):
-        require_vectors(models, cache)
-        extraction = extract_features(dataset, models, cache)
+    with claimed(out, run_identity(recipe, dataset.value), outputs, overwrite):
+        require_downloads(models, cache)
+        extraction = extract_features(dataset, models, cache, redo)
         corpora, results = _corpora(dataset, extraction, recipe), {}
-        for name, steps in train_models(recipe, corpora, cache).items():
+        for name, phases in train_models(recipe, corpora, cache, redo).items():
             save = tasks.save_model.with_options(task_run_name=f"save {recipe[name].model}")
-            seconds = dict(zip(("train", "step 2"), (step.seconds for step in steps), strict=False))
-            folder = call(save, settings=recipe[name], trained=steps, out=out / name, cache=cache)
-            results[name] = _Trained(corpora[name], steps[-1], folder, {"extract": extraction.seconds} | seconds)
+            seconds = dict(zip(("train", "step 2"), (phase.value.seconds for phase in phases), strict=False))
+            folder = call(save, settings=recipe[name], trained=phases, out=out / name, cache=cache).value
+            results[name] = _Trained(corpora[name], phases[-1], folder, {"extract": extraction.seconds} | seconds)
         write_text(out / "config.toml", to_toml(recipe))
         yield results
 
@@ -159,7 +195,7 @@ def _changed_lately(path: Path, seconds: float) -> bool:
         return False  # the plan reports it
 
 
-def _corpora(dataset: Dataset, extraction: Extraction, recipe: Recipe) -> dict[str, Corpus]:
+def _corpora(dataset: Handle[Dataset], extraction: Extraction, recipe: Recipe) -> dict[str, Handle[Corpus]]:
     return {name: join_features(dataset, extraction, settings) for name, settings in recipe.items()}
 
 

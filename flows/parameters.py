@@ -6,11 +6,19 @@ from pathlib import Path
 from typing import Annotated
 
 from prefect.context import FlowRunContext
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from data.arguments import listed
+from pipeline.cache import redo
 from pipeline.cache.folders import runs_folder
 
-Preset = Annotated[str, Field(description="A preset, such as laptop-sbat, both or best, or a TOML file's path.")]
+ONE_WILL_DO = BeforeValidator(lambda given: listed(given) if isinstance(given, str | Path) else given)
+"""For a list, in place of which a program may give its one item."""
+OR_A_PATH = BeforeValidator(lambda given: str(given) if isinstance(given, Path) else given)
+
+Preset = Annotated[
+    str, OR_A_PATH, Field(description="A preset, such as laptop-sbat, both or best, or a TOML file's path.")
+]
 RunFolder = Annotated[Path, Field(description="The folder of a finished run.")]
 Videos = Annotated[Path | None, Field(description="The videos' folder. Leave it out if all features were imported.")]
 VideoFolder = Annotated[Path, Field(description="The videos' folder, with its subfolders.")]
@@ -18,11 +26,21 @@ Settle = Annotated[
     float,
     Field(ge=0, description="Leave for next time a file changed within this many seconds: it may be half copied."),
 ]
-Captions = Annotated[list[Path], Field(description="The caption files. Give all paths in full, as on the worker.")]
+Captions = Annotated[
+    list[Path], ONE_WILL_DO, Field(description="The caption files. Give all paths in full, as on the worker.")
+]
 Out = Annotated[Path | None, Field(description="Where the results go: a path, or a name in the runs folder.")]
-Overrides = Annotated[list[str] | None, Field(description="Changed settings, each KEY=VALUE, such as train.epochs=10.")]
+Overrides = Annotated[
+    list[str] | None, ONE_WILL_DO, Field(description="Changed settings, each KEY=VALUE, such as train.epochs=10.")
+]
 Cache = Annotated[Path | None, Field(description="The cache folder. The default is the worker's own.")]
 Overwrite = Annotated[bool, Field(description="Replace a run with other settings that is already in the folder.")]
+Plugins = Annotated[
+    list[Path] | None,
+    ONE_WILL_DO,
+    Field(description="Python files of your own captioners and extractors, as on the worker."),
+]
+Redo = Annotated[redo.Redo | None, Field(description="Run this stage and those after it, whatever the cache holds.")]
 
 
 def out_folder(out: Path | None) -> Path:

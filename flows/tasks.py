@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
 
+from data.arguments import OneOrMore, listed
 from data.datasets.dataset import Dataset
 from flows.display import artifacts
 from flows.display.progress import notify, progress
 from flows.execution.pool import on_worker
-from flows.server.caching import stage_policy
+from flows.server.caching import StagePolicy
+from flows.server.decorators import task
 from pipeline import stages
 from pipeline.cache.sealed import Output
 from pipeline.checked_dataset import checked_dataset
@@ -25,14 +26,17 @@ from pipeline.features.stored import Manifest
 from pipeline.runs.publish import Results, publish_model, publish_scores
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import Settings
+from pipeline.training.watching import Epoch, OnUpdate
 
 
 @task(name="check dataset", task_run_name="check dataset", cache_policy=NO_CACHE)
 def check_dataset(
-    captions: Sequence[Path], videos: Path | None, cache: Path, limit: int = 0, for_training: bool = True
+    captions: OneOrMore, videos: str | Path | None, cache: Path, limit: int = 0, for_training: bool = True
 ) -> Dataset:
     """Read the caption files, find their videos, and stop at anything that would make the scores wrong."""
-    dataset, warnings = checked_dataset(captions, videos, cache, limit, for_training)
+    dataset, warnings = checked_dataset(
+        list(map(Path, listed(captions))), Path(videos) if videos else None, cache, limit, for_training
+    )
     for warning in warnings:
         notify(warning)
     return dataset
@@ -40,14 +44,22 @@ def check_dataset(
 
 @task(name="plan", task_run_name="plan", cache_policy=NO_CACHE)
 def plan(
-    videos: Dataset | Mapping[str, Path], streams: Sequence[Stream], settings: ExtractSettings, cache: Path
+    videos: Dataset | Mapping[str, Path],
+    streams: Sequence[Stream],
+    settings: ExtractSettings,
+    cache: Path,
+    redo: bool = False,
 ) -> Plan:
     """List the features that the store lacks, and make sure that the weights for them are at hand."""
     if isinstance(videos, Dataset):
         paths = {clip.id: clip.path for clip in videos.clips.values() if clip.path or videos.videos is None}
         aliases = {clip.id: clip.aliases for clip in videos.clips.values()}
-        return planning.plan(paths, streams, settings, cache, aliases)
-    return planning.plan(videos, streams, settings, cache)
+        planned = planning.plan(paths, streams, settings, cache, aliases, redo)
+    else:
+        planned = planning.plan(videos, streams, settings, cache, redo=redo)
+    for note in planned.notes:
+        notify(note)
+    return planned
 
 
 @task(name="extract", cache_policy=NO_CACHE)
@@ -71,44 +83,44 @@ def join(dataset: Dataset, manifests: Sequence[Manifest], failed: Mapping[str, s
 
 
 @contextmanager
-def _epochs(stage: str, model: str) -> Iterator[stages.OnStep]:
+def _epochs(stage: str, model: str) -> Iterator[OnUpdate]:
     run = TaskRunContext.get()
     with progress(run.task_run.name if run and run.task.task_run_name else f"{stage} {model}") as update:
 
-        def on_step(done: int, total: int, history: list[dict[str, float]]) -> None:
+        def on_update(done: int, total: int, history: list[Epoch]) -> None:
             summary = "epoch {epoch}: loss {loss:.1f}, validation CIDEr {val_cider:.1f}"
             update(done, total, summary.format(**history[-1]) if history else "")
 
-        yield on_step
+        yield on_update
 
 
-@task(name="train", cache_policy=stage_policy(stages.train_stage))
+@task(name="train", cache_policy=StagePolicy(stage_of=stages.train_stage))
 def train(settings: Settings, corpus: Corpus, cache: Path) -> Output:
-    """Step 1: cross-entropy, keeping the epoch with the best validation CIDEr."""
-    with _epochs("train", settings.model) as on_step:
-        return on_worker(stages.train, settings, corpus, cache, watcher=on_step)
+    """The first phase: cross-entropy, keeping the epoch with the best validation CIDEr."""
+    with _epochs("train", settings.model) as on_update:
+        return on_worker(stages.train, settings, corpus, cache, watcher=on_update)
 
 
-@task(name="step 2", cache_policy=stage_policy(stages.step2_stage))
+@task(name="step 2", cache_policy=StagePolicy(stage_of=stages.step2_stage))
 def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path) -> Output:
-    """Checking for gaps: the mixed loss on the videos that step 1's model has not mastered."""
-    with _epochs("step 2", settings.model) as on_step:
-        return on_worker(stages.step2, settings, corpus, model, cache, watcher=on_step)
+    """Checking for gaps: the mixed loss on the videos that the first phase's model has not mastered."""
+    with _epochs("step 2", settings.model) as on_update:
+        return on_worker(stages.step2, settings, corpus, model, cache, watcher=on_update)
 
 
-@task(name="predict", cache_policy=stage_policy(stages.predict_stage))
+@task(name="predict", cache_policy=StagePolicy(stage_of=stages.predict_stage))
 def predict(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path) -> Output:
     """Caption the clips of some splits."""
-    return on_worker(stages.predict, settings, corpus, model, splits, cache)
+    return on_worker(stages.predict, settings, corpus, model, listed(splits), cache)
 
 
-@task(name="score", cache_policy=stage_policy(stages.score_stage))
+@task(name="score", cache_policy=StagePolicy(stage_of=stages.score_stage))
 def score(corpus: Corpus, predictions: Output, cache: Path) -> Output:
     """BLEU, METEOR, ROUGE-L and CIDEr by pycocoevalcap."""
     return stages.score(corpus, predictions, cache)
 
 
-@task(name="score trials", cache_policy=stage_policy(stages.score_trials_stage))
+@task(name="score trials", cache_policy=StagePolicy(stage_of=stages.score_trials_stage))
 def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path) -> Output:
     """The same for all of a sweep's trials, which share one start of METEOR."""
     return stages.score_trials(corpus, predictions, cache)
@@ -118,7 +130,7 @@ def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path) -> 
 def save_model(settings: Settings, trained: list[Output], out: Path, cache: Path) -> Path:
     """Copy the model, its settings and its logs to the run's folder."""
     publish_model(settings, trained, out, cache)
-    artifacts.show_curves(settings.model, trained[-1], cache)
+    artifacts.show_curves(settings.model, trained[-1])
     return out
 
 

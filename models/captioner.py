@@ -1,24 +1,53 @@
 """What search and training need of a model.
 
 Every tensor starts with the video axis. The second axis of words and decoder states counts that video's
-captions (or beams), which all share one encoding of it.
+captions (or beams), which all share one encoding of it. A "word" is any id of the model's tokenizer.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
+import torch
 from torch import Tensor, nn
 
+from models.configs import Blueprint
 from models.inputs import Inputs
 
-PAD, START, END, UNKNOWN = range(4)
-
 Memory = list[Tensor]
-"""An encoded video; each tensor is (videos, ...)."""
-State = list[Tensor]
-"""What the decoder remembers of the words so far; each tensor is (videos, captions, ...)."""
+"""Encoded videos; each tensor is (videos, ...)."""
+State = Any
+"""What the decoder remembers of the words so far. Only the model itself looks inside."""
+
+
+@dataclass(frozen=True)
+class Words:
+    """Padded captions. Only the lengths tell padding from words, since the padding's id may also be a mark's."""
+
+    ids: Tensor
+    """(videos, captions, length)."""
+    lengths: Tensor
+    """(videos, captions), on the CPU, so that reading them never waits for a GPU. An absent caption has length 0."""
+
+    @classmethod
+    def unpadded(cls, ids: Tensor) -> "Words":
+        return cls(ids, torch.full(ids.shape[:2], ids.shape[2]))
+
+    @cached_property
+    def real(self) -> Tensor:
+        """Which positions hold a word: a mask in the shape of `ids`, on the CPU."""
+        return torch.arange(self.ids.shape[-1]) < self.lengths[..., None]
+
+    def packed(self, values: Tensor) -> Tensor:
+        """(videos, captions, length, ...) -> (words, ...), without the padding."""
+        return values.flatten(0, 2).index_select(0, self.beside(self.real.flatten().nonzero()[:, 0]))
+
+    def beside(self, values: Tensor) -> Tensor:
+        """Something worked out from the lengths, on the device of `ids`."""
+        return values.to(self.ids.device, non_blocking=True)
 
 
 @dataclass(frozen=True)
@@ -28,31 +57,67 @@ class Explanation:
     attention: Tensor
     """(words, steps): each word's attention to the video."""
     gates: Tensor | None = None
-    """(words,): TDAM's gate; near 1 the last word decides, near 0 the earlier ones do."""
+    """(words,): near 1 the last word decides the next, near 0 the earlier ones do."""
     self_attention: Tensor | None = None
-    """(steps, steps): SBAT's last encoder block on the first stream."""
+    """(steps, steps): the encoder's attention within the first stream."""
 
 
 class Captioner(nn.Module, ABC):
-    inputs: Inputs
-    embedding: nn.Embedding
-    output: nn.Linear
+    """A subclass must have `encode` and `next_word`. The other methods make it faster, or offer more."""
+
+    def __init__(self, blueprint: Blueprint, width: int) -> None:
+        """`width` is that of the vector which `self.inputs.category` gives."""
+        super().__init__()
+        self.special = blueprint.special
+        self.inputs = Inputs(blueprint.inputs, blueprint.sizes, width)
+        self.unsaved: frozenset[str] = frozenset()
+        """The entries of the state dict that the spec leaves out of checkpoints and saved models."""
 
     @abstractmethod
     def encode(self, streams: Sequence[Tensor], categories: Tensor | None = None) -> Memory:
         """Streams are (videos, steps, width); categories are (videos,)."""
 
     @abstractmethod
-    def forward(self, memory: Memory, words: Tensor) -> Tensor:
-        """Teacher forcing. (videos, captions, length) -> the next word's logits after each word that is not PAD."""
+    def next_word(self, memory: Memory, state: State | None, words: Tensor) -> tuple[Tensor, State]:
+        """Read one word. (videos, captions) -> the next one's logits (videos, captions, ids); no state at first."""
 
-    @abstractmethod
-    def step(self, memory: Memory, state: State | None, words: Tensor) -> tuple[Tensor, State]:
-        """One more word. (videos, captions) -> logits (videos, captions, vocabulary); the first state is None."""
+    def forward(self, memory: Memory, words: Words) -> Tensor:
+        """Teacher forcing: the logits that follow each word, as (words, ids) in the order of `words.packed`."""
+        state, logits = None, []
+        for word in words.ids.unbind(dim=-1):
+            following, state = self.next_word(memory, state, word)
+            logits.append(following)
+        return words.packed(torch.stack(logits, dim=2))
 
-    @abstractmethod
-    def explain(self, streams: Sequence[Tensor], categories: Tensor | None, words: Tensor) -> Explanation:
-        """For one video, and words (1, 1, length) that begin with START; row i is the prediction after word i."""
+    def reorder(self, state: State, videos: Tensor, parents: Tensor) -> State:
+        """The state of the beams that go on: beam j of video i continues beam `parents[i, j]` of video `videos[i]`.
+
+        As it stands, this serves a state that is a list of tensors (videos, captions, ...).
+        """
+        return [part[videos[:, None], parents] for part in state]
+
+    def explain(self, streams: Sequence[Tensor], categories: Tensor | None, words: Words) -> Explanation | None:
+        """For one video and one caption that begins with the start mark; row i is the prediction after word i."""
+        return None
+
+    def start_from_frequencies(self, log_frequencies: Tensor) -> None:
+        """Told each id's share of the training captions, before training."""
+
+    def word_embedding(self) -> nn.Embedding | None:
+        """The table that `words.vectors` fills, if there is one."""
+        return None
+
+    @property
+    def device(self) -> torch.device:
+        return self.inputs.mean.device
+
+    def saved_weights(self) -> dict[str, Tensor]:
+        return {name: value for name, value in self.state_dict().items() if name not in self.unsaved}
+
+    def load_saved(self, weights: Mapping[str, Tensor]) -> None:
+        """As strict as `load_state_dict` about all but the unsaved weights."""
+        own = self.state_dict()
+        self.load_state_dict({**{name: own[name] for name in self.unsaved}, **weights})
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The features' way into either model: standardisation, dropout and the category."""
+"""The features' way into any model: standardisation, dropout and the category."""
 
 from collections.abc import Sequence
 

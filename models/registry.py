@@ -1,14 +1,8 @@
-"""Captioners by name. Each name is also a table of the settings, which holds that model's config."""
+"""Captioners by name. Each name is also a table of the settings. Plug-ins add theirs to `CAPTIONERS`."""
 
-from collections.abc import Callable
-from typing import Any
+from models.sbat.spec import SPEC as SBAT
+from models.tdam.spec import SPEC as TDAM
 
-from models.captioner import Captioner
-from models.configs import InputConfig, Sizes
-from models.sbat.network import Sbat
-from models.tdam.network import Tdam
-
-CAPTIONERS: dict[str, Callable[[Any, InputConfig, Sizes], Captioner]] = {
-    "sbat": Sbat,
-    "tdam": Tdam,
-}
+BUILT_IN = (SBAT, TDAM)
+"""The first is the default."""
+CAPTIONERS = {spec.name: spec for spec in BUILT_IN}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from data.datasets.dataset import Clip, Dataset
 from data.datasets.standard_splits import SPLITS
 from data.errors import InputError
-from data.store.store import Identity
+from data.store.identity import Identity
 from pipeline.cache.sealed import digest_of
 from pipeline.features.stored import Manifest
 
@@ -22,7 +22,7 @@ class Counts:
 
 
 class Corpus:
-    """A plain class, since Prefect walks through every field of a dataclass that a task is given."""
+    """A plain class, since Prefect searches every field of a dataclass that a task is given unquoted."""
 
     def __init__(
         self, dataset: Dataset, manifests: Sequence[Manifest], failed: Mapping[str, str], max_failed: float = 1.0
@@ -63,4 +63,7 @@ class Corpus:
 
     def _digest(self, clips: list[Clip]) -> str:
         rows = [(c.id, c.captions, c.category, [manifest.videos[c.id] for manifest in self.manifests]) for c in clips]
-        return digest_of(self.identities, rows)
+        editions = [
+            (clip.id, one.editions[clip.id]) for one in self.manifests for clip in clips if clip.id in one.editions
+        ]
+        return digest_of([identity.record() for identity in self.identities], rows, *editions)

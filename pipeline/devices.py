@@ -30,7 +30,7 @@ def computes_bf16(device: torch.device) -> bool:
 
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return torch.cpu._is_avx512_bf16_supported()  # the oldest torch that we allow has no public way to ask
 
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:

@@ -4,13 +4,15 @@ import difflib
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
+from data.arguments import listed
 from data.errors import InputError
+from pipeline.plugins import plugins_of
 from pipeline.settings.keys import build, checked, flatten
 from pipeline.settings.records import Settings
 
@@ -27,10 +29,10 @@ _PATH_KEYS = ("extract.weights.", "words.vectors", "words.category_vectors", "tr
 _SHARED_KEYS = re.compile(r"limit|extract\.(?!weights\.|max_failed).*|machine\.(device|jobs|ray_address)")
 
 
-def load_recipe(preset: str | Path, overrides: Sequence[str] = ()) -> Recipe:
+def load_recipe(preset: str | Path, overrides: str | Sequence[str] = ()) -> Recipe:
     """`overrides` are KEY=VALUE. They reach every model, or one if the key starts with `models.NAME.`."""
     models = _read(locate(preset, PRESETS, "preset"), ())
-    for override in overrides:
+    for override in listed(overrides):
         key, equals, value = override.partition("=")
         if not equals:
             raise InputError(f"--set {override}: write KEY=VALUE, such as train.epochs=10.")
@@ -41,7 +43,8 @@ def load_recipe(preset: str | Path, overrides: Sequence[str] = ()) -> Recipe:
             targets, key = [one[1]], one[2]
         for name in targets:
             models[name] |= values_of({key: re.sub(r"""^(["'])(.*)\1$""", r"\2", value.strip())}, "--set", Path.cwd())
-    recipe = {name: build(values, str(preset)) for name, values in models.items()}
+    built = {name: build(values, str(preset)) for name, values in models.items()}
+    recipe = {name: replace(one, plugins=plugins_of([one.model, *one.extractors])) for name, one in built.items()}
     if not all(settings.extractors for settings in recipe.values()):
         raise InputError(f'{preset}: no streams. Name one, as in streams.image = "resnet18.a1_in1k", or a base preset.')
     require_shared(recipe, str(preset))
@@ -52,7 +55,7 @@ def require_shared(models: Recipe, where: str) -> None:
     """Models that run together share one dataset, one extraction and one machine, so they cannot differ in those."""
     seen: dict[str, tuple[str, object]] = {}
     for name, settings in models.items():
-        shared = {key: value for key, value in flatten(asdict(settings)) if _SHARED_KEYS.fullmatch(key)}
+        shared = {key: value for key, value in flatten(settings.as_tables()) if _SHARED_KEYS.fullmatch(key)}
         shared |= {f"extract.weights.{one}": settings.extract.weights.get(one, "") for one in settings.extractors}
         for key, value in shared.items():
             if (first := seen.setdefault(key, (name, value)))[1] != value:
@@ -62,7 +65,7 @@ def require_shared(models: Recipe, where: str) -> None:
                 )
 
 
-def load_settings(preset: str | Path, overrides: Sequence[str] = ()) -> Settings:
+def load_settings(preset: str | Path, overrides: str | Sequence[str] = ()) -> Settings:
     """The settings of a preset or file that has one model."""
     recipe = load_recipe(preset, overrides)
     if ONLY not in recipe:
@@ -71,7 +74,7 @@ def load_settings(preset: str | Path, overrides: Sequence[str] = ()) -> Settings
 
 
 def to_toml(recipe: Recipe) -> str:
-    tables = {name: asdict(settings) for name, settings in recipe.items()}
+    tables = {name: settings.as_tables() for name, settings in recipe.items()}
     return tomli_w.dumps({"version": VERSION, **tables.get(ONLY, {"models": tables})})
 
 

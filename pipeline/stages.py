@@ -3,39 +3,51 @@
 The work is imported only when it is needed, so a run that finds everything cached never loads torch.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from data.arguments import listed
 from data.atomic import write_json
 from data.digests import file_digests
+from models.registry import CAPTIONERS
 from pipeline.cache.files import CAPTIONS, SCORES, SEAL
 from pipeline.cache.sealed import Output, Stage, digest_of, read
-from pipeline.captioning.card import MODEL_FILES, model_folder
+from pipeline.captioning.card import model_files, model_folder
 from pipeline.corpus import Corpus
 from pipeline.metrics.java import java_available
+from pipeline.plugins import install, plugin_of
 from pipeline.settings.records import Settings
+from pipeline.training.watching import OnUpdate, unwatched
+from pipeline.weights.pretrained import pretrained_digests
 from pipeline.weights.word_vectors import SOURCES
-
-OnStep = Callable[[int, int, list[dict[str, float]]], None]
-"""Told the steps done, the steps planned and the finished epochs' figures."""
-
-
-def _unwatched(done: int, total: int, history: list[dict[str, float]]) -> None:
-    """No progress is shown."""
 
 
 def saved_model(run: Path, cache: Path) -> Output:
     """A finished run's model, in the form in which training hands one on."""
     folder = model_folder(run)
-    return Output(folder, digest_of(list(file_digests([folder / name for name in MODEL_FILES], cache).values())), 0.0)
+    return Output(folder, digest_of(list(file_digests(model_files(folder), cache).values())), 0.0)
+
+
+def _code(settings: Settings, cache: Path) -> list[object]:
+    """What a key must know of the captioner beyond its name: nothing for version 1 of one that is Reelcap's own.
+
+    This is the first thing that a stage does on a worker, so the plug-ins are installed here.
+    """
+    install(settings.plugins)
+    version, plugin = CAPTIONERS[settings.model].version, plugin_of(settings.model)
+    return [
+        *([version] if version != 1 else []),
+        *([plugin.digest] if plugin else []),
+        *pretrained_digests(settings, cache),
+    ]
 
 
 def train_stage(settings: Settings, corpus: Corpus, cache: Path) -> Stage:
     def contents(vectors: str) -> object:
         return vectors if vectors in ("", *SOURCES) else list(file_digests([Path(vectors)], cache).values())
 
-    words, start_from = settings.words, settings.train.start_from
+    code, words, start_from = _code(settings, cache), settings.words, settings.train.start_from
     return Stage.of(
         "train",
         1,
@@ -44,14 +56,15 @@ def train_stage(settings: Settings, corpus: Corpus, cache: Path) -> Stage:
         (settings.model, settings.model_config, settings.inputs, settings.seed),
         asdict(words) | {"vectors": contents(words.vectors), "category_vectors": contents(words.category_vectors)},
         asdict(settings.train) | {"start_from": start_from and saved_model(Path(start_from), cache).digest},
+        *code,
     )
 
 
-def train(settings: Settings, corpus: Corpus, cache: Path, on_step: OnStep = _unwatched) -> Output:
+def train(settings: Settings, corpus: Corpus, cache: Path, on_update: OnUpdate = unwatched) -> Output:
     def work(folder: Path) -> None:
-        from pipeline.training.phases import train_step1
+        from pipeline.training.phases import Training
 
-        train_step1(settings, corpus, cache, folder, on_step)
+        Training(settings, corpus, cache, folder, on_update).first_phase()
 
     return train_stage(settings, corpus, cache).run(work)
 
@@ -60,18 +73,21 @@ def step2_stage(settings: Settings, corpus: Corpus, model: Output, cache: Path) 
     return Stage.of("step2", 1, cache, train_stage(settings, corpus, cache).folder.name, model.digest, settings.step2)
 
 
-def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path, on_step: OnStep = _unwatched) -> Output:
+def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path, on_update: OnUpdate = unwatched) -> Output:
     def work(folder: Path) -> None:
-        from pipeline.training.phases import train_step2
+        from pipeline.training.phases import Training
 
-        train_step2(settings, corpus, model.folder, cache, folder, on_step)
+        Training(settings, corpus, cache, folder, on_update).second_phase(model.folder)
+        model.require_unchanged()
 
     return step2_stage(settings, corpus, model, cache).run(work)
 
 
 def predict_stage(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path) -> Stage:
-    clips = {split: corpus.digests[split] for split in splits}
-    return Stage.of("predict", 1, cache, model.digest, clips, settings.search, settings.words.max_words)
+    clips = {split: corpus.digests[split] for split in listed(splits)}
+    return Stage.of(
+        "predict", 1, cache, model.digest, clips, settings.search, settings.words.max_words, *_code(settings, cache)
+    )
 
 
 def predict(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path) -> Output:
@@ -79,6 +95,7 @@ def predict(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[
         from pipeline.captioning.predict import predict_splits
 
         predict_splits(settings, corpus, model.folder, splits, cache, folder)
+        model.require_unchanged()
 
     return predict_stage(settings, corpus, model, splits, cache).run(work)
 

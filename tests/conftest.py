@@ -2,9 +2,11 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
+from tests.support.file_server import serve_files
 from tests.support.user import user_environment
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -51,8 +53,8 @@ def first_run(dataset, prefect_api, no_java_path, tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("first")
     shutil.copytree(dataset.videos.parent, folder, dirs_exist_ok=True)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", no_java_path)
+    with pytest.MonkeyPatch.context() as changed:
+        changed.setenv("PATH", no_java_path)
         end_to_end(str(dataset.preset), [dataset.captions], folder / "videos", folder / "out", cache=folder / "cache")
     return folder
 
@@ -66,6 +68,36 @@ def environment(tmp_path):
     for name in ("models.py", "data/__init__.py"):
         (tmp_path / name).write_text("raise SystemExit('imported a module of the user')")
     return user_environment(tmp_path)
+
+
+@pytest.fixture
+def example_plugin(tmp_path, monkeypatch):
+    """A copy of the example outside the checkout. Whatever plug-ins the test loads are forgotten afterwards."""
+    from extractors.registry import SPECS
+    from models.registry import CAPTIONERS
+    from pipeline import plugins
+
+    monkeypatch.delenv(plugins.VARIABLE, raising=False)
+    with patch.dict(CAPTIONERS), patch.dict(SPECS), patch.dict(plugins._providers):
+        yield Path(shutil.copy(Path(__file__).parents[1] / "examples" / "plugin.py", tmp_path / "mine.py"))
+
+
+@pytest.fixture
+def publisher(tmp_path, monkeypatch):
+    """Also stands in for the hub, with an empty cache of the hub's own."""
+    from huggingface_hub import constants
+
+    files = {}
+    with serve_files(files) as (address, asked):
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        yield files, address, asked
 
 
 def pytest_runtest_setup(item):

@@ -1,28 +1,21 @@
-"""Imports run downward, and the light paths stay light."""
+"""What import-linter's contracts in pyproject.toml cannot see: what is loaded when, and what is named where."""
 
-import ast
+import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
+from models.registry import BUILT_IN
+
 ROOT = Path(__file__).parents[1]
-FORBIDDEN = {
-    "pipeline": {"flows", "prefect"},
-    "extractors": {"flows", "pipeline", "models", "data", "prefect"},
-    "models": {"flows", "pipeline", "extractors", "data", "prefect"},
-    "data": {"flows", "pipeline", "extractors", "models", "prefect", "torch"},
-}
-
-
-@pytest.mark.parametrize("package", FORBIDDEN)
-def test_imports_run_downward(package):
-    nodes = [node for path in (ROOT / package).rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
-    imported = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-    imported += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    assert imported
-    assert {name.partition(".")[0] for name in imported} & FORBIDDEN[package] == set()
+SOURCES = [
+    path.relative_to(ROOT)
+    for package in ("reelcap", "flows", "pipeline", "extractors", "models", "data")
+    for path in (ROOT / package).rglob("*.py")
+]
 
 
 @pytest.mark.parametrize(
@@ -33,7 +26,9 @@ def test_imports_run_downward(package):
             {"prefect", "pydantic", "decord", "av"},
         ),
         ("flows.cli.app", {"torch", "prefect", "numpy"}),
-        ("flows.main, flows.sweep", {"torch"}),
+        ("reelcap", {"torch", "prefect", "numpy", "flows", "pipeline"}),
+        ("flows.main, flows.sweep, flows.caption", {"torch", "flows.cli"}),
+        ("pipeline.caption", {"prefect", "pipeline.training"}),
     ],
 )
 def test_light_imports(modules, absent):
@@ -41,3 +36,15 @@ def test_light_imports(modules, absent):
         [sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)"], cwd=ROOT, text=True
     )
     assert absent & set(loaded.split()) == set()
+
+
+@pytest.mark.parametrize("name", [spec.name for spec in BUILT_IN])
+def test_only_the_registry_names_a_captioner_outside_its_folder(name):
+    """The names of presets and sweeps, such as laptop-sbat, have a dash."""
+    naming = {path for path in SOURCES if re.search(rf"(?i)(?<![a-z-]){name}(?!-)", (ROOT / path).read_text())}
+    assert {path for path in naming if path.parent != Path("models", name)} == {Path("models/registry.py")}
+
+
+def test_no_folder_is_crowded():
+    sizes = Counter(path.parent for path in SOURCES if path.stem != "__init__")
+    assert max(sizes.values()) <= 16, sizes.most_common(1)

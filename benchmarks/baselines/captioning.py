@@ -3,14 +3,15 @@
 import torch
 from torch.nn.functional import cross_entropy
 
-from models.captioner import END, PAD, START, UNKNOWN
+from models.captioner import Words
 from models.sbat.network import Packing
+from tests.support.models import END, PAD, START, UNKNOWN
 
 
 def padded_logits(model, memory, words):
     """One caption a video, (videos, length), with every position computed, padding too."""
     if hasattr(model, "decode"):
-        hidden, _ = model.decode(memory, [], words[:, None], Packing(words[:, None], padded=False))
+        hidden, _ = model.decode(memory, [], words[:, None], Packing(Words.unpadded(words[:, None]), padded=False))
         return model.output(hidden).view(*words.shape, -1)
     state, outputs = model.start(words[:, 0]), []
     for word in model.embedding(words).unbind(dim=1):
@@ -40,7 +41,7 @@ def beam_search(model, streams, beam, max_words):
     while alive := [(words, total) for words, total in hypotheses if END not in words]:
         prefixes = torch.tensor([[[START, *words] for words, _ in alive]], device=streams[0].device)
         memory = [part for block in model.blocks for part in block.remember(encoded)]
-        hidden, _ = model.decode(memory, [], prefixes, Packing(prefixes, padded=False))
+        hidden, _ = model.decode(memory, [], prefixes, Packing(Words.unpadded(prefixes), padded=False))
         scores = model.output(hidden.view(len(alive), prefixes.shape[-1], -1)[:, -1]).log_softmax(dim=-1)
         length = prefixes.shape[-1] - 1
         scores[:, [PAD, START, UNKNOWN, *[END] * (length == 0)]] = -torch.inf

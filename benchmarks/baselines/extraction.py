@@ -11,6 +11,7 @@ from data.video.grid import Windows, frames_shown, step_centres
 from data.video.pictures import Pictures
 from data.video.scan import scan_video
 from data.video.sound import Sound
+from extractors.spec import PATCH_SAMPLES, SAMPLE_RATE_HZ
 
 
 def extract_one(path, spec, grids, prepare, network, device):
@@ -21,8 +22,8 @@ def extract_one(path, spec, grids, prepare, network, device):
         if not scan.has_sound:
             return None
         centres = np.concatenate([step_centres(steps, duration) for steps in grids])
-        sound = Sound(scan)
-        patches = {centre: sound.patch(centre, 0, duration) for centre in sorted(centres)}
+        sound = Sound(scan, SAMPLE_RATE_HZ)
+        patches = {centre: sound.patch(PATCH_SAMPLES, centre, 0, duration) for centre in sorted(centres)}
         inputs = torch.from_numpy(np.stack([patches[centre] for centre in centres])).to(device)
     else:
         times = [window for steps in grids for window in Windows(steps, spec.frames, spec.frame_rate).seconds(duration)]

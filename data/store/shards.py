@@ -34,9 +34,9 @@ class ShardContents:
     precision: str
 
 
-def require_format(found: int, path: Path) -> None:
-    if found > FORMAT:
-        raise InputError(f"{path}: store format {found} is newer than this Reelcap's ({FORMAT}). Upgrade Reelcap.")
+def require_format(found: int, path: Path, known: int = FORMAT) -> None:
+    if found > known:
+        raise InputError(f"{path}: store format {found} is newer than this Reelcap's ({known}). Upgrade Reelcap.")
 
 
 def write_shard(path: Path, rows: Sequence[StoredVideo], precision: str) -> ShardContents:

@@ -2,16 +2,15 @@
 
 Each shard has an index entry of its own, so writers share no file and need no lock. An entry holds its shard's
 size and change times; a shard whose entry is missing or stale is read in full, and indexed again or set aside.
+Features that are to be computed again are retired by a list, which is also written once and never changed.
 """
 
-import hashlib
 import json
-import re
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 
@@ -20,6 +19,7 @@ import numpy as np
 from data.atomic import write_json, write_text
 from data.digests import stamp
 from data.errors import InputError
+from data.store.identity import FOLDER, Identity
 from data.store.shards import (
     FORMAT,
     DamagedShard,
@@ -31,41 +31,9 @@ from data.store.shards import (
     write_shard,
 )
 
-FOLDER = "features"
-IDENTITY_FILE = "identity.json"
 DAMAGED_SUFFIX = ".damaged"
 SHARD_BYTES = 64 << 20
 """Writers start a new shard at about this size."""
-
-
-@dataclass(frozen=True)
-class Identity:
-    """All that decides a stream's features, but for the video and the precision."""
-
-    name: str
-    steps: int
-    weights: str
-    """The weights' digest, or empty if there are none. For imported features, the digest of their files."""
-    preprocessing: str
-    version: int
-    seeded: bool = False
-    imported: bool = False
-
-    @property
-    def key(self) -> str:
-        digest = hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()
-        label = re.sub(r"[^A-Za-z0-9_.]+", "-", self.name)[-60:].strip("-.")
-        return f"{label}-{self.steps}-{digest[:16]}"
-
-
-def stored_identities(cache: Path) -> list[Identity]:
-    identities = []
-    for path in sorted((cache / FOLDER).glob(f"*/{IDENTITY_FILE}")):
-        with suppress(FileNotFoundError, ValueError):  # a damaged one is written again with the next shard
-            record = json.loads(path.read_bytes())
-            require_format(record["format"], path)
-            identities.append(Identity(**record["identity"]))
-    return identities
 
 
 class Store:
@@ -87,11 +55,36 @@ class Store:
     def places(self) -> dict[str, tuple[Path, int]]:
         """Each key's shard and row. The oldest copy wins, so a second writer never changes what is read."""
         newest_first = reversed(self.shards.items())
-        return {key: (path, row) for path, contents in newest_first for row, key in enumerate(contents.keys)}
+        retired = {(shard, key) for keys in self._retired.values() for shard in keys for key in keys[shard]}
+        return {
+            key: (path, row)
+            for path, contents in newest_first
+            for row, key in enumerate(contents.keys)
+            if not retired or (path.name, key) not in retired
+        }
+
+    @cached_property
+    def editions(self) -> dict[str, str]:
+        """For each key that has been retired, a name that changes every time that it is."""
+        return {key: name for name, keys in self._retired.items() for shard in keys for key in keys[shard]}
+
+    @cached_property
+    def _retired(self) -> dict[str, dict[str, list[str]]]:
+        """By the list's name, oldest first: each shard's keys that no longer count."""
+        lists = {}
+        for path in sorted((self.folder / "retired").glob("*.json")):
+            try:
+                record = json.loads(path.read_bytes())
+                require_format(record["format"], path)
+                lists[path.stem] = record["keys"]
+            except (ValueError, KeyError, TypeError):
+                raise InputError(f"{path}: damaged. Delete {self.folder}, and run again to extract it anew.") from None
+        return lists
 
     @property
     def width(self) -> int:
-        return next((contents.width for contents in self.shards.values()), 0)
+        """That of the newest shard."""
+        return next((contents.width for contents in reversed(self.shards.values())), 0)
 
     @property
     def precisions(self) -> list[str]:
@@ -116,11 +109,19 @@ class Store:
 
     def write(self, rows: Sequence[StoredVideo], precision: str) -> None:
         """Add one shard."""
-        write_json(self.folder / IDENTITY_FILE, {"format": FORMAT, "identity": asdict(self.identity)})
-        path = self.folder / f"{time.time_ns():016x}-{uuid.uuid4().hex[:8]}.h5"
+        self.identity.save(self.folder)
+        path = self.folder / f"{_new_name()}.h5"
         contents = write_shard(path, rows, precision)
         self._index(path, stamp(path), contents)
         self._forget()
+
+    def retire(self, keys: Set[str]) -> None:
+        """Stop serving these keys' present features, so that the next ones written for them count."""
+        held = {path.name: sorted(keys & set(contents.keys)) for path, contents in self.shards.items()}
+        if any(held.values()):
+            record = {"format": FORMAT, "keys": {shard: some for shard, some in held.items() if some}}
+            write_json(self.folder / "retired" / f"{_new_name()}.json", record)
+            self._forget()
 
     def verify(self) -> list[Path]:
         """Read every shard whatever the index says, and return the damaged ones, now set aside."""
@@ -158,5 +159,10 @@ class Store:
         return self.folder / "index" / f"{path.stem}.json"
 
     def _forget(self) -> None:
-        for view in ("shards", "places"):
+        for view in ("shards", "places", "editions", "_retired"):
             self.__dict__.pop(view, None)
+
+
+def _new_name() -> str:
+    """Names sort by age, and never collide."""
+    return f"{time.time_ns():016x}-{uuid.uuid4().hex[:8]}"

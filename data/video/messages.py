@@ -15,14 +15,24 @@ PIECE_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
+class Listening:
+    """The sound that is wanted."""
+
+    rate_hz: int
+    patch_samples: int = 0
+    grids: tuple[int, ...] = ()
+    """Numbers of steps. Each step of each grid gets the patch that is centred on it."""
+    whole: bool = False
+    """Send all the sound, as `Samples`."""
+
+
+@dataclass(frozen=True)
 class Request:
     path: Path
     samplings: tuple[Sampling, ...] = ()
-    sound_steps: tuple[int, ...] = ()
+    listening: Listening | None = None
     window_seconds: float | None = None
     """If given, each window of this length is treated as a clip of its own."""
-    whole_sound: bool = False
-    """Send all the sound as `Samples`, in place of patches."""
 
 
 @dataclass(frozen=True)

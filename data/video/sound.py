@@ -1,4 +1,4 @@
-"""A video's sound as the networks hear it: mono, 16 kHz, on the pictures' clock."""
+"""A video's sound as the networks hear it: mono, at one rate, on the pictures' clock."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -10,8 +10,6 @@ import soxr
 from data.errors import InputError
 from data.video.scan import Scan, Tick, open_video
 
-SAMPLE_RATE = 16_000
-PATCH_SAMPLES = 15_600  # 96 frames of 25 ms, 10 ms apart: VGGish's 0.96 s patch
 MAX_DRIFT_SECONDS = 0.05  # smaller gaps between packets are rounding in their time stamps
 
 Chunk = tuple[int, np.ndarray]  # the first sample's position, and the samples
@@ -20,8 +18,9 @@ Chunk = tuple[int, np.ndarray]  # the first sample's position, and the samples
 class Sound:
     """Gives any stretch of the sound, silent where there is none. Starts must not decrease: the past is dropped."""
 
-    def __init__(self, scan: Scan, tick: Tick = lambda: None) -> None:
-        self._chunks = _chunks(scan, tick)
+    def __init__(self, scan: Scan, rate_hz: int, tick: Tick = lambda: None) -> None:
+        self.rate_hz = rate_hz
+        self._chunks = _chunks(scan, rate_hz, tick)
         self._held: deque[Chunk] = deque()
 
     def samples(self, start: int, stop: int) -> np.ndarray:
@@ -39,23 +38,23 @@ class Sound:
                 samples[low - start : high - start] = part[low - position : high - position]
         return samples
 
-    def patch(self, centre_seconds: float, start_seconds: float, end_seconds: float) -> np.ndarray:
-        """The patch centred there, silent outside `start_seconds` to `end_seconds`."""
-        first = round(centre_seconds * SAMPLE_RATE) - PATCH_SAMPLES // 2
-        low = max(first, round(start_seconds * SAMPLE_RATE))
-        high = min(first + PATCH_SAMPLES, round(end_seconds * SAMPLE_RATE))
-        return np.pad(self.samples(low, high), (low - first, first + PATCH_SAMPLES - high))
+    def patch(self, length: int, centre_seconds: float, start_seconds: float, end_seconds: float) -> np.ndarray:
+        """`length` samples centred there, silent outside `start_seconds` to `end_seconds`."""
+        first = round(centre_seconds * self.rate_hz) - length // 2
+        low = max(first, round(start_seconds * self.rate_hz))
+        high = min(first + length, round(end_seconds * self.rate_hz))
+        return np.pad(self.samples(low, high), (low - first, first + length - high))
 
 
 class _Run:
     """Resamples one unbroken stretch of frames of one format."""
 
-    def __init__(self, frame: av.AudioFrame, start_seconds: float) -> None:
+    def __init__(self, frame: av.AudioFrame, start_seconds: float, rate_hz: int) -> None:
         self.form = _form(frame)
         self.end_seconds = start_seconds
-        self._position = round(start_seconds * SAMPLE_RATE)
+        self._position = round(start_seconds * rate_hz)
         self._to_float = av.AudioResampler(format="flt")
-        self._resampler = soxr.ResampleStream(frame.sample_rate, SAMPLE_RATE, 1)
+        self._resampler = soxr.ResampleStream(frame.sample_rate, rate_hz, 1)
 
     def add(self, frame: av.AudioFrame) -> Chunk:
         self.end_seconds += frame.samples / frame.sample_rate
@@ -72,16 +71,16 @@ class _Run:
         return self._position - len(samples), samples
 
 
-def _chunks(scan: Scan, tick: Tick) -> Iterator[Chunk]:
+def _chunks(scan: Scan, rate_hz: int, tick: Tick) -> Iterator[Chunk]:
     run = None
     for frame in _frames(scan, tick):
         expected = run.end_seconds if run else 0.0
         seconds = expected if frame.time is None else frame.time - scan.origin_seconds
         if run is None:
-            run = _Run(frame, seconds)
+            run = _Run(frame, seconds, rate_hz)
         elif run.form != _form(frame) or seconds > expected + MAX_DRIFT_SECONDS:
             yield run.finish()
-            run = _Run(frame, max(seconds, expected))
+            run = _Run(frame, max(seconds, expected), rate_hz)
         yield run.add(frame)
     if run:
         yield run.finish()

@@ -1,1 +1,1 @@
-"""The `reelcap` command: one file a command, each importing its work only when it runs."""
+"""The `reelcap` command."""

@@ -1,4 +1,4 @@
-"""The `reelcap` command."""
+"""The list of commands, and how errors reach the terminal."""
 
 import os
 import sys
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import typer
 
 from data.errors import InputError
-from flows.cli import (
+from flows.cli.commands import (
     cache,
     caption,
     dataset,
@@ -24,7 +24,7 @@ from flows.cli import (
     serve,
     sweep,
 )
-from flows.cli.options import notices
+from flows.display.console import notices
 
 app = typer.Typer(
     help="Raw videos in; a trained captioner, its scores and captions for new videos out.",

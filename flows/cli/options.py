@@ -1,4 +1,4 @@
-"""Options and output streams that the commands share."""
+"""Options and the standard output that the commands share."""
 
 import io
 import json
@@ -9,12 +9,13 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
+from pipeline.cache import redo
+
 if isinstance(sys.stdout, io.TextIOWrapper):
     sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be valid in the terminal's encoding
 
 # Markup is off so that a caption or file name such as "[red]" stays text.
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-notices = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 Preset = Annotated[str, typer.Argument(metavar="PRESET|FILE.toml", help="A preset's name or a settings file.")]
 Captions = Annotated[list[Path], typer.Option("--captions", metavar="FILE...", help="One or more caption files.")]
@@ -30,6 +31,13 @@ Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where the resul
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a run with other settings that is in --out.")]
 Limit = Annotated[
     int | None, typer.Option("--limit", metavar="N", help="Use about N videos, for a pilot run; 0 uses all.")
+]
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option("--plugin", metavar="FILE.py", help="Your own captioners and extractors (or set REELCAP_PLUGINS)."),
+]
+Redo = Annotated[
+    redo.Redo | None, typer.Option("--redo", help="Run this stage and those after it, whatever the cache holds.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 

@@ -14,11 +14,10 @@ from prefect.context import FlowRunContext
 from prefect.exceptions import PrefectException
 from prefect.settings import get_current_settings
 
-from data.atomic import written_aside
-from pipeline.cache.files import CAPTIONS, HISTORY, RECORDS
+from pipeline.cache.files import CAPTIONS, HISTORY
 from pipeline.cache.sealed import Output, read
 from pipeline.corpus import Corpus
-from pipeline.report.curves import curves_png
+from pipeline.report.page import curves_svg
 from pipeline.runs.publish import Results
 
 SAMPLES = 12
@@ -74,19 +73,14 @@ def show_failures(failed: Sequence[tuple[str, str]]) -> None:
         show_table("failed-videos", f"Videos that failed: {len(failed)}", ["Video", "Reason"], failed)
 
 
-def show_curves(name: str, model: Output, cache: Path) -> None:
-    """The picture is kept, since drawing it would be the slowest part of a cached run."""
-    if not watched():
-        return
-    picture = cache / RECORDS / f"{model.folder.name}-{model.digest[:8]}.png"
-    if not picture.exists():
-        with written_aside(picture) as aside:
-            aside.write_bytes(curves_png(read(model, HISTORY)["epochs"]))
-    show_picture(_key("curves", name), f"Training of {name.upper()}", picture)
+def show_curves(name: str, model: Output) -> None:
+    if watched():
+        picture = curves_svg(read(model, HISTORY)["epochs"]).encode()
+        show_picture(_key("curves", name), f"Training of {name.upper()}", picture, "image/svg+xml")
 
 
-def show_picture(key: str, description: str, png: Path) -> None:
-    address = f"data:image/png;base64,{base64.b64encode(png.read_bytes()).decode()}"
+def show_picture(key: str, description: str, picture: bytes, media_type: str) -> None:
+    address = f"data:{media_type};base64,{base64.b64encode(picture).decode()}"
     _create(ImageArtifact(image_url=address, key=key, description=as_text(description)))
 
 

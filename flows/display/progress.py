@@ -10,8 +10,8 @@ from prefect import get_run_logger
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Column
 
-from flows.cli.options import notices
 from flows.display import artifacts
+from flows.display.console import notices
 
 Update = Callable[[int, int, str], None]
 """Told what is done, the total, and a few words on how it is going."""

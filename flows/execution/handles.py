@@ -1,40 +1,66 @@
-"""Calling a task so that the graph has its real edges, and only those.
+"""How a flow passes one task's result to the next.
 
-Left to itself, Prefect looks for edges in every caption of a dataset, which is half the time of a cached run, and
-finds false ones, since it takes a new list or string for a dead one that had the same address.
+Prefect searches a task's arguments for earlier results, in order to draw the graph. In a dataset of many captions that
+search takes seconds. So a flow holds each result in a handle, which knows the task run that made it: the value is
+passed on quoted, which Prefect does not search, and the run is named in `wait_for`, which draws the edge.
 """
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+from uuid import UUID
 
-from prefect import Task
-from prefect.client.schemas.objects import RunInput
-from prefect.task_engine import run_task_sync
+from prefect import State, Task
+from prefect.client.schemas.objects import StateDetails
+from prefect.context import FlowRunContext
+from prefect.states import Completed
 from prefect.utilities.annotations import quote
-from prefect.utilities.engine import get_state_for_result, link_state_to_task_run_result
 
-R = TypeVar("R")
-
-
-def call(task: Task[..., R], /, after: Sequence[object] = (), **arguments: Any) -> R:
-    """`after` are results that the task depends on without being given them."""
-    dependencies = edges(arguments)
-    dependencies[next(iter(arguments))] |= _producers(after)
-    unsearched = {name: quote(value) for name, value in arguments.items()}
-    return run_task_sync(task, parameters=unsearched, dependencies=dependencies)  # type: ignore[return-value]
+R = TypeVar("R", covariant=True)
 
 
-def credit_parts(result: object, parts: Sequence[object]) -> None:
-    """Give a task that is called with one of the parts an edge from the task that returned the whole."""
-    if found := get_state_for_result(result):
-        link_state_to_task_run_result(found[0], parts)
+@dataclass(frozen=True)
+class Handle(Generic[R]):
+    value: R
+    made_by: UUID | None = None
+    """The task run; None for a value that no task of this flow made."""
 
 
-def edges(arguments: dict[str, Any]) -> dict[str, set[RunInput]]:
-    return {name: _producers(value if isinstance(value, list) else [value]) for name, value in arguments.items()}
+@dataclass(frozen=True)
+class Call(Generic[R]):
+    """A task with its arguments, any of which may be a handle or a list of handles."""
+
+    task: Task[..., R]
+    arguments: Mapping[str, Any]
+    after: Sequence[Handle] = ()
+    """Results that the task depends on without being given them."""
+
+    def values(self) -> dict[str, Any]:
+        def opened(given: Any) -> Any:
+            return given.value if isinstance(given, Handle) else given
+
+        return {
+            name: list(map(opened, given)) if isinstance(given, list) else opened(given)
+            for name, given in self.arguments.items()
+        }
+
+    def wait_for(self) -> list[State]:
+        """States that name the earlier runs and hold no result, so that they are small enough to send to Ray."""
+        given = [one for value in self.arguments.values() for one in (value if isinstance(value, list) else [value])]
+        runs = {one.made_by for one in [*given, *self.after] if isinstance(one, Handle) and one.made_by}
+        return [Completed(data=run, state_details=StateDetails(task_run_id=run)) for run in runs]
+
+    def run(self) -> Handle[R]:
+        quoted = {name: quote(value) for name, value in self.values().items()}
+        state = self.task(**quoted, wait_for=self.wait_for(), return_state=True)
+        value = state.result()
+        # Prefect also knows results by their addresses, and would draw an edge from any new object that took over one
+        # of those. So each result is kept for as long as the flow runs.
+        if flow_run := FlowRunContext.get():
+            weakref.finalize(flow_run, id, value)
+        return Handle(value, state.state_details.task_run_id)
 
 
-def _producers(values: Sequence[object]) -> set[RunInput]:
-    """Of the records among the values: Prefect knows those by weak reference, and not only by address."""
-    found = filter(None, (get_state_for_result(value) for value in values if hasattr(value, "__weakref__")))
-    return {edge for state, kind in found if (edge := state.state_details.to_run_result(kind))}
+def call(task: Task[..., R], /, after: Sequence[Handle] = (), **arguments: Any) -> Handle[R]:
+    return Call(task, arguments, after).run()

@@ -95,11 +95,11 @@ class Workers:
                 lock.release()
 
 
-current: ContextVar[Workers | None] = ContextVar("workers", default=None)
+current_pool: ContextVar[Workers | None] = ContextVar("workers", default=None)
 
 
 def on_worker(function: Callable[..., R], *arguments: Any, watcher: Callable[..., None] | None = None) -> R:
     """`function(*arguments, watcher)` on one of the flow's workers if it has any, else here."""
-    if workers := current.get():
+    if workers := current_pool.get():
         return workers.call(function, arguments, watcher)
     return function(*arguments, watcher) if watcher else function(*arguments)

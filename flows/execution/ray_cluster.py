@@ -1,25 +1,22 @@
 """Running tasks on a Ray cluster, whose nodes have Reelcap installed and share the videos and the cache folder."""
 
 import logging
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, chdir, contextmanager, redirect_stdout
+from contextlib import ExitStack, chdir, contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
-from prefect import Task
 from prefect.futures import as_completed
 from prefect.settings import get_current_settings
-from prefect.utilities.engine import link_state_to_task_run_result
 
 from data.errors import InputError
-from flows.execution.handles import edges
+from flows.execution.handles import Call, Handle
 from flows.execution.pool import ATTEMPTS
 
 
 def run_on_ray(
-    calls: Sequence[tuple[Task, dict[str, Any]]], address: str, device: str, jobs: int, on_result: Callable[[Any], None]
-) -> list[Any]:
+    calls: Sequence[Call], address: str, device: str, jobs: int, on_result: Callable[[Any], None]
+) -> list[Handle]:
     """Ray itself gives a task to another worker when one is killed."""
     with _connected(address) as runner:
         import ray
@@ -30,13 +27,13 @@ def run_on_ray(
         # max_calls=0 keeps a worker, and so its networks, between tasks; Ray's default with a GPU is to replace it.
         options = task_resources([node["Resources"] for node in nodes], device, jobs)
         with remote_options(**options, max_calls=0, max_retries=ATTEMPTS):
-            futures = [runner.submit(task, given, dependencies=edges(given)) for task, given in calls]
+            # Unquoted, since a quote does not survive the trip. Nothing large that is sent here is a dataclass.
+            futures = [runner.submit(call.task, call.values(), call.wait_for()) for call in calls]
         results = {}
         for future in as_completed(futures):
             results[future.task_run_id] = result = future.result()
-            link_state_to_task_run_result(future.state, result)
             on_result(result)
-        return [results[future.task_run_id] for future in futures]
+        return [Handle(results[future.task_run_id], future.task_run_id) for future in futures]
 
 
 def task_resources(nodes: Sequence[dict[str, float]], device: str, jobs: int) -> dict[str, float]:
@@ -58,7 +55,7 @@ def _connected(address: str) -> Iterator[Any]:
         from prefect_ray import RayTaskRunner
     except ImportError:
         raise InputError("machine.ray_address needs Ray. In Reelcap's checkout, run: pip install '.[ray]'") from None
-    with redirect_stdout(sys.stderr), ExitStack() as stack:  # Ray's news of dead workers would spoil --json
+    with ExitStack() as stack:
         if not ray.is_initialized():
             try:
                 with chdir("/"):  # Ray puts our working directory, where the user may keep a models.py, on sys.path

@@ -1,37 +1,56 @@
 """Prefect's cache, keyed by what a stage reads and honoured only while the stage's output is whole."""
 
 import inspect
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from prefect import Task
 from prefect.cache_policies import CachePolicy
 from prefect.context import TaskRunContext
 
-from pipeline.cache.files import RECORDS
-from pipeline.cache.sealed import Stage, digest_of
+from flows.execution.handles import Call
+from pipeline.cache.files import ATTEMPT, RECORDS
+from pipeline.cache.sealed import Output, Stage, digest_of
 
-T = TypeVar("T", bound=Task)
 
+@dataclass
+class StagePolicy(CachePolicy):
+    """Prefect never checks that a recorded output still exists. So the key includes a token that is kept with the
+    output, and is replaced whenever that output is not whole: no earlier record is then found.
+    """
 
-def stage_policy(stage_of: Callable[..., Stage]) -> CachePolicy:
-    """`stage_of` takes some of the task's arguments, by name."""
+    stage_of: Callable[..., Stage] = field(kw_only=True)
+    """Takes some of the task's arguments, by name."""
 
-    def key(context: TaskRunContext, arguments: dict[str, Any]) -> str:
-        stage = stage_of(**{name: arguments[name] for name in inspect.signature(stage_of).parameters})
+    def stage(self, arguments: Mapping[str, Any]) -> Stage:
+        return self.stage_of(**{name: arguments[name] for name in inspect.signature(self.stage_of).parameters})
+
+    def compute_key(
+        self, task_ctx: TaskRunContext, inputs: dict[str, Any], flow_parameters: dict[str, Any], **kwargs: Any
+    ) -> str:
+        stage = self.stage(inputs)
+        token = stage.folder / ATTEMPT
+        if not (token.exists() and stage.output()):
+            stage.folder.mkdir(parents=True, exist_ok=True)
+            token.write_text(uuid.uuid4().hex)
         # A record holds the output's path, so a cache folder that has moved must not find it.
-        name = f"{stage.folder.name}-{digest_of(str(stage.folder))[:8]}"
-        if not stage.output() and (records := getattr(context.result_store.result_storage, "basepath", None)):
-            Path(records, name).unlink(missing_ok=True)
-        return name
-
-    return CachePolicy.from_cache_key_fn(key)
+        return f"{stage.folder.name}-{digest_of(str(stage.folder), token.read_bytes().hex())[:16]}"
 
 
-def in_cache(task: T, cache: Path, run_name: str) -> T:
-    """The task with its records under the cache folder, and with a name for the UI."""
-    return task.with_options(result_storage=cache / RECORDS, task_run_name=literal(run_name))  # type: ignore[return-value]
+def cached(task: Task[..., Output], run_name: str, cache: Path, **arguments: Any) -> Call[Output]:
+    """A call of a stage's task, with its records under the cache folder, and with a name for the UI."""
+    named = task.with_options(result_storage=cache / RECORDS, task_run_name=literal(run_name))
+    return Call(named, arguments | {"cache": cache})
+
+
+def discard_outputs(calls: Sequence[Call[Output]]) -> None:
+    for call in calls:
+        policy = call.task.cache_policy
+        assert isinstance(policy, StagePolicy)
+        policy.stage(call.values()).discard()
 
 
 def literal(name: str) -> str:

@@ -1,14 +1,14 @@
-"""SBAT: the Sparse Boundary-Aware Transformer of Jin, Huang, Chen, Li and Zhang (IJCAI 2020)."""
+"""SBAT's encoder and decoder. The numbers of equations are its paper's."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from models.captioner import PAD, Captioner, Explanation, Memory, State, recorded
-from models.configs import InputConfig, SbatConfig, Sizes
-from models.inputs import Inputs
+from models.captioner import Captioner, Explanation, Memory, State, Words, recorded
+from models.configs import Blueprint
 from models.sbat.attention import Attention, KeyChoice
+from models.sbat.config import SbatConfig
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
@@ -71,14 +71,14 @@ class EncoderBlock(nn.Module):
 class Packing:
     """Words travel as (words, width), so that padding costs nothing; only attention lays them out by caption."""
 
-    def __init__(self, words: Tensor, padded: bool) -> None:
-        self.shape = words.shape  # (videos, captions, length)
-        self.count, self.places = words.numel(), None
+    def __init__(self, words: Words, padded: bool) -> None:
+        self.shape = words.ids.shape  # (videos, captions, length)
+        self.count, self.places = words.ids.numel(), None
         if padded:
-            padding = (words == PAD).flatten()
+            padding = ~words.real.flatten()
             self.count -= int(padding.sum())
             # A little padding follows the words, since a CPU compiles and keeps its bf16 kernels for each new size.
-            self.places = padding.argsort(stable=True)[: self.count + -self.count % 64]
+            self.places = words.beside(padding.argsort(stable=True)[: self.count + -self.count % 64])
 
     def pack(self, x: Tensor) -> Tensor:
         x = x.flatten(end_dim=-2)
@@ -130,15 +130,15 @@ class DecoderBlock(nn.Module):
 
 
 class Sbat(Captioner):
-    def __init__(self, config: SbatConfig, inputs: InputConfig, sizes: Sizes) -> None:
-        super().__init__()
+    def __init__(self, config: SbatConfig, blueprint: Blueprint) -> None:
+        super().__init__(blueprint, config.width)
+        sizes = blueprint.sizes
         self.width, steps, streams = config.width, sizes.steps, len(sizes.streams)
         encoding = decoding = None
         if config.keys != "all":
             radius = config.radius(steps) if config.local else None
             encoding = KeyChoice(config.keys, config.kept_keys(steps), config.alpha, radius)
             decoding = KeyChoice(config.keys, config.kept_keys(steps, decoder=True), alpha=0, radius=None)
-        self.inputs = Inputs(inputs, sizes, config.width)
         self.project_streams = nn.ModuleList(nn.Linear(width, config.width) for width in sizes.streams)
         self.embedding = nn.Embedding(sizes.words, config.word_width)
         self.project_words = nn.Linear(config.word_width, config.width)
@@ -147,6 +147,12 @@ class Sbat(Captioner):
         self.blocks = [DecoderBlock(config, streams, decoding) for _ in range(config.decoder_blocks)]
         self.decoder = nn.ModuleList(self.blocks)
         self.output = nn.Linear(config.width, sizes.words)
+
+    def start_from_frequencies(self, log_frequencies: Tensor) -> None:
+        self.output.bias.copy_(log_frequencies)
+
+    def word_embedding(self) -> nn.Embedding:
+        return self.embedding
 
     def encode_streams(self, streams: Sequence[Tensor], categories: Tensor | None) -> list[Tensor]:
         features = self.inputs(streams)
@@ -172,15 +178,16 @@ class Sbat(Captioner):
             state += seen
         return x, state
 
-    def forward(self, memory: Memory, words: Tensor) -> Tensor:
+    def forward(self, memory: Memory, words: Words) -> Tensor:
         packing = Packing(words, padded=True)
-        return self.output(self.decode(memory, [], words, packing)[0])[: packing.count]  # eq. 13
+        return self.output(self.decode(memory, [], words.ids, packing)[0])[: packing.count]  # eq. 13
 
-    def step(self, memory: Memory, state: State | None, words: Tensor) -> tuple[Tensor, State]:
-        x, state = self.decode(memory, state or [], words[..., None], Packing(words[..., None], padded=False))
+    def next_word(self, memory: Memory, state: State | None, words: Tensor) -> tuple[Tensor, State]:
+        last = Words.unpadded(words[..., None])
+        x, state = self.decode(memory, state or [], last.ids, Packing(last, padded=False))
         return self.output(x).view(*words.shape, -1), state
 
-    def explain(self, streams: Sequence[Tensor], categories: Tensor | None, words: Tensor) -> Explanation:
+    def explain(self, streams: Sequence[Tensor], categories: Tensor | None, words: Words) -> Explanation:
         encoding = self.encoder[-1].get_submodule("within.0.attention.softmax")
         with recorded(encoding) as to_steps, recorded(self.blocks[-1].video[0].softmax) as to_video:
             self(self.encode(streams, categories), words)

@@ -1,13 +1,13 @@
-"""TDAM: the Text-based Dynamic Attention Model of Xiao and Shi (2019), and its two baselines."""
+"""TDAM's encoder and decoder, and its two baselines. The numbers of equations are its paper's."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-from models.captioner import PAD, Captioner, Explanation, Memory, State, recorded
-from models.configs import InputConfig, Sizes, TdamConfig
-from models.inputs import Inputs
+from models.captioner import Captioner, Explanation, Memory, State, Words, recorded
+from models.configs import Blueprint
+from models.tdam.config import TdamConfig
 
 
 class AdditiveAttention(nn.Module):
@@ -30,11 +30,10 @@ class AdditiveAttention(nn.Module):
 class Tdam(Captioner):
     """A decoder state is (h, c) of each LSTM, the last LSTM's last; then, for TDAM itself, the words and their keys."""
 
-    def __init__(self, config: TdamConfig, inputs: InputConfig, sizes: Sizes) -> None:
-        super().__init__()
-        self.config = config
+    def __init__(self, config: TdamConfig, blueprint: Blueprint) -> None:
+        super().__init__(blueprint, config.width)
+        self.config, sizes = config, blueprint.sizes
         width, context, word = config.width, 2 * config.width, config.word_width
-        self.inputs = Inputs(inputs, sizes, width)
         self.project = nn.Linear(sum(sizes.streams), width)
         self.normalise = nn.LayerNorm(width, elementwise_affine=False) if config.normalise else nn.Identity()
         self.encoder = nn.LSTM(width, width, batch_first=True, bidirectional=True)
@@ -54,6 +53,13 @@ class Tdam(Captioner):
         self.output = nn.Linear(width, sizes.words)
         for layer in (*(cell.weight_ih for cell in cells), self.output.weight):
             nn.init.normal_(layer, std=layer.shape[1] ** -0.5)
+
+    def start_from_frequencies(self, log_frequencies: Tensor) -> None:
+        """Without this as the first bias, the stacked LSTMs saturate to supply it, and stay so."""
+        self.output.bias.copy_(log_frequencies)
+
+    def word_embedding(self) -> nn.Embedding:
+        return self.embedding
 
     def encode(self, streams: Sequence[Tensor], categories: Tensor | None = None) -> Memory:
         projected = self.project(self.inputs(streams)) + self.inputs.category(categories)
@@ -91,31 +97,34 @@ class Tdam(Captioner):
         h3, c3 = self.lstms[2](gate * self.dropout(h1) + (1 - gate) * self.dropout(h2), (h3, c3))  # eq. 9
         return [h1, c1, h2, c2, h3, c3, words, keys]
 
-    def forward(self, memory: Memory, words: Tensor) -> Tensor:
+    def forward(self, memory: Memory, words: Words) -> Tensor:
         # Longest first, so that the captions still running are always the first rows and padding costs nothing.
-        lengths, order = (words != PAD).sum(dim=-1).flatten().sort(descending=True, stable=True)
-        running = (lengths[:, None] > torch.arange(int(lengths[0]), device=words.device)).sum(dim=0).tolist()
-        items, keys = (part.index_select(0, order // words.shape[1]) for part in memory)
-        embedded = self.embedding(words.flatten(0, 1)[order]).unbind(dim=1)
+        lengths, order = words.lengths.flatten().sort(descending=True, stable=True)
+        running = (lengths[:, None] > torch.arange(int(lengths[0]))).sum(dim=0).tolist()
+        rows = words.beside(order)
+        items, keys = (part.index_select(0, rows // words.ids.shape[1]) for part in memory)
+        embedded = self.embedding(words.ids.flatten(0, 1).index_select(0, rows)).unbind(dim=1)
         state, outputs = self.start(order), []
         for word, count in zip(embedded, running, strict=False):
             if count < len(items):
                 items, keys, *state = (part[:count] for part in (items, keys, *state))
             state = self.advance(state, word[:count], self.visual_attention(items, keys, self.hidden(state)))
             outputs.append(self.hidden(state))
-        captions, positions = (words.flatten(0, 1) != PAD).nonzero(as_tuple=True)
-        starts = words.new_tensor([0, *running]).cumsum(dim=0)
-        hidden = torch.cat(outputs).index_select(0, starts[positions] + order.argsort()[captions])  # as given
+        captions, positions = words.real.flatten(0, 1).nonzero(as_tuple=True)
+        starts = torch.tensor([0, *running]).cumsum(dim=0)
+        hidden = torch.cat(outputs).index_select(
+            0, words.beside(starts[positions] + order.argsort()[captions])
+        )  # as given
         return self.output(self.dropout(hidden))
 
-    def step(self, memory: Memory, state: State | None, words: Tensor) -> tuple[Tensor, State]:
+    def next_word(self, memory: Memory, state: State | None, words: Tensor) -> tuple[Tensor, State]:
         state = [part.flatten(0, 1) for part in state] if state else self.start(words)
         context = self.visual_attention(*memory, self.hidden(state))
         state = self.advance(state, self.embedding(words.flatten()), context)
         logits = self.output(self.dropout(self.hidden(state)))
         return logits.unflatten(0, words.shape), [part.unflatten(0, words.shape) for part in state]
 
-    def explain(self, streams: Sequence[Tensor], categories: Tensor | None, words: Tensor) -> Explanation:
+    def explain(self, streams: Sequence[Tensor], categories: Tensor | None, words: Words) -> Explanation:
         gate = self.gate if self.config.decoder == "tdam" else nn.Identity()
         with recorded(self.visual_attention.softmax) as weights, recorded(gate) as gates:
             self(self.encode(streams, categories), words)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from filelock import FileLock
 
 from data.atomic import PARTIAL_SUFFIX, write_json
 from data.digests import file_digests
+from data.errors import InputError
 from pipeline.cache.files import CHECKPOINT, SEAL, STAGES
 
 
@@ -26,6 +28,13 @@ class Output:
     digest: str
     """Of the files' contents, so that a stage redone to the same result leaves later stages cached."""
     seconds: float
+
+    def require_unchanged(self) -> None:
+        """For after this output has been read: another run's `--redo` may have replaced it meanwhile."""
+        if self.folder.parent.name == STAGES and self.seconds:  # a finished run's model took no time here
+            now = Stage(self.folder).output()
+            if not now or now.digest != self.digest:
+                raise InputError(f"{self.folder}: redone or removed while this run was reading it. Run again.")
 
 
 @dataclass(frozen=True)
@@ -60,6 +69,11 @@ class Stage:
             write_json(self.folder / SEAL, {"version": 1, "files": files, "seconds": seconds})
             (self.folder / CHECKPOINT).unlink(missing_ok=True)
             return Output(self.folder, digest_of(files), seconds)
+
+    def discard(self) -> None:
+        """Remove the output and any checkpoint, so that the next run starts from nothing."""
+        with self.locked():
+            shutil.rmtree(self.folder, ignore_errors=True)
 
     @contextmanager
     def locked(self, timeout: float = -1) -> Iterator[None]:

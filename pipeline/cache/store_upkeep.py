@@ -10,7 +10,8 @@ from pathlib import Path
 from data.atomic import PARTIAL_SUFFIX
 from data.errors import InputError
 from data.store import refusals
-from data.store.store import DAMAGED_SUFFIX, FOLDER, Identity, Store, stored_identities
+from data.store.identity import FOLDER, Identity, stored_identities
+from data.store.store import DAMAGED_SUFFIX, Store
 from data.video import filmstrips
 
 ABANDONED_SECONDS = 24 * 3600

@@ -1,21 +1,25 @@
 """What a saved model is, readable without torch: its architecture and the features that it expects."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from data.atomic import write_json
 from data.errors import InputError
-from data.store.store import Identity
+from data.store.identity import Identity
 from models.configs import InputConfig, Sizes
-from pipeline.settings.records import Settings
+from models.registry import CAPTIONERS
+from pipeline.cache.files import CHECKPOINT, HISTORY, SEAL
+from pipeline.plugins import plugin_of
 
-VERSION = 1
+VERSION = 2
+"""Version 2 added the card's last three fields, whose defaults are right for every model of version 1."""
 CARD, WEIGHTS, VOCABULARY = "model.json", "weights.safetensors", "vocabulary.json"
 NEIGHBOURS = "neighbours.safetensors"
 """Only in a model that was trained with `train.keep_captions`."""
-MODEL_FILES = (CARD, WEIGHTS, VOCABULARY, NEIGHBOURS)
+USUAL_FILES = (CARD, WEIGHTS, VOCABULARY, NEIGHBOURS)
+CONFIG = "config.toml"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,26 +30,77 @@ class ModelCard:
     sizes: Sizes
     streams: list[Identity]
     categories: list[str]
+    model_version: int = 1
+    """That of the captioner's spec."""
+    unsaved_digest: str = ""
+    """Of the weights that the spec does not save."""
+    plugins: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each part that came from a plug-in, that file's name and digest. They are never used to find or run it."""
 
     def save(self, folder: Path) -> None:
-        write_json(folder / CARD, {"version": VERSION, **asdict(self)})
+        streams = [stream.record() for stream in self.streams]
+        write_json(folder / CARD, {"version": VERSION, **asdict(self), "streams": streams})
 
     @classmethod
     def load(cls, folder: Path) -> "ModelCard":
         try:
             card = json.loads((folder / CARD).read_bytes())
-            if card["version"] > VERSION:
-                raise InputError(f"{folder}: saved by a newer Reelcap (format {card['version']}). Upgrade to use it.")
+            if (version := card.pop("version")) > VERSION:
+                raise InputError(f"{folder}: saved by a newer Reelcap (format {version}). Upgrade to use it.")
+            _require_code(folder, card)
             return cls(
-                model=card["model"],
-                config=type(Settings(model=card["model"]).model_config)(**card["config"]),
-                inputs=InputConfig(**card["inputs"]),
-                sizes=Sizes(**card["sizes"] | {"streams": tuple(card["sizes"]["streams"])}),
-                streams=[Identity(**stream) for stream in card["streams"]],
-                categories=card["categories"],
+                **card
+                | {
+                    "config": _config(folder, card),
+                    "inputs": InputConfig(**card["inputs"]),
+                    "sizes": Sizes(**card["sizes"] | {"streams": tuple(card["sizes"]["streams"])}),
+                    "streams": [Identity(**stream) for stream in card["streams"]],
+                }
             )
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{folder / CARD}: missing or damaged ({error}). Copy the run's folder again.") from None
+
+    @property
+    def notes(self) -> list[str]:
+        """What anyone who reads this model's captions or scores should know."""
+        now = {name: plugin for name in self.plugins if (plugin := plugin_of(name))}
+        edited = {plugin.path.name for name, plugin in now.items() if plugin.digest != self.plugins[name]["digest"]}
+        return seeded_note(self.streams) + [
+            f"The plug-in {file} is not as it was when this model was trained. Its present code is used."
+            for file in sorted(edited)
+        ]
+
+
+def _require_code(folder: Path, card: dict[str, Any]) -> None:
+    for name, plugin in card.get("plugins", {}).items():
+        if not plugin_of(name):
+            raise InputError(
+                f"{folder}: needs {name!r} from the plug-in {plugin['file']!r}. "
+                "If you have that file and trust it, add --plugin with its path."
+            )
+    if card["model"] not in CAPTIONERS:
+        raise InputError(f"{folder}: this Reelcap has no captioner {card['model']!r}. Upgrade to use it.")
+    if (saved := card.get("model_version", 1)) != (ours := CAPTIONERS[card["model"]].version):
+        raise InputError(
+            f"{folder}: is of version {saved} of {card['model']}, and the code here is version {ours}. "
+            "Use the code that trained it, or train again."
+        )
+
+
+def _config(folder: Path, card: dict[str, Any]) -> Any:
+    record = CAPTIONERS[card["model"]].settings
+    if plugin_of(card["model"]) and (gone := card["config"].keys() - {field.name for field in fields(record)}):
+        raise InputError(
+            f"{folder}: was trained with {card['model']}.{min(gone)}, which its plug-in no longer has. "
+            "Use the file that trained it, or train again."
+        )
+    return record(**card["config"])
+
+
+def model_files(folder: Path) -> list[Path]:
+    """All that makes up the model in a stage's folder or a run's, a tokenizer's own files included."""
+    names = {path.name for path in folder.glob("[!.]*") if path.is_file()} - {CONFIG, HISTORY, SEAL, CHECKPOINT}
+    return [folder / name for name in dict.fromkeys([*USUAL_FILES, *sorted(names)]) if name in names]
 
 
 def model_folders(run: Path) -> dict[str, Path]:

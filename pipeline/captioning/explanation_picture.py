@@ -1,4 +1,4 @@
-"""Figure 5 of each paper for one video: SBAT's attention maps, or TDAM's attention and gate for each word."""
+"""One caption's explanation as a picture: each word's attention, beside the model's self-attention or gates."""
 
 import io
 from pathlib import Path

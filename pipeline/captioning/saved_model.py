@@ -1,6 +1,6 @@
 """A captioner with all that it needs to write sentences, and its folder on disk."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import safetensors.torch
@@ -8,44 +8,113 @@ import torch
 
 from data.atomic import written_aside
 from data.errors import InputError
-from data.text.vocabulary import Vocabulary
 from models.captioner import Captioner
+from models.configs import Blueprint
 from models.inputs import NO_CATEGORY
 from models.registry import CAPTIONERS
-from pipeline.captioning.card import NEIGHBOURS, VOCABULARY, WEIGHTS, ModelCard
+from models.tokenizer import Tokenizer
+from pipeline.captioning.card import NEIGHBOURS, WEIGHTS, ModelCard
 from pipeline.captioning.consensus import Neighbours
+from pipeline.captioning.word_tokenizer import WordTokenizer
+from pipeline.corpus import Corpus
+from pipeline.features.bank import FeatureBank
+from pipeline.features.stored import open_features
+from pipeline.plugins import plugin_of
+from pipeline.settings.records import Settings
+from pipeline.weights.pretrained import obtain_pretrained
+from pipeline.weights.tensors import tensors_digest
+
+
+def tokenizer_class(model: str) -> type[Tokenizer]:
+    return CAPTIONERS[model].tokenizer or WordTokenizer
+
+
+def build_network(card: ModelCard, tokenizer: Tokenizer, pretrained: Path | None) -> Captioner:
+    """Untrained, with the weights frozen and left unsaved that its spec says."""
+    spec = CAPTIONERS[card.model]
+    blueprint = Blueprint(inputs=card.inputs, sizes=card.sizes, special=tokenizer.special, pretrained=pretrained)
+    network = spec.build(card.config, blueprint)
+    weights = network.state_dict(keep_vars=True)
+    theirs = [name for name in weights if not name.startswith("inputs.")]
+    for name in theirs:
+        if not spec.trains(name):
+            weights[name].requires_grad_(False)
+    network.unsaved = frozenset(name for name in theirs if not (weights[name].requires_grad or spec.saves(name)))
+    return network
 
 
 @dataclass(frozen=True)
 class SavedModel:
     card: ModelCard
     network: Captioner
-    vocabulary: Vocabulary
+    tokenizer: Tokenizer
     neighbours: Neighbours | None = None
 
     def category(self, label: str | None) -> int:
         return self.card.categories.index(label) if label in self.card.categories else NO_CATEGORY
 
+    def bank(self, corpus: Corpus, split: str, cache: Path, resident_bytes: float = 0) -> FeatureBank:
+        """A split's features and categories, on this model's device."""
+        return FeatureBank(
+            [open_features(manifest, cache) for manifest in corpus.manifests],
+            {clip.id: self.category(clip.category) for clip in corpus.clips[split]},
+            self.network.device,
+            resident_bytes,
+        )
+
+    def require_widths(self, widths: list[int]) -> None:
+        for stream, width, trained_on in zip(self.card.streams, widths, self.card.sizes.streams, strict=True):
+            if width != trained_on:
+                advice = "Import the same kind of features as" if stream.imported else "Use the extractor that"
+                raise InputError(
+                    f"{stream.name} has {width} numbers a step, and the model was trained on {trained_on}. "
+                    f"{advice} it was trained on."
+                )
+
     def save(self, folder: Path) -> None:
-        weights = {name: value.cpu().contiguous().clone() for name, value in self.network.state_dict().items()}
+        weights = {name: value.cpu().contiguous().clone() for name, value in self.network.saved_weights().items()}
         with written_aside(folder / WEIGHTS) as aside:
             aside.write_bytes(safetensors.torch.save(weights))
-        self.vocabulary.save(folder / VOCABULARY)
+        self.tokenizer.save(folder)
         if self.neighbours:
             self.neighbours.save(folder / NEIGHBOURS)
-        self.card.save(folder)
+        replace(self.card, unsaved_digest=_unsaved_digest(self.network)).save(folder)
 
     @classmethod
-    def load(cls, folder: Path, device: torch.device) -> "SavedModel":
+    def load(cls, folder: Path, settings: Settings, cache: Path, device: torch.device) -> "SavedModel":
+        """Of `settings`, only the place that they may name for the pretrained files is used."""
         card = ModelCard.load(folder)
-        with torch.random.fork_rng(devices=[]):
-            network = CAPTIONERS[card.model](card.config, card.inputs, card.sizes)
+        its_own = replace(settings, model=card.model, tables={card.model: asdict(card.config)})
+        pretrained = obtain_pretrained(its_own, cache)
         try:
-            network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
-            vocabulary = Vocabulary.load(folder / VOCABULARY)
+            tokenizer = tokenizer_class(card.model).load(folder, pretrained)
+            weights = safetensors.torch.load_file(folder / WEIGHTS)
             neighbours = Neighbours.load(folder / NEIGHBOURS) if (folder / NEIGHBOURS).exists() else None
-        except (OSError, ValueError, TypeError, RuntimeError, safetensors.SafetensorError) as error:
+        except (OSError, ValueError, TypeError, KeyError, RuntimeError, safetensors.SafetensorError) as error:
             raise InputError(
                 f"{folder}: a file is missing or damaged ({error}). Copy the run's folder again."
             ) from None
-        return cls(card, network.to(device).eval(), vocabulary, neighbours)
+        with torch.random.fork_rng(devices=[]):
+            network = build_network(card, tokenizer, pretrained)
+        _load_weights(network, weights, card, folder)
+        return cls(card, network.to(device).eval(), tokenizer, neighbours)
+
+
+def _load_weights(network: Captioner, weights: dict[str, torch.Tensor], card: ModelCard, folder: Path) -> None:
+    try:
+        network.load_saved(weights)
+    except RuntimeError as error:
+        advice = "Use the plug-in as it was then" if plugin_of(card.model) else "Copy the run's folder again"
+        fault = str(error).splitlines()[-1].strip().rstrip(".")
+        raise InputError(f"{folder}: damaged, or trained by other code of {card.model} ({fault}). {advice}.") from None
+    if _unsaved_digest(network) != card.unsaved_digest:
+        raise InputError(
+            f"{folder}: the weights that {card.model} does not save are not those that it was trained with. Name the "
+            f"pretrained files that were used, with --set extract.weights.{card.model}=FOLDER, or have its spec "
+            "save them."
+        )
+
+
+def _unsaved_digest(network: Captioner) -> str:
+    weights = network.state_dict()
+    return tensors_digest({name: weights[name] for name in network.unsaved}) if network.unsaved else ""

@@ -13,7 +13,7 @@ Features = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class VideoBatch:
-    """A batch, as `Captioner.encode` takes it."""
+    """Some videos, as `Captioner.encode` takes it."""
 
     ids: list[str]
     streams: list[Tensor]

@@ -4,18 +4,18 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache as once
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from data.store.store import Identity
+from data.store.identity import Identity
 from data.video.decoders import decode_all, default_workers
-from data.video.messages import Done, End, Failed, Frames, Patches, Request, Start
+from data.video.messages import Done, End, Failed, Frames, Listening, Patches, Request, Start
 from extractors.registry import spec
-from extractors.spec import PATCH_SAMPLES
+from extractors.spec import PATCH_SAMPLES, SAMPLE_RATE_HZ
 from pipeline.features.networks import Network, load_network
 from pipeline.features.samplings import sampling, step_rows
 from pipeline.features.window_batches import ClipWindows, Window, WindowQueue
@@ -92,11 +92,11 @@ def extract_videos(
 
     Yields None between batches and while waiting, so that the caller can keep its own deadlines.
     """
-    queues: dict[tuple[str, str], WindowQueue] = {}
+    queues: dict[Identity, WindowQueue] = {}
     pending: dict[int, deque[_Clip | Done | Failed]] = {}
 
     def batches(identity: Identity) -> WindowQueue:
-        network = identity.name, identity.weights  # grids of any number of steps share it
+        network = replace(identity, steps=0)  # grids of any number of steps share it
         if network not in queues:
             queues[network] = WindowQueue(load_network(identity, settings, cache))
         return queues[network]
@@ -144,8 +144,8 @@ def _overdue(pending: dict[int, deque[_Clip | Done | Failed]]) -> bool:
 def _request(path: Path, identities: Sequence[Identity], window_seconds: float | None) -> Request:
     streams = [(spec(identity.name), identity.steps) for identity in identities]
     samplings = tuple(sampling(extractor, steps) for extractor, steps in streams if extractor.kind != "sound")
-    sound_steps = tuple(steps for extractor, steps in streams if extractor.kind == "sound")
-    return Request(path.absolute(), samplings, sound_steps, window_seconds)
+    grids = tuple(steps for extractor, steps in streams if extractor.kind == "sound")
+    return Request(path.absolute(), samplings, Listening(SAMPLE_RATE_HZ, PATCH_SAMPLES, grids), window_seconds)
 
 
 def _windows(start: Start, identity: Identity) -> list[Window]:

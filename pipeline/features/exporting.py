@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,7 +13,8 @@ import h5py
 from data.atomic import written_aside
 from data.digests import file_digests
 from data.errors import InputError
-from data.store.store import Identity, Store, stored_identities
+from data.store.identity import Identity, stored_identities
+from data.store.store import Store
 
 FORMAT = 1
 GRID = "row k of N is centred on (k + 0.5) / N of the video's duration"
@@ -48,7 +49,7 @@ def export_features(
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(out))
         soundless = store.soundless
         with h5py.File(aside, "w", locking=False) as file:
-            file.attrs.update(asdict(store.identity), format=FORMAT, reelcap=version("reelcap"), grid=GRID)
+            file.attrs.update(store.identity.record(), format=FORMAT, reelcap=version("reelcap"), grid=GRID)
             file.attrs.update(width=store.width, precision=", ".join(store.precisions))
             for video, key in found.items():
                 dataset = file.create_dataset(video, data=store.read(key))

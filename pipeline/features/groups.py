@@ -11,6 +11,7 @@ from data.store.store import Store
 from data.video.messages import Failed
 from pipeline.features.plan import Failure, Group, Wanted, by_digest
 from pipeline.features.store_writer import StoreWriter
+from pipeline.plugins import install
 from pipeline.settings.extract import ExtractSettings
 
 
@@ -26,6 +27,7 @@ def extract_group(
     """Safe to retry: what an earlier attempt or another run has stored since the plan is not computed again."""
     from pipeline.features.compute import Extracted, Job, extract_videos
 
+    install(group.plugins)
     identities = {identity for wanted in group.videos for identity in wanted.identities}
     stores = {identity: Store(cache, identity, since_ns=group.planned_ns) for identity in identities}
     failed = []

@@ -1,12 +1,15 @@
 """From an extractor's name to the identity of its features. A stream that the store knows needs no torch."""
 
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from data.errors import InputError
-from data.store.store import Identity, stored_identities
+from data.store.identity import Identity, stored_identities
 from extractors.registry import spec
+from pipeline.plugins import plugin_of
 from pipeline.settings.extract import ExtractSettings
+from pipeline.settings.records import Settings
 from pipeline.weights.locate import find_weights, named_weights, obtain_weights, weights_digest
 
 
@@ -14,29 +17,60 @@ from pipeline.weights.locate import find_weights, named_weights, obtain_weights,
 class Stream:
     name: str
     steps: int
+    settings: str = ""
+    """A plug-in extractor's own, as JSON."""
+
+
+def streams_of(settings: Settings) -> list[Stream]:
+    own = {name: json.dumps(table, sort_keys=True) for name, table in settings.tables.items() if spec(name).settings}
+    return [Stream(name, settings.steps, own.get(name, "")) for name in settings.extractors]
 
 
 def identify(stream: Stream, settings: ExtractSettings, cache: Path) -> Identity:
-    """Weights that the user names decide. Without those, what the store holds comes before any download."""
-    name = stream.name
+    """Weights that the user names decide. Without those, what the store holds comes before any download.
+
+    An identity that is taken from the store may be out of date: see `ask_network`.
+    """
+    name, code = stream.name, (spec(stream.name).version, stream.settings, source_of(stream.name))
     stored = [known for known in stored_identities(cache) if known.name == name]
-    extracted = [known for known in stored if not known.imported and known.version == spec(name).version]
+    extracted = [one for one in stored if not one.imported and (one.version, one.settings, one.source) == code]
     if not named_weights(name, settings):
         if imported := [known for known in stored if known.imported and known.steps == stream.steps]:
+            if plugin := plugin_of(name):
+                raise InputError(f"{plugin.path}: {name} is also the name of imported features. Rename one of them.")
             return _only(imported, "Remove the unwanted import with `reelcap cache`, or import under another name.")
         # Seeded features stand in for real ones only when their weights are asked for by name.
         real = [known for known in extracted if known.steps == stream.steps and not known.seeded]
-        if real and not find_weights(name, settings, cache):
+        if real and spec(name).files and not find_weights(name, settings, cache):
             return _only(real, "Name the weights that you mean in the setting extract.weights.")
 
+    _, digest = _weights(name, settings, cache)
+    same = {replace(known, steps=stream.steps) for known in extracted if known.weights == digest}
+    # A plug-in may load weights of its own, which only its network can tell of.
+    return same.pop() if len(same) == 1 and not plugin_of(name) else ask_network(stream, settings, cache)
+
+
+def ask_network(stream: Stream, settings: ExtractSettings, cache: Path) -> Identity:
+    """The identity that this installation's network gives its features. Building it shows that the weights fit, too."""
+    from pipeline.features.build import build_extractor
+
+    name = stream.name
     checkpoint, digest = _weights(name, settings, cache)
-    if same := [known for known in extracted if known.weights == digest]:
-        return replace(same[0], steps=stream.steps)
+    built = build_extractor(name, checkpoint, stream.settings)
+    return Identity(
+        name,
+        stream.steps,
+        digest,
+        built.preprocessing,
+        spec(name).version,
+        seeded=built.seeded,
+        settings=stream.settings,
+        source=source_of(name),
+    )
 
-    from pipeline.features.networks import describe
 
-    preprocessing, seeded = describe(name, checkpoint)
-    return Identity(name, stream.steps, digest, preprocessing, spec(name).version, seeded=seeded)
+def source_of(name: str) -> str:
+    return plugin.digest if (plugin := plugin_of(name)) else ""
 
 
 def require_weights(identity: Identity, settings: ExtractSettings, cache: Path) -> None:

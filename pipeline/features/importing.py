@@ -15,9 +15,10 @@ from data.atomic import PARTIAL_SUFFIX
 from data.digests import file_digests
 from data.errors import InputError
 from data.ids import VIDEO_SUFFIXES
+from data.store.identity import FOLDER, Identity, stored_identities
 from data.store.published import Published, feature_files, read_features
 from data.store.shards import StoredVideo
-from data.store.store import FOLDER, SHARD_BYTES, Identity, Store, stored_identities
+from data.store.store import SHARD_BYTES, Store
 from data.video.grid import resample
 from extractors.registry import SPECS
 

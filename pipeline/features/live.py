@@ -4,16 +4,17 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from data.errors import InputError
-from data.store.store import Identity
+from data.store.identity import Identity
 from data.video.messages import Done, Failed
 from pipeline.features.compute import Outcome, extract_videos
-from pipeline.features.identity import require_weights
+from pipeline.features.identity import source_of
+from pipeline.features.networks import load_network
 from pipeline.features.plan import Failure
 from pipeline.settings.extract import ExtractSettings
 
@@ -29,6 +30,20 @@ class Piece:
     filmstrip: bytes
 
 
+def load_networks(identities: Sequence[Identity], settings: ExtractSettings, cache: Path) -> list[Identity]:
+    """Load the extractors that a model was trained on. A plug-in's identity comes back with its present digest."""
+    for identity in identities:
+        if identity.imported:
+            raise InputError(
+                f"This model reads the imported features {identity.name}, which Reelcap cannot compute from a video. "
+                "Import the new videos' features too, and use `reelcap evaluate`."
+            )
+    present = [replace(identity, source=source_of(identity.name)) for identity in identities]
+    for identity in present:
+        load_network(identity, settings, cache)
+    return present
+
+
 def features_of(
     paths: Sequence[Path],
     identities: Sequence[Identity],
@@ -42,13 +57,6 @@ def features_of(
     """
     if window_seconds is not None and not MIN_WINDOW_SECONDS <= window_seconds < math.inf:
         raise InputError(f"A window of {window_seconds:g} s cannot be used. Give {MIN_WINDOW_SECONDS} s or more.")
-    for identity in identities:
-        if identity.imported:
-            raise InputError(
-                f"This model reads the imported features {identity.name}, which Reelcap cannot compute from a video. "
-                "Import the new videos' features too, and use `reelcap evaluate`."
-            )
-        require_weights(identity, settings, cache)
 
     early: dict[int, deque[Outcome]] = defaultdict(deque)
     turn = 0

@@ -1,6 +1,7 @@
 """Extractors loaded for work: on their device, in their precision, and fed in batches that fit."""
 
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,22 +9,21 @@ import torch
 from torch import Tensor
 
 from data.errors import InputError
-from data.store.store import Identity
-from extractors.checkpoint import read_checkpoint
+from data.store.identity import Identity
 from extractors.extractor import Extractor
-from extractors.registry import network_file, spec
-from extractors.spec import Spec
+from extractors.registry import spec
+from extractors.spec import ExtractorSpec
 from pipeline.devices import choose_device, choose_dtype
+from pipeline.features.build import build_extractor
 from pipeline.features.identity import checkpoint_of
 from pipeline.settings.extract import ExtractSettings
-from pipeline.weights.locate import as_input_errors
 
 CUDA_BATCH_FACTOR = 16
 _PRECISIONS = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
 
 
 class Network:
-    def __init__(self, extractor: Extractor, spec: Spec, settings: ExtractSettings) -> None:
+    def __init__(self, extractor: Extractor, spec: ExtractorSpec, settings: ExtractSettings) -> None:
         self.spec = spec
         self.device = choose_device(settings.device)
         # Without weights there is nothing to gain from half precision.
@@ -31,7 +31,8 @@ class Network:
         self.precision = _PRECISIONS[self.dtype]
         self.fixed_batches = settings.fixed_batches
         self.batch = spec.batch * (CUDA_BATCH_FACTOR if self.device.type == "cuda" and not spec.shared_stride else 1)
-        extractor.fold_batch_norms()
+        if not spec.build:  # a plug-in need not run its layers in the order in which it declares them
+            extractor.fold_batch_norms()
         extractor.place(self.device, self.dtype)
         self.extractor = extractor
 
@@ -72,7 +73,13 @@ class Network:
         if self.fixed_batches and count < self.batch:
             batch = torch.cat([batch, batch.new_zeros(self.batch - count, *batch.shape[1:])])
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            return self.extractor(batch)[:count].float()
+            features = self.extractor(batch)
+        if len(features) != len(batch) or features.ndim != (3 if self.spec.shared_stride else 2):
+            raise InputError(
+                f"{self.spec.name} gave features of shape {tuple(features.shape)} for {len(batch)} steps. "
+                "Its `forward` must give (steps, width)."
+            )
+        return features[:count].float()
 
     def _on_device(self, tensor: Tensor) -> Tensor:
         if self.device.type == "cuda" and tensor.is_cpu:  # a pinned copy does not wait for work already queued
@@ -86,25 +93,14 @@ _loading = threading.Lock()
 
 def load_network(identity: Identity, settings: ExtractSettings, cache: Path) -> Network:
     """Kept for the life of the process, and shared by streams that differ only in their steps."""
-    name = identity.name
-    key = name, identity.weights, identity.version, settings.device, settings.precision, settings.fixed_batches
+    key = replace(identity, steps=0), settings.device, settings.precision, settings.fixed_batches
     with _loading:
         if key not in _loaded:
-            extractor, _ = build_extractor(name, checkpoint_of(identity, settings, cache))
-            _loaded[key] = Network(extractor, spec(name), settings)
+            built = build_extractor(identity.name, checkpoint_of(identity, settings, cache), identity.settings)
+            if built.preprocessing != identity.preprocessing:
+                raise InputError(
+                    f"These features of {identity.name} were made with {identity.preprocessing}, and here it has "
+                    f"{built.preprocessing}. Install the libraries that made them, or extract and train again."
+                )
+            _loaded[key] = Network(built.extractor, spec(identity.name), settings)
         return _loaded[key]
-
-
-def build_extractor(name: str, path: Path | None) -> tuple[Extractor, bool]:
-    """The plain fp32 network, and whether its weights are seeded. The caller's random state is left alone."""
-    with as_input_errors(), torch.random.fork_rng(devices=[]):
-        checkpoint = read_checkpoint(path) if path else None
-        extractor = network_file(name).build(name, checkpoint)
-    return extractor.eval().requires_grad_(False), bool(checkpoint and checkpoint.seeded)
-
-
-def describe(name: str, path: Path | None) -> tuple[str, bool]:
-    """An identity's preprocessing and seeded mark. Building the network also shows that the weights fit it."""
-    extractor, seeded = build_extractor(name, path)
-    window = f"{spec(name).frames} frames at {spec(name).frame_rate:g} a second; " if spec(name).frames > 1 else ""
-    return f"{window}{extractor.preprocessing}", seeded

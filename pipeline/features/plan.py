@@ -3,17 +3,20 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from data.digests import file_digests
 from data.errors import InputError
 from data.ids import match_ids
+from data.store.identity import Identity, stored_identities
 from data.store.refusals import Refusals
-from data.store.store import Identity, Store, stored_identities
-from pipeline.features.identity import Stream, identify, require_weights
+from data.store.store import Store
+from pipeline.features.identity import Stream, ask_network, identify, require_weights
 from pipeline.features.stored import Manifest
+from pipeline.plugins import plugins_of
 from pipeline.settings.extract import ExtractSettings
+from pipeline.settings.records import Plugin
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,11 @@ class Failure:
     video: str
     path: str
     reason: str
+
+    @property
+    def caption(self) -> None:
+        """So that every result of captioning has one, whether or not its video could be read."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,7 @@ class Wanted:
 class Group:
     videos: tuple[Wanted, ...]
     planned_ns: int
+    plugins: tuple[Plugin, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,7 @@ class Plan:
     failed: list[Failure]
     imported_as: dict[Identity, dict[str, str]]
     """For each imported stream, each video's name there."""
+    notes: list[str] = field(default_factory=list)
 
 
 def plan(
@@ -60,18 +70,38 @@ def plan(
     settings: ExtractSettings,
     cache: Path,
     aliases: Mapping[str, Sequence[str]] | None = None,
+    redo: bool = False,
 ) -> Plan:
-    """A path of None is a video known only by its imported features, which may be under one of its `aliases`."""
-    planned_ns = time.time_ns()
+    """A path of None is a video known only by its imported features, which may be under one of its `aliases`.
+
+    With `redo`, every video is wanted whatever the store holds; `retire_wanted` then makes way for its new features.
+    """
     _require_imports(streams, cache, have_files=any(videos.values()) or not videos)
     identities = {stream: identify(stream, settings, cache) for stream in streams}
+    planned = _plan(videos, identities, settings, cache, aliases or {}, redo)
+    if changed := _changed_networks(planned, settings, cache):
+        notes = [
+            f"{stream.name} now prepares its input in another way than for the stored {identities[stream].key}, as "
+            "after an upgrade of a library. All videos are extracted again, into a store of their own."
+            for stream in changed
+        ]
+        return replace(_plan(videos, identities | changed, settings, cache, aliases or {}, redo), notes=notes)
+    return planned
+
+
+def _plan(
+    videos: Mapping[str, Path | None],
+    identities: dict[Stream, Identity],
+    settings: ExtractSettings,
+    cache: Path,
+    aliases: Mapping[str, Sequence[str]],
+    redo: bool,
+) -> Plan:
+    planned_ns = time.time_ns()
     stores = [Store(cache, identity) for identity in dict.fromkeys(identities.values())]
     imported = [store for store in stores if store.identity.imported]
     computed = [store for store in stores if not store.identity.imported]
-    names = {
-        video: [video, *(aliases or {}).get(video, ()), *([path.name] if path else [])]
-        for video, path in videos.items()
-    }
+    names = {video: [video, *aliases.get(video, ()), *([path.name] if path else [])] for video, path in videos.items()}
     imported_as = {store.identity: _imported_names(names, store) for store in imported}
     paths = {video: path for video, path in videos.items() if path and computed}
     by_path = file_digests(paths.values(), cache)
@@ -80,10 +110,10 @@ def plan(
     refusals, failed, wanted = Refusals(cache), [], []
     for video, path in videos.items():
         digest = digests.get(video, "")
-        lacking = tuple(store.identity for store in computed if digest not in store)
+        lacking = tuple(store.identity for store in computed if redo or digest not in store)
         reason = next((_not_imported(store) for store in imported if video not in imported_as[store.identity]), "")
         if lacking and not reason:
-            reason = refusals.reason(digest) if digest else _why_unread(path, lacking[0])
+            reason = ("" if redo else refusals.reason(digest)) if digest else _why_unread(path, lacking[0])
         if reason:
             failed.append(Failure(video, str(path or video), reason))
         elif lacking:
@@ -91,14 +121,37 @@ def plan(
 
     for identity in dict.fromkeys(identity for one in wanted for identity in one.identities):
         require_weights(identity, settings, cache)
-    groups = [Group(tuple(some), planned_ns) for some in _grouped(wanted, settings.group_size)]
+    plugins = plugins_of(stream.name for stream in identities)
+    groups = [Group(tuple(some), planned_ns, plugins) for some in _grouped(wanted, settings.group_size)]
     return Plan(identities, list(videos), digests, groups, len(videos) - len(wanted) - len(failed), failed, imported_as)
+
+
+def _changed_networks(planned: Plan, settings: ExtractSettings, cache: Path) -> dict[Stream, Identity]:
+    """Of the streams that are about to add to stored features, those whose network no longer gives their identity."""
+    growing = {identity for group in planned.groups for one in group.videos for identity in one.identities}
+    stored = {replace(known, steps=0) for known in stored_identities(cache)}
+    asked = {
+        stream: ask_network(stream, settings, cache)
+        for stream, identity in planned.identities.items()
+        if identity in growing and replace(identity, steps=0) in stored
+    }
+    return {stream: identity for stream, identity in asked.items() if identity != planned.identities[stream]}
+
+
+def retire_wanted(plan: Plan, cache: Path) -> None:
+    wanted = [one for group in plan.groups for one in group.videos]
+    for identity in plan.identities.values():
+        Store(cache, identity).retire({one.digest for one in wanted if identity in one.identities})
 
 
 def manifest(plan: Plan, stream: Stream, cache: Path) -> Manifest:
     store = Store(cache, plan.identities[stream])
-    keys = plan.imported_as.get(store.identity, plan.digests)
-    return Manifest(store.identity, store.width, {video: key for video, key in keys.items() if key in store})
+    keys = {video: key for video, key in plan.imported_as.get(store.identity, plan.digests).items() if key in store}
+    widths = {store.shards[path].width for path in {store.places[key][0] for key in keys.values()}}
+    if len(widths) > 1:
+        raise InputError(f"{store.folder}: these videos' features differ in width. Add --redo extract.")
+    editions = {video: store.editions[key] for video, key in keys.items() if key in store.editions}
+    return Manifest(store.identity, max(widths, default=0), keys, editions)
 
 
 def _require_imports(streams: Sequence[Stream], cache: Path, have_files: bool) -> None:

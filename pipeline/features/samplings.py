@@ -1,30 +1,32 @@
 """Which moments of a video each extractor looks at. Decoding processes import this, so it needs no torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from data.video.grid import Sampling, Windows
 from extractors.shared_windows import passes
-from extractors.spec import Spec
+from extractors.spec import ExtractorSpec
 
 
 @dataclass(frozen=True)
 class SharedWindows:
     """Overlapping windows joined into passes of bounded length."""
 
-    spec: Spec
+    spec: ExtractorSpec
     steps: int
 
     def seconds(self, duration_seconds: float) -> list[np.ndarray]:
         return [np.array(one.times_seconds) for one in passes(self.spec, duration_seconds, self.steps)]
 
 
-def sampling(spec: Spec, steps: int) -> Sampling:
-    return SharedWindows(spec, steps) if spec.shared_stride else Windows(steps, spec.frames, spec.frame_rate)
+def sampling(spec: ExtractorSpec, steps: int) -> Sampling:
+    if spec.shared_stride:
+        return SharedWindows(replace(spec, build=None, settings=None), steps)  # a decoder has no plug-in's code
+    return Windows(steps, spec.frames, spec.frame_rate)
 
 
-def step_rows(spec: Spec, steps: int, duration_seconds: float) -> list[list[int]]:
+def step_rows(spec: ExtractorSpec, steps: int, duration_seconds: float) -> list[list[int]]:
     """For each window, the rows of the network's output that stand for steps."""
     if spec.shared_stride:
         return [list(one.rows) for one in passes(spec, duration_seconds, steps)]

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data.atomic import written_aside
+from data.store.identity import Identity
 from data.store.shards import StoredVideo
-from data.store.store import SHARD_BYTES, Identity, Store
+from data.store.store import SHARD_BYTES, Store
 from data.video.filmstrips import filmstrip_path
 
 if TYPE_CHECKING:

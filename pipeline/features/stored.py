@@ -1,13 +1,14 @@
 """Reading stored features, with neither decoders nor networks."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from data.errors import InputError
-from data.store.store import Identity, Store
+from data.store.identity import Identity
+from data.store.store import Store
 from data.video.filmstrips import filmstrip_path
 
 
@@ -19,6 +20,8 @@ class Manifest:
     width: int
     videos: dict[str, str]
     """Each stored video's key, by id."""
+    editions: dict[str, str] = field(default_factory=dict)
+    """For the videos that `--redo` has had extracted again, a name that tells their new features from the old."""
 
 
 class _Features(Mapping[str, np.ndarray]):

@@ -1,4 +1,4 @@
-"""Write report.html: one file, with its pictures, style and script inside."""
+"""Write report.html: one file, with its pictures, style and script inside. Its curves can also be had alone."""
 
 import base64
 import hashlib
@@ -12,13 +12,18 @@ from data.datasets.splits import stable_fraction
 from pipeline.metrics.bootstrap import intervals
 from pipeline.report.charts import lay_out
 from pipeline.report.curves import curves
-from pipeline.report.records import GalleryItem, Report
+from pipeline.report.records import GalleryItem, History, Report
 from pipeline.report.wording import Wording, wording_of
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
-def write_report(path: Path, report: Report) -> None:
+def curves_svg(history: History) -> str:
+    """The report's curves side by side, as one picture."""
+    return _pages().get_template("curves.svg.j2").render(charts=[lay_out(curve) for curve in curves(history)])
+
+
+def _pages() -> Environment:
     pages = Environment(
         loader=FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -27,17 +32,25 @@ def write_report(path: Path, report: Report) -> None:
         lstrip_blocks=True,
     )
     pages.filters["duration"] = _duration
+    return pages
+
+
+def write_report(path: Path, report: Report) -> None:
     script = (_TEMPLATES / "gallery.js").read_text(encoding="utf-8")
     split_notes = [note for split in report.splits.values() for note in split.scores.notes]
-    page = pages.get_template("report.html.j2").render(
-        report=report,
-        notes=list(dict.fromkeys([*report.notes, *split_notes])),
-        intervals={name: intervals(split.scores.per_video) for name, split in report.splits.items()},
-        charts=[lay_out(curve) for curve in curves(report.history)],
-        wording=_wording(report),
-        clips=[_clip(item) for item in report.gallery],
-        script=script,
-        script_digest=_base64(hashlib.sha256(script.encode()).digest()),
+    page = (
+        _pages()
+        .get_template("report.html.j2")
+        .render(
+            report=report,
+            notes=list(dict.fromkeys([*report.notes, *split_notes])),
+            intervals={name: intervals(split.scores.per_video) for name, split in report.splits.items()},
+            charts=[lay_out(curve) for curve in curves(report.history)],
+            wording=_wording(report),
+            clips=[_clip(item) for item in report.gallery],
+            script=script,
+            script_digest=_base64(hashlib.sha256(script.encode()).digest()),
+        )
     )
     # A file name that is not valid UTF-8 reaches here with surrogates in it, which no encoding can write.
     write_text(path, page.encode(errors="replace").decode())

@@ -4,7 +4,6 @@ import json
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -27,14 +26,19 @@ _HOW_NOT_WHAT = ("machine.", "extract.")
 
 
 def run_identity(recipe: Recipe, dataset: Dataset) -> dict[str, object]:
-    """What makes two runs the same run: the settings and the captions, wherever their files are."""
+    """What makes two runs the same run: the settings, the captions and the plug-ins' code, wherever their files are."""
     clips = sorted((clip.id, clip.split, clip.captions) for clip in dataset.clips.values())
-    return {
-        f"{name}.{key}".lstrip("."): value
-        for name, settings in recipe.items()
-        for key, value in flatten(asdict(settings))
-        if not key.startswith(_HOW_NOT_WHAT) or key.startswith("extract.weights.")
-    } | {"the dataset": f"{len(clips)} videos, digest {digest_of(clips)[:12]}"}
+    plugins = sorted({plugin.digest for settings in recipe.values() for plugin in settings.plugins})
+    return (
+        {
+            f"{name}.{key}".lstrip("."): value
+            for name, settings in recipe.items()
+            for key, value in flatten(settings.as_tables())
+            if not key.startswith(_HOW_NOT_WHAT) or key.startswith("extract.weights.")
+        }
+        | {"the dataset": f"{len(clips)} videos, digest {digest_of(clips)[:12]}"}
+        | ({"the plug-ins' digest": ", ".join(plugins)} if plugins else {})
+    )
 
 
 def reserve(out: Path) -> None:

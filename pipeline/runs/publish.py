@@ -10,7 +10,7 @@ import numpy as np
 from data.atomic import write_json, write_text, written_aside
 from pipeline.cache.files import CAPTIONS, HISTORY, SCORES, TENSORBOARD
 from pipeline.cache.sealed import Output, read
-from pipeline.captioning.card import MODEL_FILES, WEIGHTS, seeded_note
+from pipeline.captioning.card import CONFIG, USUAL_FILES, WEIGHTS, ModelCard, model_files
 from pipeline.corpus import Corpus
 from pipeline.features.stored import filmstrip
 from pipeline.load_settings import ONLY, to_toml
@@ -35,23 +35,23 @@ class Results:
 
 
 def publish_model(settings: Settings, trained: list[Output], folder: Path, cache: Path) -> None:
-    """`trained` is step 1's output, then step 2's if there is one."""
+    """`trained` is the first phase's output, then the second's if there is one."""
     weights = folder / "model" / WEIGHTS
     if weights.exists() and not filecmp.cmp(weights, trained[-1].folder / WEIGHTS, shallow=False):
         for name in SCORE_OUTPUTS:  # or a run that stops early would leave another model's scores beside this one
             (folder / name).unlink(missing_ok=True)
-    for name in MODEL_FILES:
-        if (trained[-1].folder / name).exists():
-            _copy(trained[-1].folder / name, folder / "model" / name)
-        else:
-            (folder / "model" / name).unlink(missing_ok=True)
+    files = {path.name: path for path in model_files(trained[-1].folder)}
+    for name, path in files.items():
+        _copy(path, folder / "model" / name)
+    for name in USUAL_FILES - files.keys():
+        (folder / "model" / name).unlink(missing_ok=True)
     _copy(trained[-1].folder / HISTORY, folder / HISTORY)
     for place in (folder, folder / "model"):
-        write_text(place / "config.toml", to_toml({ONLY: settings}))
+        write_text(place / CONFIG, to_toml({ONLY: settings}))
     shutil.rmtree(folder / TENSORBOARD, ignore_errors=True)
-    for step, output in enumerate(trained, start=1):
+    for phase, output in enumerate(trained, start=1):
         if (logs := cache / TENSORBOARD / output.folder.name).is_dir():
-            shutil.copytree(logs, folder / TENSORBOARD / f"step{step}")
+            shutil.copytree(logs, folder / TENSORBOARD / f"step{phase}")
 
 
 def publish_scores(
@@ -67,7 +67,7 @@ def publish_scores(
     captions = read(predictions, CAPTIONS)
     scores = {split: Scores(**record) for split, record in read(scored, SCORES).items()}
     training = read(model, HISTORY) if (model.folder / HISTORY).is_file() else {"notes": [], "epochs": []}
-    model_notes = [*seeded_note(corpus.identities), *training["notes"]]
+    model_notes = [*ModelCard.load(model.folder).notes, *training["notes"]]
     if settings.limit:
         model_notes.append(f"A pilot run on about {settings.limit:,} videos at most: scores cover only those.")
     results = Results(

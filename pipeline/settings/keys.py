@@ -3,14 +3,25 @@
 import difflib
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import Field, fields, is_dataclass
+from dataclasses import asdict, dataclass, fields, is_dataclass, replace
+from functools import cache
 from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from data.errors import InputError
-from pipeline.settings.records import Settings
+from data.errors import FROM_A_PLUGIN, InputError
+from models.registry import BUILT_IN, CAPTIONERS
+from pipeline.settings.records import Settings, table_records
 
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+@dataclass(frozen=True)
+class Key:
+    """What one setting allows."""
+
+    kind: Any
+    low: float = -math.inf
+    high: float = math.inf
 
 
 def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -21,36 +32,75 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield f"{prefix}{key}", value
 
 
-def _fields(record: Any, prefix: str = "") -> Iterator[tuple[str, Field]]:
+def _fields(record: Any, prefix: str = "") -> Iterator[tuple[str, Key]]:
+    kinds = get_type_hints(record)
     for field in fields(record):
-        if is_dataclass(field.type):
-            yield from _fields(field.type, f"{prefix}{field.name}.")
+        if is_dataclass(kinds[field.name]):
+            yield from _fields(kinds[field.name], f"{prefix}{field.name}.")
         else:
-            yield f"{prefix}{field.name}", field
+            yield f"{prefix}{field.name}", Key(kinds[field.name], *field.metadata.get("range", ()))
 
 
-FIELDS = dict(_fields(Settings))
-_OPEN_TABLES = [key for key, field in FIELDS.items() if get_origin(field.type) is dict]
+_COMMON = {name: key for name, key in _fields(Settings) if name not in ("tables", "plugins")}
+_OPEN_TABLES = [name for name, key in _COMMON.items() if get_origin(key.kind) is dict]
 """Tables whose keys are the user's own, dots and all."""
+_RESERVED = {"base", "models", "version", *(field.name for field in fields(Settings))}
+
+
+def known_keys() -> dict[str, Key]:
+    """Every setting, those of the plug-ins that are loaded included."""
+    own = {name: key for table, record in table_records().items() for name, key in _own_keys(table, record).items()}
+    return _COMMON | own | {"model": Key(Literal[tuple(CAPTIONERS)])}
+
+
+@cache
+def _own_keys(table: str, record: type) -> dict[str, Key]:
+    return dict(_fields(record, f"{table}."))
+
+
+def require_usable_table(name: str, record: Any, where: str) -> None:
+    """Refuse a plug-in's settings unless they can be read from `--set` and written to TOML."""
+    if name in _RESERVED:
+        raise InputError(f"{where}: the settings already use the name {name}. Give another, such as my-{name}.")
+    if record is None:
+        return
+    if not (isinstance(record, type) and is_dataclass(record)):
+        raise InputError(f"{where}: the settings of {name} must be a dataclass, and not {record!r}.")
+    kinds = get_type_hints(record)
+    for field in fields(record):
+        plain = all(option in _KINDS or get_origin(option) is Literal for option in _options(kinds[field.name]))
+        if not plain or type(field.default) not in _KINDS:
+            raise InputError(
+                f"{where}: the setting {name}.{field.name} must be a bool, int, float, str or Literal, with a default."
+            )
+        _conformed(_own_keys(name, record)[f"{name}.{field.name}"], f"{name}.{field.name}", field.default, where)
 
 
 def checked(key: str, value: Any, where: str) -> Any:
     """`value` in the type of the setting `key`. Text that spells a number or a boolean will do for one."""
     if any(key.startswith(f"{table}.") for table in _OPEN_TABLES):
-        kind, (low, high) = str, (-math.inf, math.inf)
-    elif key in FIELDS and key not in _OPEN_TABLES:
-        kind, (low, high) = FIELDS[key].type, FIELDS[key].metadata.get("range", (0, math.inf))  # type: ignore[assignment]
-    else:
+        return _conformed(Key(str), key, value, where)
+    if key in _OPEN_TABLES or key not in (known := known_keys()):
         raise InputError(f"{where}: there is no setting {key!r}.{_suggestion(key)}")
-    options = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+    return _conformed(known[key], key, value, where)
+
+
+def _conformed(allowed: Key, key: str, value: Any, where: str) -> Any:
+    low, high = allowed.low, allowed.high
+    options = _options(allowed.kind)
     for option in options:
         if (converted := _converted(value, option)) is not None:
             if type(converted) in (int, float) and not (low <= converted <= high and math.isfinite(converted)):
                 span = f"{low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
+                span = "finite" if (low, high) == (-math.inf, math.inf) else span
                 raise InputError(f"{where}: {key} must be {span}, not {value}.")
             return converted
-    allowed = " or ".join(_KINDS.get(option) or " or ".join(map(repr, get_args(option))) for option in options)
-    raise InputError(f"{where}: {key} must be {allowed}, not {value!r}.")
+    kinds = " or ".join(_KINDS.get(option) or " or ".join(map(repr, get_args(option))) for option in options)
+    raise InputError(f"{where}: {key} must be {kinds}, not {value!r}.{FROM_A_PLUGIN if key == 'model' else ''}")
+
+
+def _options(kind: Any) -> tuple[Any, ...]:
+    return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
 
 
 def _converted(value: Any, kind: Any) -> Any:
@@ -69,19 +119,32 @@ def _converted(value: Any, kind: Any) -> Any:
 
 
 def _suggestion(key: str) -> str:
-    known = [f"{name}.NAME" if name in _OPEN_TABLES else name for name in FIELDS]
+    known = [f"{name}.NAME" if name in _OPEN_TABLES else name for name in known_keys()]
     same_ending = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
     nearest = same_ending or difflib.get_close_matches(key, known, n=1, cutoff=0.4)
-    return f" Did you mean {' or '.join(nearest)}?" if nearest else ""
+    table, dot, _ = key.partition(".")
+    foreign = dot and not any(name.startswith(f"{table}.") for name in known)
+    return (f" Did you mean {' or '.join(nearest)}?" if nearest else "") + (FROM_A_PLUGIN if foreign else "")
 
 
-def build(values: Mapping[str, Any], where: str, record: Any = Settings, prefix: str = "") -> Any:
-    """The record that checked `values` describe, with defaults for the rest."""
+def build(values: Mapping[str, Any], where: str) -> Settings:
+    """The settings that checked `values` describe, with defaults for the rest.
+
+    A plug-in's table is kept only if the run uses that part, so that the run's config.toml needs no other plug-in.
+    """
+    settings, records = _record(values, where, Settings, ""), table_records()
+    used = [
+        name for name in (*(spec.name for spec in BUILT_IN), settings.model, *settings.extractors) if name in records
+    ]
+    return replace(settings, tables={name: asdict(_record(values, where, records[name], f"{name}.")) for name in used})
+
+
+def _record(values: Mapping[str, Any], where: str, record: Any, prefix: str) -> Any:
     given = {}
     for field in fields(record):
         key = f"{prefix}{field.name}"
         if is_dataclass(field.type):
-            given[field.name] = build(values, where, field.type, f"{key}.")
+            given[field.name] = _record(values, where, field.type, f"{key}.")
         elif key in _OPEN_TABLES:
             given[field.name] = {k.removeprefix(f"{key}."): v for k, v in values.items() if k.startswith(f"{key}.")}
         elif key in values:

@@ -1,9 +1,13 @@
 """Every setting of one model's run. Each nested record is a table of the TOML file."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+import hashlib
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
 
-from models.configs import InputConfig, SbatConfig, TdamConfig, within
+from extractors.registry import SPECS
+from models.configs import InputConfig, within
+from models.registry import BUILT_IN, CAPTIONERS
 from pipeline.settings.extract import ExtractSettings
 
 
@@ -23,13 +27,13 @@ class WordSettings:
 class TrainSettings:
     epochs: int = within(30, 1)
     batch_size: int = within(64, 1)
-    """Captions in one step."""
+    """Captions in one update of the weights."""
     captions_per_video: int = within(1, 1)
     """1 draws pairs independently, as the papers do. More shares one encoding of a video among that many."""
     epoch: Literal["pairs", "videos"] = "pairs"
     """Whether an epoch shows every caption once, or every video once."""
     max_steps: int = within(0, 0)
-    """End an epoch after this many steps; 0 for no limit."""
+    """End an epoch after this many updates; 0 for no limit."""
     learning_rate: float = within(1e-4, 0)
     schedule: Literal["constant", "plateau", "cosine"] = "constant"
     plateau_epochs: int = within(10, 1)
@@ -50,7 +54,7 @@ class TrainSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class Step2Settings:
-    """TDAM's "checking for gaps". Batches are drawn as in step 1."""
+    """The second phase of training, Xiao and Shi's "checking for gaps". Batches are drawn as in the first."""
 
     epochs: int = within(0, 0)
     """0 leaves step 2 out."""
@@ -88,9 +92,27 @@ class MachineSettings:
     """Tasks at once on this machine; 0 is one for each GPU, or one without any."""
 
 
+@dataclass(frozen=True)
+class Plugin:
+    """A user's file of captioners and extractors, as it was when it was read."""
+
+    path: Path
+    source: bytes = field(repr=False)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.source).hexdigest()[:16]
+
+
+def table_records() -> dict[str, type]:
+    """The settings record of each captioner, and of each extractor that has one."""
+    extractors = {name: spec.settings for name, spec in SPECS.items() if spec.settings}
+    return {name: spec.settings for name, spec in CAPTIONERS.items()} | extractors
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    model: Literal["sbat", "tdam"] = "sbat"
+    model: str = BUILT_IN[0].name
     steps: int = within(80, 1, 1000)
     seed: int = within(0, 0, 2**31)
     limit: int = within(0, 0)
@@ -100,20 +122,41 @@ class Settings:
     extract: ExtractSettings = field(default_factory=ExtractSettings)
     inputs: InputConfig = field(default_factory=InputConfig)
     words: WordSettings = field(default_factory=WordSettings)
-    sbat: SbatConfig = field(default_factory=SbatConfig)
-    tdam: TdamConfig = field(default_factory=TdamConfig)
+    tables: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The captioners' and plug-in extractors' own settings, by name. Plain values, so that they unpickle anywhere."""
     train: TrainSettings = field(default_factory=TrainSettings)
     step2: Step2Settings = field(default_factory=Step2Settings)
     search: SearchSettings = field(default_factory=SearchSettings)
     machine: MachineSettings = field(default_factory=MachineSettings)
+    plugins: tuple[Plugin, ...] = ()
+    """Those that provide the model and its streams. No file can set this, so that no file can make code run."""
 
     def __post_init__(self) -> None:
         if self.search.neighbours and not self.train.keep_captions:
             raise ValueError("search.neighbours needs a model trained with train.keep_captions = true")
 
+    def __getattr__(self, name: str) -> Any:
+        """A captioner's table reads as an attribute, like the others."""
+        if name not in CAPTIONERS:
+            raise AttributeError(name)
+        return self.table(name)
+
+    def table(self, name: str) -> Any:
+        """A captioner's or an extractor's own settings, as its record; None if it has none."""
+        record = table_records().get(name)
+        return record and record(**self.tables.get(name, {}))
+
+    def as_tables(self) -> dict[str, Any]:
+        """As the TOML file has them."""
+        tables: dict[str, Any] = {}
+        for name, value in asdict(self).items():
+            if name != "plugins":
+                tables |= value if name == "tables" else {name: value}
+        return tables
+
     @property
-    def model_config(self) -> SbatConfig | TdamConfig:
-        return getattr(self, self.model)
+    def model_config(self) -> Any:
+        return self.table(self.model)
 
     @property
     def extractors(self) -> list[str]:

@@ -53,8 +53,9 @@ class Sweep:
 
 def _acting(settings: Settings) -> tuple[object, ...]:
     """The settings without those that have no effect."""
-    rest = replace(settings, sbat=Settings().sbat, tdam=Settings().tdam, step2=Settings().step2, streams={})
-    return rest, settings.model_config, settings.extractors, settings.step2.epochs and settings.step2
+    rest = replace(settings, tables={}, step2=Settings().step2, streams={})
+    tables = [settings.tables.get(name) for name in (settings.model, *settings.extractors)]
+    return rest, tables, settings.extractors, settings.step2.epochs and settings.step2
 
 
 def load_sweep(name: str, preset: str | None = None, seeds: Sequence[int] | None = None) -> Sweep:

@@ -14,11 +14,11 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from data.atomic import written_aside
+from extractors.spec import SAMPLE_RATE_HZ
 
 WIDTH, HEIGHT = 192, 144
 SECONDS = 2
 FRAME_RATE = 12
-SAMPLE_RATE_HZ = 16_000
 SUPERSAMPLING = 3
 HELD_OUT = 1 / 7
 """The share of clips in validation, and in test."""

@@ -9,12 +9,16 @@ from pathlib import Path
 from typing import Literal
 
 from data.errors import InputError
+from models.spec import Pretrained
+from pipeline.features.identity import Stream
 from pipeline.load_settings import Recipe
 from pipeline.metrics.java import HOW_TO_GET_JAVA, java_available
 from pipeline.settings.extract import ExtractSettings
+from pipeline.settings.records import Settings
 from pipeline.tools.fetch import weighted_extractors, word_vectors
 from pipeline.weights.download import address
 from pipeline.weights.locate import find_weights, weights_folder, weights_source
+from pipeline.weights.pretrained import find_pretrained, pretrained_of
 from pipeline.weights.word_vectors import SOURCES, find_vectors
 
 CODECS = ("h264", "hevc", "vp9", "av1", "mpeg4", "aac", "mp3", "opus")
@@ -41,10 +45,14 @@ def examine(recipes: dict[str, Recipe], cache: Path) -> Iterator[Finding]:
     yield _space(cache)
     seen = set()
     for preset, recipe in recipes.items():
-        for name, settings in weighted_extractors(recipe, cache):
-            if (key := (name, *settings.weights.items())) not in seen:
+        for stream, settings in weighted_extractors(recipe, cache):
+            if (key := (stream.name, *settings.weights.items())) not in seen:
                 seen.add(key)
-                yield _weights(name, settings, preset, cache)
+                yield _weights(stream, settings, preset, cache)
+        for model in recipe.values():
+            if (wanted := pretrained_of(model)) and (wanted.repo,) not in seen:
+                seen.add((wanted.repo,))
+                yield _pretrained(model, wanted, preset, cache)
         for name in word_vectors(recipe):
             if (name,) not in seen:
                 seen.add((name,))
@@ -116,16 +124,27 @@ def _space(cache: Path) -> Finding:
     return Finding("Cache", "ok", found)
 
 
-def _weights(name: str, settings: ExtractSettings, preset: str, cache: Path) -> Finding:
-    from pipeline.features.networks import build_extractor
+def _weights(stream: Stream, settings: ExtractSettings, preset: str, cache: Path) -> Finding:
+    from pipeline.features.build import build_extractor
 
+    name = stream.name
     try:
         if not (checkpoint := find_weights(name, settings, cache)):
             return _not_fetched(name, address(weights_source(name)), weights_folder(name, cache), preset)
-        _, seeded = build_extractor(name, checkpoint)
+        seeded = build_extractor(name, checkpoint, stream.settings).seeded
     except InputError as error:
         return Finding(name, "broken", "cannot be loaded", str(error))
     return Finding(name, "ok", f"{checkpoint}{' (seeded, not pretrained)' if seeded else ''}")
+
+
+def _pretrained(settings: Settings, wanted: Pretrained, preset: str, cache: Path) -> Finding:
+    try:
+        if folder := find_pretrained(settings, cache):
+            return Finding(settings.model, "ok", str(folder))
+    except InputError as error:
+        return Finding(settings.model, "broken", "cannot be loaded", str(error))
+    files = f"{' and '.join(wanted.files)} of https://huggingface.co/{wanted.repo}"
+    return _not_fetched(settings.model, files, weights_folder(wanted.repo, cache), preset)
 
 
 def _vectors(name: str, preset: str, cache: Path) -> Finding:

@@ -6,14 +6,15 @@ from functools import partial
 from pathlib import Path
 
 from data.errors import InputError
-from data.store.store import stored_identities
+from data.store.identity import stored_identities
 from extractors.registry import spec
 from pipeline.captioning.card import ModelCard, model_folders
-from pipeline.features.identity import checkpoint_of
+from pipeline.features.identity import Stream, checkpoint_of, streams_of
 from pipeline.load_settings import PRESETS, Recipe, load_recipe, names_in
 from pipeline.runs.model_settings import run_settings
 from pipeline.settings.extract import ExtractSettings
 from pipeline.weights.locate import obtain_weights
+from pipeline.weights.pretrained import obtain_pretrained
 from pipeline.weights.word_vectors import vector_file
 
 Need = tuple[str, Callable[[], Path | None]]
@@ -39,14 +40,14 @@ def fetch_all(target: str, overrides: Sequence[str], cache: Path) -> Fetched:
     return Fetched(files, failures)
 
 
-def weighted_extractors(recipe: Recipe, cache: Path) -> list[tuple[str, ExtractSettings]]:
+def weighted_extractors(recipe: Recipe, cache: Path) -> list[tuple[Stream, ExtractSettings]]:
     """Each checkpoint that the recipe's extraction reads, once."""
     imported = {identity.name for identity in stored_identities(cache) if identity.imported}
     distinct = {
-        (name, *settings.extract.weights.items()): (name, settings.extract)
+        (stream.name, *settings.extract.weights.items()): (stream, settings.extract)
         for settings in recipe.values()
-        for name in settings.extractors
-        if spec(name).files and name not in imported
+        for stream in streams_of(settings)
+        if spec(stream.name).files and stream.name not in imported
     }
     return list(distinct.values())
 
@@ -57,8 +58,9 @@ def word_vectors(recipe: Recipe) -> list[str]:
 
 
 def _of_recipe(recipe: Recipe, cache: Path) -> Iterator[Need]:
-    for name, settings in weighted_extractors(recipe, cache):
-        yield name, partial(_loadable_weights, name, settings, cache)
+    for stream, settings in weighted_extractors(recipe, cache):
+        yield stream.name, partial(_loadable_weights, stream, settings, cache)
+    yield from ((model.model, partial(obtain_pretrained, model, cache)) for model in recipe.values())
     for name in word_vectors(recipe):
         yield name, partial(vector_file, name, cache)
 
@@ -67,17 +69,18 @@ def _of_run(run: Path, overrides: Sequence[str], cache: Path) -> Iterator[Need]:
     """What captioning needs. The saved model already holds its word vectors."""
     streams = {}
     for folder in model_folders(run).values():
-        settings = run_settings(folder, overrides).extract
+        settings = run_settings(folder, overrides)
+        yield settings.model, partial(obtain_pretrained, settings, cache)
         for identity in ModelCard.load(folder).streams:
             if not identity.imported:
-                streams[identity.name, identity.weights] = partial(checkpoint_of, identity, settings, cache)
+                streams[identity.name, identity.weights] = partial(checkpoint_of, identity, settings.extract, cache)
     yield from ((name, obtain) for (name, _), obtain in streams.items())
 
 
-def _loadable_weights(name: str, settings: ExtractSettings, cache: Path) -> Path:
+def _loadable_weights(stream: Stream, settings: ExtractSettings, cache: Path) -> Path:
     """A file that does not fit is better found now than on a machine with no way to replace it."""
-    from pipeline.features.networks import build_extractor
+    from pipeline.features.build import build_extractor
 
-    checkpoint = obtain_weights(name, settings, cache)
-    build_extractor(name, checkpoint)
+    checkpoint = obtain_weights(stream.name, settings, cache)
+    build_extractor(stream.name, checkpoint, stream.settings)
     return checkpoint

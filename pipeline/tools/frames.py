@@ -14,7 +14,7 @@ from PIL import Image
 from data.errors import InputError
 from data.video.decoders import decode_all
 from data.video.grid import Windows
-from data.video.messages import Failed, Frames, Request, Samples, Start
+from data.video.messages import Failed, Frames, Listening, Request, Samples, Start
 from extractors.spec import SAMPLE_RATE_HZ
 from pipeline.settings.extract import ExtractSettings
 
@@ -44,7 +44,7 @@ def write_frames(video: Path, steps: int, out: Path) -> Start:
 
 def _decode_into(folder: Path, video: Path, steps: int) -> Start:
     grid = Windows(steps)
-    request = Request(video.absolute(), (grid,), whole_sound=True)
+    request = Request(video.absolute(), (grid,), Listening(SAMPLE_RATE_HZ, whole=True))
     steps_showing = defaultdict(list)
     with ExitStack() as stack:
         messages = stack.enter_context(closing(decode_all([request], 1, ExtractSettings().stall_seconds)))

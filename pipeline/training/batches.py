@@ -1,4 +1,4 @@
-"""Which captions of which videos make each step."""
+"""Which captions of which videos make each update of the weights."""
 
 import random
 from collections.abc import Sequence
@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from models.captioner import END, PAD, START
+from models.captioner import Captioner, Words
 from pipeline.features.bank import FeatureBank, VideoBatch
 from pipeline.settings.records import TrainSettings
 
 Caption = Sequence[int]
 Draw = list[tuple[int, list[Caption]]]
-"""One step: rows of the feature bank, each with some of that video's captions."""
+"""One update: rows of the feature bank, each with some of that video's captions."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Batch:
 
 
 def draw_epoch(captions: Sequence[Sequence[Caption]], settings: TrainSettings, seed: int, epoch: int) -> list[Draw]:
-    """An epoch's steps. They depend on the seed and the epoch alone, so a resumed run draws the same ones."""
+    """An epoch's updates. They depend on the seed and the epoch alone, so a resumed run draws the same ones."""
     shuffler = random.Random(f"{seed}/{epoch}")
     each = min(settings.captions_per_video, settings.batch_size)
     groups: Draw = []
@@ -33,22 +33,26 @@ def draw_epoch(captions: Sequence[Sequence[Caption]], settings: TrainSettings, s
         groups += [(row, shuffled[start : start + each]) for start in range(0, shown, each)]
     shuffler.shuffle(groups)
     videos = settings.batch_size // each
-    steps = [groups[start : start + videos] for start in range(0, len(groups), videos)]
-    return steps[: settings.max_steps or None]
+    draws = [groups[start : start + videos] for start in range(0, len(groups), videos)]
+    return draws[: settings.max_steps or None]
 
 
 def load_batch(bank: FeatureBank, draw: Draw) -> Batch:
     return Batch(bank.take([row for row, _ in draw]), [captions for _, captions in draw])
 
 
-def teacher_words(captions: Sequence[Sequence[Caption]], max_words: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The words read and the words to predict, both (videos, captions, length).
+def teacher_words(captions: Sequence[Sequence[Caption]], max_words: int, model: Captioner) -> tuple[Words, Tensor]:
+    """The words that the model reads, and the word that should follow each: (words,), in the order of its logits.
 
-    A caption that is cut at `max_words` gets no END, which would teach the model to stop in mid-sentence.
+    A caption that is cut at `max_words` gets no end mark, which would teach the model to stop in mid-sentence.
     """
-    targets = [[[*c, END] if len(c) <= max_words else list(c[:max_words]) for c in video] for video in captions]
+    start, end, pad = model.special.start, model.special.end, model.special.pad
+    targets = [[[*c, end] if len(c) <= max_words else list(c[:max_words]) for c in video] for video in captions]
     count, length = max(map(len, targets)), max(len(caption) for video in targets for caption in video)
-    rows = [[c + [PAD] * (length - len(c)) for c in video + [[]] * (count - len(video))] for video in targets]
-    target = torch.tensor(rows, device=device)
-    read = torch.nn.functional.pad(target[..., :-1], (1, 0), value=START)
-    return read.masked_fill(target == PAD, PAD), target
+    rows = [video + [[]] * (count - len(video)) for video in targets]
+    read = [[[start, *c][: len(c)] + [pad] * (length - len(c)) for c in video] for video in rows]
+    following = [word for video in targets for caption in video for word in caption]
+    words = Words(
+        torch.tensor(read).to(model.device, non_blocking=True), torch.tensor([list(map(len, video)) for video in rows])
+    )
+    return words, words.beside(torch.tensor(following))

@@ -1,41 +1,52 @@
-"""The model that step 1 starts from: new, or an earlier run's with room for new words and categories."""
+"""The model that training starts from: new, or an earlier run's with room for new words and categories."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from data.errors import InputError
-from data.text.vocabulary import SPECIAL, Vocabulary
 from data.text.word_vectors import read_vectors
-from models.captioner import END, UNKNOWN
 from models.configs import Sizes
 from models.registry import CAPTIONERS
+from models.tokenizer import Tokenizer
 from pipeline.captioning.card import ModelCard, model_folder
-from pipeline.captioning.saved_model import SavedModel
+from pipeline.captioning.saved_model import SavedModel, build_network, tokenizer_class
 from pipeline.corpus import Corpus
+from pipeline.plugins import plugin_of
 from pipeline.settings.records import Settings
+from pipeline.training.batches import Caption
+from pipeline.weights.pretrained import obtain_pretrained
 from pipeline.weights.word_vectors import vector_file
 
 MUCH_UNKNOWN = 0.15
 
 
-def first_model(
-    settings: Settings, corpus: Corpus, references: Mapping[str, Sequence[Sequence[str]]], cache: Path
-) -> tuple[SavedModel, list[str]]:
-    """The model on the CPU, and notes for the user. `references` are the training split's tokens."""
-    start_from, notes = settings.train.start_from, list[str]()
-    earlier = SavedModel.load(model_folder(Path(start_from)), torch.device("cpu")) if start_from else None
-    captions = (caption for video in references.values() for caption in video)
-    vocabulary = Vocabulary.build(captions, settings.words.min_count, earlier.vocabulary.words if earlier else SPECIAL)
-    if len(vocabulary) == len(SPECIAL):
-        raise InputError(
-            f"No word comes {settings.words.min_count} times in the training captions. Lower words.min_count."
-        )
-    notes += _unknown_words(vocabulary, references, settings.words.min_count)
+@dataclass(frozen=True)
+class Beginning:
+    model: SavedModel
+    """On the CPU."""
+    captions: list[list[Caption]]
+    """Each training video's, in the model's ids."""
+    notes: list[str]
+
+
+def initialise(settings: Settings, corpus: Corpus, cache: Path) -> Beginning:
+    start_from, pretrained = settings.train.start_from, obtain_pretrained(settings, cache)
+    earlier = (
+        SavedModel.load(model_folder(Path(start_from)), settings, cache, torch.device("cpu")) if start_from else None
+    )
+    if earlier and earlier.card.model != settings.model:
+        raise _unlike(start_from, "model")
+    texts = [caption for clip in corpus.clips["train"] for caption in clip.captions]
+    tokenizer = tokenizer_class(settings.model).learn(
+        texts, settings.words.min_count, earlier.tokenizer if earlier else None, pretrained
+    )
+    captions = training_captions(corpus, tokenizer)
+    ids = [word for video in captions for caption in video for word in caption]
+    notes = _unknown_words(ids, tokenizer, settings.words.min_count)
     labels = sorted({clip.category for clip in corpus.clips["train"] if clip.category and settings.inputs.category})
     labels = list(dict.fromkeys([*(earlier.card.categories if earlier else []), *labels]))
     if settings.inputs.category and not labels:
@@ -45,36 +56,50 @@ def first_model(
     sizes = Sizes(
         streams=tuple(manifest.width for manifest in corpus.manifests),
         steps=settings.steps,
-        words=len(vocabulary),
+        words=len(tokenizer),
         categories=len(labels),
     )
-    card = ModelCard(
-        model=settings.model,
-        config=settings.model_config,
-        inputs=settings.inputs,
-        sizes=sizes if label_vectors is None else replace(sizes, category_width=label_vectors.shape[1]),
-        streams=corpus.identities,
-        categories=labels,
+    card = _card(
+        settings,
+        corpus,
+        sizes if label_vectors is None else replace(sizes, category_width=label_vectors.shape[1]),
+        labels,
     )
-    network = CAPTIONERS[card.model](card.config, card.inputs, card.sizes)
-    model = SavedModel(card, network, vocabulary)
+    network = build_network(card, tokenizer, pretrained)
+    model = SavedModel(card, network, tokenizer)
     with torch.no_grad():
-        network.output.bias.copy_(word_prior(vocabulary, references))
+        counts = torch.bincount(torch.tensor(ids + [tokenizer.special.end] * len(texts)), minlength=len(tokenizer)) + 1
+        network.start_from_frequencies((counts / counts.sum()).log())
         if settings.words.vectors:
             notes.append(_start_embeddings(model, settings, cache))
         if label_vectors is not None and network.inputs.categories is not None:
             network.inputs.categories.weight.copy_(label_vectors)
         if earlier:
             _take_over(model, earlier, start_from)
-            notes.append(f"Fine-tuned from an earlier run, with {len(vocabulary) - len(earlier.vocabulary)} new words.")
-    return model, notes
+            notes.append(f"Fine-tuned from an earlier run, with {len(tokenizer) - len(earlier.tokenizer)} new words.")
+    return Beginning(model, captions, notes)
 
 
-def _unknown_words(
-    vocabulary: Vocabulary, references: Mapping[str, Sequence[Sequence[str]]], min_count: int
-) -> list[str]:
-    words = [word for video in references.values() for caption in video for word in vocabulary.encode(caption)]
-    if (share := words.count(UNKNOWN) / max(1, len(words))) < MUCH_UNKNOWN:
+def training_captions(corpus: Corpus, tokenizer: Tokenizer) -> list[list[Caption]]:
+    return [[tokenizer.encode(caption) for caption in clip.captions] for clip in corpus.clips["train"]]
+
+
+def _card(settings: Settings, corpus: Corpus, sizes: Sizes, categories: list[str]) -> ModelCard:
+    plugins = {name: plugin for name in (settings.model, *settings.extractors) if (plugin := plugin_of(name))}
+    return ModelCard(
+        model=settings.model,
+        config=settings.model_config,
+        inputs=settings.inputs,
+        sizes=sizes,
+        streams=corpus.identities,
+        categories=categories,
+        model_version=CAPTIONERS[settings.model].version,
+        plugins={name: {"file": plugin.path.name, "digest": plugin.digest} for name, plugin in plugins.items()},
+    )
+
+
+def _unknown_words(ids: list[int], tokenizer: Tokenizer, min_count: int) -> list[str]:
+    if (share := sum(map(ids.count, tokenizer.special.unwritten)) / max(1, len(ids))) < MUCH_UNKNOWN:
         return []
     return [
         f"{share:.0%} of the training captions' words come fewer than {min_count} times, so the model can never "
@@ -82,24 +107,24 @@ def _unknown_words(
     ]
 
 
-def word_prior(vocabulary: Vocabulary, references: Mapping[str, Sequence[Sequence[str]]]) -> torch.Tensor:
-    """Each word's log-frequency. Without it as the first bias, stacked LSTMs saturate to supply it, and stay so."""
-    words = [word for video in references.values() for caption in video for word in (*vocabulary.encode(caption), END)]
-    counts = torch.bincount(torch.tensor(words), minlength=len(vocabulary)) + 1
-    return (counts / counts.sum()).log()
-
-
 def _start_embeddings(model: SavedModel, settings: Settings, cache: Path) -> str:
     """Vectors are scaled to the size of the random ones that the missing words keep."""
-    path, words = vector_file(settings.words.vectors, cache), model.vocabulary.words[len(SPECIAL) :]
-    found = read_vectors(path, words)
+    if (embedding := model.network.word_embedding()) is None:
+        raise InputError(f"{settings.model} takes no word vectors. Add --set words.vectors= to do without.")
+    path, special = vector_file(settings.words.vectors, cache), model.tokenizer.special
+    marks = {special.start, special.end, special.pad, *special.unwritten}
+    ids = [word for word in range(len(model.tokenizer)) if word not in marks]
+    words = dict(zip(model.tokenizer.labels(ids), ids, strict=True))
+    found = read_vectors(path, list(words))
     if not found:
-        raise InputError(f"{path}: holds none of the vocabulary's words, such as {words[0]!r}.")
+        raise InputError(f"{path}: holds none of the vocabulary's words, such as {next(iter(words))!r}.")
     vectors = torch.from_numpy(np.stack(list(found.values())))
-    if vectors.shape[1] != settings.model_config.word_width:
-        width = vectors.shape[1]
-        raise InputError(f"{path}: its vectors have {width} numbers. Add --set {settings.model}.word_width={width}.")
-    model.network.embedding.weight[model.vocabulary.encode(found)] = vectors / vectors.square().mean().sqrt()
+    if (width := vectors.shape[1]) != embedding.embedding_dim:
+        advice = f"Give vectors of {embedding.embedding_dim}"
+        if hasattr(settings.model_config, "word_width"):
+            advice = f"Add --set {settings.model}.word_width={width}"
+        raise InputError(f"{path}: its vectors have {width} numbers. {advice}.")
+    embedding.weight[[words[word] for word in found]] = vectors / vectors.square().mean().sqrt()
     return f"{path.name} has vectors for {len(found):,} of {len(words):,} words ({len(found) / len(words):.0%})."
 
 
@@ -119,16 +144,19 @@ def _label_vectors(labels: list[str], source: str, cache: Path) -> torch.Tensor 
 def _take_over(model: SavedModel, earlier: SavedModel, run: str) -> None:
     def shape(card: ModelCard) -> dict[str, object]:
         config = {f"{card.model}.{key}": value for key, value in asdict(card.config).items() if key != "dropout"}
-        # Another dataset's imported features have another digest, and are taken on trust.
-        streams = [(one.name, one.steps) if one.imported else one for one in card.streams], card.sizes.streams
-        return {"model": card.model, "streams": streams, **config, "category": card.sizes.category_width}
+        streams = [stream.kind for stream in card.streams], card.sizes.streams
+        return {"streams": streams, **config, "category": card.sizes.category_width}
 
     ours, theirs = shape(model.card), shape(earlier.card)
     if differing := [key for key in ours if ours[key] != theirs.get(key)]:
-        raise InputError(
-            f"{run}: its model differs from this run's in {differing[0]}. To fine-tune it, start from its settings: "
-            f"reelcap run {run}/config.toml --from {run} ..."
-        )
+        raise _unlike(run, differing[0])
     weights = model.network.state_dict()
-    for name, value in earlier.network.state_dict().items():
-        weights[name][: len(value)] = value  # new words and categories follow the old ones
+    for name, value in earlier.network.saved_weights().items():
+        weights[name][tuple(map(slice, value.shape))] = value  # new words and categories follow the old ones
+
+
+def _unlike(run: str, difference: str) -> InputError:
+    return InputError(
+        f"{run}: its model differs from this run's in {difference}. To fine-tune it, start from its settings: "
+        f"reelcap run {run}/config.toml --from {run} ..."
+    )

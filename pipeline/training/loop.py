@@ -1,4 +1,4 @@
-"""The training loop of both steps: schedule, choice of checkpoint, and exact resumption."""
+"""The training loop of both phases: schedule, choice of checkpoint, and exact resumption."""
 
 import math
 import time
@@ -18,17 +18,15 @@ from pipeline.settings.records import TrainSettings
 from pipeline.training import checkpoint
 from pipeline.training.batches import Batch, Caption, draw_epoch, load_batch
 from pipeline.training.losses import Objective
-
-Epoch = dict[str, float]
-"""What one epoch measured: epoch, loss, val_cider, learning_rate, and the objective's own figures."""
+from pipeline.training.watching import Epoch, OnUpdate, unwatched
 
 
 @dataclass
 class Progress:
     history: list[Epoch] = field(default_factory=list)
-    steps: int = 0
+    updates: int = 0
     figures: list[dict[str, float]] = field(default_factory=list)
-    """Of each step of the epoch under way."""
+    """Of each update of the epoch under way."""
     dropped_rate: bool = False
 
     @property
@@ -37,17 +35,17 @@ class Progress:
         return len(scores) - 1 - scores.index(max(scores)) if scores else 0
 
 
-def learning_rate(settings: TrainSettings, progress: Progress, total_steps: int) -> float:
+def learning_rate(settings: TrainSettings, progress: Progress, total_updates: int) -> float:
     rate = settings.plateau_learning_rate if progress.dropped_rate else settings.learning_rate
     if settings.schedule == "cosine":
-        rate *= (1 + math.cos(math.pi * progress.steps / total_steps)) / 2
-    return rate * min(1, (progress.steps + 1) / (settings.warmup_steps + 1))
+        rate *= (1 + math.cos(math.pi * progress.updates / total_updates)) / 2
+    return rate * min(1, (progress.updates + 1) / (settings.warmup_steps + 1))
 
 
 class Trainer:
     def __init__(self, model: Captioner, objective: Objective, settings: TrainSettings) -> None:
         self.model, self.objective, self.settings = model.train(), objective, settings
-        self.device = model.output.weight.device
+        self.device = model.device
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
         self.optimiser = torch.optim.AdamW(self.weights, weight_decay=settings.weight_decay, fused=True)
         self.best: dict[str, Tensor] = {}
@@ -55,22 +53,22 @@ class Trainer:
         if_native = settings.precision == "fast" or (settings.precision == "auto" and self.device.type == "cuda")
         self.half = settings.precision == "bf16" or (if_native and computes_bf16(self.device))
 
-    def step(self, batch: Batch, rate: float) -> None:
+    def update(self, batch: Batch, rate: float) -> None:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.half):
-            result = self.objective(self.model, batch)
-        figures = {"learning_rate": rate, **result.figures}
-        if result.loss is not None:
+            loss = self.objective(self.model, batch)
+        figures = {"learning_rate": rate, **loss.figures}
+        if loss.value is not None:
             self.optimiser.param_groups[0]["lr"] = rate
-            result.loss.backward()
+            loss.value.backward()
             if self.settings.clip_norm:
                 torch.nn.utils.clip_grad_norm_(self.weights, self.settings.clip_norm, foreach=True)
             self.optimiser.step()
             self.optimiser.zero_grad()
-            figures["loss"] = result.loss.item()
+            figures["loss"] = loss.value.item()
             if not math.isfinite(figures["loss"]):
-                raise InputError(f"training diverged at step {self.progress.steps + 1}; lower the learning rate")
+                raise InputError(f"training diverged at step {self.progress.updates + 1}; lower the learning rate")
         self.progress.figures.append(figures)
-        self.progress.steps += 1
+        self.progress.updates += 1
 
     def end_epoch(self, validate: Callable[[Captioner], float]) -> None:
         progress, settings = self.progress, self.settings
@@ -82,7 +80,7 @@ class Trainer:
         progress.figures = []
         # A tie goes to the later epoch: a tiny validation set can score 0 throughout.
         if score >= max(epoch["val_cider"] for epoch in progress.history):
-            self.best = {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
+            self.best = {name: value.to("cpu", copy=True) for name, value in self.model.saved_weights().items()}
         if settings.schedule == "plateau" and progress.epochs_since_best >= settings.plateau_epochs:
             progress.dropped_rate = True
 
@@ -92,14 +90,17 @@ class Trainer:
         return out_of_patience or len(self.progress.history) >= self.settings.epochs
 
     def save(self, path: Path) -> None:
-        parts = {"model": self.model.state_dict(), "optimiser": self.optimiser.state_dict()}
-        checkpoint.save(path, {**parts, "best": self.best, "progress": asdict(self.progress)}, self.device)
+        parts = {"model": self.model.saved_weights(), "optimiser": self.optimiser.state_dict()}
+        progress = asdict(self.progress)
+        progress["steps"] = progress.pop("updates")  # its name in the checkpoint's format
+        checkpoint.save(path, {**parts, "best": self.best, "progress": progress}, self.device)
 
     def resume(self, path: Path) -> None:
         if saved := checkpoint.restore(path, self.device):
-            self.model.load_state_dict(saved["model"])
+            self.model.load_saved(saved["model"])
             self.optimiser.load_state_dict(saved["optimiser"])
-            self.best, self.progress = saved["best"], Progress(**saved["progress"])
+            updates = saved["progress"].pop("steps")
+            self.best, self.progress = saved["best"], Progress(updates=updates, **saved["progress"])
 
     def fit(
         self,
@@ -108,7 +109,7 @@ class Trainer:
         validate: Callable[[Captioner], float],
         *,
         seed: int,
-        on_step: Callable[[int, int, list[Epoch]], None] = lambda done, total, history: None,
+        on_update: OnUpdate = unwatched,
         checkpoint_path: Path | None = None,
         checkpoint_seconds: float = 60.0,
     ) -> list[Epoch]:
@@ -120,13 +121,13 @@ class Trainer:
             draws = draw_epoch(captions, self.settings, seed, len(self.progress.history))
             total = len(draws) * self.settings.epochs
             for draw in draws[len(self.progress.figures) :]:
-                self.step(load_batch(bank, draw), learning_rate(self.settings, self.progress, total))
+                self.update(load_batch(bank, draw), learning_rate(self.settings, self.progress, total))
                 if len(self.progress.figures) == len(draws):
                     self.end_epoch(validate)
                 if checkpoint_path and time.monotonic() - saved_at >= checkpoint_seconds:
                     self.save(checkpoint_path)
                     saved_at = time.monotonic()
-                on_step(self.progress.steps, total, self.progress.history)
-        self.model.load_state_dict(self.best)
+                on_update(self.progress.updates, total, self.progress.history)
+        self.model.load_saved(self.best)
         self.model.eval()
         return self.progress.history

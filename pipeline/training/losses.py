@@ -1,4 +1,7 @@
-"""Step 1's cross-entropy and step 2's "checking for gaps". Both sum over words and average over captions."""
+"""The first phase's cross-entropy and the second's "checking for gaps".
+
+Both sum over words and average over captions. The numbers of equations are those of Xiao and Shi (2019).
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,9 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from data.text.vocabulary import Vocabulary
-from models.captioner import PAD, Captioner, Memory
+from data.text.words import tokenize
+from models.captioner import Captioner, Memory
 from models.search import Rules, beam_search, sample
+from models.tokenizer import Tokenizer
 from pipeline.features.bank import VideoBatch
 from pipeline.metrics.prepared import References
 from pipeline.settings.records import Step2Settings
@@ -18,62 +22,67 @@ from pipeline.training.batches import Batch, Caption, teacher_words
 
 
 @dataclass(frozen=True)
-class Step:
-    loss: Tensor | None
+class Loss:
+    value: Tensor | None
     """None if there is nothing to learn from this batch."""
     figures: dict[str, float] = field(default_factory=dict)
 
 
-Objective = Callable[[Captioner, Batch], Step]
+Objective = Callable[[Captioner, Batch], Loss]
 
 
 @dataclass(frozen=True)
 class CrossEntropy:
-    """SBAT eq. 14, TDAM eq. 10."""
+    """Eq. 10."""
 
     max_words: int
     smoothing: float = 0.0
 
-    def __call__(self, model: Captioner, batch: Batch) -> Step:
-        return Step(self.total(model, batch.videos, batch.captions) / sum(map(len, batch.captions)))
+    def __call__(self, model: Captioner, batch: Batch) -> Loss:
+        return Loss(self.total(model, batch.videos, batch.captions) / sum(map(len, batch.captions)))
 
     def total(self, model: Captioner, videos: VideoBatch, captions: Sequence[Sequence[Caption]]) -> Tensor:
-        read, target = teacher_words(captions, self.max_words, videos.categories.device)
+        read, target = teacher_words(captions, self.max_words, model)
         logits = model(model.encode(videos.streams, videos.categories), read)
-        return cross_entropy(logits.float(), target[target != PAD], reduction="sum", label_smoothing=self.smoothing)
+        return cross_entropy(logits.float(), target, reduction="sum", label_smoothing=self.smoothing)
 
 
 @contextmanager
 def without_dropout(model: Captioner) -> Iterator[None]:
-    """Unlike `eval`, this leaves cuDNN's LSTM able to give gradients."""
-    dropouts = [module.eval() for module in model.modules() if isinstance(module, torch.nn.Dropout)]
+    """`eval`, but for recurrent layers, which cuDNN can give gradients for only while they are training."""
+    was_training = model.training
+    rates = {layer: layer.dropout for layer in model.modules() if isinstance(layer, torch.nn.RNNBase)}
+    model.eval()
+    for layer in rates:
+        layer.train().dropout = 0.0
     try:
         yield
     finally:
-        for dropout in dropouts:
-            dropout.train(model.training)
+        model.train(was_training)
+        for layer, rate in rates.items():
+            layer.dropout = rate
 
 
 @dataclass(frozen=True)
 class CheckForGaps:
-    """TDAM eq. 11 to 18: skip the videos that are mastered; mix cross-entropy with self-critical REINFORCE."""
+    """Eq. 11 to 18: skip the videos that are mastered; mix cross-entropy with self-critical REINFORCE."""
 
     settings: Step2Settings
     references: References
-    vocabulary: Vocabulary
+    tokenizer: Tokenizer
     rules: Rules
 
     def mastery(self, video: str, caption: Caption) -> float:
         """Eq. 11."""
-        tokens = self.vocabulary.decode(caption)
+        tokens = tokenize(self.tokenizer.decode(caption))
         return self.references.bleu4(video, tokens) + self.references.rouge_l(video, tokens)
 
     def reward(self, video: str, caption: Caption) -> float:
         if self.settings.reward == "cider":
-            return self.references.cider(video, self.vocabulary.decode(caption))
+            return self.references.cider(video, tokenize(self.tokenizer.decode(caption)))
         return self.mastery(video, caption)
 
-    def __call__(self, model: Captioner, batch: Batch) -> Step:
+    def __call__(self, model: Captioner, batch: Batch) -> Loss:
         ids, counts = batch.videos.ids, [len(captions) for captions in batch.captions]
         with without_dropout(model):
             memory = model.encode(batch.videos.streams, batch.videos.categories)
@@ -83,7 +92,7 @@ class CheckForGaps:
         kept, mix = sum(counts[row] for row in gaps), self.settings.cross_entropy_weight
         figures = {"reward": sum(baselines) / len(ids), "skipped": 1 - kept / sum(counts)}
         if not gaps:
-            return Step(None, figures)
+            return Loss(None, figures)
 
         memory = [part[gaps] for part in memory]
         draws = torch.rand(len(gaps), max(counts), self.rules.max_words + 1, device=memory[0].device)
@@ -98,16 +107,19 @@ class CheckForGaps:
         reinforce = (surprises * surprises.new_tensor(advantages)).sum()  # eq. 15
         references = [batch.captions[row] for row in gaps]
         imitate = CrossEntropy(self.rules.max_words).total(model, batch.videos.select(gaps), references)
-        return Step((mix * imitate + (1 - mix) * reinforce) / kept, figures)  # eq. 18
+        return Loss((mix * imitate + (1 - mix) * reinforce) / kept, figures)  # eq. 18
 
     def surprises(self, model: Captioner, memory: Memory, samples: Sequence[Sequence[Caption]]) -> Tensor:
         """Minus each sample's log-probability under the very policy that drew it: no dropout, the same rules.
 
         Under any other, the baseline no longer cancels on average, and training lowers the reward.
         """
-        read, target = teacher_words(samples, self.rules.max_words, memory[0].device)
-        logits, real = model(memory, read).float(), target != PAD
-        masks = [self.rules.forbidden(read[..., : end + 1], logits.shape[-1]) for end in range(read.shape[-1])]
-        logits = logits.masked_fill(torch.stack(masks, dim=2)[real], -torch.inf)
-        words = cross_entropy(logits, target[real], reduction="none")
-        return words.new_zeros(target.shape).masked_scatter(real, words).sum(dim=-1)[real[..., 0]]
+        read, target = teacher_words(samples, self.rules.max_words, model)
+        logits = model(memory, read).float()
+        prefixes = (read.ids[..., : end + 1] for end in range(read.ids.shape[-1]))
+        masks = [self.rules.forbidden(prefix, logits.shape[-1], model.special) for prefix in prefixes]
+        logits = logits.masked_fill(read.packed(torch.stack(masks, dim=2)), -torch.inf)
+        words = cross_entropy(logits, target, reduction="none")
+        return (
+            words.new_zeros(read.ids.shape).masked_scatter(read.beside(read.real), words).sum(dim=-1)[read.lengths > 0]
+        )

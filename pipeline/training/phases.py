@@ -1,9 +1,10 @@
-"""Step 1 and step 2 from a corpus to a saved model."""
+"""Training's two phases, each from a corpus to a saved model. Settings and outputs call them step 1 and step 2."""
 
 import json
 import shutil
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -20,109 +21,122 @@ from pipeline.captioning.saved_model import SavedModel
 from pipeline.corpus import Corpus
 from pipeline.devices import choose_device
 from pipeline.features.bank import FeatureBank
-from pipeline.features.stored import open_features
 from pipeline.metrics.prepared import References
 from pipeline.settings.records import Settings, TrainSettings
-from pipeline.stages import OnStep
-from pipeline.training.batches import draw_epoch
-from pipeline.training.initialise import first_model
-from pipeline.training.loop import Epoch, Trainer
+from pipeline.training.batches import Caption, draw_epoch
+from pipeline.training.initialise import initialise, training_captions
+from pipeline.training.loop import Trainer
 from pipeline.training.losses import CheckForGaps, CrossEntropy, Objective
+from pipeline.training.watching import Epoch, OnUpdate
 
 
-def train_step1(settings: Settings, corpus: Corpus, cache: Path, folder: Path, on_step: OnStep) -> None:
-    for split in ("train", "val"):
-        if not corpus.clips[split]:
-            raise InputError(f"No video of the {split} split has features, so nothing can be trained.")
-    torch.manual_seed(settings.seed)
-    tokens = _tokens(corpus, "train")
-    model, notes = first_model(settings, corpus, tokens, cache)
-    bank = open_bank(model, settings, corpus, "train", cache)
-    if settings.inputs.standardise and not settings.train.start_from:
-        model.network.inputs.standardise(*bank.statistics())
-    if settings.train.keep_captions:
-        inputs = model.network.inputs.to(bank.device).eval()
-        vectors = torch.cat([inputs(videos.streams).mean(dim=1).cpu() for videos in bank.batches()])
-        model = replace(model, neighbours=Neighbours(vectors, list(tokens.values())))
-    objective = CrossEntropy(settings.words.max_words, settings.train.label_smoothing)
-    history = _fit(model, bank, tokens, objective, settings.train, settings, corpus, cache, folder, on_step)
-    notes += _too_short(settings, corpus)
-    write_json(folder / HISTORY, {"notes": notes, "epochs": [{"stage": "step 1", **epoch} for epoch in history]})
+@dataclass(frozen=True)
+class Training:
+    settings: Settings
+    corpus: Corpus
+    cache: Path
+    folder: Path
+    """Where the checkpoint, the model and its history go."""
+    on_update: OnUpdate
+
+    def first_phase(self) -> None:
+        settings = self.settings
+        for split in ("train", "val"):
+            if not self.corpus.clips[split]:
+                raise InputError(f"No video of the {split} split has features, so nothing can be trained.")
+        torch.manual_seed(settings.seed)
+        beginning = initialise(settings, self.corpus, self.cache)
+        model = beginning.model
+        inputs = model.network.to(choose_device(settings.machine.device)).inputs.eval()
+        bank = self._bank(model, "train")
+        if settings.inputs.standardise and not settings.train.start_from:
+            inputs.standardise(*bank.statistics())
+        if settings.train.keep_captions:
+            vectors = torch.cat([inputs(videos.streams).mean(dim=1).cpu() for videos in bank.batches()])
+            model = replace(model, neighbours=Neighbours(vectors, list(self._references("train").values())))
+        objective = CrossEntropy(settings.words.max_words, settings.train.label_smoothing)
+        history = self._fit(model, bank, beginning.captions, objective, settings.train)
+        notes = beginning.notes + _too_short(settings, beginning.captions)
+        write_json(self.folder / HISTORY, {"notes": notes, "epochs": [{"stage": "step 1", **one} for one in history]})
+
+    def second_phase(self, first: Path) -> None:
+        """`first` is the first phase's folder."""
+        settings, step2 = self.settings, self.settings.step2
+        torch.manual_seed(settings.seed)
+        model = SavedModel.load(first, settings, self.cache, choose_device(settings.machine.device))
+        schedule = replace(
+            settings.train, epochs=step2.epochs, learning_rate=step2.learning_rate, schedule="constant", warmup_steps=0
+        )
+        references, rules = References(self._references("train")), Rules(settings.words.max_words)
+        objective = CheckForGaps(step2, references, model.tokenizer, rules)
+        captions = training_captions(self.corpus, model.tokenizer)
+        history = self._fit(model, self._bank(model, "train"), captions, objective, schedule)
+        record = json.loads((first / HISTORY).read_bytes())
+        record["epochs"] += [{"stage": "step 2", **epoch} for epoch in history]
+        write_json(self.folder / HISTORY, record)
+
+    def _bank(self, model: SavedModel, split: str) -> FeatureBank:
+        return model.bank(self.corpus, split, self.cache, self.settings.machine.resident_gigabytes * 1e9)
+
+    def _references(self, split: str) -> dict[str, list[list[str]]]:
+        """As the metrics split them, whatever the model's tokenizer."""
+        return {clip.id: [tokenize(caption) for caption in clip.captions] for clip in self.corpus.clips[split]}
+
+    def _validator(self, model: SavedModel) -> Callable[[Captioner], float]:
+        bank, references = self._bank(model, "val"), References(self._references("val"))
+        rules = Rules(self.settings.words.max_words)
+
+        @torch.no_grad()
+        def greedy_cider(network: Captioner) -> float:
+            captions: dict[str, list[str]] = {}
+            for videos in bank.batches(128):
+                found = beam_search(network, network.encode(videos.streams, videos.categories), rules)
+                for video, (best, *_) in zip(videos.ids, found, strict=True):
+                    captions[video] = tokenize(model.tokenizer.decode(best.words))
+            return references.corpus_cider(captions)
+
+        return greedy_cider
+
+    def _fit(
+        self,
+        model: SavedModel,
+        bank: FeatureBank,
+        captions: list[list[Caption]],
+        objective: Objective,
+        schedule: TrainSettings,
+    ) -> list[Epoch]:
+        if self.settings.words.category_vectors and model.network.inputs.categories is not None:
+            model.network.inputs.categories.requires_grad_(False)
+        with _logged(self.cache / TENSORBOARD / self.folder.name, self.on_update) as on_update:
+            history = Trainer(model.network, objective, schedule).fit(
+                bank,
+                captions,
+                self._validator(model),
+                seed=self.settings.seed,
+                on_update=on_update,
+                checkpoint_path=self.folder / CHECKPOINT,
+                checkpoint_seconds=self.settings.machine.checkpoint_seconds,
+            )
+        model.save(self.folder)
+        return history
 
 
-def _too_short(settings: Settings, corpus: Corpus) -> list[str]:
-    """A preset's epochs are few steps on a small dataset. Its warm-up shows how many steps it was meant for."""
-    train, captions = settings.train, [[()] * len(clip.captions) for clip in corpus.clips["train"]]
-    if (steps := train.epochs * len(draw_epoch(captions, train, settings.seed, 0))) >= 4 * train.warmup_steps:
+def _too_short(settings: Settings, captions: list[list[Caption]]) -> list[str]:
+    """A preset's epochs are few updates on a small dataset. Its warm-up shows how many it was meant for."""
+    train = settings.train
+    if (updates := train.epochs * len(draw_epoch(captions, train, settings.seed, 0))) >= 4 * train.warmup_steps:
         return []
     return [
-        f"Training was only {steps} steps, with a warm-up of {train.warmup_steps}, so the model learnt little. "
+        f"Training was only {updates} steps, with a warm-up of {train.warmup_steps}, so the model learnt little. "
         "Raise train.epochs."
     ]
 
 
-def train_step2(settings: Settings, corpus: Corpus, step1: Path, cache: Path, folder: Path, on_step: OnStep) -> None:
-    torch.manual_seed(settings.seed)
-    model, step2 = SavedModel.load(step1, torch.device("cpu")), settings.step2
-    tokens = _tokens(corpus, "train")
-    schedule = replace(
-        settings.train, epochs=step2.epochs, learning_rate=step2.learning_rate, schedule="constant", warmup_steps=0
-    )
-    bank = open_bank(model, settings, corpus, "train", cache)
-    objective = CheckForGaps(step2, References(tokens), model.vocabulary, Rules(settings.words.max_words))
-    history = _fit(model, bank, tokens, objective, schedule, settings, corpus, cache, folder, on_step)
-    record = json.loads((step1 / HISTORY).read_bytes())
-    record["epochs"] += [{"stage": "step 2", **epoch} for epoch in history]
-    write_json(folder / HISTORY, record)
-
-
-def open_bank(model: SavedModel, settings: Settings, corpus: Corpus, split: str, cache: Path) -> FeatureBank:
-    return FeatureBank(
-        [open_features(manifest, cache) for manifest in corpus.manifests],
-        {clip.id: model.category(clip.category) for clip in corpus.clips[split]},
-        choose_device(settings.machine.device),
-        settings.machine.resident_gigabytes * 1e9,
-    )
-
-
-def _tokens(corpus: Corpus, split: str) -> dict[str, list[list[str]]]:
-    return {clip.id: [tokenize(caption) for caption in clip.captions] for clip in corpus.clips[split]}
-
-
-def _validator(model: SavedModel, settings: Settings, corpus: Corpus, cache: Path) -> Callable[[Captioner], float]:
-    bank, references = open_bank(model, settings, corpus, "val", cache), References(_tokens(corpus, "val"))
-
-    @torch.no_grad()
-    def greedy_cider(network: Captioner) -> float:
-        captions: dict[str, list[str]] = {}
-        for videos in bank.batches(128):
-            found = beam_search(
-                network, network.encode(videos.streams, videos.categories), Rules(settings.words.max_words)
-            )
-            captions |= {video: model.vocabulary.decode(f[0].words) for video, f in zip(videos.ids, found, strict=True)}
-        return references.corpus_cider(captions)
-
-    return greedy_cider
-
-
-def _fit(
-    model: SavedModel,
-    bank: FeatureBank,
-    tokens: dict[str, list[list[str]]],
-    objective: Objective,
-    schedule: TrainSettings,
-    settings: Settings,
-    corpus: Corpus,
-    cache: Path,
-    folder: Path,
-    on_step: OnStep,
-) -> list[Epoch]:
-    if settings.words.category_vectors and model.network.inputs.categories is not None:
-        model.network.inputs.categories.requires_grad_(False)
-    captions = [[model.vocabulary.encode(caption) for caption in video] for video in tokens.values()]
-    logs, logged = cache / TENSORBOARD / folder.name, 0
+@contextmanager
+def _logged(logs: Path, on_update: OnUpdate) -> Iterator[OnUpdate]:
+    """`on_update`, with each finished epoch also written for TensorBoard."""
+    logged = 0
     shutil.rmtree(logs, ignore_errors=True)  # a resumed run logs its earlier epochs again
-
     with SummaryWriter(logs, flush_secs=10) as board:
 
         def log(done: int, total: int, history: list[Epoch]) -> None:
@@ -131,16 +145,6 @@ def _fit(
                 for name in epoch.keys() - {"epoch"}:
                     board.add_scalar(name, epoch[name], int(epoch["epoch"]))
             logged = len(history)
-            on_step(done, total, history)
+            on_update(done, total, history)
 
-        history = Trainer(model.network.to(bank.device), objective, schedule).fit(
-            bank,
-            captions,
-            _validator(model, settings, corpus, cache),
-            seed=settings.seed,
-            on_step=log,
-            checkpoint_path=folder / CHECKPOINT,
-            checkpoint_seconds=settings.machine.checkpoint_seconds,
-        )
-    model.save(folder)
-    return history
+        yield log

@@ -4,6 +4,7 @@ import hashlib
 import http.client
 import shutil
 import urllib.request
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +25,12 @@ def fetch(source: Download | HubFiles, folder: Path, otherwise: str) -> Path:
         raise InputError(
             f"Could not get {address(source)} ({cause}). Download it elsewhere and put it in {folder}, {otherwise}."
         ) from error
+
+
+def fetch_files(repo: str, files: Sequence[str], folder: Path, otherwise: str) -> None:
+    """Those files of a model on the hub that `folder` lacks."""
+    if lacking := tuple(file for file in files if not (folder / file).is_file()):
+        fetch(HubFiles(repo=repo, checkpoints=lacking[-1:], configs=lacking[:-1]), folder, otherwise)
 
 
 def address(source: Download | HubFiles) -> str:

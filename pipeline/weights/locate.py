@@ -60,6 +60,10 @@ def obtain_weights(name: str, settings: ExtractSettings, cache: Path) -> Path:
 
 
 def weights_source(name: str) -> Download | HubFiles:
+    if (its := spec(name)).build:
+        if not its.source:
+            raise InputError(f"{name} needs its weights. Name them with --set extract.weights.{name}=FILE.")
+        return its.source
     with as_input_errors():
         return network_file(name).source(name)
 

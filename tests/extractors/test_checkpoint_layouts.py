@@ -10,7 +10,7 @@ from benchmarks.baselines.networks import plain_network
 from data.errors import InputError
 from extractors import c3d
 from extractors.checkpoint import SEEDED_KEY, Checkpoint, read_checkpoint
-from pipeline.features.networks import build_extractor
+from pipeline.features.build import build_extractor
 from tests.support.checkpoints import c3d_shapes, inception_i3d_shapes, save, seeded, write_seeded
 from tests.support.network_inputs import inputs_for, least_cosine, load
 
@@ -25,7 +25,7 @@ def tensors(tmp_path_factory):
 @pytest.mark.parametrize("style", ["piergiaj", "hassony2"])
 def test_both_inception_i3d_key_styles_give_the_reference_features(tmp_path, style):
     assert len(inception_i3d_shapes(style)) == 287
-    network, _ = build_extractor("i3d-inception", save(seeded(inception_i3d_shapes(style)), tmp_path / "i3d.pt"))
+    network = build_extractor("i3d-inception", save(seeded(inception_i3d_shapes(style)), tmp_path / "i3d.pt")).extractor
     # Odd lengths, where SAME differs from both symmetric padding and padding as if lengths were even.
     windows = torch.randn(1, 21, 3, 45, 70, generator=torch.Generator().manual_seed(0))
     expected = plain_network("i3d-inception", seeded(inception_i3d_shapes("piergiaj")))(windows)

@@ -8,7 +8,7 @@ from torch.nn import functional
 from extractors.max_pool import MaxPool
 from extractors.registry import spec
 from extractors.shared_windows import passes
-from pipeline.features.networks import build_extractor
+from pipeline.features.build import build_extractor
 from tests.support.checkpoints import write_seeded
 from tests.support.kinetics_weights import ARCHIVE, write_kinetics_checkpoint
 from tests.support.network_inputs import load
@@ -41,7 +41,7 @@ def test_max_pool_equals_torchs(size, kernel, stride, padding):
 
 def test_a_pass_has_a_row_for_each_window_and_one_window_alone_is_unchanged(tmp_path):
     weights = write_seeded("i3d-inception", tmp_path)
-    shared, windowed = (build_extractor(name, weights)[0] for name in (SHARED.name, "i3d-inception"))
+    shared, windowed = (build_extractor(name, weights).extractor for name in (SHARED.name, "i3d-inception"))
     frames = torch.randn(1, 40, 3, 32, 32, generator=torch.Generator().manual_seed(0))
     assert shared(frames).shape == (1, 4, 1024)
     assert torch.equal(shared(frames[:, :16])[:, 0], windowed(frames[:, :16]))

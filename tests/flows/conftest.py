@@ -20,10 +20,21 @@ def tiny(first_run, prefect_api, no_java_path, tmp_path, monkeypatch):
         preset=str(folder / "tiny.toml"),
     )
 
-    def run(*overrides, out=paths.out, overwrite=False):
-        return end_to_end(paths.preset, [paths.captions], paths.videos, out, list(overrides), paths.cache, overwrite)
+    def run(*overrides, out=paths.out, **options):
+        return end_to_end(paths.preset, [paths.captions], paths.videos, out, list(overrides), paths.cache, **options)
 
-    return SimpleNamespace(**vars(paths), run=run)
+    def work_done(*overrides, **options):
+        """The stages and extractors that wrote anything during a run."""
+
+        def written():
+            files = [*paths.cache.glob("stages/*/stage.json"), *paths.cache.glob("features/*/*.h5")]
+            return {(path, path.stat().st_mtime_ns) for path in files}
+
+        before = written()
+        run(*overrides, overwrite=True, **options)
+        return {path.parent.name.partition("-")[0] for path, _ in written() - before}
+
+    return SimpleNamespace(**vars(paths), run=run, work_done=work_done)
 
 
 @pytest.fixture

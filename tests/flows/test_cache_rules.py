@@ -6,24 +6,13 @@ import shutil
 
 import pytest
 
-from data.store.store import Store, stored_identities
+from data.store.identity import stored_identities
+from data.store.store import Store
 from tests.support.java import require_java
 from tests.support.videos import write_video
 
 REAL_PATH = os.environ["PATH"]
 ALL_AFTER_FEATURES = {"train", "predict", "score"}
-
-
-def work_done(tiny, *overrides):
-    """The stages and extractors that wrote anything during a run."""
-
-    def written():
-        files = [*tiny.cache.glob("stages/*/stage.json"), *tiny.cache.glob("features/*/*.h5")]
-        return {(path, path.stat().st_mtime_ns) for path in files}
-
-    before = written()
-    tiny.run(*overrides, overwrite=True)
-    return {path.parent.name.partition("-")[0] for path, _ in written() - before}
 
 
 def outputs(tiny):
@@ -47,12 +36,12 @@ def outputs(tiny):
     ],
 )
 def test_a_changed_setting(tiny, change, expected):
-    assert work_done(tiny, change) == expected
+    assert tiny.work_done(change) == expected
 
 
 def test_one_extractor_reruns_only_itself_and_what_follows(tiny):
-    assert work_done(tiny, "steps=3", "streams.sound=") == {"frame", *ALL_AFTER_FEATURES}
-    assert work_done(tiny, "steps=3") == {"log", *ALL_AFTER_FEATURES}
+    assert tiny.work_done("steps=3", "streams.sound=") == {"frame", *ALL_AFTER_FEATURES}
+    assert tiny.work_done("steps=3") == {"log", *ALL_AFTER_FEATURES}
 
 
 def test_installing_java_reruns_only_the_score(tiny, monkeypatch):
@@ -61,29 +50,29 @@ def test_installing_java_reruns_only_the_score(tiny, monkeypatch):
     assert len([note for note in before["notes"] if "No METEOR" in note]) == 1
     monkeypatch.setenv("PATH", REAL_PATH)
     require_java()
-    assert work_done(tiny) == {"score"}
+    assert tiny.work_done() == {"score"}
     assert json.loads((tiny.out / "metrics.json").read_bytes())["test"]["METEOR"] > 0
 
 
 def test_a_moved_video_costs_nothing(tiny):
     (tiny.videos / "later").mkdir()
     (tiny.videos / "clip03.mp4").rename(tiny.videos / "later" / "clip03.MP4")
-    assert work_done(tiny) == set()
+    assert tiny.work_done() == set()
 
 
 def test_a_new_test_video_costs_its_own_features_and_no_training(tiny):
     write_video(tiny.videos / "new.mp4", seed=50)
     tiny.captions.write_text(tiny.captions.read_text() + "new,a clock ticks,test\n")
-    assert work_done(tiny) == {"frame", "log", "predict", "score"}
+    assert tiny.work_done() == {"frame", "log", "predict", "score"}
     for identity in stored_identities(tiny.cache):
         assert [len(shard.keys) for shard in Store(tiny.cache, identity).shards.values()][-1] == 1
 
 
 def test_other_contents_under_the_same_names_are_noticed(tiny):
     tiny.captions.write_text(tiny.captions.read_text().replace("bars", "stripes", 1))
-    assert work_done(tiny) == ALL_AFTER_FEATURES
+    assert tiny.work_done() == ALL_AFTER_FEATURES
     write_video(tiny.videos / "clip00.mp4", seed=60, sound=True)
-    assert work_done(tiny) == {"frame", "log", *ALL_AFTER_FEATURES}
+    assert tiny.work_done() == {"frame", "log", *ALL_AFTER_FEATURES}
 
 
 @pytest.mark.parametrize(
@@ -97,12 +86,12 @@ def test_other_contents_under_the_same_names_are_noticed(tiny):
 @pytest.mark.parametrize("harm", ["deleted", "damaged"])
 def test_only_what_was_lost_is_redone_and_to_the_same_result(tiny, lost, redone, harm):
     expected = outputs(tiny)
-    assert work_done(tiny) == set()  # now Prefect holds records of this cache
+    assert tiny.work_done() == set()  # now Prefect holds records of this cache
     path = next(tiny.cache.glob(lost))
     if harm == "deleted":
         path.unlink()
     else:
         path.write_bytes(path.read_bytes()[:100])
     shutil.rmtree(tiny.out)
-    assert work_done(tiny) == redone
+    assert tiny.work_done() == redone
     assert outputs(tiny) == expected

@@ -13,7 +13,7 @@ from tests.support.user import user_environment
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
-PACKAGES = ("flows", "pipeline", "extractors", "models", "data")
+PACKAGES = ("reelcap", "flows", "pipeline", "extractors", "models", "data")
 
 
 def install(source, folder):

@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from models.captioner import PAD, START
+from models.captioner import Captioner, Words
 from models.inputs import NO_CATEGORY
-from models.registry import CAPTIONERS
-from tests.support.models import SIZES, logits_of, random_streams, tiny_model
+from models.registry import BUILT_IN
+from tests.support.models import PAD, SIZES, START, logits_of, random_streams, tiny_model
 
-pytestmark = pytest.mark.parametrize("name", CAPTIONERS)
+pytestmark = pytest.mark.parametrize("name", [spec.name for spec in BUILT_IN])
 
 
 def test_captions_that_share_an_encoding_equal_captions_alone(name):
@@ -21,7 +21,10 @@ def test_captions_that_share_an_encoding_equal_captions_alone(name):
         for row, caption in enumerate(its_captions):
             words[video, row, : len(caption) + 1] = torch.tensor([START, *caption])
     alone = [logits_of(model, [s[v : v + 1] for s in streams], c) for v, each in enumerate(captions) for c in each]
+    words = Words(words, torch.tensor([[2, 4, 3], [4, 3, 0]]))
     torch.testing.assert_close(model(model.encode(streams), words), torch.cat(alone), atol=1e-5, rtol=0)
+    word_by_word = Captioner.forward(model, model.encode(streams), words)  # what a model without its own gets
+    torch.testing.assert_close(word_by_word, torch.cat(alone), atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("widths", [(6,), (6, 5, 4)])
@@ -50,6 +53,6 @@ def test_a_model_trained_on_silence_ignores_sound(name):
 @pytest.mark.gpu
 def test_cuda_agrees_with_the_cpu(name):
     model, streams, words = tiny_model(name), random_streams(2), torch.randint(4, 14, (2, 3, 5))
-    expected = model(model.encode(streams), words)
-    found = model.cuda()(model.encode([stream.cuda() for stream in streams]), words.cuda())
+    expected = model(model.encode(streams), Words.unpadded(words))
+    found = model.cuda()(model.encode([stream.cuda() for stream in streams]), Words.unpadded(words.cuda()))
     torch.testing.assert_close(found.cpu(), expected, atol=1e-2, rtol=0)

@@ -4,10 +4,9 @@ from dataclasses import replace
 import pytest
 import torch
 
-from models.captioner import START
-from models.configs import SbatConfig
 from models.sbat.attention import Attention, KeyChoice
-from tests.support.models import CONFIGS, SIZES, logits_of, random_streams, tiny_model
+from models.sbat.config import SbatConfig
+from tests.support.models import CONFIGS, SIZES, START, logits_of, one_caption, random_streams, tiny_model
 
 WORDS = [5, 9, 4, 11]
 VARIANTS = {
@@ -144,6 +143,6 @@ def test_default_n_and_r(steps, n, r):
 
 def test_the_attention_map_without_the_window_has_n_keys_a_head():
     model = tiny_model("sbat", heads=1, local=False)
-    seen = model.explain(random_streams(1), None, torch.tensor([[[START, *WORDS]]]))
+    seen = model.explain(random_streams(1), None, one_caption(model, WORDS))
     assert (seen.self_attention > 0).sum(dim=-1).tolist() == [3] * SIZES.steps
     assert (seen.attention > 0).sum(dim=-1).tolist() == [4] * 5

@@ -6,13 +6,22 @@ from dataclasses import replace
 import pytest
 import torch
 
-from data.text.vocabulary import SPECIAL
-from models.captioner import END, PAD, START, UNKNOWN
-from models.registry import CAPTIONERS
+from models.registry import BUILT_IN
 from models.search import Rules, beam_search, sample
-from tests.support.models import SIZES, logits_of, random_streams, tiny_model
+from models.tdam.network import Tdam
+from tests.support.models import (
+    END,
+    ONE_MARK,
+    SIZES,
+    SPECIAL_IDS,
+    START,
+    UNKNOWN,
+    logits_of,
+    random_streams,
+    tiny_model,
+)
 
-each_model = pytest.mark.parametrize("name", CAPTIONERS)
+each_model = pytest.mark.parametrize("name", [spec.name for spec in BUILT_IN])
 
 
 def log_probability(model, streams, words):
@@ -85,5 +94,34 @@ def test_samples_follow_the_models_distribution(name):
     assert math.isclose(drawn[0].log_probability, log_probability(model, streams, drawn[0].words), abs_tol=1e-4)
 
 
-def test_the_vocabulary_numbers_its_special_words_as_the_models_do():
-    assert [SPECIAL[word] for word in (PAD, START, END, UNKNOWN)] == ["<PAD>", "<START>", "<END>", "<UNKNOWN>"]
+@each_model
+@torch.no_grad()
+def test_one_id_may_be_start_end_and_padding(name):
+    """With the end mark embedded as the start mark is, the two numberings are the same model."""
+    usual, one_mark = (tiny_model(name, seed=3, special=special) for special in (SPECIAL_IDS, ONE_MARK))
+    for model in (usual, one_mark):
+        model.embedding.weight[END] = model.embedding.weight[START]
+    memory, rules = usual.encode(random_streams(5)), Rules(6, no_repeat=1, never_last=(4,))
+    expected = beam_search(usual, memory, rules, beam=16)
+    assert len({len(hypothesis.words) for beam in expected for hypothesis in beam}) > 1
+    assert beam_search(one_mark, memory, rules, beam=16) == expected
+    draws = torch.rand(5, 3, 7, generator=torch.Generator().manual_seed(0))
+    assert sample(one_mark, memory, rules, draws) == sample(usual, memory, rules, draws)
+
+
+@torch.no_grad()
+def test_a_model_may_keep_its_state_in_a_form_of_its_own():
+    class Nested(Tdam):
+        def next_word(self, memory, state, words):
+            logits, parts = super().next_word(
+                memory, state and [part.transpose(0, 1) for part in state["parts"]], words
+            )
+            return logits, {"parts": [part.transpose(0, 1) for part in parts]}
+
+        def reorder(self, state, videos, parents):
+            return {"parts": [part[parents.T, videos] for part in state["parts"]]}
+
+    plain, nested = tiny_model("tdam", seed=3), tiny_model("tdam", seed=3)
+    nested.__class__ = Nested
+    memory = plain.encode(random_streams(5))
+    assert beam_search(nested, memory, Rules(6), beam=4) == beam_search(plain, memory, Rules(6), beam=4)

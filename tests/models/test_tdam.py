@@ -1,8 +1,7 @@
 import pytest
 import torch
 
-from models.captioner import START
-from tests.support.models import logits_of, random_streams, tiny_model
+from tests.support.models import START, logits_of, one_caption, random_streams, tiny_model
 
 WORDS = [5, 9, 4, 11]
 VARIANTS = {
@@ -73,7 +72,7 @@ def test_each_variant_equals_loops_written_from_the_equations(variant):
 
 def test_the_explanation_holds_the_gates_of_eq_8():
     model, streams = lively(), random_streams(1)
-    seen = model.explain(streams, None, torch.tensor([[[START, *WORDS]]]))
+    seen = model.explain(streams, None, one_caption(model, WORDS))
     torch.testing.assert_close(seen.gates, torch.stack(paper_run(model, streams, [START, *WORDS])[1]))
     assert seen.attention.shape == (5, 12)
     assert (seen.attention.sum(dim=-1) < 1).all()  # the rest went to the blank step

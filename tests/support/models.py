@@ -4,10 +4,17 @@ from dataclasses import replace
 
 import torch
 
-from models.captioner import START
-from models.configs import InputConfig, SbatConfig, Sizes, TdamConfig
+from models.captioner import Words
+from models.configs import Blueprint, InputConfig, Sizes
 from models.registry import CAPTIONERS
+from models.sbat.config import SbatConfig
+from models.tdam.config import TdamConfig
+from models.tokenizer import SpecialIds
 
+PAD, START, END, UNKNOWN = range(4)
+SPECIAL_IDS = SpecialIds(pad=PAD, start=START, end=END, unwritten=(UNKNOWN,))
+ONE_MARK = SpecialIds(pad=END, start=END, end=END, unwritten=(PAD, START, UNKNOWN))
+"""As GPT-2 has it. The words are the same ids as with `SPECIAL_IDS`."""
 SIZES = Sizes(streams=(6, 5), steps=12, words=14)
 CONFIGS = {
     "sbat": SbatConfig(width=8, heads=2, encoder_blocks=2, decoder_blocks=2, word_width=7, n=3, decoder_n=4, r=1),
@@ -15,9 +22,10 @@ CONFIGS = {
 }
 
 
-def tiny_model(name, sizes=SIZES, seed=0, **changes):
+def tiny_model(name, sizes=SIZES, seed=0, special=SPECIAL_IDS, **changes):
     torch.manual_seed(seed)
-    return CAPTIONERS[name](replace(CONFIGS[name], **changes), InputConfig(), sizes).eval()
+    blueprint = Blueprint(inputs=InputConfig(), sizes=sizes, special=special)
+    return CAPTIONERS[name].build(replace(CONFIGS[name], **changes), blueprint).eval()
 
 
 def random_streams(videos, sizes=SIZES, seed=1):
@@ -25,6 +33,10 @@ def random_streams(videos, sizes=SIZES, seed=1):
     return [torch.randn(videos, sizes.steps, width, generator=generator) for width in sizes.streams]
 
 
+def one_caption(model, words):
+    return Words.unpadded(torch.tensor([[[model.special.start, *words]]]))
+
+
 def logits_of(model, streams, words, categories=None):
-    """For one video and one caption: the logits after START and after each word."""
-    return model(model.encode(streams, categories), torch.tensor([[[START, *words]]]))
+    """For one video and one caption: the logits after the start mark and after each word."""
+    return model(model.encode(streams, categories), one_caption(model, words))

@@ -131,13 +131,17 @@ class Api:
         eventually(lambda: self.state(run)["type"] in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED"), *watched)
         return self.state(run)
 
-    def tasks(self, run):
-        return {task["name"]: task for task in self.post("/task_runs/filter", flow_runs={"id": {"any_": [run]}})}
+    def finished_task_runs(self, run, count):
+        """Task states reach the database some time after the run has ended."""
+
+        def runs():
+            return self.post("/task_runs/filter", flow_runs={"id": {"any_": [run]}})
+
+        eventually(lambda: sum(task["state_type"] == "COMPLETED" for task in runs()) >= count)
+        return runs()
 
     def finished_tasks(self, run, count):
-        """Task states reach the database some time after the run has ended."""
-        eventually(lambda: sum(task["state_type"] == "COMPLETED" for task in self.tasks(run).values()) >= count)
-        return self.tasks(run)
+        return {task["name"]: task for task in self.finished_task_runs(run, count)}
 
     def artifacts(self, run):
         return {one["key"]: one for one in self.post("/artifacts/filter", artifacts={"flow_run_id": {"any_": [run]}})}

@@ -53,10 +53,10 @@ def corpus_of(settings, videos, captions, cache):
     from data.datasets.dataset import load_dataset
     from pipeline.corpus import Corpus
     from pipeline.features.groups import extract_group
-    from pipeline.features.identity import Stream
+    from pipeline.features.identity import streams_of
     from pipeline.features.plan import manifest, plan
 
-    dataset, streams = load_dataset([captions], videos), [Stream(name, settings.steps) for name in settings.extractors]
+    dataset, streams = load_dataset([captions], videos), streams_of(settings)
     planned = plan({clip.id: clip.path for clip in dataset.clips.values()}, streams, settings.extract, cache)
     for group in planned.groups:
         extract_group(group, settings.extract, cache)

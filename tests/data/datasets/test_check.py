@@ -8,7 +8,7 @@ from data.datasets.check import check_dataset
 from data.datasets.dataset import load_dataset
 from data.errors import InputError
 from data.video.files import find_videos
-from flows.cli.dataset import dataset as dataset_command
+from flows.cli.commands.dataset import dataset as dataset_command
 
 
 def lay_out(folder, rows, files):

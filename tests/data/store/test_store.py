@@ -11,8 +11,9 @@ from data import digests
 from data.digests import file_digests
 from data.errors import InputError
 from data.store import store
+from data.store.identity import Identity, stored_identities
 from data.store.shards import DamagedShard, StoredVideo
-from data.store.store import Identity, Store, stored_identities
+from data.store.store import Store
 from pipeline.cache.store_upkeep import list_store, prune_store, remove_features, verify_store
 
 IDENTITY = Identity("hf:some/net", 4, "abc", "crop 224", 1)

@@ -11,11 +11,11 @@ from data.errors import InputError
 from data.video import faults, pictures
 from data.video.decode import decode
 from data.video.grid import Windows
-from data.video.messages import PIECE_BYTES, Done, Failed, Frames, Patches, Request, Start
+from data.video.messages import PIECE_BYTES, Done, Failed, Frames, Listening, Patches, Request, Start
 from data.video.pictures import DECORD_READS, Pictures
 from data.video.scan import scan_video
 from data.video.sound import Sound
-from flows.cli.frames import frames
+from flows.cli.commands.frames import frames
 from tests.support.videos import clock_frame, shown_seconds, write_video
 
 B_FRAMES = {"g": "10", "bf": "2"}
@@ -218,7 +218,7 @@ def test_pieces_are_bounded(tmp_path):
 )
 def test_sound_is_the_mean_of_its_channels_on_the_pictures_clock(tmp_path, name, codec):
     path = write_video(tmp_path / name, seconds=3, sound=True, sound_start=0.5, sound_codec=codec)
-    samples = Sound(scan_video(path)).samples(0, 48_000)
+    samples = Sound(scan_video(path), 16_000).samples(0, 48_000)
     assert np.flatnonzero(np.abs(samples) > 0.25)[0] / 16_000 == pytest.approx(0.5, abs=0.015)
     assert samples[9_600:22_400].std() == pytest.approx(0.5 / 2**0.5, rel=0.05)
     assert (pitch(samples[22_000:23_600]), pitch(samples[24_400:26_000])) == (440, 1760)
@@ -232,14 +232,14 @@ def test_a_gap_in_the_sound_is_silence_and_shifts_nothing(tmp_path):
             if packet.size and not (packet.stream.type == "audio" and 0.5 < packet.pts * packet.time_base < 1.5):
                 packet.stream = streams[packet.stream.index]
                 writing.mux(packet)
-    samples = Sound(scan_video(tmp_path / "b.mkv")).samples(0, 64_000)
+    samples = Sound(scan_video(tmp_path / "b.mkv"), 16_000).samples(0, 64_000)
     assert not samples[9_600:22_400].any()
     assert (pitch(samples[29_600:31_200]), pitch(samples[32_800:34_400])) == (440, 1760)
 
 
 def test_patches_are_centred_on_the_steps_and_silent_beyond_the_ends(tmp_path):
     path = write_video(tmp_path / "a.mov", seconds=2, sound=True, sound_codec="pcm_s16le")
-    start, patches, *_ = decode(Request(path, sound_steps=(4, 12)))
+    start, patches, *_ = decode(Request(path, listening=Listening(16_000, 15_600, (4, 12))))
     assert isinstance(start, Start) and isinstance(patches, Patches)
     first, second, _, last = patches.samples[start.patch_numbers[4]]
     assert not first[:3800].any() and first[3800:3820].any()  # centred on sample 4,000, and 15,600 long

@@ -80,7 +80,7 @@ def test_captions_stay_text_in_subtitles():
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("model.json", '{"version": 2}', "newer Reelcap"),
+        ("model.json", '{"version": 3}', "newer Reelcap"),
         ("model.json", "", "damaged"),
         ("weights.safetensors", "x", "damaged"),
     ],

@@ -5,7 +5,7 @@ import typer
 from typer.testing import CliRunner
 
 from data.errors import InputError
-from flows.cli.score import score
+from flows.cli.commands.score import score
 
 CAT, DOG, MAN = "one cat drinks milk", "two dogs run outside", "some man plays guitar"
 

@@ -27,7 +27,7 @@ preset = "{preset}"
 seeds = [0]
 [rows]
 narrow = {{ sbat.width = 8 }}
-wide = {{ sbat.width = 16 }}
+mine = {{ model = "mean-pool" }}
 """
 
 
@@ -62,7 +62,7 @@ def stored(dataset, cache, extract):
 
 @pytest.mark.slow
 def test_two_nodes_give_one_process_s_features_though_a_worker_is_killed(
-    dataset, tmp_path, environment, offline, cluster
+    dataset, tmp_path, environment, offline, cluster, example_plugin
 ):
     on_ray = ["--videos", dataset.videos, "--set", f"machine.ray_address={HEAD}", "--set", FOUR_GROUPS]
     command = [*offline, REELCAP, "extract", dataset.preset, *on_ray, "--set", "extract.stall_seconds=3600"]
@@ -80,12 +80,13 @@ def test_two_nodes_give_one_process_s_features_though_a_worker_is_killed(
         np.testing.assert_allclose(theirs, ours, rtol=1e-5, atol=1e-6)
 
     (tmp_path / "widths.toml").write_text(SWEEP.format(preset=dataset.preset))
+    on_ray += ["--plugin", example_plugin, "--set", "streams.image=colour-histogram"]
     sweep = [*offline, REELCAP, "sweep", "widths.toml", "--captions", dataset.captions, "--out", "table", *on_ray]
     output = finished(sweep, environment, tmp_path)
     assert "train narrow" not in output  # its progress is printed where it trains
     assert [row["name"] for row in json.loads((tmp_path / "table/results.json").read_text())["rows"]] == [
         "narrow",
-        "wide",
+        "mine",
     ]
 
 

@@ -99,7 +99,7 @@ def test_the_browser_shows_the_graph_and_the_artifacts_with_captions_as_text(sta
         page.get_by_role("cell", name=HOSTILE, exact=True).wait_for()
         assert page.locator("table img").count() == 0
         page.goto(f"{ui}/artifacts/artifact/{artifacts['curves-sbat']['id']}")
-        page.wait_for_function("document.querySelector('img[src^=\"data:image/png\"]')?.naturalWidth > 500")
+        page.wait_for_function("document.querySelector('img[src^=\"data:image/svg\"]')?.naturalWidth > 500")
 
 
 def test_the_caption_deployment_captions_what_it_can_and_lists_what_failed(stack, first, dataset):

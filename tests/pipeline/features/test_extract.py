@@ -10,7 +10,8 @@ import torch
 from PIL import Image
 
 from data.errors import InputError
-from data.store.store import Identity, Store
+from data.store.identity import Identity
+from data.store.store import Store
 from data.video.pictures import Pictures
 from data.video.scan import scan_video
 from extractors.registry import spec

@@ -16,7 +16,7 @@ from data.store.store import Store
 from data.video import decoders
 from data.video.decoders import close_idle, decode_all
 from data.video.grid import Windows
-from data.video.messages import Done, Request, Start
+from data.video.messages import Done, Listening, Request, Start
 from pipeline.features.groups import extract_group
 from pipeline.features.identity import Stream
 from pipeline.features.plan import manifest, plan
@@ -184,7 +184,7 @@ def test_stopping_early_ends_the_decoder_at_work(long_request, monkeypatch):
 
 def test_a_decoder_outlives_the_thread_that_asked_for_it_and_loads_no_torch(videos):
     close_idle()
-    requests = [Request(videos["v1"], (Windows(2),), (2,))]
+    requests = [Request(videos["v1"], (Windows(2),), Listening(16_000, 15_600, (2,)))]
     with ThreadPoolExecutor(1) as thread:
         assert thread.submit(last_messages, requests).result() == [Done()]
     (decoder,) = decoders_of(os.getpid())

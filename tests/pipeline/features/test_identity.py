@@ -8,8 +8,9 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from data.errors import InputError
+from data.store.identity import Identity
 from data.store.shards import StoredVideo
-from data.store.store import Identity, Store
+from data.store.store import Store
 from extractors.checkpoint import SEEDED_KEY
 from pipeline.features.identity import Stream, identify, require_weights
 from pipeline.settings.extract import ExtractSettings

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from data.errors import InputError
-from data.store.store import Store, stored_identities
-from flows.cli.export import export
-from flows.cli.import_features import import_features as import_command
+from data.store.identity import stored_identities
+from data.store.store import Store
+from flows.cli.commands.export import export
+from flows.cli.commands.import_features import import_features as import_command
 from pipeline.features import exporting
 from pipeline.features.exporting import export_features
 from pipeline.features.groups import extract_group

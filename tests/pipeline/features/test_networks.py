@@ -4,7 +4,7 @@ import torch
 
 from data.errors import InputError
 from extractors.extractor import Extractor
-from extractors.spec import Spec
+from extractors.spec import ExtractorSpec
 from pipeline.devices import choose_device, choose_dtype
 from pipeline.features.networks import Network
 from pipeline.settings.extract import ExtractSettings
@@ -27,7 +27,7 @@ class Doubler(Extractor):
 
 
 def network_of(extractor, **options):
-    return Network(extractor, Spec("doubler", "sound", "", batch=8), ExtractSettings(device="cpu", **options))
+    return Network(extractor, ExtractorSpec("doubler", "sound", batch=8), ExtractSettings(device="cpu", **options))
 
 
 def test_a_batch_that_does_not_fit_is_halved_and_nothing_is_lost():

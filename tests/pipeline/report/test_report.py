@@ -1,6 +1,7 @@
 import io
 import math
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -9,8 +10,8 @@ from playwright.sync_api import expect
 
 from pipeline.metrics.scoring import score
 from pipeline.report.charts import lay_out
-from pipeline.report.curves import Curve, curves, curves_png
-from pipeline.report.page import write_report
+from pipeline.report.curves import Curve, curves
+from pipeline.report.page import curves_svg, write_report
 from pipeline.report.records import GalleryItem, Report, SplitResult
 from pipeline.report.wording import Wording, wording_of
 from tests.support.browser import chromium_page
@@ -57,7 +58,11 @@ def test_curves_run_on_through_step_2_and_skip_what_is_not_a_number():
         Curve("Validation CIDEr", {"step 1": [(1, 10.0), (2, 20.0)], "step 2": [(3, 30.0)]}),
         Curve("Reward", {"step 2": [(3, 1.2)]}),
     ]
-    assert Image.open(io.BytesIO(curves_png(HISTORY))).size == (1080, 280)
+    alone = ElementTree.fromstring(curves_svg(HISTORY))
+    assert [line.get("points") for line in alone.iterfind(".//{*}polyline")][2:4] == [
+        "40.0,150.0 195.0,80.0 ",
+        "350.0,10.0 ",
+    ]
 
 
 def test_a_chart_puts_points_level_with_their_ticks():

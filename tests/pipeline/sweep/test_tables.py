@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from data.errors import InputError
-from data.store.store import Identity
+from data.store.identity import Identity
 from pipeline.corpus import Counts
 from pipeline.load_settings import names_in
 from pipeline.sweep import tables

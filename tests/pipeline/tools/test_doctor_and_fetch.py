@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 from data.errors import InputError
 from extractors import timm_model
 from extractors.spec import Download
-from flows.cli.doctor import doctor
-from flows.cli.fetch import fetch
+from flows.cli.commands.doctor import doctor
+from flows.cli.commands.fetch import fetch
 from models.configs import Sizes
 from pipeline.captioning.card import ModelCard
 from pipeline.features.identity import Stream, identify

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from data.text.vocabulary import SPECIAL, Vocabulary
-from models.captioner import END, PAD, START
 from pipeline.features.bank import FeatureBank
 from pipeline.settings.records import TrainSettings
 from pipeline.training.batches import draw_epoch, teacher_words
+from tests.support.models import END, PAD, START, tiny_model
 
 CAPTIONS = [[(video, k) for k in range(count)] for video, count in enumerate([5, 1, 8, 3])]
 CPU = torch.device("cpu")
@@ -31,9 +31,10 @@ def test_an_epoch_of_videos_shows_every_video_once_and_differs_from_the_next():
 
 
 def test_a_cut_caption_is_not_taught_to_end():
-    read, target = teacher_words([[[4, 5, 6, 7], [8]], [[9, 9, 9]]], max_words=3, device=CPU)
-    assert target.tolist() == [[[4, 5, 6, PAD], [8, END, PAD, PAD]], [[9, 9, 9, END], [PAD] * 4]]
-    assert read.tolist() == [[[START, 4, 5, PAD], [START, 8, PAD, PAD]], [[START, 9, 9, 9], [PAD] * 4]]
+    read, target = teacher_words([[[4, 5, 6, 7], [8]], [[9, 9, 9]]], 3, tiny_model("tdam"))
+    assert target.tolist() == [4, 5, 6, 8, END, 9, 9, 9, END]
+    assert read.ids.tolist() == [[[START, 4, 5, PAD], [START, 8, PAD, PAD]], [[START, 9, 9, 9], [PAD] * 4]]
+    assert read.lengths.tolist() == [[3, 2], [4, 0]]
 
 
 @pytest.mark.parametrize("resident_bytes", [0, 1e9])

@@ -1,3 +1,4 @@
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -10,21 +11,31 @@ from pipeline.cache.files import HISTORY
 from pipeline.cache.sealed import read
 from pipeline.captioning.saved_model import SavedModel
 from pipeline.features.importing import import_features
-from pipeline.training.initialise import first_model
+from pipeline.training.initialise import initialise
 from tests.support.tiny_dataset import corpus_of
 
-WORDS = {"a": [["clock", "ticks"]], "b": [["a", "whale", "ticks"]]}
+CPU = torch.device("cpu")
+
+
+def first_model(settings, corpus, cache):
+    """On two training videos, with five words between them."""
+    corpus, captions = copy.copy(corpus), ["Clock ticks.", "a whale ticks"]
+    corpus.clips = {
+        "train": [replace(clip, captions=[c]) for clip, c in zip(corpus.clips["train"], captions, strict=False)]
+    }
+    beginning = initialise(settings, corpus, cache)
+    return beginning.model, beginning.notes
 
 
 def test_word_vectors_start_the_embeddings_and_their_coverage_is_told(tiny, tmp_path):
     (tmp_path / "vectors.txt").write_text("clock 3 4\nzebra 1 1\nticks -4 3\n")
     overrides = [f"words.vectors={tmp_path / 'vectors.txt'}", "sbat.word_width=2"]
-    model, notes = first_model(tiny.settings(*overrides), tiny.corpus, WORDS, tiny.cache)
-    found = model.network.embedding.weight[model.vocabulary.encode(["clock", "ticks"])]
+    model, notes = first_model(tiny.settings(*overrides), tiny.corpus, tiny.cache)
+    found = model.network.embedding.weight[model.tokenizer.encode("clock ticks")]
     torch.testing.assert_close(found, torch.tensor([[3.0, 4], [-4, 3]]) / 12.5**0.5)
     assert notes == ["vectors.txt has vectors for 2 of 4 words (50%)."]
     with pytest.raises(InputError, match=r"--set sbat\.word_width=2"):
-        first_model(tiny.settings(overrides[0]), tiny.corpus, WORDS, tiny.cache)
+        first_model(tiny.settings(overrides[0]), tiny.corpus, tiny.cache)
 
 
 def test_a_category_is_the_mean_of_its_words_vectors_and_stays_so(tiny, tmp_path, monkeypatch):
@@ -34,24 +45,24 @@ def test_a_category_is_the_mean_of_its_words_vectors_and_stays_so(tiny, tmp_path
     ]
     monkeypatch.setitem(tiny.corpus.clips, "train", labelled)
     settings = tiny.settings("inputs.category=true", f"words.category_vectors={tmp_path / 'glove.txt'}")
-    model = SavedModel.load(stages.train(settings, tiny.corpus, tiny.cache).folder, torch.device("cpu"))
+    model = SavedModel.load(stages.train(settings, tiny.corpus, tiny.cache).folder, settings, tiny.cache, CPU)
     vectors = model.network.inputs.categories.weight
     assert [vectors[model.category(label)].tolist() for label in ("food/drink", "Music")] == [[2, 2, 2], [5, 5, 5]]
 
 
 def test_fine_tuning_keeps_what_was_learnt_and_adds_the_new_words(tiny):
     folder = stages.train(tiny.settings(), tiny.corpus, tiny.cache).folder
-    earlier = SavedModel.load(folder, torch.device("cpu"))
-    model, _ = first_model(tiny.settings(f"train.start_from={folder}"), tiny.corpus, WORDS, tiny.cache)
-    assert model.vocabulary.words == [*earlier.vocabulary.words, "whale"]
+    earlier = SavedModel.load(folder, tiny.settings(), tiny.cache, CPU)
+    model, _ = first_model(tiny.settings(f"train.start_from={folder}"), tiny.corpus, tiny.cache)
+    assert model.tokenizer.vocabulary.words == [*earlier.tokenizer.vocabulary.words, "whale"]
     for name, value in earlier.network.state_dict().items():
         assert torch.equal(model.network.state_dict()[name][: len(value)], value)
     with pytest.raises(InputError, match=r"differs from this run's in sbat\.width"):
-        first_model(tiny.settings(f"train.start_from={folder}", "sbat.width=32"), tiny.corpus, WORDS, tiny.cache)
+        first_model(tiny.settings(f"train.start_from={folder}", "sbat.width=32"), tiny.corpus, tiny.cache)
 
 
 def test_a_dataset_too_small_for_its_settings_is_told(tiny):
-    _, notes = first_model(tiny.settings("words.min_count=2"), tiny.corpus, WORDS, tiny.cache)
+    _, notes = first_model(tiny.settings("words.min_count=2"), tiny.corpus, tiny.cache)
     assert [note[:3] for note in notes] == ["60%"]  # all but "ticks", which is two of the five
     trained = stages.train(tiny.settings("train.epochs=2", "train.warmup_steps=40"), tiny.corpus, tiny.cache)
     (note,) = read(trained, HISTORY)["notes"]
@@ -70,9 +81,9 @@ def test_another_import_of_the_same_width_may_be_fine_tuned_on_and_scored(tiny):
     earlier = stages.train(settings, first, tiny.cache)
     tuning = replace(settings, train=replace(settings.train, start_from=str(earlier.folder)))
     second = imported(3)
-    assert first_model(tuning, second, WORDS, tiny.cache)[0].card.streams == second.identities != first.identities
+    assert first_model(tuning, second, tiny.cache)[0].card.streams == second.identities != first.identities
     wider = imported(5)
     with pytest.raises(InputError, match="in streams"):
-        first_model(tuning, wider, WORDS, tiny.cache)
+        first_model(tuning, wider, tiny.cache)
     with pytest.raises(InputError, match=r"mine has 5 numbers a step, and the model was trained on 3"):
         stages.predict(settings, wider, earlier, ["test"], tiny.cache)

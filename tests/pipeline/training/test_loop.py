@@ -4,8 +4,8 @@ import torch
 
 from data.errors import InputError
 from data.text.vocabulary import SPECIAL, Vocabulary
-from models.captioner import END
 from models.search import Rules, beam_search
+from pipeline.captioning.word_tokenizer import WordTokenizer
 from pipeline.features.bank import FeatureBank
 from pipeline.metrics.prepared import References
 from pipeline.settings.records import Step2Settings, TrainSettings
@@ -13,7 +13,7 @@ from pipeline.training import losses
 from pipeline.training.batches import Batch
 from pipeline.training.loop import Trainer
 from pipeline.training.losses import CheckForGaps, CrossEntropy
-from tests.support.models import logits_of, random_streams, tiny_model
+from tests.support.models import END, ONE_MARK, SPECIAL_IDS, logits_of, random_streams, tiny_model
 
 VOCABULARY = Vocabulary([*SPECIAL, *"abcdefghij"])
 CAPTIONS = [[[4, 5, 6, 7, 8], [4, 5, 6, 7]], [[9, 10, 11, 12], [13, 9, 10, 11, 12]]]
@@ -46,7 +46,7 @@ def surprise_when_sampling(model, video, words):
 
 
 def gaps(**settings):
-    return CheckForGaps(Step2Settings(**settings), REFERENCES, VOCABULARY, Rules(8))
+    return CheckForGaps(Step2Settings(**settings), REFERENCES, WordTokenizer(VOCABULARY), Rules(8))
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -58,10 +58,14 @@ def test_each_model_learns_to_tell_two_videos_apart(name, device):
     assert [list(hypotheses[0].words) in video for hypotheses, video in zip(found, CAPTIONS, strict=True)] == [True] * 2
 
 
-def test_cross_entropy_sums_over_words_and_averages_over_captions():
-    model, captions = tiny_model("sbat"), [CAPTIONS[0], CAPTIONS[1][:1]]
+@pytest.mark.parametrize("special", [SPECIAL_IDS, ONE_MARK])
+@pytest.mark.parametrize("name", ["sbat", "tdam"])
+def test_cross_entropy_sums_over_words_and_averages_over_captions(name, special):
+    model, captions = tiny_model(name, special=special), [CAPTIONS[0], CAPTIONS[1][:1]]
     expected = sum(surprise(model, video, words) for video in (0, 1) for words in captions[video]) / 3
-    assert CrossEntropy(8)(model, Batch(bank().take([0, 1]), captions)).loss.item() == pytest.approx(expected, abs=1e-4)
+    assert CrossEntropy(8)(model, Batch(bank().take([0, 1]), captions)).value.item() == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 def test_the_rate_drops_after_ten_epochs_without_a_better_cider_and_the_best_weights_are_kept():
@@ -84,8 +88,9 @@ def test_divergence_is_named():
 
 
 @pytest.mark.parametrize("reward", ["bleu+rouge", "cider"])
-def test_step_2s_loss_is_eq_18(reward, monkeypatch):
-    model, drawn, sample = tiny_model("tdam", dropout=0.0), [], losses.sample
+@pytest.mark.parametrize("special", [SPECIAL_IDS, ONE_MARK])
+def test_step_2s_loss_is_eq_18(reward, special, monkeypatch):
+    model, drawn, sample = tiny_model("tdam", special=special, dropout=0.0), [], losses.sample
     monkeypatch.setattr(losses, "sample", lambda *arguments: drawn.extend(sample(*arguments)) or drawn)
 
     def r(video, words):
@@ -97,7 +102,7 @@ def test_step_2s_loss_is_eq_18(reward, monkeypatch):
         )
 
     greedy = [found[0].words for found in beam_search(model, model.encode(random_streams(2)), Rules(8))]
-    loss = gaps(reward=reward)(model, Batch(bank().take([0, 1]), CAPTIONS)).loss.item()
+    loss = gaps(reward=reward)(model, Batch(bank().take([0, 1]), CAPTIONS)).value.item()
     xe = sum(surprise(model, v, words) for v in (0, 1) for words in CAPTIONS[v])
     re = sum(
         (r(v, h.words) - r(v, greedy[v])) * surprise_when_sampling(model, v, h.words) for v in (0, 1) for h in drawn[v]
@@ -109,7 +114,7 @@ def test_step_2s_loss_is_eq_18(reward, monkeypatch):
 def test_the_reward_loss_sees_no_dropout_and_leaves_it_on():
     def loss(dropout):
         model = tiny_model("tdam", dropout=dropout).train()
-        value = gaps(cross_entropy_weight=0)(model, Batch(bank().take([0, 1]), CAPTIONS)).loss.item()
+        value = gaps(cross_entropy_weight=0)(model, Batch(bank().take([0, 1]), CAPTIONS)).value.item()
         assert model.dropout.training
         return value
 

@@ -33,11 +33,11 @@ class Interrupted(Exception):
 
 
 def stop_at(step):
-    def on_step(done, total, history):
+    def on_update(done, total, history):
         if done == step:
             raise Interrupted
 
-    return on_step
+    return on_update
 
 
 def undisturbed(tiny, settings):

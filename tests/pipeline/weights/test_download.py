@@ -11,27 +11,10 @@ from extractors.spec import Download, HubFiles
 from pipeline.weights import word_vectors
 from pipeline.weights.download import fetch
 from pipeline.weights.word_vectors import vector_file
-from tests.support.file_server import serve_files
 
 BODY = b"hello\n"
 GIT_BLOB = "ce013625030ba8dba906f756967f9e9ca394464a"  # echo hello | git hash-object --stdin
 SHA256 = hashlib.sha256(BODY).hexdigest()
-
-
-@pytest.fixture
-def publisher(tmp_path, monkeypatch):
-    """Also stands in for the hub, with an empty cache of the hub's own."""
-    files = {}
-    with serve_files(files) as (address, asked):
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(constants, "ENDPOINT", address)
-        template = address + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        yield files, address, asked
 
 
 @pytest.mark.parametrize("checksum", [{}, {"sha256": SHA256}, {"sha256": SHA256[:8]}, {"git_blob": GIT_BLOB}])

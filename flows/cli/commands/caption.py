@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.cli.options import Cache, Json, Overrides, RunFolder, console, notices, print_json
+from flows.cli.options import Cache, Json, Overrides, Plugins, RunFolder, console, print_json
+from flows.display.console import notices
 
 if TYPE_CHECKING:
-    from pipeline.caption import Captioned
+    from pipeline.captioning.results import Captioned
 
 SUBTITLE_WINDOW_SECONDS = 10.0
 
@@ -27,18 +28,21 @@ def caption(
     n_best: Annotated[int, typer.Option(metavar="N", help="Give the N best captions with their probabilities.")] = 1,
     window: Annotated[float | None, typer.Option(metavar="SECONDS", help="Caption each window of this length.")] = None,
     subtitles: Annotated[Subtitles | None, typer.Option(help="Write subtitles; windows default to 10 s.")] = None,
-    explain: Annotated[bool, typer.Option("--explain", help="Draw the attention, and TDAM's gates, as PNG.")] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Draw what the model looked at, as PNG.")] = False,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where subtitles and pictures go.")] = Path("captions"),
     category: Annotated[str | None, typer.Option(help="The videos' category, for a model that takes one.")] = None,
     overrides: Overrides = None,
     cache: Cache = None,
     json: Json = False,
+    plugins: Plugins = None,
 ) -> None:
     """Caption videos with a finished run's model."""
     from data.atomic import require_folder
-    from pipeline.captioning.card import ModelCard, model_folder, seeded_note
+    from pipeline.captioning.card import ModelCard, model_folder
+    from pipeline.plugins import load_plugins
 
-    for note in seeded_note(ModelCard.load(model_folder(run)).streams):
+    load_plugins(plugins or ())
+    for note in ModelCard.load(model_folder(run)).notes:
         notices.print(note, style="yellow")
     if subtitles or explain:
         require_folder(out)
@@ -56,6 +60,7 @@ def caption(
         explain_to=out if explain else None,
         overrides=overrides or (),
         cache=cache,
+        plugins=plugins or (),
     ):
         if isinstance(result, Captioned):
             done.append(result)
@@ -67,7 +72,7 @@ def caption(
     if subtitles:
         _write_subtitles(done, subtitles, out)
     if json:
-        print_json([_record(result, bool(window), n_best > 1) for result in done])
+        print_json([result.row(bool(window), n_best > 1) for result in done])
     if failed:
         raise typer.Exit(2)
 
@@ -81,20 +86,9 @@ def _print(result: Captioned, timed: bool, ranked: bool) -> None:
         notices.print(f"Wrote {result.picture}")
 
 
-def _record(result: Captioned, timed: bool, ranked: bool) -> dict[str, object]:
-    record: dict[str, object] = {"video": str(result.video), "caption": result.caption}
-    if timed:
-        record |= {"start": round(result.start_seconds, 3), "end": round(result.end_seconds, 3)}
-    if ranked:
-        record["captions"] = [{"caption": c.text, "probability": c.probability} for c in result.candidates]
-    if result.picture:
-        record["picture"] = str(result.picture)
-    return record
-
-
 def _write_subtitles(results: list[Captioned], form: Subtitles, out: Path) -> None:
     from data.atomic import write_text
-    from pipeline.caption import output_names
+    from pipeline.captioning.paths import output_names
     from pipeline.captioning.subtitles import subtitles
 
     for video, name in output_names(list(dict.fromkeys(result.video for result in results))).items():

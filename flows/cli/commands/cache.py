@@ -42,7 +42,9 @@ def list_cache(cache: Cache = None, json: Json = False) -> None:
     streams, stages = list_store(cache), list_stages(cache)
     weights = sum(path.lstat().st_size for path in (cache / WEIGHTS_FOLDER).rglob("*") if path.is_file())
     if json:
-        features = [asdict(stream) | {"key": stream.identity.key} for stream in streams]
+        features = [
+            asdict(stream) | {"identity": stream.identity.record(), "key": stream.identity.key} for stream in streams
+        ]
         print_json(
             {"folder": str(cache), "features": features, "stages": list(map(asdict, stages)), "weights_bytes": weights}
         )

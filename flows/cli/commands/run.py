@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, Captions, Limit, Out, Overrides, Overwrite, Preset, Videos
+from flows.cli.options import Cache, Captions, Limit, Out, Overrides, Overwrite, Plugins, Preset, Redo, Videos
 from flows.cli.results import print_results
 
 From = Annotated[Path | None, typer.Option("--from", metavar="RUN_DIR", help="Fine-tune an earlier run's model.")]
@@ -21,17 +21,22 @@ def run(
     start_from: From = None,
     overwrite: Overwrite = False,
     cache: Cache = None,
+    plugins: Plugins = None,
+    redo: Redo = None,
 ) -> None:
     """Extract features, train a captioner, score it and write a report."""
-    from flows.server.launch import prefect_server
+    from flows.cli.server import prefect_server
     from pipeline.captioning.card import model_folder
     from pipeline.load_settings import load_recipe
+    from pipeline.plugins import load_plugins
 
     overrides = [*(overrides or []), *([f"limit={limit}"] if limit is not None else [])]
     if start_from:
         overrides.append(f"train.start_from={model_folder(start_from)}")
+    load_plugins(plugins or ())
     load_recipe(preset, overrides)  # a mistake here should not wait for the server to start
     with prefect_server():
         from flows.main import end_to_end
 
-        print_results(end_to_end(preset, captions, videos, out, overrides, cache, overwrite))
+        results = end_to_end(preset, captions, videos, out, overrides, cache, overwrite, plugins, redo)
+    print_results(results)

@@ -6,7 +6,7 @@ import typer
 from rich import box
 from rich.table import Table
 
-from flows.cli.options import Cache, Captions, Out, Overrides, Overwrite, Videos, console
+from flows.cli.options import Cache, Captions, Out, Overrides, Overwrite, Plugins, Redo, Videos, console
 
 
 def sweep(
@@ -19,18 +19,24 @@ def sweep(
     overrides: Overrides = None,
     overwrite: Overwrite = False,
     cache: Cache = None,
+    plugins: Plugins = None,
+    redo: Redo = None,
 ) -> None:
     """Run a table's rows over several seeds, and write the table and its plot."""
-    from flows.server.launch import prefect_server
+    from flows.cli.server import prefect_server
+    from pipeline.plugins import load_plugins
     from pipeline.sweep.definition import load_sweep
     from pipeline.sweep.outputs import OUTPUTS
     from pipeline.sweep.tables import cells
 
+    load_plugins(plugins or ())
     load_sweep(name, preset).settings(overrides or ())  # a mistake here should not wait for the server to start
     with prefect_server():
         from flows.sweep import sweep
 
-        summary = sweep(name, captions, videos, out, preset, list(range(seeds or 0)), overrides, cache, overwrite)
+        summary = sweep(
+            name, captions, videos, out, preset, list(range(seeds or 0)), overrides, cache, overwrite, plugins, redo
+        )
     header, *lines = cells(summary)
     table = Table(*header, box=box.SIMPLE_HEAD)
     for line in lines:

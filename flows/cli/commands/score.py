@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 from rich.table import Table
 
-from flows.cli.options import Json, console, notices, print_json
+from flows.cli.options import Json, console, print_json
+from flows.display.console import notices
 
 
 def score(
@@ -24,8 +25,7 @@ def score(
     for note in scores.notes:
         notices.print(note, style="yellow")
     if json:
-        counts = {"expected": result.expected, "scored": scored, "missing": result.missing, "unknown": result.unknown}
-        print_json(scores.values | counts | {"tokenizer": scores.tokenizer, "notes": scores.notes})
+        print_json(result.to_json())
         return
     table = Table("Metric", "Score", "95% interval")
     for metric, (low, high) in intervals(scores.per_video).items():

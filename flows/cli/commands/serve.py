@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, console
+from flows.cli.options import Cache, Plugins, console
 
 
 def serve(
@@ -20,6 +20,7 @@ def serve(
     preset: Annotated[str, typer.Option(metavar="PRESET|FILE.toml", help="Whose features --watch extracts.")] = "both",
     every: Annotated[float, typer.Option(metavar="MINUTES", min=0.1, help="How often --watch looks.")] = 10,
     cache: Cache = None,
+    plugins: Plugins = None,
 ) -> None:
     """Serve the deployments, on PREFECT_API_URL or else on a Prefect server with its UI that this starts."""
     from platformdirs import user_data_path
@@ -28,19 +29,23 @@ def serve(
     from flows.server.launch import require_server, server_with_ui
     from pipeline.cache.folders import cache_folder, runs_folder
     from pipeline.load_settings import PRESETS, load_recipe, locate, names_in
+    from pipeline.plugins import VARIABLE, load_plugins, plugin_files
 
+    load_plugins(plugins or ())
     if watch:
         load_recipe(preset)
         find_videos(watch := watch.absolute())
         preset = preset if preset in names_in(PRESETS) else str(locate(preset, PRESETS, "preset"))
+    os.environ[VARIABLE] = os.pathsep.join(map(str, plugin_files(plugins or ())))
     os.environ["REELCAP_CACHE"] = str(cache_folder(cache))
     os.environ["REELCAP_RUNS"] = str(runs.absolute() if runs else runs_folder())
     os.environ.setdefault("PREFECT_RUNNER_POLL_FREQUENCY", "2")
 
     with ExitStack() as stack:
+        ours = None
         if not os.environ.get("PREFECT_API_URL"):
             home = Path(os.environ.get("PREFECT_HOME") or user_data_path("reelcap") / "prefect").absolute()
-            stack.enter_context(server_with_ui(home, port))
+            ours = stack.enter_context(server_with_ui(home, port))
         # Prefect puts a run's working directory first on sys.path, and ours may hold the user's own models.py.
         stack.enter_context(chdir(stack.enter_context(tempfile.TemporaryDirectory(prefix="reelcap-serve-"))))
         import prefect
@@ -48,7 +53,7 @@ def serve(
 
         from flows.deployments import deployments, watching
 
-        require_server()
+        require_server(ours)
         offered = deployments() + ([watching(watch, preset, timedelta(minutes=every))] if watch else [])
         console.print(f"The UI is at {get_current_settings().ui_url}")
         console.print(f"For other shells: export PREFECT_API_URL={os.environ['PREFECT_API_URL']}")

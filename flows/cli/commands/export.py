@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, Json, Videos, console, notices, print_json
+from flows.cli.options import Cache, Json, Videos, console, print_json
+from flows.display.console import notices
 
 
 def export(

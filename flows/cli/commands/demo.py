@@ -7,15 +7,16 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, console, notices
+from flows.cli.options import Cache, console
 from flows.cli.results import print_results
+from flows.display.console import notices
 
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where the run and its clips go.")]
 
 
 def demo(out: Out = Path("runs/demo"), cache: Cache = None) -> None:
     """Render a small captioned dataset, and run the whole pipeline on it."""
-    from flows.server.launch import prefect_server
+    from flows.cli.server import prefect_server
     from pipeline.runs.folder import reserve
     from pipeline.tools.demo_clips import render_demo
 
@@ -25,7 +26,8 @@ def demo(out: Out = Path("runs/demo"), cache: Cache = None) -> None:
     with prefect_server():
         from flows.main import end_to_end
 
-        print_results(end_to_end("demo", [captions], videos, out, cache=cache))
+        results = end_to_end("demo", [captions], videos, out, cache=cache)
+    print_results(results)
     unseen = json.loads((out / "predictions.json").read_bytes())[:3]
     console.print("\nOn clips that it never saw:")
     for prediction in unseen:

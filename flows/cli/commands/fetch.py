@@ -4,19 +4,21 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, Overrides, console
+from flows.cli.options import Cache, Overrides, Plugins, console
 
 Target = Annotated[
     str, typer.Argument(metavar="PRESET|FILE.toml|RUN_DIR", help="What will be run, or a run to caption with.")
 ]
 
 
-def fetch(target: Target, overrides: Overrides = None, cache: Cache = None) -> None:
+def fetch(target: Target, overrides: Overrides = None, cache: Cache = None, plugins: Plugins = None) -> None:
     """Download weights and word vectors now, for a machine that will have no internet."""
     from data.errors import InputError
     from pipeline.cache.folders import cache_folder
+    from pipeline.plugins import load_plugins
     from pipeline.tools.fetch import fetch_all
 
+    load_plugins(plugins or ())
     fetched = fetch_all(target, overrides or [], cache_folder(cache))
     for name, path in fetched.files:
         console.print(f"{name}: {path}")

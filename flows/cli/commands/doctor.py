@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, Json, Overrides, console, print_json
+from flows.cli.options import Cache, Json, Overrides, Plugins, console, print_json
 
 _STYLES = {"ok": "green", "missing": "yellow", "broken": "red"}
 OnePreset = Annotated[
@@ -13,12 +13,20 @@ OnePreset = Annotated[
 ]
 
 
-def doctor(preset: OnePreset = None, overrides: Overrides = None, cache: Cache = None, json: Json = False) -> None:
+def doctor(
+    preset: OnePreset = None,
+    overrides: Overrides = None,
+    cache: Cache = None,
+    json: Json = False,
+    plugins: Plugins = None,
+) -> None:
     """Check the device, Java, decoders, cache and weights. Exit status 1 if something would stop a run."""
     from pipeline.cache.folders import cache_folder
     from pipeline.load_settings import PRESETS, load_recipe, names_in
+    from pipeline.plugins import load_plugins
     from pipeline.tools.doctor import examine
 
+    load_plugins(plugins or ())
     recipes = {name: load_recipe(name, overrides or []) for name in ([preset] if preset else names_in(PRESETS))}
     findings = list(examine(recipes, cache_folder(cache)))
     if json:

@@ -5,27 +5,35 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, Json, Overrides, Preset, console, print_json
+from flows.cli.options import Cache, Json, Overrides, Plugins, Preset, Redo, console, print_json
 
 Videos = Annotated[Path, typer.Option("--videos", metavar="DIR", help="The videos' folder, with its subfolders.")]
 
 
 def extract(
-    preset: Preset, videos: Videos, overrides: Overrides = None, cache: Cache = None, json: Json = False
+    preset: Preset,
+    videos: Videos,
+    overrides: Overrides = None,
+    cache: Cache = None,
+    json: Json = False,
+    plugins: Plugins = None,
+    redo: Redo = None,
 ) -> None:
     """Store the features of a folder's videos, and no more."""
     from data.errors import InputError
     from data.video.files import find_videos
-    from flows.server.launch import prefect_server
+    from flows.cli.server import prefect_server
     from pipeline.load_settings import load_recipe
+    from pipeline.plugins import load_plugins
 
+    load_plugins(plugins or ())
     load_recipe(preset, overrides or ())  # a mistake here should not wait for the server to start
     if not find_videos(videos):
         raise InputError(f"{videos}: holds no videos.")
     with prefect_server():
         from flows import main
 
-        result = main.extract(preset, videos, overrides, cache)
+        result = main.extract(preset, videos, overrides, cache, plugins=plugins, redo=redo)
     if json:
         failed = [{"video": failure.path, "reason": failure.reason} for failure in result.failed]
         print_json({"extracted": result.extracted, "cached": result.cached, "failed": failed})

@@ -1,0 +1,65 @@
+"""What names a set of features, and with it their folder in the store."""
+
+import hashlib
+import json
+import re
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from data.atomic import write_json
+from data.store.shards import require_format
+
+FOLDER = "features"
+FILE = "identity.json"
+FORMAT = 2
+"""Format 2 added `settings` and `source`. An identity without them is still written as format 1."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    """All that decides a stream's features, but for the video and the precision."""
+
+    name: str
+    steps: int
+    weights: str
+    """The weights' digest, or empty if there are none. For imported features, the digest of their files."""
+    preprocessing: str
+    version: int
+    seeded: bool = False
+    imported: bool = False
+    settings: str = ""
+    """A plug-in extractor's own settings, as JSON."""
+    source: str = ""
+    """The digest of a plug-in extractor's file."""
+
+    @property
+    def kind(self) -> "Identity":
+        """What two sets of features must share for a model of the one to be used on the other.
+
+        Another dataset's import, and the features of a plug-in that has been edited, are taken on trust.
+        """
+        return replace(self, weights="", preprocessing="") if self.imported else replace(self, settings="", source="")
+
+    def record(self) -> dict[str, object]:
+        """For files and keys. Empty fields of format 2 are left out, so that format 1's features keep their keys."""
+        return {name: value for name, value in asdict(self).items() if value or name not in ("settings", "source")}
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / FILE, {"format": FORMAT if self.source else 1, "identity": self.record()})
+
+    @property
+    def key(self) -> str:
+        digest = hashlib.sha256(json.dumps(self.record(), sort_keys=True).encode()).hexdigest()
+        label = re.sub(r"[^A-Za-z0-9_.]+", "-", self.name)[-60:].strip("-.")
+        return f"{label}-{self.steps}-{digest[:16]}"
+
+
+def stored_identities(cache: Path) -> list[Identity]:
+    identities = []
+    for path in sorted((cache / FOLDER).glob(f"*/{FILE}")):
+        with suppress(FileNotFoundError, ValueError):  # a damaged one is written again with the next shard
+            record = json.loads(path.read_bytes())
+            require_format(record["format"], path, FORMAT)
+            identities.append(Identity(**record["identity"]))
+    return identities

@@ -1,0 +1,1 @@
+"""One file a command, each importing its work only when it runs."""

@@ -1,0 +1,19 @@
+"""TDAM's spec. It imports the network only to build one, so that a cached run needs no torch."""
+
+from typing import TYPE_CHECKING
+
+from models.configs import Blueprint
+from models.spec import CaptionerSpec
+from models.tdam.config import TdamConfig
+
+if TYPE_CHECKING:
+    from models.captioner import Captioner
+
+
+def _build(config: TdamConfig, blueprint: Blueprint) -> "Captioner":
+    from models.tdam.network import Tdam
+
+    return Tdam(config, blueprint)
+
+
+SPEC = CaptionerSpec(name="tdam", settings=TdamConfig, build=_build)

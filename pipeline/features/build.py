@@ -1,0 +1,57 @@
+"""An extractor's plain fp32 network with its weights, and what it says of itself."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from data.errors import InputError
+from extractors.checkpoint import Checkpoint, load_strictly, read_checkpoint
+from extractors.extractor import Extractor
+from extractors.registry import network_file, spec
+from extractors.spec import ExtractorSpec
+from pipeline.weights.locate import as_input_errors
+from pipeline.weights.tensors import tensors_digest
+
+
+@dataclass(frozen=True)
+class Built:
+    extractor: Extractor
+    preprocessing: str
+    """As the features' identity has it."""
+    seeded: bool
+
+
+def build_extractor(name: str, path: Path | None, settings: str = "") -> Built:
+    """`settings` are a plug-in extractor's own, as JSON. The caller's random state is left alone."""
+    its, own_weights = spec(name), ""
+    with as_input_errors(), torch.random.fork_rng(devices=[]):
+        checkpoint = read_checkpoint(path) if path else None
+        if its.build:
+            extractor, own_weights = _from_plugin(its, checkpoint, settings)
+        else:
+            extractor = network_file(name).build(name, checkpoint)
+    window = f"{its.frames} frames at {its.frame_rate:g} a second; " if its.frames > 1 else ""
+    preprocessing = f"{window}{extractor.preprocessing}{own_weights}"
+    return Built(extractor.eval().requires_grad_(False), preprocessing, bool(checkpoint and checkpoint.seeded))
+
+
+def _from_plugin(its: ExtractorSpec, checkpoint: Checkpoint | None, settings: str) -> tuple[Extractor, str]:
+    """The network, and words for its identity if it brings weights that are in no checkpoint known to Reelcap."""
+
+    def build() -> Extractor:
+        assert its.build
+        return its.build(its.settings(**json.loads(settings))) if its.settings else its.build()
+
+    extractor = build()
+    if checkpoint:
+        load_strictly(extractor, checkpoint.tensors, checkpoint.path, its.name)
+    elif weights := extractor.state_dict():
+        if (digest := tensors_digest(weights)) != tensors_digest(build().state_dict()):
+            raise InputError(
+                f"{its.name} has random weights, which differ each time that it is built. Load them in its `build`, "
+                "or name its checkpoint in the spec's `files`."
+            )
+        return extractor, f"; own weights {digest[:16]}"
+    return extractor, ""

@@ -1,0 +1,122 @@
+"""A user's own captioners and extractors: every spec at the top level of a Python file that the user names.
+
+Settings and groups of videos carry the source of their plug-ins. So a worker, on any machine, runs the very code whose
+digest is in the cache's keys, even if the file has been edited since.
+"""
+
+import os
+import re
+import sys
+import threading
+import traceback
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+from data.arguments import OneOrMore, listed
+from data.errors import InputError
+from extractors.registry import SPECS
+from extractors.spec import ExtractorSpec
+from models.registry import CAPTIONERS
+from models.spec import CaptionerSpec
+from pipeline.settings.keys import require_usable_table
+from pipeline.settings.records import Plugin
+
+VARIABLE = "REELCAP_PLUGINS"
+Part = CaptionerSpec | ExtractorSpec
+
+_BUILT_IN = frozenset([*CAPTIONERS, *SPECS])
+_providers: dict[str, Plugin] = {}
+_installing = threading.RLock()
+
+
+def plugin_files(files: OneOrMore = ()) -> list[Path]:
+    named = [*filter(None, os.environ.get(VARIABLE, "").split(os.pathsep)), *listed(files)]
+    return [Path(file).expanduser().absolute() for file in named]
+
+
+def load_plugins(files: OneOrMore = ()) -> None:
+    """Run the files given and those in `REELCAP_PLUGINS`, and register what they define."""
+    plugins = {plugin.source: plugin for plugin in map(_read, plugin_files(files))}.values()
+    with _installing:
+        owners: dict[str, Plugin] = {}
+        for plugin in plugins:
+            for name in _parts(plugin):
+                if (other := owners.setdefault(name, plugin)) != plugin:
+                    raise InputError(f"{plugin.path}: defines {name}, and so does {other.path}. Rename one of them.")
+        install(plugins)
+
+
+def install(plugins: Iterable[Plugin]) -> None:
+    """Register their parts, in place of any that an earlier plug-in registered under the same names."""
+    with _installing:
+        for plugin in plugins:
+            for name, part in _parts(plugin).items():
+                if isinstance(part, CaptionerSpec):
+                    CAPTIONERS[name] = part
+                    SPECS.pop(name, None)
+                else:
+                    SPECS[name] = part
+                    CAPTIONERS.pop(name, None)
+                _providers[name] = plugin
+
+
+def plugin_of(name: str) -> Plugin | None:
+    """The plug-in that provides a captioner or an extractor; None for Reelcap's own."""
+    return _providers.get(name)
+
+
+def plugins_of(names: Iterable[str]) -> tuple[Plugin, ...]:
+    return tuple(dict.fromkeys(filter(None, map(plugin_of, names))))
+
+
+def _read(path: Path) -> Plugin:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. A plug-in is one Python file.")
+    return Plugin(path, path.read_bytes())
+
+
+@cache
+def _parts(plugin: Plugin) -> dict[str, Part]:
+    parts: dict[str, Part] = {}
+    for part in vars(_run(plugin)).values():
+        if isinstance(part, Part):
+            _require_usable(part, plugin.path)
+            if parts.setdefault(part.name, part) is not part:
+                raise InputError(f"{plugin.path}: two of its specs are called {part.name}. Rename one of them.")
+    if not parts:
+        raise InputError(
+            f"{plugin.path}: defines no captioner and no extractor. Assign a reelcap.CaptionerSpec or a "
+            "reelcap.ExtractorSpec to a variable at its top level."
+        )
+    return parts
+
+
+def _run(plugin: Plugin) -> ModuleType:
+    """From the bytes that were read, and under a name that can hide no other module."""
+    module = ModuleType(f"reelcap_plugin_{plugin.digest}")
+    sys.modules[module.__name__] = module  # where dataclasses and pickle look for it
+    module.__file__ = str(plugin.path)
+    try:
+        exec(compile(plugin.source, plugin.path, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == module.__file__
+        ]
+        where = f"{plugin.path}, line {lines[-1]}" if lines else plugin.path
+        raise InputError(f"{where}: the plug-in failed to load ({type(error).__name__}: {error}).") from error
+    return module
+
+
+def _require_usable(part: Part, path: Path) -> None:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,59}", part.name):
+        raise InputError(f"{path}: the name {part.name!r} cannot be used. Give up to 60 letters, digits, '-' and '_'.")
+    if part.name in _BUILT_IN:
+        raise InputError(f"{path}: {part.name} is one of Reelcap's own. Give another name, such as my-{part.name}.")
+    if isinstance(part, ExtractorSpec):
+        if not part.build or part.kind not in ("image", "motion", "sound"):
+            raise InputError(f"{path}: {part.name} needs `build`, and a `kind` of image, motion or sound.")
+        if part.source and not part.files:
+            raise InputError(f"{path}: {part.name} has a `source`, so it needs `files`: its checkpoint's names.")
+    require_usable_table(part.name, part.settings, str(path))

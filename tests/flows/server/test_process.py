@@ -1,0 +1,33 @@
+"""Our embedded server, which is put together from parts of Prefect that are not public."""
+
+import subprocess
+import sys
+
+PROGRAM = """
+import sqlite3, sys, tempfile
+from contextlib import closing
+from pathlib import Path
+
+stdout = sys.stdout, sys.stdout.errors
+import reelcap
+from flows import tasks
+
+preset, videos, captions, cache = sys.argv[1:]
+assert len(tasks.check_dataset(captions, videos, Path(cache)).clips) == 12
+assert [reelcap.extract(preset, videos, "steps=4", cache).cached for _ in range(2)] == [12, 12]
+assert (sys.stdout, sys.stdout.errors) == stdout and "flows.cli" not in sys.modules
+
+(database,) = Path(tempfile.gettempdir()).glob("reelcap-prefect-*/prefect.db")
+with closing(sqlite3.connect(database)) as connection:
+    assert connection.execute("select state_type from flow_run").fetchall() == [("COMPLETED",)] * 2
+"""
+
+
+def test_tasks_and_flows_called_from_python_share_one_server_that_leaves_nothing(tiny, tmp_path, environment):
+    """Prefect's own stand-in is given no time to start, as on a machine that is too busy for it."""
+    environment |= {"PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "0"}
+    command = [sys.executable, "-P", "-c", PROGRAM, tiny.preset, tiny.videos, tiny.captions, tiny.cache]
+    done = subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, ""), done.stderr
+    assert "Traceback" not in done.stderr
+    assert not list((tmp_path / "tmp").glob("reelcap-prefect-*"))
