@@ -101,11 +101,11 @@ def test_one_id_may_be_start_end_and_padding(name):
     usual, one_mark = (tiny_model(name, seed=3, special=special) for special in (SPECIAL_IDS, ONE_MARK))
     for model in (usual, one_mark):
         model.embedding.weight[END] = model.embedding.weight[START]
-    memory, rules = usual.encode(random_streams(5)), Rules(6, no_repeat=1, never_last=(4,))
-    expected = beam_search(usual, memory, rules, beam=16)
+    memory, rules = usual.encode(random_streams(5)), Rules(3, no_repeat=1, never_last=(4,))
+    expected = beam_search(usual, memory, rules, beam=120)
     assert len({len(hypothesis.words) for beam in expected for hypothesis in beam}) > 1
-    assert beam_search(one_mark, memory, rules, beam=16) == expected
-    draws = torch.rand(5, 3, 7, generator=torch.Generator().manual_seed(0))
+    assert beam_search(one_mark, memory, rules, beam=120) == expected
+    draws = torch.rand(5, 8, 4, generator=torch.Generator().manual_seed(0))
     assert sample(one_mark, memory, rules, draws) == sample(usual, memory, rules, draws)
 
 

@@ -47,7 +47,7 @@ def test_features_come_back_with_what_is_known_of_them(tmp_path, shards):
 
 def test_every_field_of_an_identity_gives_another_folder():
     changed = [replace(IDENTITY, **{name: value * 2 or True}) for name, value in asdict(IDENTITY).items()]
-    assert len({identity.key for identity in [IDENTITY, *changed]}) == 8
+    assert len({identity.key for identity in [IDENTITY, *changed]}) == 10
 
 
 def test_a_second_copy_does_not_change_what_is_read(tmp_path, shards):
@@ -95,7 +95,7 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path, shards):
     with pytest.raises(InputError, match="Upgrade"):
         Store(tmp_path, IDENTITY).read("a")
     assert shards[0].exists()
-    (shards[0].parent / "identity.json").write_text(json.dumps({"format": 2}))
+    (shards[0].parent / "identity.json").write_text(json.dumps({"format": 3}))
     with pytest.raises(InputError, match="Upgrade"):
         stored_identities(tmp_path)
 
