@@ -33,6 +33,7 @@ bench: install
 	$(BIN)/python -m benchmarks.captioning
 	$(BIN)/python -m benchmarks.metrics
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.server_start
 
 # These two install nothing, so that they run on a bare GPU image: make test-gpu PYTHON=...
 test-gpu:

@@ -1,4 +1,8 @@
-"""A process that runs the functions that it is sent, one at a time. It knows nothing of Prefect."""
+"""A process that runs the functions that it is sent, one at a time. It knows nothing of Prefect.
+
+loky's and pebble's pools would not do: their workers outlive a killed parent, and would keep its GPU; neither brings
+progress back; and pebble's run the user's main script again.
+"""
 
 import os
 import socket
