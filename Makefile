@@ -30,16 +30,22 @@ test-slow: install
 bench: install
 	.ci/fetch-test-weights
 	$(BIN)/python -m benchmarks.extraction
+	$(BIN)/python -m benchmarks.dealing
+	$(BIN)/python -m benchmarks.feeding
 	$(BIN)/python -m benchmarks.captioning
 	$(BIN)/python -m benchmarks.metrics
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.server_start
 
-# These two install nothing, so that they run on a bare GPU image: make test-gpu PYTHON=...
+# These two install nothing and need no Prefect, so that they run on a GPU image: make test-gpu PYTHON=...
 test-gpu:
-	$(PYTHON) -m pytest -m gpu tests/extractors/test_network_contract.py tests/models tests/pipeline/training/test_loop.py
+	$(PYTHON) -m pytest -m gpu tests/extractors/test_network_contract.py tests/models tests/pipeline/training/test_loop.py \
+		tests/pipeline/feeding
 
+# PRESET="sbat-msvd --videos DIR --captions FILE --weights CACHE" times that, in place of `both` on generated clips.
 bench-gpu:
 	$(PYTHON) -m benchmarks.captioning --device cuda
 	$(PYTHON) -m benchmarks.captioning --device cuda --batch-factor 8
+	$(PYTHON) -m benchmarks.feeding --device cuda
 	$(PYTHON) -m benchmarks.extraction --device cuda
+	$(PYTHON) -m benchmarks.preset --device cuda $(PRESET)

@@ -1,25 +1,31 @@
 """Training and search at the papers' sizes: python -m benchmarks.captioning [--device cuda]
 
-Features and weights are seeded, which changes no timing. Needs only torch and NumPy.
+Features and weights are seeded, which changes no timing. Needs only torch, NumPy, h5py and psutil.
 """
 
 import argparse
-import copy
+import math
 import random
+import statistics
+import tempfile
+from pathlib import Path
 
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.baselines import captioning as baseline
+from benchmarks.baselines.loading import Loader
+from benchmarks.generated_store import BATCH_SIZES, SHAPES, generate
 from benchmarks.pairs import compare, print_table, seconds
 from models.configs import Blueprint, InputConfig, Sizes
 from models.registry import CAPTIONERS
 from models.sbat.config import SbatConfig
 from models.search import Rules, beam_search
 from models.tdam.config import TdamConfig
-from pipeline.devices import choose_device, computes_bf16
-from pipeline.features.bank import VideoBatch
+from pipeline.devices.choice import choose_device, computes_bf16, precision_name
+from pipeline.feeding.bank import FeatureBank
 from pipeline.settings.records import TrainSettings
-from pipeline.training.batches import Batch
+from pipeline.training.batches import load_batches
 from pipeline.training.loop import Trainer
 from pipeline.training.losses import CrossEntropy
 from tests.support.models import END, SPECIAL_IDS
@@ -27,51 +33,91 @@ from tests.support.models import END, SPECIAL_IDS
 WORDS = 10_000  # about MSVD's training vocabulary
 PER_VIDEO = 8
 CAPTION_WORDS = 7  # MSVD's mean
-PAPERS = {
-    "sbat": (SbatConfig(), Sizes(streams=(1536, 1024), steps=80, words=WORDS)),
-    "tdam": (TdamConfig(), Sizes(streams=(2048, 4096), steps=60, words=WORDS)),
-}
+STORED_VIDEOS = 256
+CONFIGS = {"sbat": SbatConfig(), "tdam": TdamConfig()}
+PADDED_TO = {"sbat": None, "tdam": 20}
+"""TDAM's paper pads every caption to 20 words."""
 
 
-def paper_model(name, videos, device):
-    config, sizes = PAPERS[name]
-    torch.manual_seed(0)
-    streams = [torch.randn(videos, sizes.steps, width, device=device) for width in sizes.streams]
-    return CAPTIONERS[name].build(config, Blueprint(inputs=InputConfig(), sizes=sizes, special=SPECIAL_IDS)).to(
-        device
-    ), streams
-
-
-def training(name, batch_size, padded_to, device, pairs):
-    model, streams = paper_model(name, batch_size, device)
-    chance = random.Random(0)
-    lengths = [min(19, round(chance.lognormvariate(1.88, 0.36))) for _ in range(batch_size)]  # MSVD's, near enough
-    captions = [chance.choices(range(4, WORDS), k=length) for length in lengths]
-    videos = batch_size // PER_VIDEO
-    batch = Batch(
-        VideoBatch([""] * videos, [stream[:videos] for stream in streams], torch.zeros(videos, device=device).long()),
-        [captions[start : start + PER_VIDEO] for start in range(0, batch_size, PER_VIDEO)],
+def paper_model(name, device):
+    (steps, widths), _ = SHAPES[name], torch.manual_seed(0)
+    blueprint = Blueprint(
+        inputs=InputConfig(), sizes=Sizes(streams=widths, steps=steps, words=WORDS), special=SPECIAL_IDS
     )
-    optimiser = torch.optim.Adam(model.parameters(), 1e-5)
-    fp32, bf16 = (Trainer(copy.deepcopy(model), CrossEntropy(20), TrainSettings(precision=p)) for p in ("fp32", "bf16"))
+    return CAPTIONERS[name].build(CONFIGS[name], blueprint).to(device)
 
-    def theirs():
-        baseline.train_step(model, optimiser, streams, captions, padded_to)
 
-    work = f"{name.upper()} training, {batch_size} captions a step, {PER_VIDEO} a video, fp32"
-    yield compare(work, theirs, lambda: fp32.update(batch, 1e-5), pairs)
-    if computes_bf16(device):
-        yield compare(
-            "The same, our fp32 against our bf16",
-            lambda: fp32.update(batch, 1e-5),
-            lambda: bf16.update(batch, 1e-5),
-            pairs,
+def draws(count, captions, per_video):
+    chance = random.Random(0)
+
+    def caption():
+        return chance.choices(range(4, WORDS), k=min(19, round(chance.lognormvariate(1.88, 0.36))))  # MSVD's lengths
+
+    rows = (chance.choices(range(STORED_VIDEOS), k=captions // per_video) for _ in range(count))
+    return [[(row, [caption() for _ in range(per_video)]) for row in some] for some in rows]
+
+
+def product_rate(device, dtype):
+    """Operations a second in a large matrix product, at the best of five tries."""
+    side, repeats = (8192, 10) if device.type == "cuda" else (2048, 1)
+    matrix = torch.randn(side, side, device=device, dtype=dtype)
+    times = [seconds(lambda: [matrix @ matrix for _ in range(repeats)][-1][0, 0].item()) for _ in range(5)]
+    return repeats * 2 * side**3 / min(times)
+
+
+def operations(name, features, some):
+    """In the matrix products of our updates, counted on the CPU, with the LSTM spelt out so that it counts too."""
+    model, bank = paper_model(name, "cpu"), FeatureBank(features, dict.fromkeys(features[0], 0), torch.device("cpu"))
+    with torch.backends.mkldnn.flags(enabled=False), FlopCounterMode(display=False) as counter:
+        for batch in load_batches(bank, some):
+            CrossEntropy(20)(model, batch).value.backward()
+    return counter.get_total_flops()
+
+
+def training(name, device, options, notes):
+    size, updates = BATCH_SIZES[name] * options.batch_factor, 20 if device.type == "cuda" else 2
+    pairs, by_video = draws(updates, size, 1), draws(updates, size, PER_VIDEO)
+    with tempfile.TemporaryDirectory() as cache:
+        stores, features = generate(name, STORED_VIDEOS, Path(cache))
+        loader, model = Loader(stores, device, hold_open=True), paper_model(name, device)
+        optimiser = torch.optim.Adam(model.parameters(), 1e-5)
+        bank = FeatureBank(features, dict.fromkeys(features[0], 0), device, math.inf)
+
+        def theirs():
+            for draw in pairs:
+                streams = loader.batch([row for row, _ in draw])
+                baseline.train_step(model, optimiser, streams, [caption for _, (caption,) in draw], PADDED_TO[name])
+
+        def ours(precision, some):
+            trainer = Trainer(paper_model(name, device), CrossEntropy(20), TrainSettings(precision=precision))
+
+            def train():
+                for batch in load_batches(bank, some):
+                    trainer.update(batch, 1e-5)
+                trainer.read_losses()
+
+            return train
+
+        work = f"{name.upper()}, {updates} updates of {size} independent pairs, with loading"
+        rows = {torch.float32: compare(f"{work}, fp32", theirs, ours("fp32", pairs), options.pairs)}
+        if computes_bf16(device):
+            rows[torch.bfloat16] = compare("The same, with ours in bf16", theirs, ours("bf16", pairs), options.pairs)
+        yield from rows.values()
+        trade = f"Other work: our pairs against our {PER_VIDEO} captions a video, fp32"
+        yield compare(trade, ours("fp32", pairs), ours("fp32", by_video), options.pairs)
+        counted = operations(name, features, pairs[:2]) * updates / 2
+    for dtype, row in rows.items():
+        rate, reached = product_rate(device, dtype), counted / statistics.median(row.our_seconds)
+        notes.append(
+            f"{name.upper()} in {precision_name(dtype)} reaches {reached / rate:.0%} of the {rate / 1e9:,.0f} GFLOP/s "
+            "of a large matrix product."
         )
 
 
 @torch.no_grad()
 def search(videos, device, pairs, notes):
-    model, streams = paper_model("sbat", videos, device)
+    model, (steps, widths) = paper_model("sbat", device), SHAPES["sbat"]
+    streams = [torch.randn(videos, steps, width, device=device) for width in widths]
     model.eval().output.bias[END] = -20  # so that every caption has the usual length
     found = {}
 
@@ -102,8 +148,8 @@ def main():
     device, notes = choose_device(options.device), []
 
     def comparisons():
-        yield from training("sbat", 32 * options.batch_factor, None, device, options.pairs)
-        yield from training("tdam", 64 * options.batch_factor, 20, device, options.pairs)
+        for name in CONFIGS:
+            yield from training(name, device, options, notes)
         yield from search(options.videos or (128 if device.type == "cuda" else 16), device, options.pairs, notes)
 
     print_table(comparisons())

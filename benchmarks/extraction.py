@@ -1,7 +1,7 @@
-"""Extraction speed: python -m benchmarks.extraction [both] [shared] [laptop] [--device cuda]
+"""Extraction speed: python -m benchmarks.extraction [PRESET...] [shared] [laptop] [--device cuda]
 
-Weights are seeded, which changes no timing, but for Inception-I3D's once .ci/fetch-test-weights has run. `both` and
-`shared` need torch, timm, h5py, av, decord, soxr and pytorchvideo; `laptop` runs the installed command.
+Weights are seeded, which changes no timing, but for Inception-I3D's once .ci/fetch-test-weights has run. `laptop`
+runs the installed command; the others need all of Reelcap's libraries but Prefect.
 """
 
 import argparse
@@ -20,20 +20,23 @@ from benchmarks.pairs import compare, print_table
 from data.video.scan import scan_video
 from extractors.checkpoint import read_checkpoint
 from extractors.registry import spec
-from pipeline.devices import choose_device
+from pipeline.devices.choice import choose_device
 from pipeline.features.build import build_extractor
 from pipeline.features.groups import extract_group
 from pipeline.features.identity import Stream
 from pipeline.features.networks import load_network
 from pipeline.features.plan import manifest, plan
 from pipeline.features.stored import open_features
+from pipeline.load_settings import load_recipe
 from pipeline.settings.extract import ExtractSettings
 from tests.support.checkpoints import write_seeded
 from tests.support.kinetics_weights import ARCHIVE, write_kinetics_checkpoint
 from tests.support.videos import write_video
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-IMAGE = "inception_resnet_v2.tf_in1k"
+MSVD = DATA / "msvd" / "YouTubeClips"
+PRESETS = ["sbat-msrvtt", "tdam-msrvtt", "both"]
+CHOICES = [*PRESETS, "shared", "laptop"]
 
 
 class Ours:
@@ -61,9 +64,12 @@ def cosines(ours, theirs):
     return torch.cosine_similarity(*(torch.from_numpy(steps).double() for steps in pairs)).numpy()
 
 
-def both(clips, options, scratch, notes):
-    long, short = options.steps, max(1, options.steps * 3 // 4)
-    grids = {IMAGE: (long, short), "i3d": (long,), "c3d": (short,), "vggish": (short,)}
+def networks(preset, clips, options, scratch, notes):
+    """`--steps` shortens the 80-step grid, and the 60-step one in proportion."""
+    grids = {}
+    for model in load_recipe(preset).values():
+        for name in model.extractors:
+            grids[name] = (*grids.get(name, ()), max(1, model.steps * options.steps // 80))
     streams = [Stream(name, steps) for name in grids for steps in grids[name]]
     weights = {name: write_seeded(name, scratch) for name in grids}
     device = choose_device(options.device)
@@ -83,25 +89,29 @@ def both(clips, options, scratch, notes):
                     plain[Stream(name, steps)][clip.name] = features
 
     settings = ExtractSettings(weights={name: str(path) for name, path in weights.items()}, device=options.device)
-    half = "fp16" if device.type == "cuda" else "bf16"
-    ours = {name: Ours(clips, streams, replace(settings, precision=name), scratch) for name in ("fp32", half)}
-    work = f"`both` preset's networks, {len(clips)} clips at {long} and {short} steps"
-    yield compare(f"{work}, fp32", baseline, ours["fp32"], options.pairs)
-    yield compare(f"The same, our fp32 against our {half}", ours["fp32"], ours[half], options.pairs, half == "fp16")
+    on_gpu, ours = device.type == "cuda", {"fp32": Ours(clips, streams, replace(settings, precision="fp32"), scratch)}
+    duration = np.mean([scan_video(clip).duration_seconds for clip in clips])
+    steps = " and ".join(map(str, dict.fromkeys(stream.steps for stream in streams)))
+    work = f"`{preset}`'s networks at {steps} steps, {len(clips)} x {duration:.0f} s with sound"
+    yield compare(f"{work}, fp32", baseline, ours["fp32"], options.pairs, on_gpu)
+    if options.half or on_gpu:
+        half = "fp16" if on_gpu else "bf16"
+        ours[half] = Ours(clips, streams, replace(settings, precision=half), scratch)
+        yield compare(f"The same, with ours in {half}", baseline, ours[half], options.pairs, on_gpu)
     for precision, run in ours.items():
         least = {stream: cosines(run.features(stream), plain[stream]).min() for stream in streams if plain[stream]}
         listed = ", ".join(f"{stream.name} at {stream.steps} steps {value:.6f}" for stream, value in least.items())
-        notes.append(f"Least cosine of our {precision} to plain fp32: {listed}.")
+        notes.append(f"{preset}: least cosine of our {precision} to plain fp32: {listed}.")
 
 
 def shared(clips, options, scratch, notes):
     real = ARCHIVE.is_file()
     weights = write_kinetics_checkpoint(scratch) if real else write_seeded("i3d-inception", scratch)
     settings = ExtractSettings(weights={"i3d-inception": str(weights)}, device=options.device)
-    streams = [Stream(name, options.shared_steps) for name in ("i3d-inception", "i3d-inception-shared")]
+    streams = [Stream(name, options.steps) for name in ("i3d-inception", "i3d-inception-shared")]
     windowed, joined = (Ours(clips, [stream], settings, scratch) for stream in streams)
     durations = [scan_video(clip).duration_seconds for clip in clips]
-    work = f"Inception-I3D, shared against {options.shared_steps} windows, {len(clips)} x {np.mean(durations):.1f} s"
+    work = f"Inception-I3D, shared against {options.steps} windows, {len(clips)} x {np.mean(durations):.1f} s"
     yield compare(work, windowed, joined, options.pairs, warm_up=choose_device(options.device).type == "cuda")
     if real:
         values = cosines(joined.features(streams[1]), windowed.features(streams[0]))
@@ -125,28 +135,29 @@ def typical_clips(folder, count, scratch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", metavar="both|shared|laptop", help="default: all; on a GPU, the first two")
+    parser.add_argument("only", nargs="*", metavar="|".join(CHOICES), help="default: all; on a GPU, all but laptop")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--videos", type=Path, default=DATA / "msvd" / "YouTubeClips")
+    parser.add_argument("--videos", type=Path, help="default: clips with sound for a preset, and MSVD's for shared")
     parser.add_argument("--clips", type=int, help="default: 1 on a CPU, 16 on a GPU")
-    parser.add_argument("--steps", type=int, help="the longer grid of `both`; default: 4 on a CPU, 80 on a GPU")
-    parser.add_argument("--shared-steps", type=int, default=80)
+    parser.add_argument("--steps", type=int, default=80, help="fewer make a quicker and less faithful run")
+    parser.add_argument("--half", action="store_true", help="also time half precision, as is always done on a GPU")
     parser.add_argument("--laptop-videos", type=Path, default=DATA / "msrvtt-800" / "videos")
     parser.add_argument("--laptop-clips", type=int, default=40, help="start-up weighs heavily on fewer than 800")
     parser.add_argument("--pairs", type=int, default=3)
-    options = parser.parse_args()
+    options, notes = parser.parse_args(), []
     on_gpu = choose_device(options.device).type == "cuda"
-    options.steps = options.steps or (80 if on_gpu else 4)
-    chosen = options.only or ["both", "shared", *([] if on_gpu else ["laptop"])]
-    if unknown := set(chosen) - {"both", "shared", "laptop"}:
+    chosen, count = options.only or CHOICES[: -1 if on_gpu else None], options.clips or (16 if on_gpu else 1)
+    if unknown := set(chosen) - set(CHOICES):
         parser.error(f"no benchmark is called {unknown.pop()}")
-    notes = []
 
     def comparisons(scratch):
-        for benchmark in (both, shared):
-            if benchmark.__name__ in chosen:
-                clips = typical_clips(options.videos, options.clips or (16 if on_gpu else 1), scratch)
-                yield from benchmark(clips, options, scratch, notes)
+        for preset in (name for name in PRESETS if name in chosen):
+            clips = typical_clips(options.videos or DATA / "with-sound", count, scratch)
+            if not all(scan_video(clip).has_sound for clip in clips):
+                parser.error("these clips have no sound, so VGGish would run on neither side")
+            yield from networks(preset, clips, options, scratch, notes)
+        if "shared" in chosen:
+            yield from shared(typical_clips(options.videos or MSVD, count, scratch), options, scratch, notes)
         if "laptop" in chosen:
             clips = typical_clips(options.laptop_videos, options.laptop_clips, scratch)
             yield command_against_networks(clips, options.device, options.pairs, scratch, notes)

@@ -8,9 +8,9 @@ from pydantic import Field
 from data.atomic import write_json
 from data.errors import InputError
 from flows.display import artifacts
-from flows.display.progress import notify
 from flows.parameters import ONE_WILL_DO, Cache, Out, Overrides, Plugins, RunFolder, out_folder
 from flows.server.decorators import flow
+from pipeline.log import log
 from pipeline.runs.folder import claimed
 
 
@@ -31,13 +31,13 @@ def caption(
     with claimed(out, {"the flow": "caption"}, ["captions.json"], overwrite=False):
         model = LoadedModel(run, overrides=overrides or (), cache=cache, plugins=plugins or ())
         for note in model.notes:
-            notify(note)
+            log.warning(note)
         for result in model.results(videos, window_seconds=window_seconds):
             if isinstance(result, Captioned):
                 rows.append(result.row(timed=bool(window_seconds)))
             else:
                 failed.append((result.path, result.reason))
-                notify(f"{result.path}: {result.reason}")
+                log.warning(f"{result.path}: {result.reason}")
         write_json(out / "captions.json", rows)
     artifacts.show_captions(rows, out / "captions.json")
     artifacts.show_failures(failed)

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,18 +11,21 @@ from data.datasets.dataset import Dataset
 from data.errors import InputError
 from flows import tasks
 from flows.display import artifacts
-from flows.display.progress import notify, progress
+from flows.display.progress import progress
 from flows.execution.handles import Call, Handle, call
-from flows.execution.parallel import run_all
+from flows.execution.parallel import most_tasks, run_all
 from flows.server.caching import cached, discard_outputs, literal
 from pipeline.cache.redo import Redo, redoes
 from pipeline.cache.sealed import Output
+from pipeline.captioning.card import ModelCard
 from pipeline.corpus import Corpus
 from pipeline.features.groups import GroupResult
 from pipeline.features.identity import Stream, streams_of
-from pipeline.features.plan import Failure, Plan, retire_wanted
+from pipeline.features.plan import Failure, Plan, merged, retire_wanted
 from pipeline.features.stored import Manifest
 from pipeline.load_settings import Recipe
+from pipeline.log import log
+from pipeline.runs.model_settings import require_same_features
 from pipeline.runs.publish import Results
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import MachineSettings, Settings
@@ -53,24 +56,28 @@ def extract_features(
     models: Sequence[Settings],
     cache: Path,
     redo: Redo | None,
-    check: Callable[[Plan], None] = lambda plan: None,
+    trained: Sequence[Path] = (),
 ) -> Extraction:
     """plan -> extract(group)... -> features[stream]..., for all the models' streams from one decode.
 
-    `check` may refuse the plan, before anything in the store has changed.
+    `trained` are the folders of `models`, if they exist already: the features must then be the ones that they know.
     """
     start, first, again = time.monotonic(), models[0], redoes(redo, "extract")
     streams = list(dict.fromkeys(stream for settings in models for stream in streams_of(settings)))
     settings = replace(first.extract, weights=_named_weights(models))
-    planned = call(tasks.plan, videos=videos, streams=streams, settings=settings, cache=cache, redo=again)
+    known = [stream for folder in trained for stream in ModelCard.load(folder).streams]
+    planned = call(
+        tasks.plan, videos=videos, streams=streams, settings=settings, cache=cache, redo=again, preferred=known
+    )
     plan = planned.value
-    check(plan)
+    for folder, model in zip(trained, models, strict=False):
+        require_same_features(folder, [plan.identities[stream] for stream in streams_of(model)])
     if again:
         retire_wanted(plan, cache)
     results = _extract_groups(planned, settings, first.machine, cache) if plan.groups else []
     failed = [*plan.failed, *(failure for result in results for failure in result.value.failed)]
     for failure in failed:
-        notify(
+        log.warning(
             f"{failure.path}: {failure.reason.rstrip('.')}. Skipped; {len(failed)} of {len(plan.videos)} videos failed."
         )
     artifacts.show_failures([(failure.path, failure.reason) for failure in failed])
@@ -93,9 +100,10 @@ def _named_weights(models: Sequence[Settings]) -> dict[str, str]:
 def _extract_groups(
     plan: Handle[Plan], settings: ExtractSettings, machine: MachineSettings, cache: Path
 ) -> list[Handle[GroupResult]]:
-    groups = plan.value.groups
+    groups, machine = plan.value.groups, replace(machine, device=settings.device)
     total, done, counting = sum(len(group.videos) for group in groups), 0, threading.Lock()
-    with progress("extract") as update:
+    with most_tasks(machine) as most, progress("extract") as update:
+        groups = merged(groups, most) if most else groups
 
         def count(videos: int = 1) -> None:
             nonlocal done
@@ -116,7 +124,7 @@ def _extract_groups(
             )
             for number, group in enumerate(groups, start=1)
         ]
-        return run_all(calls, replace(machine, device=settings.device), count_group)
+        return run_all(calls, machine, count_group)
 
 
 def join_features(dataset: Handle[Dataset], extraction: Extraction, settings: Settings) -> Handle[Corpus]:

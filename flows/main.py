@@ -19,7 +19,6 @@ from flows.chains import (
     require_downloads,
     train_models,
 )
-from flows.display.progress import notify
 from flows.execution.handles import Handle, call
 from flows.parameters import (
     Cache,
@@ -42,12 +41,11 @@ from pipeline.cache.redo import require_among
 from pipeline.cache.sealed import Output
 from pipeline.captioning.card import model_folders
 from pipeline.corpus import Corpus
-from pipeline.features.identity import streams_of
-from pipeline.features.plan import Plan
 from pipeline.load_settings import Recipe, load_recipe, to_toml
+from pipeline.log import log
 from pipeline.plugins import load_plugins
 from pipeline.runs.folder import MODEL_OUTPUTS, SCORE_OUTPUTS, claimed, run_identity
-from pipeline.runs.model_settings import require_same_features, run_settings
+from pipeline.runs.model_settings import run_settings
 from pipeline.runs.publish import Results
 from pipeline.stages import saved_model
 
@@ -65,7 +63,7 @@ def end_to_end(
     redo: Redo = None,
 ) -> dict[str, Results]:
     """From raw videos and their captions to a trained captioner, its scores and a report."""
-    load_plugins(plugins or ())
+    load_plugins(plugins or (), afresh=bool(redo))
     recipe, cache = load_recipe(preset, overrides or ()), cache_folder(cache)
     with _training(recipe, captions, videos, out_folder(out), cache, overwrite, redo, SCORE_OUTPUTS) as models:
         return {
@@ -86,12 +84,12 @@ def extract(
 ) -> Extraction:
     """Store the features of every video in a folder that does not have them yet."""
     require_among(redo, "extract")
-    load_plugins(plugins or ())
+    load_plugins(plugins or (), afresh=bool(redo))
     models = list(load_recipe(preset, overrides or ()).values())
     found = find_videos(videos)
     whole = {video: path for video, path in found.items() if not _changed_lately(path, settle_seconds)}
     if len(whole) < len(found):
-        notify(f"Left for next time, since they may still be being copied: {len(found) - len(whole)} videos.")
+        log.warning(f"Left for next time, since they may still be being copied: {len(found) - len(whole)} videos.")
     return extract_features(whole, models, cache_folder(cache), redo)
 
 
@@ -109,7 +107,7 @@ def train(
 ) -> Path:
     """Train a captioner and save it, without looking at the test split. Missing features are extracted first."""
     require_among(redo, "extract", "train", "step2")
-    load_plugins(plugins or ())
+    load_plugins(plugins or (), afresh=bool(redo))
     out = out_folder(out)
     with _training(load_recipe(preset, overrides or ()), captions, videos, out, cache_folder(cache), overwrite, redo):
         return out
@@ -129,7 +127,7 @@ def evaluate(
 ) -> dict[str, Results]:
     """Score a finished run's model on a dataset: its val and test splits, or all of it if it names no test split."""
     require_among(redo, "extract", "predict", "score")
-    load_plugins(plugins or ())
+    load_plugins(plugins or (), afresh=bool(redo))
     out, cache, folders = out_folder(out), cache_folder(cache), model_folders(run)
     recipe = {name: run_settings(folder, overrides or ()) for name, folder in folders.items()}
     models = {name: saved_model(folder, cache) for name, folder in folders.items()}
@@ -137,13 +135,8 @@ def evaluate(
     identity = run_identity(recipe, dataset.value) | {
         f"the model {name}".strip(): m.digest[:12] for name, m in models.items()
     }
-
-    def require_fit(plan: Plan) -> None:
-        for name, folder in folders.items():
-            require_same_features(folder, [plan.identities[stream] for stream in streams_of(recipe[name])])
-
     with claimed(out, identity, _outputs(recipe, SCORE_OUTPUTS), overwrite):
-        extraction = extract_features(dataset, list(recipe.values()), cache, redo, require_fit)
+        extraction = extract_features(dataset, list(recipe.values()), cache, redo, list(folders.values()))
         seconds, corpora = {"extract": extraction.seconds}, _corpora(dataset, extraction, recipe)
         return {
             name: evaluate_model(recipe[name], corpora[name], Handle(models[name]), seconds, out / name, cache, redo)

@@ -42,7 +42,7 @@ def sweep(
     redo: Redo = None,
 ) -> Summary:
     """Train and score every row of a table with every seed, and write the table and its plot."""
-    load_plugins(plugins or ())
+    load_plugins(plugins or (), afresh=bool(redo))
     definition, out, cache = load_sweep(sweep, preset, seeds), out_folder(out), cache_folder(cache)
     rows = definition.settings(overrides or ())
     models = list(rows.values())

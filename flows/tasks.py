@@ -9,8 +9,9 @@ from prefect.context import TaskRunContext
 
 from data.arguments import OneOrMore, listed
 from data.datasets.dataset import Dataset
+from data.store.identity import Identity
 from flows.display import artifacts
-from flows.display.progress import notify, progress
+from flows.display.progress import progress
 from flows.execution.pool import on_worker
 from flows.server.caching import StagePolicy
 from flows.server.decorators import task
@@ -23,6 +24,7 @@ from pipeline.features.groups import GroupResult, extract_group
 from pipeline.features.identity import Stream
 from pipeline.features.plan import Group, Plan
 from pipeline.features.stored import Manifest
+from pipeline.log import log
 from pipeline.runs.publish import Results, publish_model, publish_scores
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import Settings
@@ -38,7 +40,7 @@ def check_dataset(
         list(map(Path, listed(captions))), Path(videos) if videos else None, cache, limit, for_training
     )
     for warning in warnings:
-        notify(warning)
+        log.warning(warning)
     return dataset
 
 
@@ -49,17 +51,14 @@ def plan(
     settings: ExtractSettings,
     cache: Path,
     redo: bool = False,
+    preferred: Sequence[Identity] = (),
 ) -> Plan:
     """List the features that the store lacks, and make sure that the weights for them are at hand."""
     if isinstance(videos, Dataset):
         paths = {clip.id: clip.path for clip in videos.clips.values() if clip.path or videos.videos is None}
         aliases = {clip.id: clip.aliases for clip in videos.clips.values()}
-        planned = planning.plan(paths, streams, settings, cache, aliases, redo)
-    else:
-        planned = planning.plan(videos, streams, settings, cache, redo=redo)
-    for note in planned.notes:
-        notify(note)
-    return planned
+        return planning.plan(paths, streams, settings, cache, aliases, redo, preferred)
+    return planning.plan(videos, streams, settings, cache, redo=redo, preferred=preferred)
 
 
 @task(name="extract", cache_policy=NO_CACHE)

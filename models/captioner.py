@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -72,6 +72,8 @@ class Captioner(nn.Module, ABC):
         self.inputs = Inputs(blueprint.inputs, blueprint.sizes, width)
         self.unsaved: frozenset[str] = frozenset()
         """The entries of the state dict that the spec leaves out of checkpoints and saved models."""
+        self.untrained: frozenset[str] = frozenset()
+        """Those that it does not train."""
 
     @abstractmethod
     def encode(self, streams: Sequence[Tensor], categories: Tensor | None = None) -> Memory:
@@ -106,6 +108,14 @@ class Captioner(nn.Module, ABC):
     def word_embedding(self) -> nn.Embedding | None:
         """The table that `words.vectors` fills, if there is one."""
         return None
+
+    def train(self, mode: bool = True) -> Self:
+        """A layer whose buffers are not trained, such as a frozen batch norm, must not go on updating them."""
+        super().train(mode)
+        for name, _ in self.named_buffers():
+            if name in self.untrained and "." in name:
+                self.get_submodule(name.rpartition(".")[0]).training = False
+        return self
 
     @property
     def device(self) -> torch.device:

@@ -1,12 +1,16 @@
 """Greedy, sampled and beam search over a batch of videos, on any captioner's cached state."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import torch
 from torch import Tensor
 
-from models.captioner import Captioner, Memory, State
+from models.captioner import Captioner, Memory
 from models.tokenizer import SpecialIds
+
+WORDS_BETWEEN_LOOKS = {"cpu": 1}
+"""By the type of device; 4 on any other."""
 
 
 @dataclass(frozen=True)
@@ -19,23 +23,31 @@ class Rules:
     never_last: tuple[int, ...] = ()
     """Words that cannot end a caption."""
 
-    def forbidden(self, words: Tensor, vocabulary: int, special: SpecialIds) -> Tensor:
+
+class Mask:
+    """The rules for one model. Its tables are put on the device once, so that applying it never waits for a GPU."""
+
+    def __init__(self, rules: Rules, special: SpecialIds, vocabulary: int, device: torch.device) -> None:
+        self.rules, self.special = rules, special
+        tables = torch.zeros(2, vocabulary, dtype=torch.bool)
+        tables[0, [special.pad, special.start, *special.unwritten]] = True
+        tables[1, list(rules.never_last)] = True
+        self.never_written, self.never_last = tables.to(device, non_blocking=True)
+
+    def forbidden(self, words: Tensor) -> Tensor:
         """Words so far (videos, captions, length), the start mark first -> the mask (videos, captions, vocabulary)."""
-        length = words.shape[-1] - 1
-        mask = words.new_zeros(*words.shape[:2], vocabulary, dtype=torch.bool)
-        if self.no_repeat and length >= self.no_repeat:
-            runs = words.unfold(-1, self.no_repeat, 1)  # (videos, captions, runs, no_repeat)
+        rules, end, length = self.rules, self.special.end, words.shape[-1] - 1
+        mask = self.never_written.repeat(*words.shape[:2], 1)
+        if rules.no_repeat and length >= rules.no_repeat:
+            runs = words.unfold(-1, rules.no_repeat, 1)  # (videos, captions, runs, no_repeat)
             repeats = (runs[..., :-1] == runs[..., -1:, 1:]).all(dim=-1)
-            mask.scatter_(-1, torch.where(repeats, runs[..., -1], special.pad), True)
-        never_last = words.new_tensor(self.never_last)
-        if length == self.max_words - 1:
-            mask[..., never_last] = True
-        mask[..., [special.pad, special.start, *special.unwritten]] = True
-        # After those, since the end mark may be one of them.
-        mask[..., special.end] = torch.isin(words[..., -1], never_last) | (length == 0)
-        if length == self.max_words:
-            mask[...] = True
-        mask[..., special.end] &= ~mask.all(dim=-1)  # with nothing else left, a caption may always end
+            mask.scatter_(-1, runs[..., -1].masked_fill(~repeats, self.special.pad), True)
+        if length == rules.max_words - 1:
+            mask |= self.never_last
+        mask[..., end] = self.never_last[words[..., -1]] | (length == 0)  # last, since it may also be the padding
+        if length == rules.max_words:
+            mask.fill_(True)
+        mask[..., end] &= ~mask.all(dim=-1)  # with nothing else left, a caption may always end
         return mask
 
 
@@ -46,12 +58,23 @@ class Hypothesis:
     log_probability: float
 
 
-def _allowed(logits: Tensor, words: Tensor, finished: Tensor, rules: Rules, special: SpecialIds) -> Tensor:
+def _allowed(logits: Tensor, words: Tensor, finished: Tensor, mask: Mask) -> Tensor:
     """Log-probabilities of what may follow. A finished caption is followed by padding alone, at no cost."""
-    forbidden = rules.forbidden(words, logits.shape[-1], special) | finished[..., None]
-    scores = logits.float().log_softmax(dim=-1).masked_fill_(forbidden, -torch.inf)
-    scores[..., special.pad].masked_fill_(finished, 0)
+    scores = logits.float().log_softmax(dim=-1).masked_fill_(mask.forbidden(words) | finished[..., None], -torch.inf)
+    scores[..., mask.special.pad].masked_fill_(finished, 0)
     return scores
+
+
+def _time_to_look(words: Tensor, rules: Rules) -> bool:
+    """Whether to see which captions have ended. On a GPU that means waiting for it, so it is done less often."""
+    written = words.shape[-1] - 1
+    return written % WORDS_BETWEEN_LOOKS.get(words.device.type, 4) == 0 or written > rules.max_words
+
+
+def _on_host(words: Tensor, totals: Tensor, finished: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """All three in one transfer, in which the totals' bits travel as integers."""
+    joined = torch.cat([words.int(), totals[..., None].view(torch.int32), finished[..., None].int()], dim=-1).cpu()
+    return joined[..., :-2], joined[..., -2].view(torch.float32), joined[..., -1].bool()
 
 
 def _hypotheses(words: Tensor, totals: Tensor, end: int) -> list[Hypothesis]:
@@ -65,50 +88,57 @@ def beam_search(
 ) -> list[list[Hypothesis]]:
     """Each video's captions, best first by log-probability / length ** length_penalty. A beam of 1 is greedy."""
     device, special = memory[0].device, model.special
-    videos = torch.arange(len(memory[0]), device=device)  # those still being searched
+    videos = list(range(len(memory[0])))  # those still being searched
     words = torch.full((len(videos), 1, 1), special.start, device=device)
     totals = torch.zeros(len(videos), 1, device=device)
     finished = torch.zeros_like(totals, dtype=torch.bool)
-    state: State | None = None
     results: list[list[Hypothesis]] = [[] for _ in videos]
-    while len(videos):
-        logits, state = model.next_word(memory, state, words[..., -1])
-        candidates = (totals[..., None] + _allowed(logits, words, finished, rules, special)).flatten(1)
+    logits, state = model.next_word(memory, None, words[..., -1])
+    mask = Mask(rules, special, logits.shape[-1], device)
+    while True:
+        candidates = (totals[..., None] + _allowed(logits, words, finished, mask)).flatten(1)
         totals, best = candidates.topk(min(beam, candidates.shape[1]))
         parents, chosen = best // logits.shape[-1], best % logits.shape[-1]
         rows = torch.arange(len(videos), device=device)
         words = torch.cat([words[rows[:, None], parents], chosen[..., None]], dim=-1)
         finished = finished.gather(1, parents) | (chosen == special.end) | (totals == -torch.inf)
 
-        done = finished.all(dim=1) | (words.shape[-1] > rules.max_words + 1)
-        if done.any():
-            for video, its_words, its_totals in zip(videos[done].tolist(), words[done], totals[done], strict=True):
-                found = _hypotheses(its_words, its_totals, special.end)
-                results[video] = sorted(found, key=lambda h: -h.log_probability / (len(h.words) + 1) ** length_penalty)
-            videos, words, totals, finished, rows, parents, *memory = (
-                part[~done] for part in (videos, words, totals, finished, rows, parents, *memory)
-            )
-        if len(videos):
-            state = model.reorder(state, rows, parents)
-    return results
+        if _time_to_look(words, rules):
+            all_words, all_totals, ended = _on_host(words, totals, finished)
+            done = (ended.all(dim=1) | (words.shape[-1] > rules.max_words + 1)).tolist()
+            for row in compress(range(len(videos)), done):
+                found = _hypotheses(all_words[row], all_totals[row], special.end)
+                found.sort(key=lambda one: -one.log_probability / (len(one.words) + 1) ** length_penalty)
+                results[videos[row]] = found
+            if all(done):
+                return results
+            if any(done):
+                going = [row for row in range(len(videos)) if not done[row]]
+                videos, rows = [videos[row] for row in going], torch.tensor(going).to(device, non_blocking=True)
+                words, totals, finished, parents, *memory = (
+                    part[rows] for part in (words, totals, finished, parents, *memory)
+                )
+        logits, state = model.next_word(memory, model.reorder(state, rows, parents), words[..., -1])
 
 
 @torch.no_grad()
 def sample(model: Captioner, memory: Memory, rules: Rules, draws: Tensor) -> list[list[Hypothesis]]:
     """Captions drawn from the model. `draws` is uniform noise, (videos, captions, max_words + 1)."""
-    special = model.special
-    words = torch.full((*draws.shape[:2], 1), special.start, device=draws.device)
+    words = torch.full((*draws.shape[:2], 1), model.special.start, device=draws.device)
     totals = torch.zeros(draws.shape[:2], device=draws.device)
     finished = torch.zeros_like(totals, dtype=torch.bool)
-    state: State | None = None
+    logits, state = model.next_word(memory, None, words[..., -1])
+    mask = Mask(rules, model.special, logits.shape[-1], draws.device)
     for draw in draws.unbind(dim=-1):
-        logits, state = model.next_word(memory, state, words[..., -1])
-        scores = _allowed(logits, words, finished, rules, special)
+        scores = _allowed(logits, words, finished, mask)
         cumulative = scores.softmax(dim=-1).cumsum(dim=-1)
         chosen = torch.searchsorted(cumulative, draw[..., None].clamp(min=1e-9) * cumulative[..., -1:])
         totals += scores.gather(-1, chosen)[..., 0]
         words = torch.cat([words, chosen], dim=-1)
-        finished |= chosen[..., 0] == special.end
-        if finished.all():
-            break
-    return [_hypotheses(*of_one_video, special.end) for of_one_video in zip(words, totals, strict=True)]
+        finished |= chosen[..., 0] == model.special.end
+        if _time_to_look(words, rules):
+            all_words, all_totals, ended = _on_host(words, totals, finished)
+            if ended.all() or words.shape[-1] > rules.max_words + 1:
+                break
+        logits, state = model.next_word(memory, state, words[..., -1])
+    return [_hypotheses(*of_one_video, model.special.end) for of_one_video in zip(all_words, all_totals, strict=True)]

@@ -18,11 +18,11 @@ from pipeline.captioning.generate import explain, generate
 from pipeline.captioning.paths import output_names, video_files
 from pipeline.captioning.results import Candidate, Captioned
 from pipeline.captioning.saved_model import SavedModel
-from pipeline.devices import choose_device
-from pipeline.features.bank import VideoBatch
+from pipeline.devices.choice import choose_device, name_device
 from pipeline.features.live import Piece, features_of, load_networks
 from pipeline.features.plan import Failure
-from pipeline.plugins import install, load_plugins
+from pipeline.feeding.bank import VideoBatch
+from pipeline.plugins import load_plugins
 from pipeline.runs.model_settings import run_settings
 
 __all__ = ["Candidate", "Captioned", "Failure", "LoadedModel", "caption_videos"]
@@ -40,10 +40,11 @@ class LoadedModel:
         plugins: OneOrMore = (),
     ) -> None:
         load_plugins(plugins)
-        folder, self._cache = model_folder(Path(run).expanduser()), cache_folder(cache)
+        folder, cache = model_folder(Path(run).expanduser()), cache_folder(cache)
         self.settings = run_settings(folder, overrides)
-        self._model = SavedModel.load(folder, self.settings, self._cache, choose_device(self.settings.machine.device))
-        self._streams = load_networks(self._model.card.streams, self.settings.extract, self._cache)
+        self._model = SavedModel.load(folder, self.settings, cache, choose_device(self.settings.machine.device))
+        self._streams = load_networks(self._model.card.streams, self.settings.extract, cache)
+        name_device("Captioning", self._model.network.device, torch.float32)
         self._generating = threading.Lock()  # an explanation records whatever passes through the network
         self.notes = self._model.card.notes
         """What anyone who reads the captions should know, such as that an extractor's weights are not real ones."""
@@ -98,8 +99,7 @@ class LoadedModel:
         return dict(zip(roles, piece.features, strict=True))
 
     def _pieces(self, files: Sequence[Path], window_seconds: float | None) -> Iterator[Piece | Failure]:
-        install(self.settings.plugins)  # again, in case another model has since brought its own under the same names
-        for piece in features_of(files, self._streams, self.settings.extract, self._cache, window_seconds):
+        for piece in features_of(files, self._streams, self.settings.extract, window_seconds):
             if isinstance(piece, Piece):
                 self._model.require_widths([stream.shape[1] for stream in piece.features])
             yield piece

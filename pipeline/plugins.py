@@ -36,10 +36,16 @@ def plugin_files(files: OneOrMore = ()) -> list[Path]:
     return [Path(file).expanduser().absolute() for file in named]
 
 
-def load_plugins(files: OneOrMore = ()) -> None:
-    """Run the files given and those in `REELCAP_PLUGINS`, and register what they define."""
-    plugins = {plugin.source: plugin for plugin in map(_read, plugin_files(files))}.values()
+def load_plugins(files: OneOrMore = (), afresh: bool = False) -> None:
+    """Run the files given and those in `REELCAP_PLUGINS`, and register what they define.
+
+    An unchanged file is run only once. `afresh` runs every plug-in again, so that it sees modules that were reloaded.
+    """
+    plugins = {plugin.code: plugin for plugin in map(_read, plugin_files(files))}.values()
     with _installing:
+        if afresh:
+            _parts.cache_clear()
+            install(set(_providers.values()))
         owners: dict[str, Plugin] = {}
         for plugin in plugins:
             for name in _parts(plugin):
@@ -60,6 +66,13 @@ def install(plugins: Iterable[Plugin]) -> None:
                     SPECS[name] = part
                     CAPTIONERS.pop(name, None)
                 _providers[name] = plugin
+
+
+def require_installed(plugins: Iterable[Plugin]) -> None:
+    """For before a result is kept: meanwhile another thread may have loaded another version of a part."""
+    for plugin in plugins:
+        if any(_providers[name].code != plugin.code for name in _parts(plugin)):
+            raise InputError(f"{plugin.path}: another version was loaded while this run was using it. Run again.")
 
 
 def plugin_of(name: str) -> Plugin | None:
@@ -99,7 +112,7 @@ def _run(plugin: Plugin) -> ModuleType:
     sys.modules[module.__name__] = module  # where dataclasses and pickle look for it
     module.__file__ = str(plugin.path)
     try:
-        exec(compile(plugin.source, plugin.path, "exec", dont_inherit=True), vars(module))
+        exec(compile(plugin.code, plugin.path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == module.__file__
@@ -117,6 +130,8 @@ def _require_usable(part: Part, path: Path) -> None:
     if isinstance(part, ExtractorSpec):
         if not part.build or part.kind not in ("image", "motion", "sound"):
             raise InputError(f"{path}: {part.name} needs `build`, and a `kind` of image, motion or sound.")
+        if min(part.frames, part.batch) < 1 or not part.frame_rate > 0:
+            raise InputError(f"{path}: the `frames`, `frame_rate` and `batch` of {part.name} must be above 0.")
         if part.source and not part.files:
             raise InputError(f"{path}: {part.name} has a `source`, so it needs `files`: its checkpoint's names.")
     require_usable_table(part.name, part.settings, str(path))

@@ -16,7 +16,7 @@ from pipeline.cache.sealed import Output, Stage, digest_of, read
 from pipeline.captioning.card import model_files, model_folder
 from pipeline.corpus import Corpus
 from pipeline.metrics.java import java_available
-from pipeline.plugins import install, plugin_of
+from pipeline.plugins import install, plugin_of, require_installed
 from pipeline.settings.records import Settings
 from pipeline.training.watching import OnUpdate, unwatched
 from pipeline.weights.pretrained import pretrained_digests
@@ -65,6 +65,7 @@ def train(settings: Settings, corpus: Corpus, cache: Path, on_update: OnUpdate =
         from pipeline.training.phases import Training
 
         Training(settings, corpus, cache, folder, on_update).first_phase()
+        require_installed(settings.plugins)
 
     return train_stage(settings, corpus, cache).run(work)
 
@@ -78,6 +79,7 @@ def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path, on_upd
         from pipeline.training.phases import Training
 
         Training(settings, corpus, cache, folder, on_update).second_phase(model.folder)
+        require_installed(settings.plugins)
         model.require_unchanged()
 
     return step2_stage(settings, corpus, model, cache).run(work)
@@ -95,6 +97,7 @@ def predict(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[
         from pipeline.captioning.predict import predict_splits
 
         predict_splits(settings, corpus, model.folder, splits, cache, folder)
+        require_installed(settings.plugins)
         model.require_unchanged()
 
     return predict_stage(settings, corpus, model, splits, cache).run(work)

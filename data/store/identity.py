@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from data.store.shards import require_format
 FOLDER = "features"
 FILE = "identity.json"
 FORMAT = 2
-"""Format 2 added `settings` and `source`. An identity without them is still written as format 1."""
+"""Format 2 added `settings` and `plugin`. An identity without them is still written as format 1."""
 
 
 @dataclass(frozen=True)
@@ -30,23 +31,26 @@ class Identity:
     imported: bool = False
     settings: str = ""
     """A plug-in extractor's own settings, as JSON."""
-    source: str = ""
+    plugin: str = ""
     """The digest of a plug-in extractor's file."""
 
-    @property
-    def kind(self) -> "Identity":
-        """What two sets of features must share for a model of the one to be used on the other.
+    def can_replace(self, trained_on: "Identity") -> bool:
+        """Whether a model of those features may be used on these.
 
-        Another dataset's import, and the features of a plug-in that has been edited, are taken on trust.
+        Another dataset's import is taken on trust, and so is a plug-in that has been edited or has gained settings.
         """
-        return replace(self, weights="", preprocessing="") if self.imported else replace(self, settings="", source="")
+        if self.imported and trained_on.imported:
+            return (self.name, self.steps) == (trained_on.name, trained_on.steps)
+        ours, theirs = (json.loads(one.settings or "{}") for one in (self, trained_on))
+        same_network = replace(self, settings="", plugin="") == replace(trained_on, settings="", plugin="")
+        return same_network and theirs.items() <= ours.items()
 
     def record(self) -> dict[str, object]:
         """For files and keys. Empty fields of format 2 are left out, so that format 1's features keep their keys."""
-        return {name: value for name, value in asdict(self).items() if value or name not in ("settings", "source")}
+        return {name: value for name, value in asdict(self).items() if value or name not in ("settings", "plugin")}
 
     def save(self, folder: Path) -> None:
-        write_json(folder / FILE, {"format": FORMAT if self.source else 1, "identity": self.record()})
+        write_json(folder / FILE, {"format": FORMAT if self.plugin else 1, "identity": self.record()})
 
     @property
     def key(self) -> str:
@@ -63,3 +67,8 @@ def stored_identities(cache: Path) -> list[Identity]:
             require_format(record["format"], path, FORMAT)
             identities.append(Identity(**record["identity"]))
     return identities
+
+
+def last_written(identities: Iterable[Identity], cache: Path) -> Identity:
+    """Of stored identities, the one that gained features last."""
+    return max(identities, key=lambda identity: (cache / FOLDER / identity.key / FILE).stat().st_mtime_ns)

@@ -55,14 +55,9 @@ def write_shard(path: Path, rows: Sequence[StoredVideo], precision: str) -> Shar
     return contents
 
 
-def read_row(path: Path, row: int) -> np.ndarray:
-    with _opened(path) as shard:
-        return shard["features"][row]
-
-
 def check_shard(path: Path) -> ShardContents:
     """Read every value, so that every checksum is tested."""
-    with _opened(path) as shard:
+    with opened(path) as shard:
         require_format(int(shard.attrs["format"]), path)
         shard["features"][:]
         return _contents(shard)
@@ -75,11 +70,15 @@ def _contents(shard: h5py.File) -> ShardContents:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[h5py.File]:
+def opened(path: Path) -> Iterator[h5py.File]:
     try:
         with h5py.File(path, "r", locking=False) as shard:
             yield shard
     except (PermissionError, FileNotFoundError):
         raise
     except (OSError, KeyError, ValueError, RuntimeError) as error:
-        raise DamagedShard(f"{path}: damaged, and set aside. Run again to redo the videos that it held.") from error
+        raise damaged(path) from error
+
+
+def damaged(path: Path) -> DamagedShard:
+    return DamagedShard(f"{path}: damaged, and set aside. Run again to redo the videos that it held.")

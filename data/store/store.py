@@ -20,13 +20,13 @@ from data.atomic import write_json, write_text
 from data.digests import stamp
 from data.errors import InputError
 from data.store.identity import FOLDER, Identity
+from data.store.rows import Rows
 from data.store.shards import (
     FORMAT,
     DamagedShard,
     ShardContents,
     StoredVideo,
     check_shard,
-    read_row,
     require_format,
     write_shard,
 )
@@ -44,6 +44,7 @@ class Store:
         self.identity = identity
         self._since = f"{since_ns:016x}" if since_ns else ""
         self.folder = cache / FOLDER / identity.key
+        self._rows: dict[Path, Rows] = {}
 
     @cached_property
     def shards(self) -> dict[Path, ShardContents]:
@@ -97,10 +98,15 @@ class Store:
     def __contains__(self, key: str) -> bool:
         return key in self.places
 
-    def read(self, key: str) -> np.ndarray:
+    def read(self, key: str, out: np.ndarray | None = None) -> np.ndarray:
+        """float32 (steps, width), in `out` if that is given. Several threads may read at once."""
         path, row = self.places[key]
         try:
-            return read_row(path, row)
+            if path not in self._rows:
+                self._rows[path] = Rows.of(path)
+            out = np.empty(self._rows[path].shape, np.float32) if out is None else out
+            self._rows[path].read_into(row, out)
+            return out
         except DamagedShard:
             self._set_aside(path)
             raise

@@ -17,11 +17,12 @@ HEARTBEAT_SECONDS = 0.1
 def main() -> None:
     die_with_parent()
     channel = socket.socket(fileno=sys.stdin.fileno())
-    requests = channel.makefile("rb")
+    requests, replies = channel.makefile("rb"), channel.makefile("wb")
     last_beat = time.monotonic()
 
     def send(message: object) -> None:
-        channel.sendall(pickle.dumps(message, protocol=5))
+        pickle.dump(message, replies, protocol=5)  # which sends an array's memory without copying it
+        replies.flush()
 
     def tick() -> None:
         nonlocal last_beat

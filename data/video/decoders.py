@@ -25,6 +25,11 @@ QUEUED_MESSAGES = 32
 # -P and our own folder first: neither the working directory nor PYTHONPATH can supply another `data`.
 _CODE = "import sys; sys.path.insert(0, sys.argv[1]); from data.video.decode_worker import main; main()"
 _COMMAND = [sys.executable, "-P", "-c", _CODE, str(Path(__file__).resolve().parents[2])]
+_ENVIRONMENT = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "DECORD_NUM_THREADS"], "1") | {
+    # glibc keeps the memory of one piece for the next, where new pages from the kernel would cost more than decoding.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 
 # Linux kills a decoder when the thread that started it ends, so all are started from one that never does.
 _launcher = ThreadPoolExecutor(1, thread_name_prefix="decoder-launcher")
@@ -40,7 +45,7 @@ class Decoder:
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     cwd="/",
-                    env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "DECORD_NUM_THREADS": "1"},
+                    env=os.environ | _ENVIRONMENT,
                     process_group=0,  # Ctrl-C is for the parent, which then ends us
                 )
             ).result()
@@ -86,11 +91,6 @@ _idle: deque[Decoder] = deque()
 def close_idle() -> None:
     while _idle:
         _idle.pop().close()
-
-
-def default_workers() -> int:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min(8, max(1, cores // 2))
 
 
 def decode_all(

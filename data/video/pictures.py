@@ -75,6 +75,8 @@ class Pictures:
     def _shown(self, frame: av.VideoFrame | np.ndarray) -> np.ndarray:
         to = self.geometry
         if isinstance(frame, np.ndarray):
+            if frame.shape[:2] == (to.height, to.width):  # decord's, which are never turned
+                return frame
             frame = av.VideoFrame.from_ndarray(frame, format="rgb24")
         elif frame.width * frame.height <= DECORD_MAX_PIXELS:  # in decord's order, so that both give the same pixels
             frame = self._to_rgb.reformat(frame, format="rgb24", threads=1)

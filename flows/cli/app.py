@@ -24,7 +24,8 @@ from flows.cli.commands import (
     serve,
     sweep,
 )
-from flows.display.console import notices
+from flows.cli.options import with_own_output
+from flows.display.console import notices, show_notices
 
 app = typer.Typer(
     help="Raw videos in; a trained captioner, its scores and captions for new videos out.",
@@ -33,21 +34,24 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(demo.demo)
-app.command()(run.run)
-app.command()(caption.caption)
-app.command()(extract.extract)
-app.command()(evaluate.evaluate)
-app.command()(sweep.sweep)
-app.command()(score.score)
-app.command()(dataset.dataset)
-app.command()(frames.frames)
-app.command("import")(import_features.import_features)
-app.command()(export.export)
-app.command()(serve.serve)
-app.command()(fetch.fetch)
+for command in (
+    demo.demo,
+    run.run,
+    caption.caption,
+    extract.extract,
+    evaluate.evaluate,
+    sweep.sweep,
+    score.score,
+    dataset.dataset,
+    frames.frames,
+    import_features.import_features,
+    export.export,
+    serve.serve,
+    fetch.fetch,
+    doctor.doctor,
+):
+    app.command(command.__name__.removesuffix("_features"))(with_own_output(command))
 app.add_typer(cache.commands, name="cache")
-app.command()(doctor.doctor)
 
 
 def spread_captions(arguments: Sequence[str]) -> list[str]:
@@ -64,6 +68,7 @@ def spread_captions(arguments: Sequence[str]) -> list[str]:
 
 
 def main() -> None:
+    show_notices()
     try:
         app(spread_captions(sys.argv[1:]), prog_name="reelcap")
     except InputError as error:

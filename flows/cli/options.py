@@ -3,8 +3,11 @@
 import io
 import json
 import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
@@ -42,5 +45,20 @@ Redo = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
 
+def with_own_output(command: Callable[..., None]) -> Callable[..., None]:
+    """Only `console` reaches standard output, so that no print in a plug-in or a library can spoil `--json`."""
+
+    @wraps(command)
+    def run(*arguments: Any, **options: Any) -> None:
+        console.file = sys.stdout
+        try:
+            with redirect_stdout(sys.stderr):
+                command(*arguments, **options)
+        finally:
+            console.file = None  # type: ignore[assignment]  # it follows sys.stdout again
+
+    return run
+
+
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=1, ensure_ascii=False))
+    print(json.dumps(value, indent=1, ensure_ascii=False), file=console.file)

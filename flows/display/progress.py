@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from prefect import get_run_logger
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Column
 
@@ -57,12 +56,6 @@ def progress(label: str) -> Iterator[Update]:
         yield update
     artifacts.update_progress(artifact, 1.0, f"{label}: {latest}")
     notices.print(f"{label}: done in {_clock(time.monotonic() - start)}. {latest}".rstrip())
-
-
-def notify(message: str) -> None:
-    notices.print(message, style="yellow")
-    if artifacts.watched():
-        get_run_logger().warning("%s", message)
 
 
 @contextmanager

@@ -56,9 +56,9 @@ class Call(Generic[R]):
         state = self.task(**quoted, wait_for=self.wait_for(), return_state=True)
         value = state.result()
         # Prefect also knows results by their addresses, and would draw an edge from any new object that took over one
-        # of those. So each result is kept for as long as the flow runs.
+        # of those. So each result is kept for as long as the flow runs, by a finaliser that only holds it.
         if flow_run := FlowRunContext.get():
-            weakref.finalize(flow_run, id, value)
+            weakref.finalize(flow_run, lambda kept: None, value)
         return Handle(value, state.state_details.task_run_id)
 
 

@@ -1,17 +1,19 @@
 """Running one task on many inputs: here, on this machine's workers, or on Ray."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import closing
+from contextlib import closing, contextmanager
 from contextvars import Context, copy_context
 from typing import TypeVar
 
-from flows.execution.gpus import gpus_for
 from flows.execution.handles import Call, Handle
 from flows.execution.pool import Workers, current_pool
+from pipeline.devices.gpus import gpus_for
 from pipeline.settings.records import MachineSettings
 
 R = TypeVar("R")
+TASKS_A_GPU = 3
+"""Enough that a GPU which finishes early finds more to do."""
 
 
 def run_all(
@@ -32,6 +34,21 @@ def run_all(
         results.append(call.run())
         on_result(results[-1].value)
     return results
+
+
+@contextmanager
+def most_tasks(machine: MachineSettings) -> Iterator[int | None]:
+    """Into how many tasks at most to cut work whose networks take long to load; None for any number.
+
+    On a Ray cluster's GPUs every task starts a new process. Everywhere else a worker keeps its networks.
+    """
+    if not machine.ray_address:
+        yield None
+        return
+    from flows.execution.ray_cluster import cluster_gpus
+
+    with cluster_gpus(machine.ray_address, machine.device) as gpus:
+        yield TASKS_A_GPU * gpus or None
 
 
 def _run_on(pool: Workers, calls: Sequence[Call[R]], on_result: Callable[[R], None]) -> list[Handle[R]]:

@@ -13,9 +13,11 @@ from typing import Any, TypeVar
 from filelock import FileLock
 
 from data.errors import InputError
-from flows.display.progress import notify
-from flows.execution.gpus import Gpu
 from flows.execution.worker_process import Worker, WorkerDiedError
+from pipeline.devices.cores import usable_cores
+from pipeline.devices.gpus import Gpu
+from pipeline.devices.memory import SHARERS
+from pipeline.log import log
 
 R = TypeVar("R")
 ATTEMPTS = 3
@@ -69,14 +71,14 @@ class Workers:
                 if len(self._held) < self.size and (worker := self._start()):
                     return worker
                 if not self._held and not self._told_of_waiting:
-                    notify("Another run has every GPU. Waiting for one.")
+                    log.warning("Another run has every GPU. Waiting for one.")
                     self._told_of_waiting = True
                 self._changed.wait(GPU_POLL_SECONDS)
         raise InterruptedError("The run has ended.")
 
     def _start(self) -> Worker | None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        environment = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, cores // self.size))}
+        environment = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, usable_cores() // self.size))}
+        environment[SHARERS] = str(self.size)
         lock = None
         for gpu in self._gpus:
             if lock := gpu.try_lock():

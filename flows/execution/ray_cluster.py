@@ -12,21 +12,27 @@ from prefect.settings import get_current_settings
 from data.errors import InputError
 from flows.execution.handles import Call, Handle
 from flows.execution.pool import ATTEMPTS
+from pipeline.log import log
 
 
 def run_on_ray(
     calls: Sequence[Call], address: str, device: str, jobs: int, on_result: Callable[[Any], None]
 ) -> list[Handle]:
     """Ray itself gives a task to another worker when one is killed."""
-    with _connected(address) as runner:
+    with _connected(address), ExitStack() as stack:
         import ray
+        from prefect_ray import RayTaskRunner
         from prefect_ray.context import remote_options
 
         nodes = [node for node in ray.nodes() if node["Alive"]]
+        runner = stack.enter_context(RayTaskRunner())
         _require_reachable_server({node["NodeManagerAddress"] for node in nodes})
-        # max_calls=0 keeps a worker, and so its networks, between tasks; Ray's default with a GPU is to replace it.
         options = task_resources([node["Resources"] for node in nodes], device, jobs)
-        with remote_options(**options, max_calls=0, max_retries=ATTEMPTS):
+        gpu = "a GPU" if "num_gpus" in options else "no GPU"
+        log.info(f"On Ray, each task gets {gpu} and {options['num_cpus']:g} cores.")
+        # CUDA reads its GPU once a process, so a worker that was kept would stay on its first whatever Ray allots it.
+        # Without a GPU the worker is kept, and with it its networks.
+        with remote_options(**options, max_calls=1 if "num_gpus" in options else 0, max_retries=ATTEMPTS):
             # Unquoted, since a quote does not survive the trip. Nothing large that is sent here is a dataclass.
             futures = [runner.submit(call.task, call.values(), call.wait_for()) for call in calls]
         results = {}
@@ -34,6 +40,17 @@ def run_on_ray(
             results[future.task_run_id] = result = future.result()
             on_result(result)
         return [Handle(results[future.task_run_id], future.task_run_id) for future in futures]
+
+
+@contextmanager
+def cluster_gpus(address: str, device: str) -> Iterator[int]:
+    """How many GPUs tasks would be spread over. The connection is kept during the block."""
+    with _connected(address):
+        import ray
+
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        on_gpus = "num_gpus" in task_resources(nodes, device, 0)
+        yield int(sum(node.get("GPU", 0) for node in nodes)) if on_gpus else 0
 
 
 def task_resources(nodes: Sequence[dict[str, float]], device: str, jobs: int) -> dict[str, float]:
@@ -49,10 +66,10 @@ def task_resources(nodes: Sequence[dict[str, float]], device: str, jobs: int) ->
 
 
 @contextmanager
-def _connected(address: str) -> Iterator[Any]:
+def _connected(address: str) -> Iterator[None]:
     try:
+        import prefect_ray  # noqa: F401
         import ray
-        from prefect_ray import RayTaskRunner
     except ImportError:
         raise InputError("machine.ray_address needs Ray. In Reelcap's checkout, run: pip install '.[ray]'") from None
     with ExitStack() as stack:
@@ -63,7 +80,7 @@ def _connected(address: str) -> Iterator[Any]:
             except (ConnectionError, ValueError) as error:
                 raise InputError(f"machine.ray_address: cannot join a Ray cluster at {address}. {error}") from None
             stack.callback(ray.shutdown)  # which also ends our tasks, if the run is failing or cancelled
-        yield stack.enter_context(RayTaskRunner())
+        yield
 
 
 def _require_reachable_server(hosts: set[str]) -> None:

@@ -4,16 +4,19 @@ loky's and pebble's pools would not do: their workers outlive a killed parent, a
 progress back; and pebble's run the user's main script again.
 """
 
+import logging
 import os
 import socket
 import subprocess
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
 from typing import Any
 
 from data.children import die_with_parent
+from pipeline.log import log
 
 
 class WorkerDiedError(Exception):
@@ -36,7 +39,7 @@ class Worker:
         self._connection = Connection(ours.detach())
 
     def call(self, function: Callable[..., Any], arguments: tuple, watcher: Callable[..., None] | None) -> Any:
-        """`function(*arguments, watcher)`, with its calls of the watcher, and its error, brought back here."""
+        """`function(*arguments, watcher)`, with its progress, its notices and its error brought back here."""
         request: tuple | None = (function, arguments, watcher is not None)
         while True:
             try:
@@ -49,8 +52,10 @@ class Worker:
                 return value
             if kind == "error":
                 raise value
-            assert watcher
-            watcher(*value)
+            if kind == "notice":
+                log.log(*value)
+            elif watcher:
+                watcher(*value)
             request = None
 
     def end(self) -> None:
@@ -59,16 +64,28 @@ class Worker:
 
 
 def _work(connection: Connection) -> None:
-    def watcher(*progress: object) -> None:
-        connection.send(("progress", progress))
+    sending = threading.Lock()
 
+    def send(kind: str, value: object) -> None:
+        with sending:
+            connection.send((kind, value))
+
+    def watcher(*progress: object) -> None:
+        send("progress", progress)
+
+    class Notices(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            send("notice", (record.levelno, record.getMessage()))
+
+    log.addHandler(Notices())
+    log.setLevel(logging.INFO)
     while True:
         function, arguments, watched = connection.recv()
         try:
-            connection.send(("result", function(*arguments, watcher) if watched else function(*arguments)))
+            send("result", function(*arguments, watcher) if watched else function(*arguments))
         except Exception as error:
             error.add_note(f"In the worker:\n{traceback.format_exc()}")
-            connection.send(("error", error))
+            send("error", error)
 
 
 if __name__ == "__main__":

@@ -11,11 +11,19 @@ from typing import Any, ParamSpec, TypeVar
 import prefect.settings
 from prefect import Flow, Task
 from prefect.context import FlowRunContext, TaskRunContext
+from prefect.exceptions import ParameterTypeError
 
+from data.errors import InputError
+from flows.display.console import show_notices
+from flows.display.run_log import RunLog
 from flows.server.launch import embedded_server, require_server
+from pipeline.log import log
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+show_notices()
+log.addHandler(RunLog())
 
 
 @contextmanager
@@ -29,16 +37,30 @@ def _some_server() -> Iterator[None]:
         yield
 
 
-class _ServedFlow(Flow):
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        with _some_server():
-            return super().__call__(*arguments, **options)
+class BadParameters(InputError, ParameterTypeError):
+    """A flow's arguments are of the wrong types."""
 
 
-class _ServedTask(Task):
+class _Served:
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         with _some_server():
-            return super().__call__(*arguments, **options)
+            try:
+                return super().__call__(*arguments, **options)  # type: ignore[misc]
+            except ParameterTypeError as error:
+                raise BadParameters(str(error)) from None
+
+    def with_options(self, **options: Any) -> Any:
+        changed = object.__new__(type(self))  # where Prefect would give a plain flow or task
+        vars(changed).update(vars(super().with_options(**options)))  # type: ignore[misc]
+        return changed
+
+
+class _ServedFlow(_Served, Flow):
+    pass
+
+
+class _ServedTask(_Served, Task):
+    pass
 
 
 def flow(**options: Any) -> Callable[[Callable[P, R]], Flow[P, R]]:

@@ -28,7 +28,7 @@ class KeyChoice:
         """A mask that broadcasts to logits of shape (..., queries, keys)."""
         queries, keys = (torch.arange(size, device=logits.device) for size in logits.shape[-2:])
         if self.method == "sample":
-            kept = torch.isin(keys, (2 * keys[: self.n] + 1) * len(keys) // (2 * self.n))
+            kept = (keys[:, None] == (2 * keys[: self.n] + 1) * len(keys) // (2 * self.n)).any(dim=1)
         else:
             scores = boundary_scores(logits, self.alpha)
             kept = scores >= scores.topk(self.n, sorted=False).values.amin(dim=-1, keepdim=True)  # eq. 17

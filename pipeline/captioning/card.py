@@ -1,6 +1,7 @@
 """What a saved model is, readable without torch: its architecture and the features that it expects."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,12 @@ from pipeline.cache.files import CHECKPOINT, HISTORY, SEAL
 from pipeline.plugins import plugin_of
 
 VERSION = 2
-"""Version 2 added the card's last three fields, whose defaults are right for every model of version 1."""
+"""Version 2 added the card's last four fields, whose defaults are right for every model of version 1."""
 CARD, WEIGHTS, VOCABULARY = "model.json", "weights.safetensors", "vocabulary.json"
 NEIGHBOURS = "neighbours.safetensors"
 """Only in a model that was trained with `train.keep_captions`."""
-USUAL_FILES = (CARD, WEIGHTS, VOCABULARY, NEIGHBOURS)
 CONFIG = "config.toml"
+TAKEN_NAMES = (CARD, WEIGHTS, NEIGHBOURS, CONFIG, HISTORY, SEAL, CHECKPOINT)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +33,7 @@ class ModelCard:
     categories: list[str]
     model_version: int = 1
     """That of the captioner's spec."""
+    tokenizer_files: list[str] = field(default_factory=lambda: [VOCABULARY])
     unsaved_digest: str = ""
     """Of the weights that the spec does not save."""
     plugins: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -98,9 +100,12 @@ def _config(folder: Path, card: dict[str, Any]) -> Any:
 
 
 def model_files(folder: Path) -> list[Path]:
-    """All that makes up the model in a stage's folder or a run's, a tokenizer's own files included."""
-    names = {path.name for path in folder.glob("[!.]*") if path.is_file()} - {CONFIG, HISTORY, SEAL, CHECKPOINT}
-    return [folder / name for name in dict.fromkeys([*USUAL_FILES, *sorted(names)]) if name in names]
+    """All that makes up the model in a stage's folder or a run's. It needs no plug-in, and no card that can be read."""
+    tokenizers = [VOCABULARY]
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        tokenizers = list(json.loads((folder / CARD).read_bytes())["tokenizer_files"])
+    present = {path.name for path in folder.glob("*") if path.is_file()}
+    return [folder / name for name in (CARD, WEIGHTS, *tokenizers, NEIGHBOURS) if name in present]
 
 
 def model_folders(run: Path) -> dict[str, Path]:

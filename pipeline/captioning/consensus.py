@@ -30,7 +30,7 @@ class Neighbours:
     def agreement(self, vector: Tensor, candidates: Sequence[Tokens], count: int) -> list[float]:
         """Each candidate's mean CIDEr against the `count` videos nearest to `vector`, the nearer weighing more."""
         centre, directions = self._directions
-        cosines, nearest = (directions @ normalize(vector.cpu() - centre, dim=0)).topk(min(count, len(directions)))
+        cosines, nearest = (directions @ normalize(vector - centre, dim=0)).topk(min(count, len(directions)))
         weighted = list(zip((cosines / TEMPERATURE).softmax(dim=0).tolist(), nearest.tolist(), strict=True))
         return [sum(weight * self._references.cider(str(row), c) for weight, row in weighted) for c in candidates]
 

@@ -10,7 +10,7 @@ from models.captioner import Explanation, Words
 from models.search import Rules, beam_search
 from pipeline.captioning.results import Candidate
 from pipeline.captioning.saved_model import SavedModel
-from pipeline.features.bank import VideoBatch
+from pipeline.feeding.bank import VideoBatch
 from pipeline.settings.records import SearchSettings
 
 
@@ -39,7 +39,7 @@ def generate(model: SavedModel, videos: VideoBatch, search: SearchSettings, max_
     if search.neighbours:
         if not model.neighbours:
             raise InputError("This model was saved without its training captions. Add --set search.neighbours=0.")
-        for candidates, vector in zip(ranked, model.network.inputs(videos.streams).mean(dim=1), strict=True):
+        for candidates, vector in zip(ranked, model.network.inputs(videos.streams).mean(dim=1).cpu(), strict=True):
             agreement = model.neighbours.agreement(vector, [tokenize(c.text) for c in candidates], search.neighbours)
             candidates[:] = [c for _, c in sorted(zip(agreement, candidates, strict=True), key=lambda pair: -pair[0])]
     return ranked

@@ -10,8 +10,10 @@ from data.video.files import find_videos
 
 def video_files(paths: OneOrMore) -> list[Path]:
     """The files given, and the videos in the folders given."""
+    if "" in (paths := listed(paths)):
+        raise InputError("A video's path is empty. For the working directory, give a dot.")
     files: list[Path] = []
-    for path in map(Path, listed(paths)):
+    for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"{path}: no such file or folder.")
         found = list(find_videos(path).values()) if path.is_dir() else [path]

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import torch
+
 from data.atomic import write_json
 from pipeline.cache.files import CAPTIONS
 from pipeline.captioning.generate import batch_size, explain, generate
 from pipeline.captioning.saved_model import SavedModel
 from pipeline.corpus import Corpus
-from pipeline.devices import choose_device
+from pipeline.devices.choice import choose_device, name_device
 from pipeline.settings.records import Settings
 
 
@@ -17,6 +19,7 @@ def predict_splits(
 ) -> None:
     """Only the test split is explained, since that is the one in the report's gallery."""
     model = SavedModel.load(model_folder, settings, cache, choose_device(settings.machine.device))
+    name_device("Captioning", model.network.device, torch.float32)
     model.require_widths([manifest.width for manifest in corpus.manifests])
     captions: dict[str, dict[str, dict]] = {split: {} for split in splits}
     for split in splits:
@@ -24,8 +27,11 @@ def predict_splits(
             for row, (best, *_) in enumerate(generate(model, videos, settings.search, settings.words.max_words)):
                 entry: dict[str, object] = {"caption": best.text}
                 if split == "test" and (seen := explain(model, videos.select([row]), best)):
-                    entry |= {"words": best.words, "attention": seen.attention.double().round(decimals=3).tolist()}
+                    entry |= {
+                        "words": best.words,
+                        "attention": seen.attention.cpu().double().round(decimals=3).tolist(),
+                    }
                     if seen.gates is not None:
-                        entry["gates"] = seen.gates.double().round(decimals=3).tolist()
+                        entry["gates"] = seen.gates.cpu().double().round(decimals=3).tolist()
                 captions[split][videos.ids[row]] = entry
     write_json(folder / CAPTIONS, captions)

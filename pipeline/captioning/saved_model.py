@@ -17,8 +17,8 @@ from pipeline.captioning.card import NEIGHBOURS, WEIGHTS, ModelCard
 from pipeline.captioning.consensus import Neighbours
 from pipeline.captioning.word_tokenizer import WordTokenizer
 from pipeline.corpus import Corpus
-from pipeline.features.bank import FeatureBank
 from pipeline.features.stored import open_features
+from pipeline.feeding.bank import FeatureBank
 from pipeline.plugins import plugin_of
 from pipeline.settings.records import Settings
 from pipeline.weights.pretrained import obtain_pretrained
@@ -36,10 +36,13 @@ def build_network(card: ModelCard, tokenizer: Tokenizer, pretrained: Path | None
     network = spec.build(card.config, blueprint)
     weights = network.state_dict(keep_vars=True)
     theirs = [name for name in weights if not name.startswith("inputs.")]
-    for name in theirs:
-        if not spec.trains(name):
-            weights[name].requires_grad_(False)
-    network.unsaved = frozenset(name for name in theirs if not (weights[name].requires_grad or spec.saves(name)))
+    network.untrained = frozenset(name for name in theirs if not spec.trains(name))
+    for name in network.untrained:
+        weights[name].requires_grad_(False)
+    changing = {name for name, _ in network.named_buffers() if name not in network.untrained}
+    network.unsaved = frozenset(
+        name for name in theirs if not (weights[name].requires_grad or name in changing or spec.saves(name))
+    )
     return network
 
 
@@ -53,13 +56,13 @@ class SavedModel:
     def category(self, label: str | None) -> int:
         return self.card.categories.index(label) if label in self.card.categories else NO_CATEGORY
 
-    def bank(self, corpus: Corpus, split: str, cache: Path, resident_bytes: float = 0) -> FeatureBank:
+    def bank(self, corpus: Corpus, split: str, cache: Path, most_bytes: float = 0) -> FeatureBank:
         """A split's features and categories, on this model's device."""
         return FeatureBank(
             [open_features(manifest, cache) for manifest in corpus.manifests],
             {clip.id: self.category(clip.category) for clip in corpus.clips[split]},
             self.network.device,
-            resident_bytes,
+            most_bytes,
         )
 
     def require_widths(self, widths: list[int]) -> None:

@@ -1,1 +1,1 @@
-"""From videos to stored features, and from the store to batches of tensors."""
+"""From videos to stored features."""

@@ -2,13 +2,16 @@
 
 import json
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from data.errors import InputError
 from extractors.checkpoint import Checkpoint, load_strictly, read_checkpoint
 from extractors.extractor import Extractor
+from extractors.pixels import Pixels
 from extractors.registry import network_file, spec
 from extractors.spec import ExtractorSpec
 from pipeline.weights.locate import as_input_errors
@@ -42,16 +45,34 @@ def _from_plugin(its: ExtractorSpec, checkpoint: Checkpoint | None, settings: st
 
     def build() -> Extractor:
         assert its.build
-        return its.build(its.settings(**json.loads(settings))) if its.settings else its.build()
+        extractor = its.build(its.settings(**json.loads(settings or "{}"))) if its.settings else its.build()
+        if not isinstance(getattr(extractor, "preprocessing", None), str if its.kind == "sound" else Pixels):
+            wanted = "a text that describes it" if its.kind == "sound" else "a reelcap.Pixels"
+            raise InputError(f"{its.name} needs the attribute `preprocessing`: {wanted}.")
+        if checkpoint:
+            load_strictly(extractor, checkpoint.tensors, checkpoint.path, its.name)
+        return extractor
 
-    extractor = build()
-    if checkpoint:
-        load_strictly(extractor, checkpoint.tensors, checkpoint.path, its.name)
-    elif weights := extractor.state_dict():
-        if (digest := tensors_digest(weights)) != tensors_digest(build().state_dict()):
-            raise InputError(
-                f"{its.name} has random weights, which differ each time that it is built. Load them in its `build`, "
-                "or name its checkpoint in the spec's `files`."
-            )
-        return extractor, f"; own weights {digest[:16]}"
-    return extractor, ""
+    extractor, loaded = build(), bool(checkpoint)
+    if not (weights := _own_weights(extractor, loaded)):
+        return extractor, ""
+    if (digest := tensors_digest(weights)) != tensors_digest(_own_weights(build(), loaded)):
+        raise InputError(
+            f"{its.name} has random weights, which differ each time that it is built. Load them in its `build`, "
+            "or name its checkpoint in the spec's `files`."
+        )
+    return extractor, f"; own weights {digest[:16]}"
+
+
+def _own_weights(extractor: Extractor, has_checkpoint: bool) -> dict[str, torch.Tensor]:
+    """Parameters, buffers, and tensors and arrays that are plain attributes; but none that a checkpoint has filled."""
+    found = dict(chain(extractor.named_parameters(), extractor.named_buffers()))
+    for path, module in extractor.named_modules():
+        for name, value in vars(module).items():
+            for number, one in enumerate(value if isinstance(value, list | tuple) else [value]):
+                if isinstance(one, torch.Tensor) or (isinstance(one, np.ndarray) and one.dtype.kind in "biuf"):
+                    found[f"{path}.{name}[{number}]"] = (
+                        one if isinstance(one, torch.Tensor) else torch.tensor(one.copy())
+                    )
+    filled = extractor.state_dict().keys() if has_checkpoint else ()
+    return {name: value for name, value in found.items() if name not in filled}

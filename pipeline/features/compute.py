@@ -2,9 +2,11 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future
 from contextlib import closing
-from dataclasses import dataclass, replace
+from contextvars import copy_context
+from dataclasses import dataclass
 from functools import cache as once
 from pathlib import Path
 
@@ -12,17 +14,20 @@ import numpy as np
 import torch
 
 from data.store.identity import Identity
-from data.video.decoders import decode_all, default_workers
+from data.video.decoders import decode_all
 from data.video.messages import Done, End, Failed, Frames, Listening, Patches, Request, Start
-from extractors.registry import spec
-from extractors.spec import PATCH_SAMPLES, SAMPLE_RATE_HZ
-from pipeline.features.networks import Network, load_network
+from extractors.spec import PATCH_SAMPLES, SAMPLE_RATE_HZ, ExtractorSpec
+from pipeline.devices.cores import usable_cores
+from pipeline.features.lanes import lane_count, lanes
+from pipeline.features.networks import Network
 from pipeline.features.samplings import sampling, step_rows
-from pipeline.features.window_batches import ClipWindows, Window, WindowQueue
+from pipeline.features.window_batches import ClipWindows, Window, WindowQueue, prepare_piece
 from pipeline.settings.extract import ExtractSettings
 
 PATIENCE_SECONDS = 15.0
 """How long a decoded clip may wait for other videos to fill its last batches."""
+MANY_VIDEOS = 4
+"""Fewer may have too few batches to run side by side."""
 
 Job = tuple[Path, Sequence[Identity]]
 
@@ -45,26 +50,30 @@ Outcome = Extracted | Done | Failed
 class _Clip:
     """A span of a video, from its first decoded frame to its last network output."""
 
-    def __init__(
-        self, start: Start, identities: Sequence[Identity], batches: Callable[[Identity], WindowQueue]
-    ) -> None:
+    def __init__(self, start: Start, identities: Sequence[Identity], queues: Mapping[Identity, WindowQueue]) -> None:
         self.start = start
         self.filmstrip = b""
         self.ended_at: float | None = None
-        self._windows = {identity: _windows(start, identity) for identity in identities}
+        self._windows = {
+            identity: _windows(start, queues[identity].network.spec, identity.steps) for identity in identities
+        }
         by_network: dict[WindowQueue, list[Window]] = defaultdict(list)
         for identity, windows in self._windows.items():
-            by_network[batches(identity)] += windows
+            by_network[queues[identity]] += windows
         self._inputs = {queue: ClipWindows(queue, windows) for queue, windows in by_network.items()}
-        self._source = {identity: self._inputs[batches(identity)] for identity in identities}
+        self._source = {identity: self._inputs[queues[identity]] for identity in identities}
 
-    def add(self, message: Frames | Patches | End) -> None:
+    def add(self, message: Frames | Patches | End, lanes: Executor) -> None:
         if isinstance(message, End):
             self.filmstrip, self.ended_at = message.filmstrip, time.monotonic()
             return
-        for queue, inputs in self._inputs.items():
-            if isinstance(message, Patches) == (queue.network.spec.kind == "sound"):
-                inputs.add(message.numbers, message.samples if isinstance(message, Patches) else message.pixels)
+        sound = isinstance(message, Patches)
+        takers = [inputs for queue, inputs in self._inputs.items() if (queue.network.spec.kind == "sound") == sound]
+        rows = {inputs: some for inputs in takers if (some := inputs.needed_rows(message.numbers))}
+        piece = message.samples if isinstance(message, Patches) else message.pixels
+        prepared = lanes.submit(prepare_piece, piece, {inputs.batches.network: some for inputs, some in rows.items()})
+        for inputs in rows:
+            inputs.add(message.numbers, prepared)
 
     @property
     def complete(self) -> bool:
@@ -86,45 +95,55 @@ class _Clip:
 
 
 def extract_videos(
-    jobs: Sequence[Job], settings: ExtractSettings, cache: Path, window_seconds: float | None = None
+    jobs: Sequence[Job],
+    networks: Mapping[Identity, Network],
+    settings: ExtractSettings,
+    window_seconds: float | None = None,
 ) -> Generator[tuple[int, Outcome] | None, None, None]:
     """For each job's position: its windows in order, then `Done` or `Failed`. Videos may finish in any order.
 
     Yields None between batches and while waiting, so that the caller can keep its own deadlines.
     """
-    queues: dict[Identity, WindowQueue] = {}
+    if not jobs:
+        return
+    shared = {network: WindowQueue(network) for network in networks.values()}  # by grids of any number of steps
+    queues = {identity: shared[network] for identity, network in networks.items()}
     pending: dict[int, deque[_Clip | Done | Failed]] = {}
+    running: deque[Future] = deque()
+    # Fixed batches promise the same bits for a video alone as in a group, so their threads are not divided either.
+    count = lane_count(next(iter(shared)).device, len(jobs) >= MANY_VIDEOS and not settings.fixed_batches)
 
-    def batches(identity: Identity) -> WindowQueue:
-        network = replace(identity, steps=0)  # grids of any number of steps share it
-        if network not in queues:
-            queues[network] = WindowQueue(load_network(identity, settings, cache))
-        return queues[network]
+    def collect(leave: int) -> Iterator[tuple[int, Outcome] | None]:
+        while running and (len(running) > leave or running[0].done()):
+            running.popleft().result()
+            yield from _finished(pending)
+            yield None
 
-    def run(unfilled: bool) -> Iterator[tuple[int, Outcome] | None]:
-        for queue in queues.values():
+    def run(pool: Executor, unfilled: bool) -> Iterator[tuple[int, Outcome] | None]:
+        for queue in shared.values():
             while len(queue.queue) >= (1 if unfilled else queue.size):
-                queue.run_one()
-                yield from _finished(pending)
-                yield None
+                running.append(pool.submit(copy_context().run, queue.run, queue.take_batch()))
+                yield from collect(leave=count + 1)
+        yield from collect(leave=0 if unfilled else count + 1)
         yield from _finished(pending)
         yield None
 
-    requests = [_request(path, identities, window_seconds) for path, identities in jobs]
-    with closing(decode_all(requests, settings.workers or default_workers(), settings.stall_seconds)) as messages:
+    requests = [_request(path, [(networks[one].spec, one.steps) for one in its], window_seconds) for path, its in jobs]
+    decoders = settings.workers or min(8, max(1, usable_cores() // 2))
+    with lanes(count) as pool, closing(decode_all(requests, decoders, settings.stall_seconds)) as messages:
         for item in messages:
             match item:
                 case (position, Start() as start):
-                    pending.setdefault(position, deque()).append(_Clip(start, jobs[position][1], batches))
+                    pending.setdefault(position, deque()).append(_Clip(start, jobs[position][1], queues))
                 case (position, Done() | Failed() as last):
                     whole = [clip for clip in pending.get(position, ()) if isinstance(clip, _Clip) and clip.ended_at]
                     pending[position] = deque([*whole, last])
                 case (position, Frames() | Patches() | End() as piece):
                     clip = pending[position][-1]
                     assert isinstance(clip, _Clip)
-                    clip.add(piece)
-            yield from run(unfilled=_overdue(pending))
-    yield from run(unfilled=True)
+                    clip.add(piece, pool)
+            yield from run(pool, unfilled=_overdue(pending))
+        yield from run(pool, unfilled=True)
 
 
 def _finished(pending: dict[int, deque[_Clip | Done | Failed]]) -> Iterator[tuple[int, Outcome]]:
@@ -141,18 +160,16 @@ def _overdue(pending: dict[int, deque[_Clip | Done | Failed]]) -> bool:
     return bool(ends) and time.monotonic() - min(ends) > PATIENCE_SECONDS
 
 
-def _request(path: Path, identities: Sequence[Identity], window_seconds: float | None) -> Request:
-    streams = [(spec(identity.name), identity.steps) for identity in identities]
+def _request(path: Path, streams: Sequence[tuple[ExtractorSpec, int]], window_seconds: float | None) -> Request:
     samplings = tuple(sampling(extractor, steps) for extractor, steps in streams if extractor.kind != "sound")
     grids = tuple(steps for extractor, steps in streams if extractor.kind == "sound")
     return Request(path.absolute(), samplings, Listening(SAMPLE_RATE_HZ, PATCH_SAMPLES, grids), window_seconds)
 
 
-def _windows(start: Start, identity: Identity) -> list[Window]:
-    extractor = spec(identity.name)
+def _windows(start: Start, extractor: ExtractorSpec, steps: int) -> list[Window]:
     if extractor.kind == "sound":
-        return [(number,) for number in start.patch_numbers.get(identity.steps, [])]
-    return start.frame_numbers[sampling(extractor, identity.steps)]
+        return [(number,) for number in start.patch_numbers.get(steps, [])]
+    return start.frame_numbers[sampling(extractor, steps)]
 
 
 @once

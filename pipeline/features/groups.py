@@ -11,7 +11,7 @@ from data.store.store import Store
 from data.video.messages import Failed
 from pipeline.features.plan import Failure, Group, Wanted, by_digest
 from pipeline.features.store_writer import StoreWriter
-from pipeline.plugins import install
+from pipeline.plugins import install, require_installed
 from pipeline.settings.extract import ExtractSettings
 
 
@@ -26,6 +26,7 @@ def extract_group(
 ) -> GroupResult:
     """Safe to retry: what an earlier attempt or another run has stored since the plan is not computed again."""
     from pipeline.features.compute import Extracted, Job, extract_videos
+    from pipeline.features.networks import load_network
 
     install(group.plugins)
     identities = {identity for wanted in group.videos for identity in wanted.identities}
@@ -48,7 +49,10 @@ def extract_group(
         else:
             report(copies)
 
-    with closing(StoreWriter(cache)) as writer, closing(extract_videos(jobs, settings, cache)) as outcomes:
+    needed = dict.fromkeys(identity for _, lacking in jobs for identity in lacking)
+    networks = {identity: load_network(identity, settings, cache) for identity in needed}
+    require_installed(group.plugins)
+    with closing(StoreWriter(cache)) as writer, closing(extract_videos(jobs, networks, settings)) as outcomes:
         for item in outcomes:
             if item and item[0] in work and isinstance(item[1], Extracted | Failed):
                 copies, outcome = work.pop(item[0]), item[1]

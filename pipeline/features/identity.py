@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from data.errors import InputError
-from data.store.identity import Identity, stored_identities
+from data.store.identity import Identity, last_written, stored_identities
 from extractors.registry import spec
 from pipeline.plugins import plugin_of
 from pipeline.settings.extract import ExtractSettings
@@ -31,9 +31,9 @@ def identify(stream: Stream, settings: ExtractSettings, cache: Path) -> Identity
 
     An identity that is taken from the store may be out of date: see `ask_network`.
     """
-    name, code = stream.name, (spec(stream.name).version, stream.settings, source_of(stream.name))
+    name, code = stream.name, (spec(stream.name).version, stream.settings, plugin_digest(stream.name))
     stored = [known for known in stored_identities(cache) if known.name == name]
-    extracted = [one for one in stored if not one.imported and (one.version, one.settings, one.source) == code]
+    extracted = [one for one in stored if not one.imported and (one.version, one.settings, one.plugin) == code]
     if not named_weights(name, settings):
         if imported := [known for known in stored if known.imported and known.steps == stream.steps]:
             if plugin := plugin_of(name):
@@ -45,9 +45,11 @@ def identify(stream: Stream, settings: ExtractSettings, cache: Path) -> Identity
             return _only(real, "Name the weights that you mean in the setting extract.weights.")
 
     _, digest = _weights(name, settings, cache)
-    same = {replace(known, steps=stream.steps) for known in extracted if known.weights == digest}
+    same = [known for known in extracted if known.weights == digest]
     # A plug-in may load weights of its own, which only its network can tell of.
-    return same.pop() if len(same) == 1 and not plugin_of(name) else ask_network(stream, settings, cache)
+    if same and not plugin_of(name):
+        return replace(last_written(same, cache), steps=stream.steps)
+    return ask_network(stream, settings, cache)
 
 
 def ask_network(stream: Stream, settings: ExtractSettings, cache: Path) -> Identity:
@@ -65,11 +67,11 @@ def ask_network(stream: Stream, settings: ExtractSettings, cache: Path) -> Ident
         spec(name).version,
         seeded=built.seeded,
         settings=stream.settings,
-        source=source_of(name),
+        plugin=plugin_digest(name),
     )
 
 
-def source_of(name: str) -> str:
+def plugin_digest(name: str) -> str:
     return plugin.digest if (plugin := plugin_of(name)) else ""
 
 
@@ -84,8 +86,9 @@ def checkpoint_of(identity: Identity, settings: ExtractSettings, cache: Path) ->
         raise InputError(f"The features of {name} were imported, so Reelcap cannot make them for other videos.")
     if identity.version != spec(name).version:
         raise InputError(
-            f"These features are from version {identity.version} of {name}, and this Reelcap has version "
-            f"{spec(name).version}. Use the release that made them, or train again."
+            f"These features are from version {identity.version} of {name}, and the code here is version "
+            f"{spec(name).version}. Use the {'plug-in' if plugin_of(name) else 'release'} that made them, "
+            "or train again."
         )
     advice = f"Name the file that was used, with --set extract.weights.{name}=FILE."
     if identity.seeded and not find_weights(name, settings, cache):

@@ -13,12 +13,13 @@ from data.errors import InputError
 from data.store.identity import Identity
 from data.video.messages import Done, Failed
 from pipeline.features.compute import Outcome, extract_videos
-from pipeline.features.identity import source_of
-from pipeline.features.networks import load_network
+from pipeline.features.identity import plugin_digest
+from pipeline.features.networks import Network, load_network
 from pipeline.features.plan import Failure
 from pipeline.settings.extract import ExtractSettings
 
 MIN_WINDOW_SECONDS = 0.5
+Streams = list[tuple[Identity, Network]]
 
 
 @dataclass(frozen=True)
@@ -30,25 +31,22 @@ class Piece:
     filmstrip: bytes
 
 
-def load_networks(identities: Sequence[Identity], settings: ExtractSettings, cache: Path) -> list[Identity]:
-    """Load the extractors that a model was trained on. A plug-in's identity comes back with its present digest."""
+def load_networks(identities: Sequence[Identity], settings: ExtractSettings, cache: Path) -> Streams:
+    """The extractors that a model was trained on; a plug-in's as it is now."""
     for identity in identities:
         if identity.imported:
             raise InputError(
                 f"This model reads the imported features {identity.name}, which Reelcap cannot compute from a video. "
                 "Import the new videos' features too, and use `reelcap evaluate`."
             )
-    present = [replace(identity, source=source_of(identity.name)) for identity in identities]
-    for identity in present:
-        load_network(identity, settings, cache)
-    return present
+    present = [replace(identity, plugin=plugin_digest(identity.name)) for identity in identities]
+    return [(identity, load_network(identity, settings, cache)) for identity in present]
 
 
 def features_of(
     paths: Sequence[Path],
-    identities: Sequence[Identity],
+    streams: Streams,
     settings: ExtractSettings,
-    cache: Path,
     window_seconds: float | None = None,
 ) -> Iterator[Piece | Failure]:
     """In the order of `paths`, then of time. Each window is read as if it were a clip of its own.
@@ -58,9 +56,12 @@ def features_of(
     if window_seconds is not None and not MIN_WINDOW_SECONDS <= window_seconds < math.inf:
         raise InputError(f"A window of {window_seconds:g} s cannot be used. Give {MIN_WINDOW_SECONDS} s or more.")
 
+    identities = [identity for identity, _ in streams]
     early: dict[int, deque[Outcome]] = defaultdict(deque)
     turn = 0
-    with closing(extract_videos([(path, identities) for path in paths], settings, cache, window_seconds)) as outcomes:
+    with closing(
+        extract_videos([(path, identities) for path in paths], dict(streams), settings, window_seconds)
+    ) as outcomes:
         for position, arrived in filter(None, outcomes):
             early[position].append(arrived)
             while early[turn]:

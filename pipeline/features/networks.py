@@ -1,6 +1,8 @@
 """Extractors loaded for work: on their device, in their precision, and fed in batches that fit."""
 
+import sys
 import threading
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,78 +15,116 @@ from data.store.identity import Identity
 from extractors.extractor import Extractor
 from extractors.registry import spec
 from extractors.spec import ExtractorSpec
-from pipeline.devices import choose_device, choose_dtype
+from pipeline.devices.choice import choose_device, computes_bf16, extraction_dtype, name_device, precision_name
+from pipeline.devices.transfers import download, upload
 from pipeline.features.build import build_extractor
 from pipeline.features.identity import checkpoint_of
+from pipeline.log import log
 from pipeline.settings.extract import ExtractSettings
 
 CUDA_BATCH_FACTOR = 16
-_PRECISIONS = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
+Inputs = Tensor | Sequence[Sequence[Tensor]]
+"""Steps: stacked already, or each as its prepared frames or its one patch of sound."""
 
 
 class Network:
-    def __init__(self, extractor: Extractor, spec: ExtractorSpec, settings: ExtractSettings) -> None:
-        self.spec = spec
+    """Several threads may use one at once."""
+
+    def __init__(self, build: Callable[[], Extractor], spec: ExtractorSpec, settings: ExtractSettings) -> None:
+        self.spec, self._build = spec, build
         self.device = choose_device(settings.device)
-        # Without weights there is nothing to gain from half precision.
-        self.dtype = choose_dtype(settings.precision if spec.files else "fp32", self.device)
-        self.precision = _PRECISIONS[self.dtype]
+        if self.device.type == "mps" and spec.kind == "sound":  # the log-mel needs float64
+            self.device = torch.device("cpu")
         self.fixed_batches = settings.fixed_batches
         self.batch = spec.batch * (CUDA_BATCH_FACTOR if self.device.type == "cuda" and not spec.shared_stride else 1)
-        if not spec.build:  # a plug-in need not run its layers in the order in which it declares them
-            extractor.fold_batch_norms()
-        extractor.place(self.device, self.dtype)
-        self.extractor = extractor
+        self._frames_at_once = sys.maxsize
+        self._widening = threading.Lock()
+        # Without weights there is nothing to gain from half precision.
+        self._load(extraction_dtype(settings.precision if spec.files else "fp32", self.device))
+
+    @property
+    def extractor(self) -> Extractor:
+        return self._running[0]
+
+    @property
+    def precision(self) -> str:
+        return precision_name(self._running[1])
 
     @torch.no_grad()
-    def prepare(self, frames: np.ndarray) -> Tensor:
+    def prepare(self, frames: np.ndarray | Tensor) -> Tensor:
         """uint8 (n, H, W, 3) to (n, 3, h, w) on the device."""
-        # A decoder's buffer may be read-only or strided, which torch does not take.
-        return self.extractor.prepare(self._on_device(torch.from_numpy(np.require(frames, requirements=["C", "W"]))))
+        uploaded = upload(frames, self.device)
+        return self._in_parts(len(uploaded), "_frames_at_once", lambda part: self.extractor.prepare(uploaded[part]))
 
-    def run(self, inputs: Tensor) -> np.ndarray:
-        """Features of any number of windows or sound patches. A batch that does not fit is halved, for good."""
-        outputs = []
-        done = 0
-        while done < len(inputs):
-            batch = inputs[done : done + self.batch]
+    def run(self, inputs: Inputs) -> np.ndarray:
+        """Features of any number of steps. If they overflow fp16, this and all later batches take a wider type."""
+        running = self._running
+        features = download(self.launch(inputs))
+        if np.isfinite(features).all():
+            return features
+        if running[1] != torch.float16:
+            raise InputError(
+                f"{self.spec.name} gave features that are not finite in {self.precision}. Check its weights."
+            )
+        with self._widening:
+            if self._running is running:
+                log.warning(f"The features of {self.spec.name} overflow fp16, so they are computed in a wider type.")
+                self._load(torch.bfloat16 if computes_bf16(self.device) else torch.float32)
+        return self.run(inputs)
+
+    @torch.inference_mode()
+    def launch(self, inputs: Inputs) -> Tensor:
+        """The features, still on the device. Nothing here waits for a GPU."""
+        return self._in_parts(len(inputs), "batch", lambda part: self._forward(self._stacked(inputs[part])))
+
+    def _load(self, dtype: torch.dtype) -> None:
+        extractor = self._build()
+        if self.spec.build:  # a plug-in's code may rely on the order and the memory layout of its layers
+            extractor.to(self.device)
+        else:
+            extractor.fold_batch_norms()
+            extractor.place(self.device, dtype)
+        self._running = extractor, dtype
+        name_device(f"Running {self.spec.name}", self.device, dtype)
+
+    def _in_parts(self, count: int, limit: str, work: Callable[[slice], Tensor]) -> Tensor:
+        """`limit` names the attribute that holds a part's size. When memory runs out it is halved, for good."""
+        outputs, done = [], 0
+        while done < count:
+            size = min(getattr(self, limit), count - done)
             try:
-                outputs.append(self._forward(batch))
-                done += len(batch)
+                outputs.append(work(slice(done, done + size)))
+                done += size
             except RuntimeError as error:
                 if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
                     raise
-                if self.batch == 1:
+                tried = self.batch if self.fixed_batches and limit == "batch" else size
+                if tried == 1:
                     raise InputError(
                         f"{self.spec.name} does not fit in the memory of {self.device}, even a step at a time. "
                         "Free some, or change the setting extract.device."
                     ) from None
-                self.batch //= 2
-        features = torch.cat(outputs).cpu().numpy()
-        if not np.isfinite(features).all():
-            advice = "Use --set extract.precision=bf16." if self.precision == "fp16" else "Check its weights."
-            raise InputError(f"{self.spec.name} gave features that are not finite in {self.precision}. {advice}")
-        return features
+                setattr(self, limit, min(getattr(self, limit), tried // 2))
+        return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
 
-    @torch.inference_mode()
+    def _stacked(self, steps: Inputs) -> Tensor:
+        if isinstance(steps, Tensor):
+            return upload(steps, self.device)
+        stacked = torch.stack([frame for step in steps for frame in step])
+        return stacked if self.spec.kind == "sound" else stacked.unflatten(0, (len(steps), -1))
+
     def _forward(self, batch: Tensor) -> Tensor:
-        count = len(batch)
-        batch = self._on_device(batch)
+        (extractor, dtype), count = self._running, len(batch)
         if self.fixed_batches and count < self.batch:
             batch = torch.cat([batch, batch.new_zeros(self.batch - count, *batch.shape[1:])])
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            features = self.extractor(batch)
+        with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
+            features = extractor(batch.contiguous() if self.spec.build else batch)
         if len(features) != len(batch) or features.ndim != (3 if self.spec.shared_stride else 2):
             raise InputError(
                 f"{self.spec.name} gave features of shape {tuple(features.shape)} for {len(batch)} steps. "
                 "Its `forward` must give (steps, width)."
             )
         return features[:count].float()
-
-    def _on_device(self, tensor: Tensor) -> Tensor:
-        if self.device.type == "cuda" and tensor.is_cpu:  # a pinned copy does not wait for work already queued
-            return tensor.pin_memory().to(self.device, non_blocking=True)
-        return tensor
 
 
 _loaded: dict[tuple, Network] = {}
@@ -93,14 +133,20 @@ _loading = threading.Lock()
 
 def load_network(identity: Identity, settings: ExtractSettings, cache: Path) -> Network:
     """Kept for the life of the process, and shared by streams that differ only in their steps."""
-    key = replace(identity, steps=0), settings.device, settings.precision, settings.fixed_batches
+    its = spec(identity.name)  # a plug-in that has been run again has a new one
+    key = replace(identity, steps=0), its, settings.device, settings.precision, settings.fixed_batches
+
+    def build() -> Extractor:
+        built = build_extractor(identity.name, checkpoint_of(identity, settings, cache), identity.settings)
+        if built.preprocessing != identity.preprocessing:
+            raise InputError(
+                f"These features of {identity.name} were made with {identity.preprocessing}, and here it has "
+                f"{built.preprocessing}. Use the {'plug-in' if its.build else 'libraries'} that made them, or "
+                "extract and train again."
+            )
+        return built.extractor
+
     with _loading:
         if key not in _loaded:
-            built = build_extractor(identity.name, checkpoint_of(identity, settings, cache), identity.settings)
-            if built.preprocessing != identity.preprocessing:
-                raise InputError(
-                    f"These features of {identity.name} were made with {identity.preprocessing}, and here it has "
-                    f"{built.preprocessing}. Install the libraries that made them, or extract and train again."
-                )
-            _loaded[key] = Network(built.extractor, spec(identity.name), settings)
+            _loaded[key] = Network(build, its, settings)
         return _loaded[key]

@@ -3,7 +3,7 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from data.digests import file_digests
@@ -14,6 +14,7 @@ from data.store.refusals import Refusals
 from data.store.store import Store
 from pipeline.features.identity import Stream, ask_network, identify, require_weights
 from pipeline.features.stored import Manifest
+from pipeline.log import log
 from pipeline.plugins import plugins_of
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import Plugin
@@ -61,7 +62,6 @@ class Plan:
     failed: list[Failure]
     imported_as: dict[Identity, dict[str, str]]
     """For each imported stream, each video's name there."""
-    notes: list[str] = field(default_factory=list)
 
 
 def plan(
@@ -71,22 +71,26 @@ def plan(
     cache: Path,
     aliases: Mapping[str, Sequence[str]] | None = None,
     redo: bool = False,
+    preferred: Sequence[Identity] = (),
 ) -> Plan:
     """A path of None is a video known only by its imported features, which may be under one of its `aliases`.
 
     With `redo`, every video is wanted whatever the store holds; `retire_wanted` then makes way for its new features.
+    Of stored features that differ only in their preprocessing, the `preferred` are taken.
     """
     _require_imports(streams, cache, have_files=any(videos.values()) or not videos)
     identities = {stream: identify(stream, settings, cache) for stream in streams}
+    for stream, found in identities.items():
+        alike = (one for one in preferred if replace(one, preprocessing=found.preprocessing) == found)
+        identities[stream] = next((one for one in alike if not one.plugin and one in stored_identities(cache)), found)
     planned = _plan(videos, identities, settings, cache, aliases or {}, redo)
-    if changed := _changed_networks(planned, settings, cache):
-        notes = [
+    changed = _changed_networks(planned, settings, cache)
+    for stream in changed:
+        log.warning(
             f"{stream.name} now prepares its input in another way than for the stored {identities[stream].key}, as "
             "after an upgrade of a library. All videos are extracted again, into a store of their own."
-            for stream in changed
-        ]
-        return replace(_plan(videos, identities | changed, settings, cache, aliases or {}, redo), notes=notes)
-    return planned
+        )
+    return _plan(videos, identities | changed, settings, cache, aliases or {}, redo) if changed else planned
 
 
 def _plan(
@@ -136,6 +140,12 @@ def _changed_networks(planned: Plan, settings: ExtractSettings, cache: Path) -> 
         if identity in growing and replace(identity, steps=0) in stored
     }
     return {stream: identity for stream, identity in asked.items() if identity != planned.identities[stream]}
+
+
+def merged(groups: Sequence[Group], most: int) -> list[Group]:
+    """The same videos in no more than that many groups."""
+    shares = [groups[first::most] for first in range(min(most, len(groups)))]
+    return [replace(share[0], videos=tuple(one for group in share for one in group.videos)) for share in shares]
 
 
 def retire_wanted(plan: Plan, cache: Path) -> None:

@@ -24,14 +24,17 @@ class Manifest:
     """For the videos that `--redo` has had extracted again, a name that tells their new features from the old."""
 
 
-class _Features(Mapping[str, np.ndarray]):
+class StoredFeatures(Mapping[str, np.ndarray]):
     def __init__(self, store: Store, keys: dict[str, str]) -> None:
         self._store, self._keys = store, keys
 
     def __getitem__(self, video: str) -> np.ndarray:
+        return self.read(video)
+
+    def read(self, video: str, out: np.ndarray | None = None) -> np.ndarray:
         if self._keys[video] not in self._store:
             raise InputError(f"{self._store.folder}: the features of {video} were damaged or removed. Run again.")
-        return self._store.read(self._keys[video])
+        return self._store.read(self._keys[video], out)
 
     def __contains__(self, video: object) -> bool:
         return video in self._keys
@@ -43,9 +46,9 @@ class _Features(Mapping[str, np.ndarray]):
         return len(self._keys)
 
 
-def open_features(manifest: Manifest, cache: Path) -> Mapping[str, np.ndarray]:
+def open_features(manifest: Manifest, cache: Path) -> StoredFeatures:
     """float32 (steps, width) by video id, each read from disk when asked for."""
-    return _Features(Store(cache, manifest.identity), manifest.videos)
+    return StoredFeatures(Store(cache, manifest.identity), manifest.videos)
 
 
 def filmstrip(key: str, cache: Path) -> bytes | None:

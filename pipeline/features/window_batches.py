@@ -1,22 +1,38 @@
 """Gathers a network's inputs from arriving frames, and runs them in batches that span videos."""
 
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pipeline.devices.transfers import upload
 from pipeline.features.networks import Network
 
 Window = tuple[int, ...]
 """Frame numbers, or the number of one patch of sound."""
+Prepared = Future[dict[Network, Sequence[Tensor]]]
+"""What each network needs of one piece of a video."""
+
+
+def prepare_piece(piece: np.ndarray, rows: Mapping[Network, list[int]]) -> dict[Network, Sequence[Tensor]]:
+    """The piece goes to the device once, whatever the number of networks. Each takes its own `rows` there."""
+    uploaded = {device: upload(piece, device) for device in {network.device for network in rows}}
+    prepared: dict[Network, Sequence[Tensor]] = {}
+    for network, its_rows in rows.items():
+        chosen = uploaded[network.device]
+        if len(its_rows) < len(chosen):
+            chosen = chosen.index_select(0, torch.tensor(its_rows).to(network.device, non_blocking=True))
+        prepared[network] = (chosen if network.spec.kind == "sound" else network.prepare(chosen)).unbind()
+    return prepared
 
 
 @dataclass(frozen=True)
-class _Queued:
-    inputs: list[Tensor]
+class Queued:
+    inputs: list[tuple[Prepared, int]]
     window: Window
     outputs: dict[Window, np.ndarray]
 
@@ -27,14 +43,15 @@ class WindowQueue:
     def __init__(self, network: Network) -> None:
         self.network = network
         self.size = 1 if network.spec.shared_stride else network.batch  # passes differ in length
-        self.queue: deque[_Queued] = deque()
+        self.queue: deque[Queued] = deque()
 
-    def run_one(self) -> None:
-        batch = [self.queue.popleft() for _ in range(min(self.size, len(self.queue)))]
-        inputs = torch.stack([frame for queued in batch for frame in queued.inputs])
-        if self.network.spec.kind != "sound":
-            inputs = inputs.unflatten(0, (len(batch), -1))
-        for queued, output in zip(batch, self.network.run(inputs), strict=True):
+    def take_batch(self) -> list[Queued]:
+        return [self.queue.popleft() for _ in range(min(self.size, len(self.queue)))]
+
+    def run(self, batch: list[Queued]) -> None:
+        pieces = {piece: piece.result()[self.network] for piece in {piece for one in batch for piece, _ in one.inputs}}
+        features = self.network.run([[pieces[piece][at] for piece, at in one.inputs] for one in batch])
+        for queued, output in zip(batch, features, strict=True):
             queued.outputs[queued.window] = np.atleast_2d(output)
 
 
@@ -47,22 +64,20 @@ class ClipWindows:
         self._waiting = deque(sorted(set(windows), key=lambda window: window[::-1]))
         self._count = len(self._waiting)
         self._uses = Counter(number for window in self._waiting for number in window)
-        self._held: dict[int, Tensor] = {}
+        self._held: dict[int, tuple[Prepared, int]] = {}
 
     @property
     def complete(self) -> bool:
         return len(self.outputs) == self._count
 
-    def add(self, numbers: list[int], arrays: np.ndarray) -> None:
-        """Take what is needed of a piece, queue each window that is now whole, and let go of what none needs."""
-        needed = [row for row, number in enumerate(numbers) if self._uses[number]]
-        if not needed:
-            return
-        network, chosen = self.batches.network, arrays[needed]
-        prepared = torch.from_numpy(chosen) if network.spec.kind == "sound" else network.prepare(chosen)
-        self._held.update(zip((numbers[row] for row in needed), prepared, strict=True))
+    def needed_rows(self, numbers: list[int]) -> list[int]:
+        return [row for row, number in enumerate(numbers) if self._uses[number]]
+
+    def add(self, numbers: list[int], prepared: Prepared) -> None:
+        """Take the needed rows of a piece, queue each window that is now whole, and let go of what none needs."""
+        self._held |= {numbers[row]: (prepared, at) for at, row in enumerate(self.needed_rows(numbers))}
         while self._waiting and self._waiting[0][-1] <= numbers[-1]:
             window = self._waiting.popleft()
-            self.batches.queue.append(_Queued([self._held[number] for number in window], window, self.outputs))
+            self.batches.queue.append(Queued([self._held[number] for number in window], window, self.outputs))
             self._uses.subtract(window)
         self._held = {number: frame for number, frame in self._held.items() if self._uses[number]}

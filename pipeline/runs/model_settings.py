@@ -28,7 +28,7 @@ def run_settings(model: Path, overrides: str | Sequence[str] = ()) -> Settings:
 def require_same_features(model: Path, identities: Sequence[Identity]) -> None:
     """Features from other weights would fit the model's shapes and give nonsense."""
     for trained_on, here in zip(ModelCard.load(model).streams, identities, strict=True):
-        if here.kind != trained_on.kind:
+        if not here.can_replace(trained_on):
             advice = f"Name the weights that were used, with --set extract.weights.{here.name}=FILE."
             if here.weights == trained_on.weights:
                 advice = "Its code has changed since. Use the libraries and plug-ins that made them, or train again."

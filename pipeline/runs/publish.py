@@ -10,7 +10,7 @@ import numpy as np
 from data.atomic import write_json, write_text, written_aside
 from pipeline.cache.files import CAPTIONS, HISTORY, SCORES, TENSORBOARD
 from pipeline.cache.sealed import Output, read
-from pipeline.captioning.card import CONFIG, USUAL_FILES, WEIGHTS, ModelCard, model_files
+from pipeline.captioning.card import CONFIG, WEIGHTS, ModelCard, model_files
 from pipeline.corpus import Corpus
 from pipeline.features.stored import filmstrip
 from pipeline.load_settings import ONLY, to_toml
@@ -41,10 +41,12 @@ def publish_model(settings: Settings, trained: list[Output], folder: Path, cache
         for name in SCORE_OUTPUTS:  # or a run that stops early would leave another model's scores beside this one
             (folder / name).unlink(missing_ok=True)
     files = {path.name: path for path in model_files(trained[-1].folder)}
+    earlier = model_files(folder / "model")
     for name, path in files.items():
         _copy(path, folder / "model" / name)
-    for name in USUAL_FILES - files.keys():
-        (folder / "model" / name).unlink(missing_ok=True)
+    for path in earlier:
+        if path.name not in files:
+            path.unlink()
     _copy(trained[-1].folder / HISTORY, folder / HISTORY)
     for place in (folder, folder / "model"):
         write_text(place / CONFIG, to_toml({ONLY: settings}))

@@ -66,7 +66,10 @@ def require_usable_table(name: str, record: Any, where: str) -> None:
         return
     if not (isinstance(record, type) and is_dataclass(record)):
         raise InputError(f"{where}: the settings of {name} must be a dataclass, and not {record!r}.")
-    kinds = get_type_hints(record)
+    try:
+        kinds = get_type_hints(record)
+    except NameError as error:
+        raise InputError(f"{where}: a type in the settings of {name} is unknown ({error}).") from None
     for field in fields(record):
         plain = all(option in _KINDS or get_origin(option) is Literal for option in _options(kinds[field.name]))
         if not plain or type(field.default) not in _KINDS:
@@ -136,7 +139,10 @@ def build(values: Mapping[str, Any], where: str) -> Settings:
     used = [
         name for name in (*(spec.name for spec in BUILT_IN), settings.model, *settings.extractors) if name in records
     ]
-    return replace(settings, tables={name: asdict(_record(values, where, records[name], f"{name}.")) for name in used})
+    tables = {name: asdict(_record(values, where, records[name], f"{name}.")) for name in used}
+    # Defaults too get their field's type, so that `gain: float = 1` has the key that its config.toml will give it.
+    typed = {name: {k: checked(f"{name}.{k}", v, where) for k, v in table.items()} for name, table in tables.items()}
+    return replace(settings, tables=typed)
 
 
 def _record(values: Mapping[str, Any], where: str, record: Any, prefix: str) -> Any:

@@ -83,8 +83,8 @@ class MachineSettings:
     """How training and search use the machine. None of these is part of a cache key."""
 
     device: str = "auto"
-    resident_gigabytes: float = within(2.0, 0)
-    """Features up to this size stay on the device; larger ones are read from the store batch by batch."""
+    resident_gigabytes: float | Literal["auto"] = within("auto", 0)
+    """The most features to keep on the GPU or in host memory, if there is room; the rest are read for each batch."""
     checkpoint_seconds: float = within(60.0, 0)
     ray_address: str = ""
     """Run extraction and training on this Ray cluster (`auto` for one that this machine is part of)."""
@@ -97,11 +97,11 @@ class Plugin:
     """A user's file of captioners and extractors, as it was when it was read."""
 
     path: Path
-    source: bytes = field(repr=False)
+    code: bytes = field(repr=False)
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(self.source).hexdigest()[:16]
+        return hashlib.sha256(self.code).hexdigest()[:16]
 
 
 def table_records() -> dict[str, type]:

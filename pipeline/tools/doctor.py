@@ -10,6 +10,8 @@ from typing import Literal
 
 from data.errors import InputError
 from models.spec import Pretrained
+from pipeline.devices.choice import choose_device
+from pipeline.devices.cuda_faults import cuda_fault, has_gpu, remedy
 from pipeline.features.identity import Stream
 from pipeline.load_settings import Recipe
 from pipeline.metrics.java import HOW_TO_GET_JAVA, java_available
@@ -62,26 +64,23 @@ def examine(recipes: dict[str, Recipe], cache: Path) -> Iterator[Finding]:
 def _device(name: str) -> Finding:
     import torch
 
-    from pipeline.devices import choose_device
-
+    if name == "auto" and has_gpu() and (fault := cuda_fault(0)):
+        return Finding("Device", "missing", f"torch cannot use the GPU ({fault}), so runs will use the CPU", remedy())
     try:
         device = choose_device(name)
     except InputError as error:
-        return Finding("Device", "broken", str(error), "Set extract.device and machine.device to auto.")
+        return Finding("Device", "broken", str(error), "Or set extract.device and machine.device to auto.")
     if device.type == "cuda":
         cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
         return Finding("Device", "ok", ", ".join(f"{card.name} ({card.total_memory / 1e9:.0f} GB)" for card in cards))
+    if device.type == "mps":
+        return Finding("Device", "ok", "mps, on which Reelcap is untried")
     found = f"CPU, {torch.get_num_threads()} threads, torch {torch.__version__}"
     if name == "cpu":
         return Finding("Device", "ok", found)
     fix = "The laptop presets suit a CPU; the others want an NVIDIA GPU."
     if shutil.which("nvidia-smi"):
-        fix = (
-            "Check that nvidia-smi lists a GPU, that CUDA_VISIBLE_DEVICES does not hide it, and that the driver "
-            f"supports CUDA {torch.version.cuda}."
-            if torch.version.cuda
-            else "This torch has no CUDA. Install a build that has, from pytorch.org."
-        )
+        fix = "Check that nvidia-smi lists a GPU, and that CUDA_VISIBLE_DEVICES does not hide it."
     return Finding("Device", "missing", f"no GPU; {found}", fix)
 
 

@@ -1,14 +1,14 @@
 """Which captions of which videos make each update of the weights."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from models.captioner import Captioner, Words
-from pipeline.features.bank import FeatureBank, VideoBatch
+from pipeline.feeding.bank import FeatureBank, VideoBatch
 from pipeline.settings.records import TrainSettings
 
 Caption = Sequence[int]
@@ -37,8 +37,9 @@ def draw_epoch(captions: Sequence[Sequence[Caption]], settings: TrainSettings, s
     return draws[: settings.max_steps or None]
 
 
-def load_batch(bank: FeatureBank, draw: Draw) -> Batch:
-    return Batch(bank.take([row for row, _ in draw]), [captions for _, captions in draw])
+def load_batches(bank: FeatureBank, draws: Sequence[Draw]) -> Iterator[Batch]:
+    for draw, videos in zip(draws, bank.serve([[row for row, _ in draw] for draw in draws]), strict=True):
+        yield Batch(videos, [captions for _, captions in draw])
 
 
 def teacher_words(captions: Sequence[Sequence[Caption]], max_words: int, model: Captioner) -> tuple[Words, Tensor]:

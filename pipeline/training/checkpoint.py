@@ -13,8 +13,8 @@ VERSION = 1
 
 def save(path: Path, state: dict[str, Any], device: torch.device) -> None:
     random = {"cpu": torch.get_rng_state()}
-    if device.type == "cuda":
-        random["cuda"] = torch.cuda.get_rng_state(device)
+    if device.type != "cpu":
+        random[device.type] = torch.get_device_module(device).get_rng_state(device)
     with written_aside(path) as aside, aside.open("wb") as file:
         try:
             torch.save({**state, "version": VERSION, "random": random}, file)
@@ -34,6 +34,6 @@ def restore(path: Path, device: torch.device) -> dict[str, Any] | None:
     if state["version"] != VERSION:
         return None
     torch.set_rng_state(state["random"]["cpu"])
-    if device.type == "cuda" and "cuda" in state["random"]:
-        torch.cuda.set_rng_state(state["random"]["cuda"], device)
+    if device.type != "cpu" and device.type in state["random"]:
+        torch.get_device_module(device).set_rng_state(state["random"][device.type], device)
     return state

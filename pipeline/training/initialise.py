@@ -3,16 +3,18 @@
 import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
 
 from data.errors import InputError
+from data.store.identity import Identity
 from data.text.word_vectors import read_vectors
 from models.configs import Sizes
 from models.registry import CAPTIONERS
 from models.tokenizer import Tokenizer
-from pipeline.captioning.card import ModelCard, model_folder
+from pipeline.captioning.card import TAKEN_NAMES, ModelCard, model_folder
 from pipeline.captioning.saved_model import SavedModel, build_network, tokenizer_class
 from pipeline.corpus import Corpus
 from pipeline.plugins import plugin_of
@@ -65,6 +67,7 @@ def initialise(settings: Settings, corpus: Corpus, cache: Path) -> Beginning:
         sizes if label_vectors is None else replace(sizes, category_width=label_vectors.shape[1]),
         labels,
     )
+    card = replace(card, tokenizer_files=_files_of(tokenizer, settings.model))
     network = build_network(card, tokenizer, pretrained)
     model = SavedModel(card, network, tokenizer)
     with torch.no_grad():
@@ -96,6 +99,20 @@ def _card(settings: Settings, corpus: Corpus, sizes: Sizes, categories: list[str
         model_version=CAPTIONERS[settings.model].version,
         plugins={name: {"file": plugin.path.name, "digest": plugin.digest} for name, plugin in plugins.items()},
     )
+
+
+def _files_of(tokenizer: Tokenizer, model: str) -> list[str]:
+    """Found by saving it, so that a tokenizer that cannot be kept with the model is refused before training."""
+    with TemporaryDirectory() as folder:
+        tokenizer.save(Path(folder))
+        written = sorted(Path(folder).iterdir())
+        for path in written:
+            if path.is_dir() or path.name.startswith(".") or path.name in TAKEN_NAMES:
+                raise InputError(
+                    f"The tokenizer of {model} saves {path.name}. It may write only files, with no dot at the start of "
+                    f"their names, and none of {', '.join(TAKEN_NAMES)}."
+                )
+    return [path.name for path in written]
 
 
 def _unknown_words(ids: list[int], tokenizer: Tokenizer, min_count: int) -> list[str]:
@@ -144,12 +161,13 @@ def _label_vectors(labels: list[str], source: str, cache: Path) -> torch.Tensor 
 def _take_over(model: SavedModel, earlier: SavedModel, run: str) -> None:
     def shape(card: ModelCard) -> dict[str, object]:
         config = {f"{card.model}.{key}": value for key, value in asdict(card.config).items() if key != "dropout"}
-        streams = [stream.kind for stream in card.streams], card.sizes.streams
-        return {"streams": streams, **config, "category": card.sizes.category_width}
+        return {"streams": card.sizes.streams, **config, "category": card.sizes.category_width}
 
     ours, theirs = shape(model.card), shape(earlier.card)
     if differing := [key for key in ours if ours[key] != theirs.get(key)]:
         raise _unlike(run, differing[0])
+    if not all(map(Identity.can_replace, model.card.streams, earlier.card.streams)):
+        raise _unlike(run, "streams")
     weights = model.network.state_dict()
     for name, value in earlier.network.saved_weights().items():
         weights[name][tuple(map(slice, value.shape))] = value  # new words and categories follow the old ones

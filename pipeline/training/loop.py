@@ -12,13 +12,15 @@ from torch import Tensor
 
 from data.errors import InputError
 from models.captioner import Captioner
-from pipeline.devices import computes_bf16
-from pipeline.features.bank import FeatureBank
+from pipeline.devices.choice import name_device, training_dtype
+from pipeline.feeding.bank import FeatureBank
 from pipeline.settings.records import TrainSettings
 from pipeline.training import checkpoint
-from pipeline.training.batches import Batch, Caption, draw_epoch, load_batch
+from pipeline.training.batches import Batch, Caption, draw_epoch, load_batches
 from pipeline.training.losses import Objective
 from pipeline.training.watching import Epoch, OnUpdate, unwatched
+
+UPDATES_BETWEEN_READS = 50
 
 
 @dataclass
@@ -50,11 +52,12 @@ class Trainer:
         self.optimiser = torch.optim.AdamW(self.weights, weight_decay=settings.weight_decay, fused=True)
         self.best: dict[str, Tensor] = {}
         self.progress = Progress()
-        if_native = settings.precision == "fast" or (settings.precision == "auto" and self.device.type == "cuda")
-        self.half = settings.precision == "bf16" or (if_native and computes_bf16(self.device))
+        self.dtype = training_dtype(settings.precision, self.device)
+        self._unread: list[tuple[int, dict[str, float], Tensor]] = []
+        """Each update's number, figures and loss, while that loss is still on the device."""
 
     def update(self, batch: Batch, rate: float) -> None:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.half):
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
             loss = self.objective(self.model, batch)
         figures = {"learning_rate": rate, **loss.figures}
         if loss.value is not None:
@@ -64,13 +67,23 @@ class Trainer:
                 torch.nn.utils.clip_grad_norm_(self.weights, self.settings.clip_norm, foreach=True)
             self.optimiser.step()
             self.optimiser.zero_grad()
-            figures["loss"] = loss.value.item()
-            if not math.isfinite(figures["loss"]):
-                raise InputError(f"training diverged at step {self.progress.updates + 1}; lower the learning rate")
+            self._unread.append((self.progress.updates + 1, figures, loss.value.detach()))
         self.progress.figures.append(figures)
         self.progress.updates += 1
+        if len(self._unread) >= (1 if self.device.type == "cpu" else UPDATES_BETWEEN_READS):
+            self.read_losses()
+
+    def read_losses(self) -> None:
+        """The only time between two epochs' ends that cross-entropy training waits for a GPU, checkpoints aside."""
+        unread, self._unread = self._unread, []
+        values = torch.stack([loss for *_, loss in unread]).cpu().tolist() if unread else []
+        for (update, figures, _), value in zip(unread, values, strict=True):
+            if not math.isfinite(value):
+                raise InputError(f"training diverged at update {update}; lower the learning rate")
+            figures["loss"] = value
 
     def end_epoch(self, validate: Callable[[Captioner], float]) -> None:
+        self.read_losses()
         progress, settings = self.progress, self.settings
         names = dict.fromkeys(name for figures in progress.figures for name in figures)
         means = {name: fmean(figures[name] for figures in progress.figures if name in figures) for name in names}
@@ -90,6 +103,7 @@ class Trainer:
         return out_of_patience or len(self.progress.history) >= self.settings.epochs
 
     def save(self, path: Path) -> None:
+        self.read_losses()
         parts = {"model": self.model.saved_weights(), "optimiser": self.optimiser.state_dict()}
         progress = asdict(self.progress)
         progress["steps"] = progress.pop("updates")  # its name in the checkpoint's format
@@ -114,14 +128,15 @@ class Trainer:
         checkpoint_seconds: float = 60.0,
     ) -> list[Epoch]:
         """Train, leave the model with the weights that validated best, and return each epoch's figures."""
+        name_device("Training", self.device, self.dtype)
         if checkpoint_path:
             self.resume(checkpoint_path)
         saved_at = time.monotonic()
         while not self.finished:
             draws = draw_epoch(captions, self.settings, seed, len(self.progress.history))
             total = len(draws) * self.settings.epochs
-            for draw in draws[len(self.progress.figures) :]:
-                self.update(load_batch(bank, draw), learning_rate(self.settings, self.progress, total))
+            for batch in load_batches(bank, draws[len(self.progress.figures) :]):
+                self.update(batch, learning_rate(self.settings, self.progress, total))
                 if len(self.progress.figures) == len(draws):
                     self.end_epoch(validate)
                 if checkpoint_path and time.monotonic() - saved_at >= checkpoint_seconds:

@@ -13,9 +13,9 @@ from torch.nn.functional import cross_entropy
 
 from data.text.words import tokenize
 from models.captioner import Captioner, Memory
-from models.search import Rules, beam_search, sample
+from models.search import Mask, Rules, beam_search, sample
 from models.tokenizer import Tokenizer
-from pipeline.features.bank import VideoBatch
+from pipeline.feeding.bank import VideoBatch
 from pipeline.metrics.prepared import References
 from pipeline.settings.records import Step2Settings
 from pipeline.training.batches import Batch, Caption, teacher_words
@@ -94,7 +94,8 @@ class CheckForGaps:
         if not gaps:
             return Loss(None, figures)
 
-        memory = [part[gaps] for part in memory]
+        rows = torch.tensor(gaps).to(model.device, non_blocking=True)
+        memory = [part[rows] for part in memory]
         draws = torch.rand(len(gaps), max(counts), self.rules.max_words + 1, device=memory[0].device)
         with without_dropout(model):
             drawn = zip(gaps, sample(model, memory, self.rules, draws), strict=True)
@@ -104,7 +105,7 @@ class CheckForGaps:
         rewards = [(self.reward(ids[row], words), baselines[row]) for row in gaps for words in samples[row]]
         advantages = [reward - baseline for reward, baseline in rewards]
         figures["sampled_reward"] = sum(reward for reward, _ in rewards) / kept
-        reinforce = (surprises * surprises.new_tensor(advantages)).sum()  # eq. 15
+        reinforce = (surprises * torch.tensor(advantages).to(model.device, non_blocking=True)).sum()  # eq. 15
         references = [batch.captions[row] for row in gaps]
         imitate = CrossEntropy(self.rules.max_words).total(model, batch.videos.select(gaps), references)
         return Loss((mix * imitate + (1 - mix) * reinforce) / kept, figures)  # eq. 18
@@ -116,10 +117,9 @@ class CheckForGaps:
         """
         read, target = teacher_words(samples, self.rules.max_words, model)
         logits = model(memory, read).float()
-        prefixes = (read.ids[..., : end + 1] for end in range(read.ids.shape[-1]))
-        masks = [self.rules.forbidden(prefix, logits.shape[-1], model.special) for prefix in prefixes]
+        mask = Mask(self.rules, model.special, logits.shape[-1], logits.device)
+        masks = [mask.forbidden(read.ids[..., : end + 1]) for end in range(read.ids.shape[-1])]
         logits = logits.masked_fill(read.packed(torch.stack(masks, dim=2)), -torch.inf)
         words = cross_entropy(logits, target, reduction="none")
-        return (
-            words.new_zeros(read.ids.shape).masked_scatter(read.beside(read.real), words).sum(dim=-1)[read.lengths > 0]
-        )
+        by_caption = words.new_zeros(read.ids.shape).masked_scatter(read.beside(read.real), words).sum(dim=-1)
+        return by_caption.flatten()[read.beside(read.lengths.flatten().nonzero()[:, 0])]

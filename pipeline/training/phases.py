@@ -1,6 +1,7 @@
 """Training's two phases, each from a corpus to a saved model. Settings and outputs call them step 1 and step 2."""
 
 import json
+import math
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,15 +20,19 @@ from pipeline.cache.files import CHECKPOINT, HISTORY, TENSORBOARD
 from pipeline.captioning.consensus import Neighbours
 from pipeline.captioning.saved_model import SavedModel
 from pipeline.corpus import Corpus
-from pipeline.devices import choose_device
-from pipeline.features.bank import FeatureBank
+from pipeline.devices.choice import choose_device
+from pipeline.feeding.bank import FeatureBank
+from pipeline.log import log
 from pipeline.metrics.prepared import References
 from pipeline.settings.records import Settings, TrainSettings
 from pipeline.training.batches import Caption, draw_epoch
 from pipeline.training.initialise import initialise, training_captions
 from pipeline.training.loop import Trainer
 from pipeline.training.losses import CheckForGaps, CrossEntropy, Objective
+from pipeline.training.scales import scale_notes
 from pipeline.training.watching import Epoch, OnUpdate
+
+_PLACES = {"device": "kept on the GPU", "host": "kept in memory", "store": "read from the store for each batch"}
 
 
 @dataclass(frozen=True)
@@ -51,12 +56,15 @@ class Training:
         bank = self._bank(model, "train")
         if settings.inputs.standardise and not settings.train.start_from:
             inputs.standardise(*bank.statistics())
+        drowned = scale_notes(bank, inputs, settings)
+        for note in drowned:
+            log.warning(note)
         if settings.train.keep_captions:
             vectors = torch.cat([inputs(videos.streams).mean(dim=1).cpu() for videos in bank.batches()])
             model = replace(model, neighbours=Neighbours(vectors, list(self._references("train").values())))
         objective = CrossEntropy(settings.words.max_words, settings.train.label_smoothing)
         history = self._fit(model, bank, beginning.captions, objective, settings.train)
-        notes = beginning.notes + _too_short(settings, beginning.captions)
+        notes = beginning.notes + drowned + _too_short(settings, beginning.captions)
         write_json(self.folder / HISTORY, {"notes": notes, "epochs": [{"stage": "step 1", **one} for one in history]})
 
     def second_phase(self, first: Path) -> None:
@@ -75,15 +83,20 @@ class Training:
         record["epochs"] += [{"stage": "step 2", **epoch} for epoch in history]
         write_json(self.folder / HISTORY, record)
 
-    def _bank(self, model: SavedModel, split: str) -> FeatureBank:
-        return model.bank(self.corpus, split, self.cache, self.settings.machine.resident_gigabytes * 1e9)
+    def _bank(self, model: SavedModel, split: str, beside: FeatureBank | None = None) -> FeatureBank:
+        cap = self.settings.machine.resident_gigabytes
+        taken = beside.size_bytes if beside and beside.place != "store" else 0
+        bank = model.bank(self.corpus, split, self.cache, math.inf if cap == "auto" else cap * 1e9 - taken)
+        if split == "train":
+            log.info(f"The training features, {bank.size_bytes / 1e9:.2g} GB, are {_PLACES[bank.place]}.")
+        return bank
 
     def _references(self, split: str) -> dict[str, list[list[str]]]:
         """As the metrics split them, whatever the model's tokenizer."""
         return {clip.id: [tokenize(caption) for caption in clip.captions] for clip in self.corpus.clips[split]}
 
-    def _validator(self, model: SavedModel) -> Callable[[Captioner], float]:
-        bank, references = self._bank(model, "val"), References(self._references("val"))
+    def _validator(self, model: SavedModel, training: FeatureBank) -> Callable[[Captioner], float]:
+        bank, references = self._bank(model, "val", training), References(self._references("val"))
         rules = Rules(self.settings.words.max_words)
 
         @torch.no_grad()
@@ -111,7 +124,7 @@ class Training:
             history = Trainer(model.network, objective, schedule).fit(
                 bank,
                 captions,
-                self._validator(model),
+                self._validator(model, bank),
                 seed=self.settings.seed,
                 on_update=on_update,
                 checkpoint_path=self.folder / CHECKPOINT,
@@ -127,7 +140,7 @@ def _too_short(settings: Settings, captions: list[list[Caption]]) -> list[str]:
     if (updates := train.epochs * len(draw_epoch(captions, train, settings.seed, 0))) >= 4 * train.warmup_steps:
         return []
     return [
-        f"Training was only {updates} steps, with a warm-up of {train.warmup_steps}, so the model learnt little. "
+        f"Training was only {updates} updates, with a warm-up of {train.warmup_steps}, so the model learnt little. "
         "Raise train.epochs."
     ]
 
@@ -139,7 +152,7 @@ def _logged(logs: Path, on_update: OnUpdate) -> Iterator[OnUpdate]:
     shutil.rmtree(logs, ignore_errors=True)  # a resumed run logs its earlier epochs again
     with SummaryWriter(logs, flush_secs=10) as board:
 
-        def log(done: int, total: int, history: list[Epoch]) -> None:
+        def watch(done: int, total: int, history: list[Epoch]) -> None:
             nonlocal logged
             for epoch in history[logged:]:
                 for name in epoch.keys() - {"epoch"}:
@@ -147,4 +160,4 @@ def _logged(logs: Path, on_update: OnUpdate) -> Iterator[OnUpdate]:
             logged = len(history)
             on_update(done, total, history)
 
-        yield log
+        yield watch

@@ -124,3 +124,27 @@ def test_real_dinov2_equals_transformers_own_pipeline(tmp_path):
     expected = torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], dim=1)
     assert expected.shape == (2, 768)
     assert least_cosine(network.run(network.prepare(frames)[:, None]), expected) > 0.9999
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "inception_resnet_v2.tf_in1k", "inception_v3.tf_in1k"])
+def test_real_weights_give_timms_own_output_on_real_frames(shared, tmp_path, name):
+    import timm
+    from PIL import Image
+
+    from data.video.pictures import Pictures
+    from data.video.scan import scan_video
+
+    try:
+        network = load(name, tmp_path)
+    except InputError as error:
+        if "Could not get" not in str(error):
+            raise
+        pytest.skip(f"the hub does not serve {name} here")
+    frames = [Pictures(scan_video(clip)).frame(20) for clip in sorted((shared / "with-sound").glob("*.mp4"))]
+    checkpoint = {"file": str(tmp_path / "weights" / name / "model.safetensors")}
+    model = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=checkpoint, num_classes=0).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    with torch.no_grad():
+        expected = model(torch.stack([transform(Image.fromarray(frame)) for frame in frames]))
+    assert least_cosine(network.run([network.prepare(frame[None]) for frame in frames]), expected) > 0.9999

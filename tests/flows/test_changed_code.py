@@ -1,5 +1,6 @@
 """No stale result: `--redo`, and an extractor whose preprocessing changes under the same weights."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -82,5 +83,8 @@ def test_changed_preprocessing_starts_a_store_of_its_own(tiny, tmp_path, monkeyp
 
     with pytest.raises(InputError, match=r"were made with .*'bilinear'.* here it has .*'bicubic'"):
         list(caption_videos(tiny.out, tiny.videos / "new.mp4"))
+    scored = main.evaluate(tiny.out, [tiny.captions], tiny.videos, tmp_path / "stored", cache=tiny.cache)
+    assert scored[""].scores["test"] == json.loads((tiny.out / "metrics.json").read_bytes())["test"]
+    tiny.captions.write_text(tiny.captions.read_text() + "new,a clock ticks,test\n")
     with pytest.raises(InputError, match="trained on other features of frame-difference"):
         main.evaluate(tiny.out, [tiny.captions], tiny.videos, tmp_path / "scored", cache=tiny.cache)

@@ -7,10 +7,13 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import load_file, save
+from typer.testing import CliRunner
 
 import reelcap
 from data.errors import InputError
+from flows.cli.app import app
 from pipeline.load_settings import load_recipe
+from pipeline.plugins import plugin_of
 from pipeline.tools.doctor import examine
 from pipeline.tools.fetch import fetch_all
 from tests.support.services import finished
@@ -38,6 +41,11 @@ def test_the_example_learns_what_only_sound_tells_and_serves_every_use(tiny, exa
     assert shares[:, 0b100] == pytest.approx(0.25, abs=0.02)  # the red band is a quarter of each frame
     with pytest.raises(InputError, match="mean-pool cannot explain"):
         list(model.results(tiny.videos, explain_to=tmp_path))
+    example_plugin.write_text(example_plugin.read_text() + "print('noise')")
+    arguments = ["caption", str(tiny.out), str(tiny.videos / "clip11.mp4"), "--plugin", str(example_plugin), "--json"]
+    assert json.loads(CliRunner().invoke(app, arguments).stdout)[0]["caption"].endswith("loudly")
+    model.caption(tiny.videos / "clip11.mp4")
+    assert plugin_of("mean-pool").code.endswith(b"print('noise')")  # the earlier model does not bring its own back
     scored = reelcap.evaluate(tiny.out, tiny.captions, tiny.videos, tmp_path / "scored", cache=tiny.cache)
     assert scored[""].scores["test"] == read(tiny.out / "metrics.json")["test"]
 
@@ -114,6 +122,8 @@ def test_a_spec_brings_its_tokenizer_and_pretrained_weights_and_says_what_is_tra
     with pytest.raises(InputError, match="not those that it was trained with"):
         reelcap.load(tmp_path / "a", overrides=other)
     assert "train" in tiny.work_done(*speller, "train.learning_rate=0", "train.epochs=1", other)
+    tiny.run(overwrite=True)
+    assert {path.name for path in (tiny.out / "model").glob("*.json")} == {"model.json", "vocabulary.json"}
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from filelock import FileLock
 from data.errors import InputError
 from flows import main
 from flows.sweep import sweep
+from pipeline.features import networks
 from pipeline.load_settings import load_settings
 
 
@@ -116,3 +117,20 @@ def test_a_sweep_shares_step_1_writes_its_tables_and_resumes(tiny, tmp_path):
     lost = next(path for path in first if path.parent.name.startswith("step2"))
     shutil.rmtree(lost.parent)
     assert [path for path, written in run().items() if written != first[path]] == [lost]
+
+
+def test_each_stage_that_computes_names_its_device_and_precision(tiny, capfd, monkeypatch):
+    monkeypatch.setattr(networks, "_loaded", {})
+    tiny.run("steps=2", "train.epochs=1", "train.precision=bf16", overwrite=True)
+    named = [line for line in capfd.readouterr().err.splitlines() if " on the CPU in " in line and "|" not in line]
+    assert named == [
+        "Running frame-difference on the CPU in fp32.",
+        "Running log-mel on the CPU in fp32.",
+        "Training on the CPU in bf16.",
+        "Captioning on the CPU in fp32.",
+    ]
+
+
+def test_arguments_of_the_wrong_type_are_bad_input(tiny):
+    with pytest.raises(InputError, match="redo"):
+        tiny.run(redo="extrakt")

@@ -1,7 +1,10 @@
 """Loading plug-ins: what is refused, and what an extractor of the user's must do."""
 
 import pickle
+import sys
 import textwrap
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,11 +12,12 @@ import torch
 from safetensors.torch import save_file
 
 from data.errors import InputError
+from data.store.identity import Identity
 from models.registry import CAPTIONERS
-from pipeline.features.identity import Stream, identify
+from pipeline.features.identity import Stream, identify, streams_of
 from pipeline.features.networks import load_network
 from pipeline.load_settings import load_recipe, load_settings, to_toml
-from pipeline.plugins import install, load_plugins
+from pipeline.plugins import install, load_plugins, require_installed
 from pipeline.settings.extract import ExtractSettings
 
 HEAD = "from dataclasses import dataclass\nimport reelcap, torch\n"
@@ -52,6 +56,8 @@ def load(example_plugin, tmp_path):
         ("A = reelcap.CaptionerSpec(name='mean-pool', build=print)", r"defines mean-pool, and so does .*mine\.py"),
         ("A, B = (reelcap.CaptionerSpec(name='a', build=print) for _ in 'ab')", "two of its specs are called a"),
         ("A = reelcap.ExtractorSpec('a', 'image')", "a needs `build`"),
+        ("A = reelcap.ExtractorSpec('a', 'image', build=print, batch=0)", "must be above 0"),
+        ("@dataclass\nclass S: x: 'itn' = 1\nA = reelcap.CaptionerSpec(name='a', build=print, settings=S)", "itn"),
         ("A = reelcap.CaptionerSpec(name='a', build=print, settings=dict)", "must be a dataclass"),
         ("@dataclass\nclass S: x: int\nA = reelcap.CaptionerSpec(name='a', build=print, settings=S)", r"a\.x must be"),
         (
@@ -120,6 +126,8 @@ def test_weights_that_an_extractor_loads_itself_join_its_identity(load, tmp_path
     ("initialise", "index", "message"),
     [
         ("", "", "linear has random weights"),
+        ("self.layer.weight.data.zero_(); self.plain = [torch.rand(2)]", "", "linear has random weights"),
+        ("self.preprocessing = None", "", "needs the attribute `preprocessing`"),
         ("self.layer.weight.data.zero_()", "[0]", r"shape \(1,\).*\(steps, width\)"),
     ],
 )
@@ -127,3 +135,53 @@ def test_random_weights_and_misshapen_features_are_refused(load, tmp_path, initi
     load(LINEAR.format(initialise=initialise, index=index, options=""))
     with pytest.raises(InputError, match=message):
         run_linear(tmp_path)
+
+
+def test_loading_afresh_sees_a_reloaded_module(load, example_plugin, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "helper", helper := SimpleNamespace(scale=1))
+    load(
+        "from helper import scale"
+        + LINEAR.format(initialise="self.layer.weight.data.fill_(1)", index=" * scale", options="")
+    )
+    assert run_linear(tmp_path)[1].item() == 11
+    helper.scale = 2
+    load_plugins(afresh=True)
+    assert run_linear(tmp_path)[1].item() == 22
+
+
+def test_a_plug_ins_convolution_gets_torchs_usual_memory_layout(load, tmp_path):
+    load("""
+        class Conv(reelcap.Extractor):
+            preprocessing = reelcap.Pixels(resize=4, crop=(4, 4), mean=(0, 0, 0), std=(1, 1, 1))
+            def __init__(self):
+                super().__init__()
+                self.conv = torch.nn.Conv2d(3, 2, 3, bias=False)
+                self.conv.weight.data.fill_(1)
+            def forward(self, windows):
+                return self.conv(windows[:, 0]).view(len(windows), -1)
+        SPEC = reelcap.ExtractorSpec("conv", "image", build=Conv)
+        """)
+    network = load_network(identify(Stream("conv", 1), ExtractSettings(), tmp_path), ExtractSettings(), tmp_path)
+    frames = network.prepare(np.full((2, 8, 8, 3), 255, np.uint8))
+    np.testing.assert_allclose(network.run([[frame] for frame in frames]), np.full((2, 8), 27))
+
+
+def test_a_default_of_another_type_gives_the_stream_that_its_config_will(load):
+    load("@dataclass\nclass S: gain: float = 1\nA = reelcap.ExtractorSpec('a', 'image', build=print, settings=S)")
+    assert streams_of(load_settings("demo", "streams.image=a"))[0].settings == '{"gain": 1.0}'
+
+
+def test_a_model_may_use_an_edited_extractor_but_not_other_settings_of_it():
+    trained_on = Identity("a", 4, "", "", 1, settings='{"gain": 1.0}', plugin="old")
+    assert replace(trained_on, plugin="new", settings='{"gain": 1.0, "new": 2}').can_replace(trained_on)
+    assert not replace(trained_on, settings='{"gain": -5.0}').can_replace(trained_on)
+
+
+def test_a_result_is_not_kept_if_another_version_was_loaded_meanwhile(example_plugin):
+    load_plugins(example_plugin)
+    plugins = load_settings("demo", "model=mean-pool").plugins
+    require_installed(plugins)
+    example_plugin.write_text(example_plugin.read_text() + "# edited")
+    load_plugins(example_plugin)
+    with pytest.raises(InputError, match="another version was loaded"):
+        require_installed(plugins)

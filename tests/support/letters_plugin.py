@@ -50,11 +50,12 @@ class Speller(reelcap.Captioner):
         super().__init__(blueprint, 32)
         self.base = nn.Embedding.from_pretrained(load_file(blueprint.pretrained / "base.safetensors")["table"], False)
         self.fixed = nn.Linear(sum(blueprint.sizes.streams), 32)
+        self.norm = nn.BatchNorm1d(1)
         self.gru = nn.GRUCell(64, 48)
         self.output = nn.Linear(48, blueprint.sizes.words)
 
     def encode(self, streams, categories=None):
-        return [self.fixed(self.inputs(streams).mean(dim=1, keepdim=True))]
+        return [self.norm(self.fixed(self.inputs(streams).mean(dim=1, keepdim=True)))]
 
     def next_word(self, memory, state, words):
         read = torch.cat([self.base(words), memory[0].expand(*words.shape, -1)], dim=-1)
@@ -68,6 +69,6 @@ SPELLER = reelcap.CaptionerSpec(
     build=Speller,
     tokenizer=Letters,
     pretrained=lambda settings: reelcap.Pretrained(settings.base, ("base.safetensors",)),
-    trains=lambda name: not name.startswith(("base.", "fixed.")),
-    saves=lambda name: not name.startswith("base."),
+    trains=lambda name: not name.startswith(("base.", "fixed.", "norm.")),
+    saves=lambda name: not name.startswith(("base.", "norm.")),
 )

@@ -4,6 +4,7 @@ import os
 import signal
 
 from data.errors import InputError
+from pipeline.log import log
 
 
 def where(watcher=lambda: None):
@@ -20,3 +21,7 @@ def die_unless(path):
 
 def refuse():
     raise InputError("clip.mp4: no good")
+
+
+def warn():
+    log.warning("100% of something")

@@ -16,17 +16,17 @@ Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where the run a
 
 def demo(out: Out = Path("runs/demo"), cache: Cache = None) -> None:
     """Render a small captioned dataset, and run the whole pipeline on it."""
-    from flows.cli.server import prefect_server
+    from flows.cli.server import connect_to_prefect
     from pipeline.runs.folder import reserve
     from pipeline.tools.demo_clips import render_demo
 
     reserve(out)
     notices.print("Rendering the clips.")
     videos, captions = render_demo(out / "clips")
-    with prefect_server():
-        from flows.main import end_to_end
+    connect_to_prefect()
+    from flows.main import end_to_end
 
-        results = end_to_end("demo", [captions], videos, out, cache=cache)
+    results = end_to_end("demo", [captions], videos, out, cache=cache)
     print_results(results)
     unseen = json.loads((out / "predictions.json").read_bytes())[:3]
     console.print("\nOn clips that it never saw:")

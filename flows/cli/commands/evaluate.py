@@ -24,16 +24,16 @@ def evaluate(
     redo: Redo = None,
 ) -> None:
     """Score a finished run's model on a dataset."""
-    from flows.cli.server import prefect_server
+    from flows.cli.server import connect_to_prefect
     from pipeline.captioning.card import ModelCard, model_folders
     from pipeline.plugins import load_plugins
 
     load_plugins(plugins or ())
     for folder in model_folders(run).values():
         ModelCard.load(folder)  # a mistake here should not wait for the server to start
-    with prefect_server():
-        from flows import main
+    connect_to_prefect()
+    from flows import main
 
-        overrides = [f"limit={limit or 0}", *(overrides or [])]
-        results = main.evaluate(run, captions, videos, out, overrides, cache, overwrite, plugins, redo)
+    overrides = [f"limit={limit or 0}", *(overrides or [])]
+    results = main.evaluate(run, captions, videos, out, overrides, cache, overwrite, plugins, redo)
     print_results(results)

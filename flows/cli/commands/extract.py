@@ -22,7 +22,7 @@ def extract(
     """Store the features of a folder's videos, and no more."""
     from data.errors import InputError
     from data.video.files import find_videos
-    from flows.cli.server import prefect_server
+    from flows.cli.server import connect_to_prefect
     from pipeline.load_settings import load_recipe
     from pipeline.plugins import load_plugins
 
@@ -30,10 +30,10 @@ def extract(
     load_recipe(preset, overrides or ())  # a mistake here should not wait for the server to start
     if not find_videos(videos):
         raise InputError(f"{videos}: holds no videos.")
-    with prefect_server():
-        from flows import main
+    connect_to_prefect()
+    from flows import main
 
-        result = main.extract(preset, videos, overrides, cache, plugins=plugins, redo=redo)
+    result = main.extract(preset, videos, overrides, cache, plugins=plugins, redo=redo)
     if json:
         failed = [{"video": failure.path, "reason": failure.reason} for failure in result.failed]
         print_json({"extracted": result.extracted, "cached": result.cached, "failed": failed})

@@ -25,7 +25,7 @@ def run(
     redo: Redo = None,
 ) -> None:
     """Extract features, train a captioner, score it and write a report."""
-    from flows.cli.server import prefect_server
+    from flows.cli.server import connect_to_prefect
     from pipeline.captioning.card import model_folder
     from pipeline.load_settings import load_recipe
     from pipeline.plugins import load_plugins
@@ -35,8 +35,8 @@ def run(
         overrides.append(f"train.start_from={model_folder(start_from)}")
     load_plugins(plugins or ())
     load_recipe(preset, overrides)  # a mistake here should not wait for the server to start
-    with prefect_server():
-        from flows.main import end_to_end
+    connect_to_prefect()
+    from flows.main import end_to_end
 
-        results = end_to_end(preset, captions, videos, out, overrides, cache, overwrite, plugins, redo)
+    results = end_to_end(preset, captions, videos, out, overrides, cache, overwrite, plugins, redo)
     print_results(results)

@@ -23,7 +23,7 @@ def sweep(
     redo: Redo = None,
 ) -> None:
     """Run a table's rows over several seeds, and write the table and its plot."""
-    from flows.cli.server import prefect_server
+    from flows.cli.server import connect_to_prefect
     from pipeline.plugins import load_plugins
     from pipeline.sweep.definition import load_sweep
     from pipeline.sweep.outputs import OUTPUTS
@@ -31,12 +31,12 @@ def sweep(
 
     load_plugins(plugins or ())
     load_sweep(name, preset).settings(overrides or ())  # a mistake here should not wait for the server to start
-    with prefect_server():
-        from flows.sweep import sweep
+    connect_to_prefect()
+    from flows.sweep import sweep
 
-        summary = sweep(
-            name, captions, videos, out, preset, list(range(seeds or 0)), overrides, cache, overwrite, plugins, redo
-        )
+    summary = sweep(
+        name, captions, videos, out, preset, list(range(seeds or 0)), overrides, cache, overwrite, plugins, redo
+    )
     header, *lines = cells(summary)
     table = Table(*header, box=box.SIMPLE_HEAD)
     for line in lines:

@@ -47,7 +47,7 @@ def test_an_unreadable_video_is_named_and_the_others_are_captioned(copied, first
     Path("[red]bad.mp4").write_text("<html>")
     result = caption(copied, "[red]bad.mp4", first_run / "videos" / "clip01.mp4", "--json")
     assert (result.exit_code, len(json.loads(result.stdout))) == (2, 1)
-    assert result.stderr.startswith("[red]bad.mp4: not a video")
+    assert result.stderr.splitlines()[-1].startswith("[red]bad.mp4: not a video")
 
 
 def test_n_best_captions_come_with_falling_probabilities(copied, first_run):

@@ -1,5 +1,6 @@
 """The allotment of GPUs, shown with a stand-in for nvidia-smi and work that only reports where it ran."""
 
+import logging
 import os
 import tempfile
 import threading
@@ -11,8 +12,8 @@ import pytest
 
 from data.errors import InputError
 from flows.execution import pool as pools
-from flows.execution.gpus import Gpu, gpus_for
 from flows.execution.pool import Workers
+from pipeline.devices.gpus import Gpu, gpus_for
 from tests.support import worker_jobs
 from tests.support.processes import running
 
@@ -53,7 +54,7 @@ def test_every_gpu_gets_one_worker_however_many_jobs_are_asked_for():
 
 def test_a_second_run_takes_a_free_gpu_or_waits_for_one(monkeypatch):
     waiting = threading.Event()
-    monkeypatch.setattr(pools, "notify", lambda message: waiting.set())
+    monkeypatch.setattr(pools.log, "warning", lambda message: waiting.set())
     first, second, third = (Workers(gpus_for("auto")[:2], jobs=1) for _ in range(3))
     with ThreadPoolExecutor(1) as threads, closing(first), closing(second), closing(third):
         assert [run.call(worker_jobs.where, ())[1] for run in (first, second)] == ["GPU-aa", "GPU-bb"]
@@ -74,3 +75,11 @@ def test_an_error_comes_back_as_it_was_raised():
     with closing(Workers([], jobs=2)) as pool, pytest.raises(InputError) as raised:
         pool.call(worker_jobs.refuse, ())
     assert str(raised.value) == "clip.mp4: no good"
+
+
+def test_a_workers_notices_are_logged_here(monkeypatch):
+    monkeypatch.setattr(pools.log, "log", lambda *notice: said.append(notice))
+    said = []
+    with closing(Workers([], jobs=2)) as pool:
+        pool.call(worker_jobs.warn, ())
+    assert said == [(logging.WARNING, "100% of something")]

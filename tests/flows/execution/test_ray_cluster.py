@@ -2,6 +2,7 @@ import json
 import os
 import secrets
 import signal
+import sys
 import tempfile
 from pathlib import Path
 
@@ -33,12 +34,12 @@ mine = {{ model = "mean-pool" }}
 
 @pytest.fixture
 def cluster(tmp_path, environment, offline):
-    """Two nodes of one core each."""
+    """Two nodes of one core and one declared GPU each."""
     pytest.importorskip("prefect_ray")
     environment |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_raylet_start_wait_time_s": "300"}
     environment |= {"RAY_memory_monitor_refresh_ms": "0", "RAY_health_check_failure_threshold": "100"}
     environment |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    start = [*offline, PROGRAMS / "ray", "start", "--block", "--num-cpus=1", "--num-gpus=0"]
+    start = [*offline, PROGRAMS / "ray", "start", "--block", "--num-cpus=1", "--num-gpus=1"]
     start += ["--object-store-memory=100000000", "--node-ip-address=127.0.0.1"]
     # A short path, since it holds sockets.
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as logs:
@@ -88,6 +89,32 @@ def test_two_nodes_give_one_process_s_features_though_a_worker_is_killed(
         "narrow",
         "mine",
     ]
+
+
+ON_GPUS = f"""
+import os
+from flows.execution.handles import Call
+from flows.execution.parallel import most_tasks, run_all
+from flows.server.decorators import flow
+from pipeline.settings.records import MachineSettings
+from prefect import task
+
+@task
+def where():
+    return os.getpid()
+
+@flow(name="gpus")
+def main(machine=MachineSettings(ray_address="{HEAD}")):
+    with most_tasks(machine) as most:
+        print("FOUND", most, len({{result.value for result in run_all([Call(where, {{}})] * 3, machine)}}))
+
+main()
+"""
+
+
+@pytest.mark.slow
+def test_no_process_serves_two_gpu_tasks(tmp_path, environment, offline, cluster):
+    assert "FOUND 6 3" in finished([*offline, sys.executable, "-P", "-c", ON_GPUS], environment, tmp_path)
 
 
 def test_a_task_asks_for_one_gpu_and_its_share_of_the_cores():

@@ -14,7 +14,8 @@ from flows import tasks
 
 preset, videos, captions, cache = sys.argv[1:]
 assert len(tasks.check_dataset(captions, videos, Path(cache)).clips) == 12
-assert [reelcap.extract(preset, videos, "steps=4", cache).cached for _ in range(2)] == [12, 12]
+flows = reelcap.extract, reelcap.extract.with_options(name="mine")
+assert [flow(preset, videos, "steps=4", cache).cached for flow in flows] == [12, 12]
 assert (sys.stdout, sys.stdout.errors) == stdout and "flows.cli" not in sys.modules
 
 (database,) = Path(tempfile.gettempdir()).glob("reelcap-prefect-*/prefect.db")

@@ -1,7 +1,9 @@
 import io
+import itertools
 import shutil
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +21,7 @@ from pipeline.features import compute, store_writer
 from pipeline.features import plan as planning
 from pipeline.features.groups import extract_group
 from pipeline.features.identity import Stream
-from pipeline.features.live import features_of
+from pipeline.features.live import features_of, load_networks
 from pipeline.features.networks import load_network
 from pipeline.features.plan import Failure, manifest, plan
 from pipeline.features.stored import filmstrip, open_features
@@ -52,16 +54,17 @@ def videos(tmp_path):
 class Clock:
     """Stands in for a network. Its features are the times that a window's frames show."""
 
-    precision = "fp32"
+    precision, device = "fp32", torch.device("cpu")
 
     def __init__(self, name, batch):
         self.spec, self.batch, self.batches, self.prepared = spec(name), batch, [], 0
 
     def prepare(self, frames):
         self.prepared += len(frames)
-        return torch.tensor([shown_seconds(frame) for frame in frames])
+        return torch.tensor([shown_seconds(frame) for frame in frames.numpy()])
 
     def run(self, windows):
+        windows = torch.stack([torch.stack(window) for window in windows])
         self.batches.append(tuple(windows.shape))
         return (
             windows.unfold(1, self.spec.frames, self.spec.shared_stride) if self.spec.shared_stride else windows
@@ -72,10 +75,11 @@ class Clock:
 def clocked(monkeypatch, tmp_path):
     def run(name, paths, grids, batch=4, window_seconds=None):
         network = Clock(name, batch)
-        monkeypatch.setattr(compute, "load_network", lambda *_: network)
         monkeypatch.setattr(compute, "PATIENCE_SECONDS", float("inf"))
         identities = [Identity(name, steps, "", "", 1) for steps in grids]
-        outcomes = compute.extract_videos([(path, identities) for path in paths], SETTINGS, tmp_path, window_seconds)
+        outcomes = compute.extract_videos(
+            [(path, identities) for path in paths], dict.fromkeys(identities, network), SETTINGS, window_seconds
+        )
         clips = [one for _, one in filter(None, outcomes) if isinstance(one, compute.Extracted)]
         return network, [[clip.features[identity] for identity in identities] for clip in clips]
 
@@ -179,13 +183,15 @@ def test_live_features_are_the_stores_in_the_order_asked(videos, tmp_path):
     planned, *_ = extracted(videos, [MOTION, SOUND], tmp_path)
     identities, other = [planned.identities[SOUND], planned.identities[MOTION]], tmp_path / "other"
     paths = [videos["b"], tmp_path / "gone.mp4", videos["quiet"]]
-    first, failure, last = features_of(paths, identities, replace(SETTINGS, workers=2), other)
+    first, failure, last = features_of(
+        paths, streams := load_networks(identities, SETTINGS, other), replace(SETTINGS, workers=2)
+    )
     assert failure.reason == "no such file" and (last.path, last.end_seconds) == (videos["quiet"], pytest.approx(2))
     for features, stream in zip(first.features, [SOUND, MOTION], strict=True):
         assert np.allclose(features, stored(planned, stream, tmp_path)["b"], atol=1e-4)
     assert not (other / "features").exists()
     with pytest.raises(InputError, match="window of 0 s"):
-        next(features_of(paths, identities, SETTINGS, other, window_seconds=0))
+        next(features_of(paths, streams, SETTINGS, window_seconds=0))
 
 
 def test_a_cached_plan_and_its_features_need_no_torch_or_decoder(videos, tmp_path):
@@ -212,3 +218,18 @@ def test_shared_windows_equal_separate_ones_where_steps_are_too_far_apart_to_ove
     separate, apart, overlapping = (stored(planned, stream, tmp_path)["a"] for stream in streams)
     assert np.allclose(apart, separate, rtol=1e-3, atol=1e-3)
     assert overlapping.shape == (6, 1024) and len(np.unique(overlapping, axis=0)) == 2  # 16 frames at a stride of 8
+
+
+def test_a_batch_is_started_before_the_last_one_is_collected(videos, clocked, monkeypatch):
+    """Each of the first two batches can end only once the other has begun."""
+    together, run, calls = threading.Barrier(2, timeout=60), Clock.run, itertools.count()
+    monkeypatch.setattr(compute, "lane_count", lambda *_: 2)
+    monkeypatch.setattr(Clock, "run", lambda *given: (next(calls) < 2 and together.wait(), run(*given))[1])
+    _, clips = clocked("resnet18.a1_in1k", list(videos.values()), [4], batch=3)
+    np.testing.assert_allclose([features[:, 0] for (features,) in clips], [[0.24, 0.72, 1.24, 1.72]] * 3)
+
+
+def test_merged_groups_hold_every_video_once(videos, tmp_path):
+    groups = plan(videos, [MOTION], replace(SETTINGS, group_size=1), tmp_path).groups
+    assert [[one.video for one in group.videos] for group in planning.merged(groups, 2)] == [["a", "quiet"], ["b"]]
+    assert planning.merged(groups, 9) == groups

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -5,8 +7,10 @@ import torch
 from data.errors import InputError
 from extractors.extractor import Extractor
 from extractors.spec import ExtractorSpec
-from pipeline.devices import choose_device, choose_dtype
+from pipeline.devices.choice import choose_device, extraction_dtype
+from pipeline.features.lanes import lane_count, lanes
 from pipeline.features.networks import Network
+from pipeline.log import log
 from pipeline.settings.extract import ExtractSettings
 from tests.support.checkpoints import write_seeded
 from tests.support.network_inputs import inputs_for, least_cosine, load
@@ -27,7 +31,9 @@ class Doubler(Extractor):
 
 
 def network_of(extractor, **options):
-    return Network(extractor, ExtractorSpec("doubler", "sound", batch=8), ExtractSettings(device="cpu", **options))
+    return Network(
+        lambda: extractor, ExtractorSpec("doubler", "sound", batch=8), ExtractSettings(device="cpu", **options)
+    )
 
 
 def test_a_batch_that_does_not_fit_is_halved_and_nothing_is_lost():
@@ -57,6 +63,61 @@ def test_features_that_overflow_are_refused():
         network_of(Doubler()).run(torch.full((1, 2), 3e38))
 
 
+def test_features_that_overflow_fp16_are_redone_in_a_wider_type_with_a_notice(monkeypatch):
+    class Large(Extractor):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(2, 1, bias=False)
+            torch.nn.init.constant_(self.layer.weight, 2.0**17)  # which fp16 cannot hold either
+
+        def forward(self, inputs):
+            return self.layer(inputs)
+
+    monkeypatch.setattr(log, "warning", (said := []).append)
+    network = Network(
+        Large, ExtractorSpec("large", "sound", files=("w",)), ExtractSettings(device="cpu", precision="fp16")
+    )
+    assert network.precision == "fp16"
+    for _ in range(2):
+        np.testing.assert_array_equal(network.run(INPUTS)[:, 0], 2**17 * INPUTS.sum(1))
+    assert network.precision in ("bf16", "fp32")
+    assert ["large overflow fp16" in notice for notice in said] == [True]
+
+
+def test_resizing_and_stacking_are_halved_too(monkeypatch):
+    def scarce(work):
+        def limited(items):
+            if len(items) > 2:
+                raise torch.OutOfMemoryError("no room")
+            return work(items)
+
+        return limited
+
+    doubler = Doubler()
+    doubler.prepare = scarce(lambda frames: frames + 1)
+    network = network_of(doubler)
+    assert torch.equal(network.prepare(INPUTS), INPUTS + 1)
+    monkeypatch.setattr(torch, "stack", scarce(torch.stack))
+    assert network.run([[row] for row in INPUTS]).tolist() == (2 * INPUTS).tolist()
+    assert doubler.sizes == [2] * 5 + [1]
+
+
+def test_lanes_divide_torchs_threads_and_leave_everyone_elses_as_they_were():
+    def in_a_new_thread():
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(torch.get_num_threads).result()
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(6)
+    try:
+        assert [lane_count(torch.device("cpu"), side_by_side) for side_by_side in (True, False)] == [3, 1]
+        with lanes(3) as pool:
+            assert pool.submit(torch.get_num_threads).result() == 2
+            assert (torch.get_num_threads(), in_a_new_thread()) == (6, 6)
+    finally:
+        torch.set_num_threads(before)
+
+
 def test_bf16_on_a_cpu_is_close_to_fp32_and_not_the_same(tmp_path):
     weights = write_seeded("test_resnet.r160_in1k", tmp_path)
     full, half = (load("test_resnet.r160_in1k", tmp_path, weights, precision=name) for name in ("auto", "bf16"))
@@ -74,4 +135,4 @@ def test_a_device_that_is_not_there_is_refused(name):
 
 
 def test_automatic_precision_is_half_on_cuda_only():
-    assert [choose_dtype("auto", torch.device(name)) for name in ("cuda", "cpu")] == [torch.float16, torch.float32]
+    assert [extraction_dtype("auto", torch.device(name)) for name in ("cuda", "cpu")] == [torch.float16, torch.float32]

@@ -1,17 +1,13 @@
 from collections import Counter
 
-import numpy as np
 import pytest
-import torch
 
 from data.text.vocabulary import SPECIAL, Vocabulary
-from pipeline.features.bank import FeatureBank
 from pipeline.settings.records import TrainSettings
 from pipeline.training.batches import draw_epoch, teacher_words
 from tests.support.models import END, PAD, START, tiny_model
 
 CAPTIONS = [[(video, k) for k in range(count)] for video, count in enumerate([5, 1, 8, 3])]
-CPU = torch.device("cpu")
 
 
 @pytest.mark.parametrize("each", [1, 4])
@@ -35,18 +31,6 @@ def test_a_cut_caption_is_not_taught_to_end():
     assert target.tolist() == [4, 5, 6, 8, END, 9, 9, 9, END]
     assert read.ids.tolist() == [[[START, 4, 5, PAD], [START, 8, PAD, PAD]], [[START, 9, 9, 9], [PAD] * 4]]
     assert read.lengths.tolist() == [[3, 2], [4, 0]]
-
-
-@pytest.mark.parametrize("resident_bytes", [0, 1e9])
-def test_features_are_the_same_held_or_read(resident_bytes):
-    values = np.random.default_rng(0).normal(3, 2, size=(70, 4, 5)).astype(np.float32)
-    bank = FeatureBank(
-        [dict(zip(map(str, range(70)), values, strict=True))], {str(i): i for i in range(70)}, CPU, resident_bytes
-    )
-    batch, (mean, deviation) = bank.take([69, 2]), bank.statistics()
-    assert (batch.ids, batch.categories.tolist()) == (["69", "2"], [69, 2])
-    np.testing.assert_array_equal(batch.streams[0], values[[69, 2]])
-    np.testing.assert_allclose([mean, deviation], [values.mean((0, 1)), values.std((0, 1))], rtol=1e-5)
 
 
 def test_the_vocabulary_drops_rare_words_and_learns_which_never_end_a_caption():

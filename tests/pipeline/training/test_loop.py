@@ -6,7 +6,7 @@ from data.errors import InputError
 from data.text.vocabulary import SPECIAL, Vocabulary
 from models.search import Rules, beam_search
 from pipeline.captioning.word_tokenizer import WordTokenizer
-from pipeline.features.bank import FeatureBank
+from pipeline.feeding.bank import FeatureBank
 from pipeline.metrics.prepared import References
 from pipeline.settings.records import Step2Settings, TrainSettings
 from pipeline.training import losses
@@ -25,6 +25,10 @@ def bank(device="cpu"):
         {"0": np.array(stream[0]), "1": np.array(stream[1])} for stream in map(torch.Tensor.numpy, random_streams(2))
     ]
     return FeatureBank(streams, {"0": -1, "1": -1}, torch.device(device), 1e9)
+
+
+def both_videos(device="cpu"):
+    return next(bank(device).batches())
 
 
 def fit(model, objective=None, validate=lambda model: 0.0, **settings):
@@ -54,7 +58,7 @@ def gaps(**settings):
 def test_each_model_learns_to_tell_two_videos_apart(name, device):
     model = tiny_model(name, dropout=0.0).to(device)
     fit(model, epochs=120)
-    found = beam_search(model, model.encode(bank(device).take([0, 1]).streams), Rules(8))
+    found = beam_search(model, model.encode(both_videos(device).streams), Rules(8))
     assert [list(hypotheses[0].words) in video for hypotheses, video in zip(found, CAPTIONS, strict=True)] == [True] * 2
 
 
@@ -63,9 +67,7 @@ def test_each_model_learns_to_tell_two_videos_apart(name, device):
 def test_cross_entropy_sums_over_words_and_averages_over_captions(name, special):
     model, captions = tiny_model(name, special=special), [CAPTIONS[0], CAPTIONS[1][:1]]
     expected = sum(surprise(model, video, words) for video in (0, 1) for words in captions[video]) / 3
-    assert CrossEntropy(8)(model, Batch(bank().take([0, 1]), captions)).value.item() == pytest.approx(
-        expected, abs=1e-4
-    )
+    assert CrossEntropy(8)(model, Batch(both_videos(), captions)).value.item() == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_rate_drops_after_ten_epochs_without_a_better_cider_and_the_best_weights_are_kept():
@@ -102,7 +104,7 @@ def test_step_2s_loss_is_eq_18(reward, special, monkeypatch):
         )
 
     greedy = [found[0].words for found in beam_search(model, model.encode(random_streams(2)), Rules(8))]
-    loss = gaps(reward=reward)(model, Batch(bank().take([0, 1]), CAPTIONS)).value.item()
+    loss = gaps(reward=reward)(model, Batch(both_videos(), CAPTIONS)).value.item()
     xe = sum(surprise(model, v, words) for v in (0, 1) for words in CAPTIONS[v])
     re = sum(
         (r(v, h.words) - r(v, greedy[v])) * surprise_when_sampling(model, v, h.words) for v in (0, 1) for h in drawn[v]
@@ -114,7 +116,7 @@ def test_step_2s_loss_is_eq_18(reward, special, monkeypatch):
 def test_the_reward_loss_sees_no_dropout_and_leaves_it_on():
     def loss(dropout):
         model = tiny_model("tdam", dropout=dropout).train()
-        value = gaps(cross_entropy_weight=0)(model, Batch(bank().take([0, 1]), CAPTIONS)).value.item()
+        value = gaps(cross_entropy_weight=0)(model, Batch(both_videos(), CAPTIONS)).value.item()
         assert model.dropout.training
         return value
 

@@ -99,3 +99,11 @@ def test_a_write_that_finds_no_room_keeps_the_last_checkpoint(tiny):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert raised.value.errno == errno.EFBIG
     assert finish(tiny, settings) == (expected, list(range(6, 33)))
+
+
+def test_a_run_resumed_from_the_store_ends_as_one_from_memory(tiny):
+    expected = undisturbed(tiny, tiny.settings(*ALWAYS_SAVE))
+    settings = tiny.settings(*ALWAYS_SAVE, "machine.resident_gigabytes=0")
+    with pytest.raises(Interrupted):
+        stages.train(settings, tiny.corpus, tiny.cache, stop_at(6))
+    assert finish(tiny, settings) == (expected, list(range(7, 33)))

@@ -1,6 +1,5 @@
 """This machine's GPUs, found without importing torch, and a kernel lock on each."""
 
-import getpass
 import os
 import shutil
 import subprocess
@@ -19,7 +18,7 @@ class Gpu:
 
     def try_lock(self) -> FileLock | None:
         """None if a worker of this run, or of another run of this user's, has the GPU."""
-        path = Path(tempfile.gettempdir(), f"reelcap-gpus-{getpass.getuser()}", f"{self.uuid.replace('/', '-')}.lock")
+        path = Path(tempfile.gettempdir(), f"reelcap-gpus-{os.getuid()}", f"{self.uuid.replace('/', '-')}.lock")
         lock = FileLock(path, timeout=0, thread_local=False)
         try:
             lock.acquire()
@@ -30,19 +29,23 @@ class Gpu:
 
 def gpus_for(device: str) -> list[Gpu]:
     """The GPUs that the setting `device` allows."""
-    uuids = [] if device == "cpu" else _visible_uuids()
+    uuids = _visible_uuids() if device == "auto" or device.startswith("cuda") else []
     if device in ("auto", "cuda"):
         return [Gpu(uuid, uuid) for uuid in uuids]
     return [Gpu(uuid, ",".join(uuids)) for index, uuid in enumerate(uuids) if device == f"cuda:{index}"]
 
 
-def _visible_uuids() -> list[str]:
+def ask_driver(field: str) -> list[str]:
+    """One of nvidia-smi's fields, for each GPU; nothing if there is no driver, or it does not know the field."""
     if not shutil.which("nvidia-smi"):
         return []
-    listing = subprocess.run(
-        ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], capture_output=True, text=True
-    )
-    uuids = listing.stdout.split() if listing.returncode == 0 else []
+    command = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader"]
+    listing = subprocess.run(command, capture_output=True, text=True)
+    return [line.strip() for line in listing.stdout.splitlines()] if listing.returncode == 0 else []
+
+
+def _visible_uuids() -> list[str]:
+    uuids = ask_driver("uuid")
     if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
         return uuids
     visible = []

@@ -1,0 +1,27 @@
+"""A store of seeded features, in the shapes of the papers' presets on MSR-VTT."""
+
+import numpy as np
+
+from data.store.identity import Identity
+from data.store.shards import StoredVideo
+from data.store.store import Store
+from pipeline.features.stored import Manifest, open_features
+from pipeline.settings.extract import ExtractSettings
+
+SHAPES = {"sbat": (80, (1536, 1024)), "tdam": (60, (2048, 4096, 128))}
+"""The steps, and each stream's width."""
+BATCH_SIZES = {"sbat": 32, "tdam": 64}
+
+
+def generate(model, videos, cache):
+    """Each stream's store, and its features by id. A shard holds one group of videos, as after extraction."""
+    (steps, widths), ids, group = SHAPES[model], list(map(str, range(videos))), ExtractSettings().group_size
+    stores, features = [], []
+    for number, width in enumerate(widths):
+        store = Store(cache, Identity(f"{model}-{number}", steps, "", "", 1))
+        values = np.random.default_rng(number).standard_normal((group, steps, width), np.float32)
+        for start in range(0, videos, group):
+            store.write([StoredVideo(*row) for row in zip(ids[start : start + group], values, strict=False)], "fp32")
+        stores.append(store)
+        features.append(open_features(Manifest(store.identity, width, dict(zip(ids, ids, strict=True))), cache))
+    return stores, features

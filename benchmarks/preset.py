@@ -1,0 +1,92 @@
+"""A whole preset from video files to scores, stage by stage: python -m benchmarks.preset [PRESET] [--device cuda]
+
+It starts from an empty store, and calls the stages in this process, so it needs no Prefect. Without --videos it renders
+the demo's clips. Without --weights, extractors get seeded weights and words random vectors: the times hold, and the
+scores mean nothing.
+"""
+
+import argparse
+import logging
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from extractors.registry import spec
+from pipeline import stages
+from pipeline.cache.files import HISTORY, SCORES, WEIGHTS_FOLDER
+from pipeline.cache.sealed import read
+from pipeline.checked_dataset import checked_dataset
+from pipeline.corpus import Corpus
+from pipeline.features.groups import extract_group
+from pipeline.features.identity import streams_of
+from pipeline.features.plan import manifest, plan
+from pipeline.load_settings import load_recipe
+from pipeline.log import log
+from pipeline.tools.demo_clips import render_demo
+from tests.support.checkpoints import write_seeded
+
+
+@contextmanager
+def timed(stage):
+    start, details = time.perf_counter(), []
+    yield details.append
+    print(f"| {stage} | {time.perf_counter() - start:.1f} s | {'; '.join(details)} |", flush=True)
+
+
+def run(recipe, videos, captions, cache):
+    first = next(iter(recipe.values()))
+    with timed("extract") as say:
+        dataset, _ = checked_dataset(captions, videos, cache, first.limit)
+        streams = list(dict.fromkeys(stream for settings in recipe.values() for stream in streams_of(settings)))
+        planned = plan(
+            {clip.id: clip.path for clip in dataset.clips.values() if clip.path}, streams, first.extract, cache
+        )
+        results = [extract_group(group, first.extract, cache) for group in planned.groups]
+        failed = {one.video: one.reason for part in (planned, *results) for one in part.failed}
+        say(f"{sum(result.extracted for result in results):,} videos, {len(failed)} failed")
+    for settings in recipe.values():
+        corpus = Corpus(dataset, [manifest(planned, stream, cache) for stream in streams_of(settings)], failed)
+        with timed(f"train {settings.model}") as say:
+            model = stages.train(settings, corpus, cache)
+            if settings.step2.epochs:
+                model = stages.step2(settings, corpus, model, cache)
+            say(f"{len(read(model, HISTORY)['epochs'])} epochs")
+        with timed(f"predict {settings.model}"):
+            predictions = stages.predict(settings, corpus, model, corpus.scored_splits, cache)
+        with timed(f"score {settings.model}") as say:
+            for split, scores in read(stages.score(corpus, predictions, cache), SCORES).items():
+                say(f"{split} CIDEr {scores['values']['CIDEr']:.1f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("preset", nargs="?", default="both")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--videos", type=Path)
+    parser.add_argument("--captions", type=Path, nargs="+")
+    parser.add_argument("--weights", type=Path, metavar="CACHE", help="a cache folder that `reelcap fetch` has filled")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    options = parser.parse_args()
+    if bool(options.videos) != bool(options.captions):
+        parser.error("give both --videos and --captions, or neither")
+    logging.basicConfig(format="%(message)s")
+    log.setLevel(logging.INFO)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        cache, overrides = Path(scratch), [f"extract.device={options.device}", f"machine.device={options.device}"]
+        videos, *captions = (options.videos, *options.captions) if options.videos else render_demo(cache / "clips")
+        if options.weights:
+            (cache / WEIGHTS_FOLDER).symlink_to((options.weights / WEIGHTS_FOLDER).absolute())
+        else:
+            names = {name for one in load_recipe(options.preset, options.set).values() for name in one.extractors}
+            overrides += [f"extract.weights.{n}={write_seeded(n, cache / n)}" for n in names if spec(n).files]
+            overrides += ["words.vectors=", "words.category_vectors="]
+            print("The extractors' weights are seeded, so the scores mean nothing.\n")
+        print("| Stage | Time | |\n|---|---|---|")
+        with timed("in all"):
+            run(load_recipe(options.preset, [*overrides, *options.set]), videos, captions, cache)
+
+
+if __name__ == "__main__":
+    main()

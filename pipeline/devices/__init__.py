@@ -1,0 +1,1 @@
+"""The machine: its GPUs and memory, and where and in which precision networks run."""

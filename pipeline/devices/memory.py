@@ -1,0 +1,47 @@
+"""How much memory this process may still take."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import psutil
+
+if TYPE_CHECKING:
+    import torch
+
+SHARERS = "REELCAP_WORKERS"
+"""Set for each worker process: how many of them share the machine's memory."""
+_CGROUP_FILES = {
+    "": ("", "memory.max", "anon"),
+    "memory": ("memory", "memory.limit_in_bytes", "total_rss"),
+}
+"""For cgroups 2 and 1: the folder, the file with the limit, and the entry of memory.stat that cannot be reclaimed."""
+
+
+def free_bytes(device: torch.device) -> float:
+    import torch
+
+    if device.type == "cuda":  # what torch has reserved and is not using is ours to take too
+        return (
+            torch.cuda.mem_get_info(device)[0]
+            + torch.cuda.memory_reserved(device)
+            - torch.cuda.memory_allocated(device)
+        )
+    return min([psutil.virtual_memory().available, *_room_in_cgroups()]) / int(os.environ.get(SHARERS) or 1)
+
+
+def _room_in_cgroups(listing: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> list[int]:
+    """A container or a Slurm job is killed at its own limit, however much the machine has free."""
+    rooms = []
+    for line in listing.read_text().splitlines() if listing.exists() else []:
+        _, controller, group = line.split(":", 2)
+        if controller in _CGROUP_FILES:
+            mount, limit, entry = _CGROUP_FILES[controller]
+            for part in (Path(group.lstrip("/")), *Path(group.lstrip("/")).parents):
+                with suppress(OSError, ValueError, KeyError):  # no such file, or a limit of "max"
+                    used = dict(map(str.split, (root / mount / part / "memory.stat").read_text().splitlines()))[entry]
+                    rooms.append(int((root / mount / part / limit).read_text()) - int(used))
+    return rooms
