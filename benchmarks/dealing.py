@@ -62,6 +62,8 @@ def main():
             patch.object(networks, "load_network", lambda identity, *_: stand_ins[identity.name]),
             patch.object(window_batches, "upload", upload),
         ):
+            extract_group(Group(wanted, time.time_ns()), models[0].extract, cache)  # imports, and starts the decoders
+            uploaded.clear()
             main_thread, process = time.thread_time(), time.process_time()
             result = extract_group(Group(wanted, time.time_ns()), models[0].extract, cache)
             main_thread, process = time.thread_time() - main_thread, time.process_time() - process

@@ -17,6 +17,7 @@ from benchmarks.baselines.extraction import extract_one
 from benchmarks.baselines.networks import plain_network
 from benchmarks.extraction_command import command_against_networks
 from benchmarks.pairs import compare, print_table
+from data.allocator import keep_freed_memory
 from data.video.scan import scan_video
 from extractors.checkpoint import read_checkpoint
 from extractors.registry import spec
@@ -145,6 +146,7 @@ def main():
     parser.add_argument("--laptop-clips", type=int, default=40, help="start-up weighs heavily on fewer than 800")
     parser.add_argument("--pairs", type=int, default=3)
     options, notes = parser.parse_args(), []
+    keep_freed_memory()  # as our extraction does, so that the baselines gain from it too
     on_gpu = choose_device(options.device).type == "cuda"
     chosen, count = options.only or CHOICES[: -1 if on_gpu else None], options.clips or (16 if on_gpu else 1)
     if unknown := set(chosen) - set(CHOICES):

@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.baselines.loading import Loader
-from benchmarks.generated_store import BATCH_SIZES, generate
+from benchmarks.generated_store import BATCH_SIZES, generate, opened
 from benchmarks.pairs import compare, print_table
 from pipeline.devices.choice import choose_device
 from pipeline.feeding.bank import FeatureBank
@@ -64,12 +64,24 @@ def measure(model, options, cache, notes):
 
     work = f"{model.upper()}, {len(epoch)} batches of {size} from a store of {stored.size_bytes / 1e9:.1f} GB"
     yield compare(f"{work}, in the kernel's cache", partial(drain, theirs), partial(drain, ours), options.pairs)
+
+    def first_reading():
+        return ours(FeatureBank(opened(stores, cache), dict.fromkeys(features[0], 0), device))
+
+    yield compare(
+        "The same, each video's first reading", partial(drain, theirs), partial(drain, first_reading), options.pairs
+    )
     shares = {"the baseline": waiting_share(theirs()), "the store": waiting_share(ours())}
     held = bank(math.inf)
+    drain(partial(ours, held))  # every figure is of an epoch after the first
     shares[f"the {held.place}'s memory"] = waiting_share(ours(held))
     del held
     yield compare(
-        f"{work}, on the disk", partial(drain, theirs, True), partial(drain, ours, True), options.pairs, False
+        "The same, read again with the kernel's cache emptied",
+        partial(drain, theirs, True),
+        partial(drain, ours, True),
+        options.pairs,
+        False,
     )
     listed = ", ".join(f"{share:.1%} from {place}" for place, share in shares.items())
     notes.append(f"{model.upper()} waits for data, beside updates of {UPDATE_SECONDS * 1000:g} ms: {listed}.")

@@ -16,12 +16,18 @@ BATCH_SIZES = {"sbat": 32, "tdam": 64}
 def generate(model, videos, cache):
     """Each stream's store, and its features by id. A shard holds one group of videos, as after extraction."""
     (steps, widths), ids, group = SHAPES[model], list(map(str, range(videos))), ExtractSettings().group_size
-    stores, features = [], []
+    stores = []
     for number, width in enumerate(widths):
         store = Store(cache, Identity(f"{model}-{number}", steps, "", "", 1))
         values = np.random.default_rng(number).standard_normal((group, steps, width), np.float32)
         for start in range(0, videos, group):
             store.write([StoredVideo(*row) for row in zip(ids[start : start + group], values, strict=False)], "fp32")
         stores.append(store)
-        features.append(open_features(Manifest(store.identity, width, dict(zip(ids, ids, strict=True))), cache))
-    return stores, features
+    return stores, opened(stores, cache)
+
+
+def opened(stores, cache):
+    manifests = (
+        Manifest(store.identity, store.width, {key: key for key in sorted(store.places, key=int)}) for store in stores
+    )
+    return [open_features(manifest, cache) for manifest in manifests]

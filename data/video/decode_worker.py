@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import suppress
 
+from data.allocator import keep_freed_memory
 from data.children import die_with_parent
 from data.video.decode import decode
 from data.video.messages import Failed
@@ -16,6 +17,7 @@ HEARTBEAT_SECONDS = 0.1
 
 def main() -> None:
     die_with_parent()
+    keep_freed_memory()
     channel = socket.socket(fileno=sys.stdin.fileno())
     requests, replies = channel.makefile("rb"), channel.makefile("wb")
     last_beat = time.monotonic()

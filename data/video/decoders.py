@@ -25,11 +25,7 @@ QUEUED_MESSAGES = 32
 # -P and our own folder first: neither the working directory nor PYTHONPATH can supply another `data`.
 _CODE = "import sys; sys.path.insert(0, sys.argv[1]); from data.video.decode_worker import main; main()"
 _COMMAND = [sys.executable, "-P", "-c", _CODE, str(Path(__file__).resolve().parents[2])]
-_ENVIRONMENT = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "DECORD_NUM_THREADS"], "1") | {
-    # glibc keeps the memory of one piece for the next, where new pages from the kernel would cost more than decoding.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-}
+_ENVIRONMENT = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "DECORD_NUM_THREADS"], "1")
 
 # Linux kills a decoder when the thread that started it ends, so all are started from one that never does.
 _launcher = ThreadPoolExecutor(1, thread_name_prefix="decoder-launcher")

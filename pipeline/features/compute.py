@@ -91,7 +91,9 @@ class _Clip:
         if not windows:
             return np.zeros((identity.steps, _sound_width(network)), np.float32)
         rows = step_rows(network.spec, identity.steps, self.start.end_seconds - self.start.start_seconds)
-        return np.concatenate([source.outputs[window][some] for window, some in zip(windows, rows, strict=True)])
+        return np.array(
+            [source.outputs[window][row] for window, some in zip(windows, rows, strict=True) for row in some]
+        )
 
 
 def extract_videos(

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from data.allocator import keep_freed_memory
 from data.digests import file_digests
 from data.store.refusals import Refusals
 from data.store.store import Store
@@ -28,6 +29,7 @@ def extract_group(
     from pipeline.features.compute import Extracted, Job, extract_videos
     from pipeline.features.networks import load_network
 
+    keep_freed_memory()
     install(group.plugins)
     identities = {identity for wanted in group.videos for identity in wanted.identities}
     stores = {identity: Store(cache, identity, since_ns=group.planned_ns) for identity in identities}

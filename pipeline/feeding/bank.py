@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import Literal
 
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from pipeline.devices.memory import free_bytes
 from pipeline.features.stored import StoredFeatures
-from pipeline.feeding.read_ahead import read_ahead
+from pipeline.feeding.read_ahead import ReadAhead
 
 Features = Mapping[str, np.ndarray]
 """Video id -> (steps, width), read when asked for."""
@@ -55,16 +56,13 @@ class FeatureBank:
                 self._held, self.place = self._read_all(device), "device"
         if self.place == "store" and fits(torch.device("cpu")):
             self._held, self.place = self._read_all(torch.device("cpu")), "host"
+        self._read_ahead = ReadAhead(partial(_fill, streams, self.ids, self._held), self._shapes, device)
 
     def serve(self, batches: Sequence[Sequence[int]]) -> Iterator[VideoBatch]:
         """Each batch of rows in turn, without ever waiting for a GPU. A batch is good until the next is asked for."""
-        read = None if self.place == "device" else read_ahead(self._fill, self._shapes, batches, self.device)
-        for rows in batches:
+        read = map(self._select, batches) if self.place == "device" else self._read_ahead(batches)
+        for rows, streams in zip(batches, read, strict=True):
             index = torch.tensor(rows)
-            if read:
-                streams = next(read)
-            else:
-                streams = [held.index_select(0, index.to(self.device, non_blocking=True)) for held in self._held]
             categories = self._categories[index].to(self.device, non_blocking=True)
             yield VideoBatch([self.ids[row] for row in rows], streams, categories)
 
@@ -81,21 +79,31 @@ class FeatureBank:
         mean, square = sums / count
         return mean.float(), (square - mean.square()).clamp(min=0).sqrt().float()
 
+    def _select(self, rows: Sequence[int]) -> list[Tensor]:
+        index = torch.tensor(rows).to(self.device, non_blocking=True)
+        return [held.index_select(0, index) for held in self._held]
+
     def _in_order(self, size: int) -> list[range]:
         return [range(len(self.ids))[start : start + size] for start in range(0, len(self.ids), size)]
 
     def _read_all(self, device: torch.device) -> list[Tensor]:
         held, parts = [torch.empty(len(self.ids), *shape, device=device) for shape in self._shapes], self._in_order(16)
-        for rows, streams in zip(parts, read_ahead(self._fill, self._shapes, parts, device), strict=True):
+        for rows, streams in zip(
+            parts, ReadAhead(partial(_fill, self._streams, self.ids, []), self._shapes, device)(parts), strict=True
+        ):
             for whole, part in zip(held, streams, strict=True):
                 whole[rows.start : rows.stop] = part
         return held
 
-    def _fill(self, stream: int, row: int, out: np.ndarray) -> None:
-        features = self._streams[stream]
-        if self._held:
-            out[:] = self._held[stream].numpy()[row]
-        elif isinstance(features, StoredFeatures):
-            features.read(self.ids[row], out)
-        else:
-            out[:] = features[self.ids[row]]
+
+def _fill(
+    streams: Sequence[Features], ids: list[str], held: list[Tensor], stream: int, row: int, out: np.ndarray
+) -> None:
+    """Not a method, since a bank that referred to itself would keep its gigabytes until the next garbage collection."""
+    features = streams[stream]
+    if held:
+        out[:] = held[stream].numpy()[row]
+    elif isinstance(features, StoredFeatures):
+        features.read(ids[row], out)
+    else:
+        out[:] = features[ids[row]]

@@ -5,49 +5,46 @@ would copy each batch once more, through shared memory, of which a container has
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.devices.cores import usable_cores
-
 Fill = Callable[[int, int, np.ndarray], object]
 """Writes a stream's row, both by number, into the array."""
-MOST_READERS = 4
+READERS = 4
 
 
-def read_ahead(
-    fill: Fill, shapes: Sequence[tuple[int, ...]], batches: Sequence[Sequence[int]], device: torch.device
-) -> Iterator[list[Tensor]]:
-    """Each batch of rows, as a tensor on `device` for each stream. On the CPU, a later batch reuses its memory."""
-    readers, most = min(MOST_READERS, usable_cores()), max(map(len, batches), default=0)
-    coming: deque[tuple[list[Tensor], Future[list[Tensor]]]] = deque()
-    spare: list[list[Tensor]] = []
+class ReadAhead:
+    def __init__(self, fill: Fill, shapes: Sequence[tuple[int, ...]], device: torch.device) -> None:
+        self._fill, self._shapes, self._device = fill, shapes, device
+        self._spare: list[list[Tensor]] = []
+        """Buffers to use again, since fresh memory from the kernel costs more than filling it."""
 
-    def gather(rows: Iterable[int], buffers: list[Tensor]) -> list[Tensor]:
+    def __call__(self, batches: Sequence[Sequence[int]]) -> Iterator[list[Tensor]]:
+        """Each batch of rows, as a tensor on the device for each stream. On the CPU, a later one reuses its memory."""
+        most = max(map(len, batches), default=0)
+        on_gpu, waiting = self._device.type == "cuda", deque(batches)
+        coming: deque[tuple[list[Tensor], Future[list[Tensor]]]] = deque()
+        self._spare = [buffers for buffers in self._spare if len(buffers[0]) >= most]
+        threads = ThreadPoolExecutor(READERS, "feature-reader")
+        try:
+            while waiting or coming:
+                while waiting and len(coming) <= READERS:
+                    fresh = (torch.empty(most, *shape, pin_memory=on_gpu) for shape in self._shapes)
+                    buffers = self._spare.pop() if self._spare else list(fresh)
+                    coming.append((buffers, threads.submit(self._gather, waiting.popleft(), buffers)))
+                buffers, filled = coming.popleft()
+                yield [tensor.to(self._device, non_blocking=on_gpu) for tensor in filled.result()]
+                if not on_gpu:  # torch itself reuses pinned memory, once its copy to the GPU is done
+                    self._spare.append(buffers)
+        finally:
+            threads.shutdown(cancel_futures=True)
+
+    def _gather(self, rows: Sequence[int], buffers: list[Tensor]) -> list[Tensor]:
         for stream, buffer in enumerate(buffers):
-            for row, out in zip(rows, buffer.numpy(), strict=True):
-                fill(stream, row, out)
-        return buffers
-
-    def hand_over() -> Iterator[list[Tensor]]:
-        buffers, filled = coming.popleft()
-        yield [tensor.to(device, non_blocking=device.type == "cuda") for tensor in filled.result()]
-        if device.type != "cuda":  # torch itself reuses pinned memory, once its copy to the GPU is done
-            spare.append(buffers)
-
-    threads = ThreadPoolExecutor(readers, "feature-reader")
-    try:
-        for rows in batches:
-            pinned = device.type == "cuda"
-            buffers = spare.pop() if spare else [torch.empty(most, *shape, pin_memory=pinned) for shape in shapes]
-            coming.append((buffers, threads.submit(gather, rows, [buffer[: len(rows)] for buffer in buffers])))
-            if len(coming) > readers + 1:
-                yield from hand_over()
-        while coming:
-            yield from hand_over()
-    finally:
-        threads.shutdown(cancel_futures=True)
+            for row, out in zip(rows, buffer.numpy(), strict=False):
+                self._fill(stream, row, out)
+        return [buffer[: len(rows)] for buffer in buffers]
