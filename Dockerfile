@@ -14,7 +14,8 @@ RUN touch README.md \
     && mkdir reelcap flows pipeline extractors models data \
     && pip install --no-cache-dir -c constraints.txt ".[service,encoders]"
 COPY . .
-RUN pip install --no-cache-dir --no-deps --force-reinstall .
+# Files keep the checkout's modes, which under a strict umask would shut out the user below.
+RUN chmod -R a+rX . && pip install --no-cache-dir --no-deps --force-reinstall .
 
 # New volumes take their owner from these folders.
 RUN useradd --create-home --uid 1000 reelcap \

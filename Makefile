@@ -1,21 +1,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Two processes of one thread each, since torch's threads crawl when they share a core.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
-.PHONY: demo test install lint test-slow test-gpu bench bench-gpu
+.PHONY: demo test install lint test-slow test-newest test-oldest test-gpu bench bench-gpu
 
-demo: install
+demo: .venv/.demo
 	$(BIN)/reelcap demo
 
 test: install
-	$(BIN)/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml constraints.txt
+$(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Reelcap needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev,encoders,ray,service]"
+
+.venv/.demo: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python .ci/install.py --constraint constraints.txt --editable .
 	touch $@
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python .ci/install.py --constraint constraints.txt --editable ".[dev,encoders,ray,service]"
+	touch $@ .venv/.demo
 
 lint: install
 	$(BIN)/ruff check .
@@ -25,7 +33,11 @@ lint: install
 
 test-slow: install
 	.ci/fetch-test-weights
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
+
+# The wheel with no pins, as users install it. These two need micromamba.
+test-newest test-oldest:
+	.ci/unpinned $(@:test-%=%)
 
 bench: install
 	.ci/fetch-test-weights
@@ -33,7 +45,10 @@ bench: install
 	$(BIN)/python -m benchmarks.dealing
 	$(BIN)/python -m benchmarks.feeding
 	$(BIN)/python -m benchmarks.captioning
+	$(BIN)/python -m benchmarks.pretrained
+	$(BIN)/python -m benchmarks.caption_seconds
 	$(BIN)/python -m benchmarks.metrics
+	$(BIN)/python -m benchmarks.scoring
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.server_start
 
@@ -43,9 +58,11 @@ test-gpu:
 		tests/pipeline/feeding
 
 # PRESET="sbat-msvd --videos DIR --captions FILE --weights CACHE" times that, in place of `both` on generated clips.
+# The last comparison needs the `encoders` extra, num2words, and `reelcap fetch pretrained` into REELCAP_CACHE.
 bench-gpu:
 	$(PYTHON) -m benchmarks.captioning --device cuda
 	$(PYTHON) -m benchmarks.captioning --device cuda --batch-factor 8
 	$(PYTHON) -m benchmarks.feeding --device cuda
 	$(PYTHON) -m benchmarks.extraction --device cuda
 	$(PYTHON) -m benchmarks.preset --device cuda $(PRESET)
+	$(PYTHON) -m benchmarks.pretrained --device cuda --clips 64 --training-clips 16

@@ -1,4 +1,4 @@
-# Reelcap as a service; docs/service.md tells how to use it.
+# Reelcap as a service; docs/guides/serve.md tells how to use it.
 #   echo "POSTGRES_PASSWORD=$(openssl rand -hex 16)" >> .env
 #   docker compose up --build                                         on the CPU
 #   docker compose --profile gpu up --build --scale worker=0          with this machine's GPUs
@@ -32,6 +32,18 @@ x-worker: &worker
     PREFECT_WORKER_QUERY_SECONDS: "2"
     PREFECT_WORKER_WEBSERVER_HOST: 127.0.0.1
     PREFECT_WORKER_WEBSERVER_PORT: "8080"
+    # For downloads. Those without a value are passed on only if your shell or .env sets them.
+    HF_TOKEN:
+    HF_ENDPOINT:
+    HF_HUB_DISABLE_XET:
+    HTTP_PROXY:
+    HTTPS_PROXY:
+    ALL_PROXY:
+    http_proxy:
+    https_proxy:
+    all_proxy:
+    NO_PROXY: &direct server,127.0.0.1,localhost,${NO_PROXY:-},${no_proxy:-}
+    no_proxy: *direct
   volumes:
     - ${REELCAP_VIDEOS:-./videos}:/videos:ro
     - cache:/cache

@@ -19,8 +19,9 @@ from benchmarks.generated_store import BATCH_SIZES, SHAPES, generate
 from benchmarks.pairs import compare, print_table, seconds
 from models.configs import Blueprint, InputConfig, Sizes
 from models.registry import CAPTIONERS
+from models.rules import Rules
 from models.sbat.config import SbatConfig
-from models.search import Rules, beam_search
+from models.search import beam_search
 from models.tdam.config import TdamConfig
 from pipeline.devices.choice import choose_device, computes_bf16, precision_name
 from pipeline.feeding.bank import FeatureBank
@@ -68,7 +69,7 @@ def product_rate(device, dtype):
 def operations(name, features, some):
     """In the matrix products of our updates, counted on the CPU, with the LSTM spelt out so that it counts too."""
     model, bank = paper_model(name, "cpu"), FeatureBank(features, dict.fromkeys(features[0], 0), torch.device("cpu"))
-    with torch.backends.mkldnn.flags(enabled=False), FlopCounterMode(display=False) as counter:
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), FlopCounterMode(display=False) as counter:
         for batch in load_batches(bank, some):
             CrossEntropy(20)(model, batch).value.backward()
     return counter.get_total_flops()

@@ -50,7 +50,7 @@ def comparisons(captions: Captions | None = None) -> Iterator[Comparison]:
     # The baseline also gets its text tokenised beforehand.
     guesses = {video: [" ".join(tokens)] for video, tokens in predictions.items()}
     truths = {video: [" ".join(tokens) for tokens in sentences] for video, sentences in references.items()}
-    prepared, videos = References(references), list(captions)
+    prepared, videos = References(truths), list(captions)
     batches = [videos[start : start + REWARD_BATCH] for start in range(0, len(videos), REWARD_BATCH)]
 
     def their_rewards() -> list[float]:
@@ -62,13 +62,14 @@ def comparisons(captions: Captions | None = None) -> Iterator[Comparison]:
         return rewards
 
     def our_rewards() -> list[float]:
-        return [prepared.bleu4(video, words) + prepared.rouge_l(video, words) for video, words in predictions.items()]
+        asked = ((batch, [guesses[video][0] for video in batch]) for batch in batches)
+        return [reward for batch in asked for reward in prepared.bleu4(*batch) + prepared.rouge_l(*batch)]
 
     def their_cider() -> float:
         return 100 * Cider().compute_score(truths, guesses)[0]
 
     def our_cider() -> float:
-        return prepared.corpus_cider(predictions)
+        return 100 * prepared.cider(videos, [guesses[video][0] for video in videos]).mean()
 
     # Checking the answers also warms both sides up.
     for theirs, ours in zip([*their_rewards(), their_cider()], [*our_rewards(), our_cider()], strict=True):
@@ -83,7 +84,8 @@ def main() -> None:
     files = parser.parse_args().captions
     captions = real_captions(files) if files else generated_captions()
     print_table(comparisons(captions))
-    preparing = seconds(lambda: References(captions).cider(next(iter(captions)), []))
+    texts = {video: list(map(" ".join, sentences)) for video, sentences in captions.items()}
+    preparing = seconds(lambda: References(texts))
     print(f"\nPreparing the references, once a run and not in the table: {preparing:.2f} s")
 
 

@@ -12,7 +12,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from extractors.registry import spec
+from extractors.registry import hub_model, spec
 from pipeline import stages
 from pipeline.cache.files import HISTORY, SCORES, WEIGHTS_FOLDER
 from pipeline.cache.sealed import read
@@ -80,6 +80,8 @@ def main():
             (cache / WEIGHTS_FOLDER).symlink_to((options.weights / WEIGHTS_FOLDER).absolute())
         else:
             names = {name for one in load_recipe(options.preset, options.set).values() for name in one.extractors}
+            if any(map(hub_model, names)):
+                parser.error(f"{options.preset} has no seeded weights, so give --weights")
             overrides += [f"extract.weights.{n}={write_seeded(n, cache / n)}" for n in names if spec(n).files]
             overrides += ["words.vectors=", "words.category_vectors="]
             print("The extractors' weights are seeded, so the scores mean nothing.\n")

@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import errno
 import json
 import os
 import uuid
@@ -13,19 +14,32 @@ PARTIAL_SUFFIX = ".partial"
 
 
 @contextmanager
-def written_aside(path: Path) -> Iterator[Path]:
-    """Yield a temporary name beside `path`, and rename it to `path` if the block succeeds."""
+def writing(path: Path, alias: Path | None = None) -> Iterator[None]:
+    """Have an error in the block name `path`. A write that finds no room names no file by itself."""
+    try:
+        yield
+    except OSError as error:
+        no_room = error.errno in (errno.EFBIG, errno.ENOSPC, errno.EDQUOT)
+        if (no_room and not error.filename) or (alias and str(alias) in (str(error.filename), str(error.filename2))):
+            error.filename = str(path)
+        raise
+
+
+@contextmanager
+def written_aside(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yield a temporary name beside `path`, and rename it to `path` if the block succeeds.
+
+    What is not `durable` is quicker to write, and may be empty after a power cut.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     aside = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
-        yield aside
-        with aside.open("rb+") as written:
-            os.fsync(written.fileno())
-        aside.replace(path)
-    except OSError as error:
-        if error.filename in (aside, str(aside)):
-            error.filename = str(path)  # the name that the user knows
-        raise
+        with writing(path, aside):
+            yield aside
+            if durable:
+                with aside.open("rb+") as written:
+                    os.fsync(written.fileno())
+            aside.replace(path)
     finally:
         aside.unlink(missing_ok=True)
 
@@ -39,9 +53,14 @@ def require_folder(out: Path) -> None:
         raise InputError(f"{nearest}: cannot be written to. Give another --out.")
 
 
+def encoded(text: str) -> bytes:
+    """A file's name need not be UTF-8. Its other bytes become escapes, which JSON reads back as they were."""
+    return text.encode("utf-8", "backslashreplace")
+
+
 def write_text(path: Path, text: str) -> None:
     with written_aside(path) as aside:
-        aside.write_text(text, encoding="utf-8")
+        aside.write_bytes(encoded(text))
 
 
 def write_json(path: Path, value: object) -> None:

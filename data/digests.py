@@ -4,13 +4,13 @@ import hashlib
 import json
 import os
 import time
-from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from data.atomic import write_text
+from data.atomic import written_aside
+from data.checksums import RECORD_ERRORS, verified, with_checksum
 
 FOLDER = "digests/v1"
 CLOCK_TICK_SECONDS = 0.02
@@ -23,43 +23,46 @@ def stamp(path: Path) -> list[int]:
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
-def file_digests(paths: Iterable[Path], cache: Path) -> dict[Path, str]:
-    """The digest of each path, leaving out any that is not a readable file."""
-    folders = defaultdict(list)
+def file_digests(paths: Iterable[Path], cache: Path, read: bool = True) -> dict[Path, str]:
+    """The digest of each path, leaving out any that is not a readable file. Without `read`, only those remembered."""
+    records: dict[Path, tuple[Path, dict]] = {}
+    stamps, digests = {}, {}
     for path in paths:
-        folders[path.parent].append(path)
-    digests = {}
-    for folder, files in folders.items():
-        name = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32]
-        digests.update(_folder_digests(files, cache / FOLDER / f"{name}.json"))
-    return digests
-
-
-def _folder_digests(files: list[Path], record: Path) -> dict[Path, str]:
-    """Runs that share a record may overwrite each other's additions, which only costs another read."""
-    known = {}
-    with suppress(FileNotFoundError, ValueError):
-        known = json.loads(record.read_bytes())
-    stamps = {}
-    for path in files:
+        if (folder := path.parent) not in records:
+            records[folder] = _record(folder, cache)
         with suppress(OSError):
-            stamps[path] = stamp(path)
-    changed = [path for path in stamps if known.get(path.name, [None])[0] != stamps[path]]
+            now, known = stamp(path), records[folder][1].get(path.name)
+            if isinstance(known, list) and len(known) == 2 and known[0] == now:
+                digests[path] = known[1]
+            else:
+                stamps[path], digests[path] = now, None
+    changed = list(stamps) if read else []
     if changed:
         time.sleep(CLOCK_TICK_SECONDS)  # so that any write from now on gives a different stamp
     for start in range(0, len(changed), FILES_BETWEEN_SAVES):
         some = changed[start : start + FILES_BETWEEN_SAVES]
         with ThreadPoolExecutor(4) as readers:
-            for path, digest in zip(some, readers.map(_digest, some), strict=True):
-                if digest:
-                    known[path.name] = [stamps[path], digest]
-                else:
-                    del stamps[path]
-        write_text(record, json.dumps(known))
-    return {path: known[path.name][1] for path in stamps}
+            digests.update(zip(some, readers.map(file_digest, some), strict=True))
+        for path in filter(digests.get, some):
+            records[path.parent][1][path.name] = [stamps[path], digests[path]]
+        for record, known in (records[folder] for folder in {path.parent for path in some}):
+            with suppress(OSError), written_aside(record, durable=False) as aside:
+                aside.write_text(json.dumps(with_checksum({"files": known})))
+    return {path: digest for path, digest in digests.items() if digest}
 
 
-def _digest(path: Path) -> str | None:
+def _record(folder: Path, cache: Path) -> tuple[Path, dict]:
+    """One that is lost, damaged, or overwritten by another run only costs another read."""
+    name = hashlib.sha256(os.fsencode(os.path.realpath(folder))).hexdigest()[:32]
+    path, known = cache / FOLDER / f"{name}.json", {}
+    with suppress(OSError, *RECORD_ERRORS):
+        record = json.loads(path.read_bytes())
+        known = verified(record)["files"] if isinstance(record.get("files"), dict) else record  # format 1 is bare
+    return path, known
+
+
+def file_digest(path: Path) -> str | None:
+    """Read now, whatever is remembered. None for what is not a readable file."""
     with suppress(OSError):
         if path.is_file():  # opening a named pipe would wait for ever
             with path.open("rb") as file:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from data.errors import InputError
 
@@ -11,6 +11,7 @@ VIDEO_SUFFIXES = frozenset(
     {".3g2", ".3gp", ".asf", ".avi", ".dv", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov"}
     | {".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv"}
 )
+_DEEPEST = 32
 _NUMBERED = re.compile(r"(?:[A-Za-z]+[_-]?)?([0-9]{1,18})")
 
 
@@ -26,14 +27,8 @@ def match_ids(
 
     Both map an id to all of its names. A wanted id's names are tried in turn.
     """
-    by_stem = defaultdict(list)
-    for key, names in known.items():
-        for name in names:
-            by_stem[_parts(name)[-1]].append((name, key))
-    found = {}
-    for key, names in wanted.items():
-        attempts = (_closest(name, by_stem.get(_parts(name)[-1], [])) for name in names)
-        found[key] = next(filter(None, attempts), [])
+    index = IdIndex(known)
+    found = {key: next(filter(None, map(index.closest, names)), []) for key, names in wanted.items()}
     if not by_number:
         return found
     taken = {match for matches in found.values() for match in matches}
@@ -46,21 +41,56 @@ def some(names: Iterable[str], shown: int = 3) -> str:
     return ", ".join(listed[:shown]) + (f" and {len(listed) - shown:,} more" if len(listed) > shown else "")
 
 
-def _parts(name: str) -> list[str]:
+def counted_note(what: str, names: Collection[str], advice: str = "") -> list[str]:
+    """A note that counts these and names a few, if there are any."""
+    return [f"{what} ({len(names):,}): {some(names)}. {advice}".strip()] if names else []
+
+
+def _parts(name: str) -> tuple[str, ...]:
     # macOS stores accents in file names as separate marks, and Windows writes its paths with backslashes.
-    return without_extension(unicodedata.normalize("NFC", name)).replace("\\", "/").removeprefix("./").split("/")
+    path = without_extension(unicodedata.normalize("NFC", name)).replace("\\", "/")
+    return tuple(path.removeprefix("./").split("/")[-_DEEPEST:])
 
 
-def _closest(name: str, candidates: list[tuple[str, str]]) -> list[str]:
-    """Of the candidates whose folders do not contradict `name`, those that agree with it best."""
-    ours, extension = _parts(name), name.removeprefix(without_extension(name)).lower()
-    ranks: dict[tuple[int, bool], set[str]] = defaultdict(set)
-    for other, key in candidates:
-        theirs = _parts(other)
-        depth = min(len(ours), len(theirs))
-        if ours[-depth:] == theirs[-depth:]:
-            ranks[depth, bool(extension) and other.lower().endswith(extension)].add(key)
-    return sorted(ranks[max(ranks)]) if ranks else []
+class IdIndex:
+    """Names by their last parts, so that a lookup costs the same however many share a file name."""
+
+    def __init__(self, known: Mapping[str, Sequence[str]]) -> None:
+        self._ending: dict[tuple[str, ...], list[tuple[str, str]]] = defaultdict(list)
+        self._whole: dict[tuple[str, ...], list[tuple[str, str]]] = defaultdict(list)
+        for key, names in known.items():
+            for name in names:
+                self._whole[parts := _parts(name)].append((name, key))
+                for start in range(len(parts)):
+                    self._ending[parts[start:]].append((name, key))
+
+    def closest(self, name: str) -> list[str]:
+        """Of those whose folders do not contradict `name`, the ones that agree with it furthest."""
+        parts, extension = _parts(name), name.removeprefix(without_extension(name)).lower()
+
+        def alike(candidates: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+            return [pair for pair in candidates if extension and pair[0].lower().endswith(extension)]
+
+        shorter = (self._whole.get(parts[start:]) for start in range(1, len(parts)))
+        found = alike(self._whole.get(parts, ())) or self._ending.get(parts) or next(filter(None, shorter), [])
+        return sorted({key for _, key in alike(found) or found})
+
+
+def require_aligned(ours: Collection[str], theirs: Collection[str], matches: Mapping[str, Sequence[str]]) -> None:
+    """Refuse numbered ids of which one has no match, and which would all have one if they counted from 0 or from 1."""
+    if len(ours) < 3 or sum(not matches[name] for name in ours) != 1:
+        return
+    numbers, known = ({int(number) for number in _by_number(names)} for names in (ours, theirs))
+    if len(numbers) == len(ours) and any({number + shift for number in numbers} <= known for shift in (-1, 1)):
+        raise _one_apart(ours, theirs)
+
+
+def _one_apart(ours: Iterable[str], theirs: Iterable[str]) -> InputError:
+    in_order = sorted(theirs, key=lambda name: (len(name), name))
+    return InputError(
+        f"The ids {some(ours)} seem to be numbered one apart from {some(in_order)}: "
+        "one side may count from 0 and the other from 1. Use the same ids on both sides."
+    )
 
 
 def _match_numbers(wanted: Iterable[str], known: Iterable[str]) -> dict[str, list[str]]:
@@ -75,11 +105,7 @@ def _match_numbers(wanted: Iterable[str], known: Iterable[str]) -> dict[str, lis
     # Copies of MSVD count from 0 or from 1: matching those by number would pair each clip with its neighbour.
     for shift in (-1, 1):
         if matched > 1 and matched < len(ours) == sum(str(int(number) + shift) in theirs for number in ours):
-            raise InputError(
-                f"The ids {some(key for keys in ours.values() for key in keys)} seem to be numbered one apart from "
-                f"{some(sorted(key for keys in theirs.values() for key in keys))}: one side may count from 0 and "
-                "the other from 1. Use the same ids on both sides."
-            )
+            raise _one_apart(*([key for keys in side.values() for key in keys] for side in (ours, theirs)))
     return found
 
 

@@ -3,15 +3,18 @@
 import pickle
 import struct
 import warnings
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load
 from torch import Tensor, nn
 
+from extractors.sharded import shards
 from extractors.spec import ExtractorError
 
 SEEDED_KEY = "reelcap_seeded"
@@ -31,8 +34,10 @@ class Checkpoint:
     seeded: bool
 
 
-def read_checkpoint(path: Path) -> Checkpoint:
-    saved = _read(path)
+def read_checkpoint(path: Path, only: tuple[str, ...] = ()) -> Checkpoint:
+    """With `only`, just the tensors whose names start so are read, from safetensors that may be in shards."""
+    parts = [_read(part, only) for part in shards(path)]
+    saved = dict(ChainMap(*parts)) if parts else _read(path, only)
     while isinstance(saved, Mapping) and (nest := next((key for key in _NESTS if key in saved), None)):
         saved = saved[nest]
     if not isinstance(saved, Mapping):
@@ -42,7 +47,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     return Checkpoint(path, tensors, seeded)
 
 
-def _read(path: Path) -> object:
+def _read(path: Path, only: tuple[str, ...]) -> Any:
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         start = file.read(64)
         for signature, cause in _WRONG_FILES.items():
@@ -50,6 +55,10 @@ def _read(path: Path) -> object:
                 raise ExtractorError(f"{path}: {cause}.")
         file.seek(0)
         try:
+            if only:
+                with safe_open(path, "pt") as whole:
+                    names = [name for name in list(whole.keys()) if name.startswith((*only, SEEDED_KEY))]
+                    return {name: whole.get_tensor(name).clone() for name in names}
             return load(file.read()) if start[8:9] == b"{" else torch.load(file, "cpu", weights_only=True)
         except pickle.UnpicklingError as error:
             raise ExtractorError(
@@ -80,5 +89,6 @@ def load_strictly(network: nn.Module, tensors: Mapping[str, Tensor], path: Path,
 def refuse_mismatch(path: Path, name: str, **faults: list[str]) -> None:
     if found := [f"{len(keys)} {fault}, such as {keys[0]}" for fault, keys in faults.items() if keys]:
         raise ExtractorError(
-            f"{path}: not weights for {name} (tensors: {'; '.join(found)}). docs/extractors.md lists those that fit."
+            f"{path}: not weights for {name} (tensors: {'; '.join(found)}). "
+            "docs/reference/extractors.md lists those that fit."
         )

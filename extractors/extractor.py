@@ -14,6 +14,8 @@ class Extractor(nn.Module):
 
     preprocessing: Pixels | str
     """Becomes part of the features' identity."""
+    width: int
+    """Stated only by one that a captioner may read with no training, and so before any features are at hand."""
 
     def prepare(self, frames: Tensor) -> Tensor:
         """uint8 (n, H, W, 3) frames of any size to (n, 3, h, w), each by itself."""

@@ -29,7 +29,9 @@ class Pixels:
         if (height, width) != images.shape[-2:]:
             # Only the CPU resizes bytes, which it does several times faster than floats.
             images = images if images.is_cpu else images.float()
-            images = functional.interpolate(images, (height, width), mode=self.interpolation, antialias=True)
+            # Nor has any other Lanczos, for which transformers too takes bicubic there.
+            mode = self.interpolation if images.is_cpu else self.interpolation.replace("lanczos", "bicubic")
+            images = functional.interpolate(images, (height, width), mode=mode, antialias=True)
         top, left = max(0, round((height - self.crop[0]) / 2)), max(0, round((width - self.crop[1]) / 2))
         images = images[..., top : top + self.crop[0], left : left + self.crop[1]].clamp(0, 255)
         if self.bgr:

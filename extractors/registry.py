@@ -4,12 +4,16 @@ import importlib
 from dataclasses import replace
 from types import ModuleType
 
+from extractors.sharded import SHARD_INDEX, WHOLE
 from extractors.spec import ExtractorSpec
 
 HUB_PREFIX = "hf:"
 HUB_CHECKPOINTS = ("model.safetensors", "pytorch_model.bin")
 HUB_CONFIGS = ("config.json", "preprocessor_config.json")
+TOWER_PREFIX, TILED_PREFIX = "smolvlm:", "smolvlm:tiled:"
+TOWER_CHECKPOINTS = (WHOLE, SHARD_INDEX)
 
+_TOWER_TENSORS = ("model.vision_model.", "model.connector.")
 _I3D_FILES = ("rgb_imagenet.pt", "i3d_rgb_imagenet.pt", "model_rgb.pth", "i3d_rgb.pt")
 _C3D_FILES = ("c3d_sports1m_pretrain_20201016-dcc47ddc.pth", "c3d.pickle", "c3d-pretrained.pth")
 _INCEPTION_I3D = ExtractorSpec(
@@ -35,8 +39,19 @@ def spec(name: str) -> ExtractorSpec:
     """Any name that is not listed is taken for timm's, and checked when its network is first needed."""
     if name in SPECS:
         return SPECS[name]
-    module = "hub_encoder" if name.startswith(HUB_PREFIX) else "timm_model"
-    return ExtractorSpec(name, "image", module, batch=8, files=HUB_CHECKPOINTS)
+    if name.startswith(HUB_PREFIX):
+        return ExtractorSpec(name, "image", "hub.encoder", batch=8, files=HUB_CHECKPOINTS, configs=HUB_CONFIGS)
+    if name.startswith(TOWER_PREFIX):
+        tower = ExtractorSpec(name, "image", "hub.smolvlm_tower", batch=1, short_side=512, weights_of=hub_model(name))
+        tower = replace(tower, files=TOWER_CHECKPOINTS, configs=HUB_CONFIGS, tensors=_TOWER_TENSORS)
+        return replace(tower, frames=4, spread=True) if name.startswith(TILED_PREFIX) else tower
+    return ExtractorSpec(name, "image", "timm_model", batch=8, files=HUB_CHECKPOINTS)
+
+
+def hub_model(name: str) -> str:
+    """The name on the hub, or the folder, that an extractor's name holds; empty if it holds none."""
+    prefix = next((one for one in (HUB_PREFIX, TILED_PREFIX, TOWER_PREFIX) if name.startswith(one)), name)
+    return name.removeprefix(prefix)
 
 
 def network_file(name: str) -> ModuleType:

@@ -49,6 +49,14 @@ class ExtractorSpec:
     weights_of: str = ""
     """Another extractor, whose checkpoint this one uses."""
     shared_stride: int = 0
+    spread: bool = False
+    """Spread a window's frames evenly over its step's share of the video, in place of `frame_rate`."""
+    short_side: int = 360
+    """The decoder shrinks frames to this. The default is enough for Inception, which resizes to 341 before its crop."""
+    configs: tuple[str, ...] = ()
+    """Files beside the checkpoint that shape the network, and so count in the weights' digest."""
+    tensors: tuple[str, ...] = ()
+    """If it is part of a larger model in safetensors, how the names of its own tensors start."""
     version: int = 1
     """Raised whenever the same weights would give other features, so that stored ones are not reused."""
 

@@ -9,7 +9,8 @@ from extractors.log_mel import DESCRIPTION, LogMel
 from extractors.spec import Download
 
 SOURCE = Download(
-    url="https://github.com/harritaylor/torchvggish/releases/download/v0.1/vggish-10086976.pth", sha256="10086976"
+    url="https://github.com/harritaylor/torchvggish/releases/download/v0.1/vggish-10086976.pth",
+    sha256="10086976245803799d9194e9a73d9b6c1549c71d1b80106f5cade5608a561f4b",
 )
 STAGES = ((64,), (128,), (256, 256), (512, 512))
 

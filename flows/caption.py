@@ -1,17 +1,32 @@
-"""Captioning as a flow, for the deployment. The command and the Python call need no server."""
+"""Captioning as a flow, for the deployment and for several GPUs. The command and the Python call need no server."""
 
+import threading
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from data.atomic import write_json
 from data.errors import InputError
+from data.video.files import settled
+from flows import tasks
 from flows.display import artifacts
-from flows.parameters import ONE_WILL_DO, Cache, Out, Overrides, Plugins, RunFolder, out_folder
+from flows.display.progress import progress
+from flows.execution.handles import Call
+from flows.execution.parallel import most_tasks, run_all
+from flows.parameters import ONE_WILL_DO, Cache, Out, Overrides, Plugins, Redo, RunFolder, Settle, out_folder
 from flows.server.decorators import flow
+from pipeline.cache.folders import cache_folder
+from pipeline.captioning.paths import video_places
+from pipeline.library.job import CaptionJob, caption_job
+from pipeline.library.outputs import WINDOW_SECONDS, Outputs
+from pipeline.library.remembered import VideoCaptions, recall_unread
+from pipeline.library.work import forget_model, in_groups
 from pipeline.log import log
+from pipeline.plugins import load_plugins
 from pipeline.runs.folder import claimed
+
+RESULT = "captions.json"
 
 
 @flow(name="caption")
@@ -23,24 +38,79 @@ def caption(
     overrides: Overrides = None,
     cache: Cache = None,
     plugins: Plugins = None,
+    prompt: Annotated[str | None, Field(description="What to ask the pretrained captioner for.")] = None,
+    scenes: Annotated[bool, Field(description="Find the cuts, and caption each shot.")] = False,
+    write: Annotated[
+        list[Literal["csv", "jsonl", "txt"]] | None, ONE_WILL_DO, Field(description="More files to write.")
+    ] = None,
+    subtitles: Annotated[Literal["srt", "vtt"] | None, Field(description="Write subtitles in this form.")] = None,
+    settle_seconds: Settle = 0,
+    overwrite: Annotated[bool, Field(description="Replace files that were changed since they were written.")] = False,
+    redo: Redo = None,
 ) -> list[dict[str, object]]:
-    """Caption videos with a finished run's model, into captions.json."""
-    from pipeline.caption import Captioned, LoadedModel
-
-    out, rows, failed = out_folder(out), list[dict[str, object]](), []
-    with claimed(out, {"the flow": "caption"}, ["captions.json"], overwrite=False):
-        model = LoadedModel(run, overrides=overrides or (), cache=cache, plugins=plugins or ())
-        for note in model.notes:
+    """Caption videos with a finished run's model or the pretrained one, into captions.json and a page of them all."""
+    out = out_folder(out)
+    with claimed(out, {"the flow": "caption"}, [RESULT], overwrite):
+        load_plugins(plugins or (), afresh=bool(redo))
+        places = video_places(videos, may_be_empty=settle_seconds > 0)
+        whole, notes = settled(list(places), settle_seconds)
+        job = caption_job(
+            run,
+            cache_folder(cache),
+            overrides=overrides or (),
+            prompt=prompt or None,
+            window_seconds=WINDOW_SECONDS if subtitles and window_seconds is None and not scenes else window_seconds,
+            scenes=scenes,
+            redo=redo,
+        )
+        outputs = Outputs(job, places, out, ["json", "html", *(write or ()), *filter(None, [subtitles])], overwrite)
+        for note in [*job.notes, *notes]:
             log.warning(note)
-        for result in model.results(videos, window_seconds=window_seconds):
-            if isinstance(result, Captioned):
-                rows.append(result.row(timed=bool(window_seconds)))
-            else:
-                failed.append((result.path, result.reason))
-                log.warning(f"{result.path}: {result.reason}")
-        write_json(out / "captions.json", rows)
-    artifacts.show_captions(rows, out / "captions.json")
+        outputs.add(*recall_unread(job, whole))
+        try:
+            if new := [video for video in whole if video not in outputs.done]:
+                _caption_groups(job, new, outputs)
+        finally:
+            forget_model()
+            outputs.finish()
+        for note in outputs.notes:
+            log.warning(note)
+    rows, failed = outputs.rows, [(failure.path, failure.reason) for failure in outputs.failures]
+    artifacts.show_captions(rows, out / RESULT)
     artifacts.show_failures(failed)
     if failed and not rows:
         raise InputError(f"No video could be read. {': '.join(failed[0])}")
     return rows
+
+
+def _caption_groups(job: CaptionJob, videos: list[Path], outputs: Outputs) -> None:
+    """Workers get whole paths, since those of a cluster have another working directory."""
+    machine, adding, before = job.settings.machine, threading.Lock(), len(outputs.done)
+    given = {video.absolute(): video for video in videos}
+    with most_tasks(machine) as most, progress("caption") as update:
+
+        def add(*arrived: VideoCaptions) -> None:
+            with adding:
+                for one in arrived:
+                    if (video := given[one.video]) not in outputs.done:
+                        parts = [replace(part, video=video) for part in one.parts]
+                        failure = one.failure and replace(one.failure, path=str(video))
+                        outputs.add(VideoCaptions(video, parts, failure))
+                        if failure:
+                            log.warning(f"{failure.path}: {failure.reason}")
+                done = len(outputs.done) - before
+                update(done, len(given), f"{done:,} of {len(given):,} videos")
+
+        groups = in_groups(list(given), job)
+        if most:
+            groups = [
+                [video for group in groups[first::most] for video in group] for first in range(len(groups[:most]))
+            ]
+        calls = [
+            Call(
+                tasks.caption.with_options(task_run_name=f"caption {number}/{len(groups)}"),
+                {"job": job, "videos": group, "on_video": None if machine.ray_address else add},
+            )
+            for number, group in enumerate(groups, start=1)
+        ]
+        run_all(calls, machine, lambda group: add(*group))

@@ -9,15 +9,17 @@ from typing import Any
 
 from data.datasets.dataset import Dataset
 from data.errors import InputError
+from data.store.store import Store
 from flows import tasks
 from flows.display import artifacts
 from flows.display.progress import progress
 from flows.execution.handles import Call, Handle, call
 from flows.execution.parallel import most_tasks, run_all
-from flows.server.caching import cached, discard_outputs, literal
+from flows.server.caching import cached, literal, stage_of
+from pipeline.cache.in_use import hold
 from pipeline.cache.redo import Redo, redoes
 from pipeline.cache.sealed import Output
-from pipeline.captioning.card import ModelCard
+from pipeline.captioning.card import ModelCard, model_folder
 from pipeline.corpus import Corpus
 from pipeline.features.groups import GroupResult
 from pipeline.features.identity import Stream, streams_of
@@ -25,11 +27,11 @@ from pipeline.features.plan import Failure, Plan, merged, retire_wanted
 from pipeline.features.stored import Manifest
 from pipeline.load_settings import Recipe
 from pipeline.log import log
-from pipeline.runs.model_settings import require_same_features
+from pipeline.runs.model_settings import require_like_start, require_same_features
 from pipeline.runs.publish import Results
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import MachineSettings, Settings
-from pipeline.weights.pretrained import obtain_pretrained
+from pipeline.weights.pretrained import checked_pretrained
 from pipeline.weights.word_vectors import vector_file
 
 
@@ -43,11 +45,23 @@ class Extraction:
 
 
 def check_dataset(
-    captions: Sequence[Path], videos: Path | None, recipe: Recipe, cache: Path, for_training: bool = True
+    captions: Sequence[Path],
+    videos: Path | None,
+    recipe: Recipe,
+    cache: Path,
+    for_training: bool = True,
+    keep_splits: bool = False,
 ) -> Handle[Dataset]:
     limit = max(settings.limit for settings in recipe.values())
     return call(
-        tasks.check_dataset, captions=captions, videos=videos, cache=cache, limit=limit, for_training=for_training
+        tasks.check_dataset,
+        captions=captions,
+        videos=videos,
+        cache=cache,
+        limit=limit,
+        for_training=for_training,
+        keep_splits=keep_splits,
+        settings=next(iter(recipe.values())).data,
     )
 
 
@@ -70,6 +84,8 @@ def extract_features(
         tasks.plan, videos=videos, streams=streams, settings=settings, cache=cache, redo=again, preferred=known
     )
     plan = planned.value
+    for identity in plan.identities.values():
+        hold(Store(cache, identity).folder)
     for folder, model in zip(trained, models, strict=False):
         require_same_features(folder, [plan.identities[stream] for stream in streams_of(model)])
     if again:
@@ -127,16 +143,34 @@ def _extract_groups(
         return run_all(calls, machine, count_group)
 
 
-def join_features(dataset: Handle[Dataset], extraction: Extraction, settings: Settings) -> Handle[Corpus]:
-    manifests = [extraction.manifests[stream] for stream in streams_of(settings)]
-    failed = {failure.video: failure.reason for failure in extraction.failed}
-    return call(tasks.join, dataset=dataset, manifests=manifests, failed=failed, max_failed=settings.extract.max_failed)
+def join_features(
+    dataset: Handle[Dataset], extraction: Extraction, settings: Settings, cache: Path, model: Path | None = None
+) -> Handle[Corpus]:
+    """`model` is the trained one that is to be scored or fine-tuned."""
+    return call(
+        tasks.join,
+        dataset=dataset,
+        manifests=[extraction.manifests[stream] for stream in streams_of(settings)],
+        failed={failure.video: failure.reason for failure in extraction.failed},
+        max_failed=settings.extract.max_failed,
+        model=model,
+        cache=cache,
+        score_trained=settings.data.score_trained,
+    )
+
+
+def training_corpora(
+    dataset: Handle[Dataset], extraction: Extraction, models: Mapping[str, Settings], cache: Path
+) -> dict[str, Handle[Corpus]]:
+    starts = {name: model_folder(Path(run)) for name, one in models.items() if (run := one.train.start_from)}
+    return {name: join_features(dataset, extraction, one, cache, starts.get(name)) for name, one in models.items()}
 
 
 def require_downloads(models: Sequence[Settings], cache: Path) -> None:
-    """Training needs these only after extraction, which is too late to learn that they cannot be had."""
+    """Training needs these only after extraction, which is too late to learn that they cannot be had or used."""
     for settings in models:
-        obtain_pretrained(settings, cache)
+        require_like_start(settings)
+        checked_pretrained(settings, cache)
         for source in filter(None, (settings.words.vectors, settings.words.category_vectors)):
             vector_file(source, cache)
 
@@ -145,8 +179,10 @@ def run_stage(
     stage: Redo, calls: Sequence[Call[Output]], machine: MachineSettings | None, redo: Redo | None
 ) -> list[Handle[Output]]:
     """Calls of one cached task, on the machine's workers or, without a machine, here."""
-    if redoes(redo, stage):
-        discard_outputs(calls)  # all before any runs, since several calls may share one output
+    for output in dict.fromkeys(map(stage_of, calls)):  # all before any runs, since several calls may share one
+        hold(output.folder)
+        if redoes(redo, stage):
+            output.discard()
     return run_all(calls, machine) if machine else [one.run() for one in calls]
 
 
@@ -179,7 +215,7 @@ def evaluate_model(
     """predict -> score -> report."""
     name = settings.model
     shared: dict[str, Any] = {"settings": settings, "corpus": corpus, "model": model}
-    predict = cached(tasks.predict, f"predict {name}", cache, splits=corpus.value.scored_splits, **shared)
+    predict = cached(tasks.predict, f"predict {name}", cache, splits=corpus.value.predicted_splits, **shared)
     (predictions,) = run_stage("predict", [predict], settings.machine, redo)
     score = cached(tasks.score, f"score {name}", cache, corpus=corpus, predictions=predictions)
     (scores,) = run_stage("score", [score], None, redo)

@@ -1,7 +1,6 @@
 """The deployments that `reelcap serve` offers. prefect.yaml offers the same on a work pool."""
 
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 from prefect import Flow
@@ -25,12 +24,12 @@ def deployments() -> list[RunnerDeployment]:
     ]
 
 
-def watching(videos: Path, preset: str, every: timedelta) -> RunnerDeployment:
-    """`extract` on a schedule. A turn that comes while the last is still at work is dropped."""
+def watching(flow: Flow, parameters: dict[str, object], every: timedelta) -> RunnerDeployment:
+    """`extract` or `caption` on a schedule. A turn that comes while the last is still at work is dropped."""
     return _deployment(
-        extract,
+        flow,
         "watch",
-        parameters={"preset": preset, "videos": str(videos), "settle_seconds": SETTLE_SECONDS},
+        parameters=parameters | {"settle_seconds": SETTLE_SECONDS},
         interval=every,
         concurrency_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
     )

@@ -1,14 +1,13 @@
 """The flows from raw videos to a scored captioner, whole and in parts."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from data.atomic import write_text
-from data.datasets.dataset import Dataset
-from data.video.files import find_videos
+from data.settings import field_overrides
+from data.video.files import find_videos, settled
 from flows import tasks
 from flows.chains import (
     Extraction,
@@ -18,10 +17,12 @@ from flows.chains import (
     join_features,
     require_downloads,
     train_models,
+    training_corpora,
 )
 from flows.execution.handles import Handle, call
 from flows.parameters import (
     Cache,
+    CaptionField,
     Captions,
     Out,
     Overrides,
@@ -31,23 +32,27 @@ from flows.parameters import (
     Redo,
     RunFolder,
     Settle,
+    SomeCaptions,
+    VideoField,
     VideoFolder,
     Videos,
     out_folder,
 )
 from flows.server.decorators import flow
 from pipeline.cache.folders import cache_folder
+from pipeline.cache.in_use import hold
 from pipeline.cache.redo import require_among
 from pipeline.cache.sealed import Output
 from pipeline.captioning.card import model_folders
+from pipeline.checked_dataset import fitted_dataset
 from pipeline.corpus import Corpus
-from pipeline.load_settings import Recipe, load_recipe, to_toml
+from pipeline.load_settings import ONLY, Recipe, load_recipe, to_toml
 from pipeline.log import log
 from pipeline.plugins import load_plugins
 from pipeline.runs.folder import MODEL_OUTPUTS, SCORE_OUTPUTS, claimed, run_identity
-from pipeline.runs.model_settings import run_settings
+from pipeline.runs.model_settings import is_untrained, run_settings, untrained_settings
 from pipeline.runs.publish import Results
-from pipeline.stages import saved_model
+from pipeline.stages import saved_model, untrained
 
 
 @flow(name="end-to-end")
@@ -61,10 +66,13 @@ def end_to_end(
     overwrite: Overwrite = False,
     plugins: Plugins = None,
     redo: Redo = None,
+    video_field: VideoField = None,
+    caption_field: CaptionField = None,
 ) -> dict[str, Results]:
     """From raw videos and their captions to a trained captioner, its scores and a report."""
     load_plugins(plugins or (), afresh=bool(redo))
-    recipe, cache = load_recipe(preset, overrides or ()), cache_folder(cache)
+    overrides = [*(overrides or ()), *field_overrides(video_field, caption_field)]
+    recipe, cache = load_recipe(preset, overrides), cache_folder(cache)
     with _training(recipe, captions, videos, out_folder(out), cache, overwrite, redo, SCORE_OUTPUTS) as models:
         return {
             name: evaluate_model(recipe[name], model.corpus, model.output, model.seconds, model.folder, cache, redo)
@@ -81,16 +89,25 @@ def extract(
     settle_seconds: Settle = 0,
     plugins: Plugins = None,
     redo: Redo = None,
+    captions: SomeCaptions = None,
+    video_field: VideoField = None,
+    caption_field: CaptionField = None,
 ) -> Extraction:
     """Store the features of every video in a folder that does not have them yet."""
     require_among(redo, "extract")
     load_plugins(plugins or (), afresh=bool(redo))
-    models = list(load_recipe(preset, overrides or ()).values())
-    found = find_videos(videos)
-    whole = {video: path for video, path in found.items() if not _changed_lately(path, settle_seconds)}
-    if len(whole) < len(found):
-        log.warning(f"Left for next time, since they may still be being copied: {len(found) - len(whole)} videos.")
-    return extract_features(whole, models, cache_folder(cache), redo)
+    overrides = [*(overrides or ()), *field_overrides(video_field, caption_field)]
+    models = list(load_recipe(preset, overrides).values())
+    if captions:
+        dataset, _ = fitted_dataset(captions, videos, cache_folder(cache), models[0].limit, models[0].data)
+        for note in dataset.notes:
+            log.warning(note)
+        return extract_features(Handle(dataset), models, cache_folder(cache), redo)
+    ids = {path: video for video, path in find_videos(videos).items()}
+    whole, notes = settled(list(ids), settle_seconds)
+    for note in notes:
+        log.warning(note)
+    return extract_features({ids[path]: path for path in whole}, models, cache_folder(cache), redo)
 
 
 @flow(name="train")
@@ -104,12 +121,15 @@ def train(
     overwrite: Overwrite = False,
     plugins: Plugins = None,
     redo: Redo = None,
+    video_field: VideoField = None,
+    caption_field: CaptionField = None,
 ) -> Path:
     """Train a captioner and save it, without looking at the test split. Missing features are extracted first."""
     require_among(redo, "extract", "train", "step2")
     load_plugins(plugins or (), afresh=bool(redo))
+    overrides = [*(overrides or ()), *field_overrides(video_field, caption_field)]
     out = out_folder(out)
-    with _training(load_recipe(preset, overrides or ()), captions, videos, out, cache_folder(cache), overwrite, redo):
+    with _training(load_recipe(preset, overrides), captions, videos, out, cache_folder(cache), overwrite, redo):
         return out
 
 
@@ -124,20 +144,32 @@ def evaluate(
     overwrite: Overwrite = False,
     plugins: Plugins = None,
     redo: Redo = None,
+    video_field: VideoField = None,
+    caption_field: CaptionField = None,
 ) -> dict[str, Results]:
-    """Score a finished run's model on a dataset: its val and test splits, or all of it if it names no test split."""
+    """Score a model on a dataset: its val and test splits, or all of it if it names no test split.
+
+    Clips that the model was trained on are left out.
+    """
     require_among(redo, "extract", "predict", "score")
     load_plugins(plugins or (), afresh=bool(redo))
-    out, cache, folders = out_folder(out), cache_folder(cache), model_folders(run)
-    recipe = {name: run_settings(folder, overrides or ()) for name, folder in folders.items()}
+    overrides = [*(overrides or ()), *field_overrides(video_field, caption_field)]
+    out, cache = out_folder(out), cache_folder(cache)
+    trained = model_folders(Path(run)) if run and not is_untrained(run) else {}
+    recipe = {name: run_settings(folder, overrides) for name, folder in trained.items()}
+    recipe = recipe or {ONLY: untrained_settings(overrides)}
+    dataset = check_dataset(captions, videos, recipe, cache, for_training=False, keep_splits=not trained)
+    folders = trained or {ONLY: untrained(recipe[ONLY], cache).folder}  # a download, so after the dataset's check
+    if not trained:
+        hold(folders[ONLY])
     models = {name: saved_model(folder, cache) for name, folder in folders.items()}
-    dataset = check_dataset(captions, videos, recipe, cache, for_training=False)
     identity = run_identity(recipe, dataset.value) | {
         f"the model {name}".strip(): m.digest[:12] for name, m in models.items()
     }
     with claimed(out, identity, _outputs(recipe, SCORE_OUTPUTS), overwrite):
         extraction = extract_features(dataset, list(recipe.values()), cache, redo, list(folders.values()))
-        seconds, corpora = {"extract": extraction.seconds}, _corpora(dataset, extraction, recipe)
+        seconds = {"extract": extraction.seconds}
+        corpora = {name: join_features(dataset, extraction, recipe[name], cache, trained.get(name)) for name in recipe}
         return {
             name: evaluate_model(recipe[name], corpora[name], Handle(models[name]), seconds, out / name, cache, redo)
             for name in recipe
@@ -170,7 +202,7 @@ def _training(
     with claimed(out, run_identity(recipe, dataset.value), outputs, overwrite):
         require_downloads(models, cache)
         extraction = extract_features(dataset, models, cache, redo)
-        corpora, results = _corpora(dataset, extraction, recipe), {}
+        corpora, results = training_corpora(dataset, extraction, recipe, cache), {}
         for name, phases in train_models(recipe, corpora, cache, redo).items():
             save = tasks.save_model.with_options(task_run_name=f"save {recipe[name].model}")
             seconds = dict(zip(("train", "step 2"), (phase.value.seconds for phase in phases), strict=False))
@@ -178,18 +210,6 @@ def _training(
             results[name] = _Trained(corpora[name], phases[-1], folder, {"extract": extraction.seconds} | seconds)
         write_text(out / "config.toml", to_toml(recipe))
         yield results
-
-
-def _changed_lately(path: Path, seconds: float) -> bool:
-    """By the change time, which copying tools cannot set back as they do the modification time."""
-    try:
-        return seconds > 0 and time.time() - path.stat().st_ctime < seconds
-    except OSError:
-        return False  # the plan reports it
-
-
-def _corpora(dataset: Handle[Dataset], extraction: Extraction, recipe: Recipe) -> dict[str, Handle[Corpus]]:
-    return {name: join_features(dataset, extraction, settings) for name, settings in recipe.items()}
 
 
 def _outputs(recipe: Recipe, names: tuple[str, ...]) -> list[str]:

@@ -3,7 +3,7 @@
 import uuid
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from prefect.context import FlowRunContext
 from pydantic import BeforeValidator, Field
@@ -19,7 +19,10 @@ OR_A_PATH = BeforeValidator(lambda given: str(given) if isinstance(given, Path) 
 Preset = Annotated[
     str, OR_A_PATH, Field(description="A preset, such as laptop-sbat, both or best, or a TOML file's path.")
 ]
-RunFolder = Annotated[Path, Field(description="The folder of a finished run.")]
+RunFolder = Annotated[
+    Literal["pretrained"] | Path | None,
+    Field(description="The folder of a finished run, or `pretrained` for the captioner that needs none."),
+]
 Videos = Annotated[Path | None, Field(description="The videos' folder. Leave it out if all features were imported.")]
 VideoFolder = Annotated[Path, Field(description="The videos' folder, with its subfolders.")]
 Settle = Annotated[
@@ -29,6 +32,18 @@ Settle = Annotated[
 Captions = Annotated[
     list[Path], ONE_WILL_DO, Field(description="The caption files. Give all paths in full, as on the worker.")
 ]
+SomeCaptions = Annotated[
+    list[Path] | None,
+    ONE_WILL_DO,
+    Field(description="Caption files, to take their clips and spans in place of all videos."),
+]
+_AS_TEXT = BeforeValidator(lambda given: str(given) if type(given) is int else given)
+VideoField = Annotated[
+    str | None,
+    _AS_TEXT,
+    Field(description="The caption files' field for the video: a name, a dotted path or a number."),
+]
+CaptionField = Annotated[str | None, _AS_TEXT, Field(description="The same for the caption.")]
 Out = Annotated[Path | None, Field(description="Where the results go: a path, or a name in the runs folder.")]
 Overrides = Annotated[
     list[str] | None, ONE_WILL_DO, Field(description="Changed settings, each KEY=VALUE, such as train.epochs=10.")

@@ -5,10 +5,25 @@ from typing import Annotated
 
 from pydantic import Field
 
+from data.errors import InputError
+from data.settings import field_overrides
 from flows import tasks
-from flows.chains import check_dataset, extract_features, join_features, require_downloads, run_stage, train_models
+from flows.chains import check_dataset, extract_features, require_downloads, run_stage, train_models, training_corpora
 from flows.display import artifacts
-from flows.parameters import OR_A_PATH, Cache, Captions, Out, Overrides, Overwrite, Plugins, Redo, Videos, out_folder
+from flows.parameters import (
+    OR_A_PATH,
+    Cache,
+    CaptionField,
+    Captions,
+    Out,
+    Overrides,
+    Overwrite,
+    Plugins,
+    Redo,
+    VideoField,
+    Videos,
+    out_folder,
+)
 from flows.server.caching import cached
 from flows.server.decorators import flow
 from pipeline.cache.files import HISTORY, SCORES
@@ -40,17 +55,22 @@ def sweep(
     overwrite: Overwrite = False,
     plugins: Plugins = None,
     redo: Redo = None,
+    video_field: VideoField = None,
+    caption_field: CaptionField = None,
 ) -> Summary:
     """Train and score every row of a table with every seed, and write the table and its plot."""
     load_plugins(plugins or (), afresh=bool(redo))
     definition, out, cache = load_sweep(sweep, preset, seeds), out_folder(out), cache_folder(cache)
-    rows = definition.settings(overrides or ())
+    overrides = [*(overrides or ()), *field_overrides(video_field, caption_field)]
+    rows = definition.settings(overrides)
     models = list(rows.values())
     dataset = check_dataset(captions, videos, rows, cache)
+    if not any(clip.captions for clip in dataset.value.split(definition.split)):
+        raise InputError(f"This sweep is scored on the {definition.split} split, which has no captions.")
     with claimed(out, run_identity(rows, dataset.value) | {"split": definition.split}, OUTPUTS, overwrite):
         require_downloads(models, cache)
         extraction = extract_features(dataset, models, cache, redo)
-        corpora = {row: join_features(dataset, extraction, settings) for row, settings in rows.items()}
+        corpora = training_corpora(dataset, extraction, rows, cache)
 
         trials = {f"{row}, seed {seed}": (row, seed) for seed in definition.seeds for row in rows}
         settings = {trial: replace(rows[row], seed=seed) for trial, (row, seed) in trials.items()}
@@ -74,7 +94,7 @@ def sweep(
         scores: dict[str, list[Scores]] = {row: [] for row in rows}
         for (row, _), record in zip(trials.values(), read(scored.value, SCORES).values(), strict=True):
             scores[row].append(Scores(**record))
-        summary = summarise(definition, rows, {row: corpus.value for row, corpus in corpora.items()}, scores)
+        summary = summarise(definition, rows, {row: corpus.value for row, corpus in corpora.items()}, scores, overrides)
         write_outputs(summary, {trial: read(phases[-1].value, HISTORY) for trial, phases in trained.items()}, out)
         header, *lines = cells(summary)
         artifacts.show_table("sweep-table", summary.title, header, lines, [*summary.notes, f"The files are in {out}"])

@@ -1,7 +1,7 @@
 """The pipeline's stages as Prefect tasks. Each can be called by itself, outside any flow."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from prefect.cache_policies import NO_CACHE
@@ -9,14 +9,18 @@ from prefect.context import TaskRunContext
 
 from data.arguments import OneOrMore, listed
 from data.datasets.dataset import Dataset
+from data.settings import DataSettings
 from data.store.identity import Identity
 from flows.display import artifacts
+from flows.display.bars import bar
 from flows.display.progress import progress
 from flows.execution.pool import on_worker
 from flows.server.caching import StagePolicy
 from flows.server.decorators import task
 from pipeline import stages
+from pipeline.cache.folders import cache_folder
 from pipeline.cache.sealed import Output
+from pipeline.captioning.trained_videos import hold_out_trained
 from pipeline.checked_dataset import checked_dataset
 from pipeline.corpus import Corpus
 from pipeline.features import plan as planning
@@ -24,7 +28,11 @@ from pipeline.features.groups import GroupResult, extract_group
 from pipeline.features.identity import Stream
 from pipeline.features.plan import Group, Plan
 from pipeline.features.stored import Manifest
+from pipeline.library.job import CaptionJob
+from pipeline.library.remembered import VideoCaptions
+from pipeline.library.work import caption_group
 from pipeline.log import log
+from pipeline.progress import Update
 from pipeline.runs.publish import Results, publish_model, publish_scores
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import Settings
@@ -33,13 +41,25 @@ from pipeline.training.watching import Epoch, OnUpdate
 
 @task(name="check dataset", task_run_name="check dataset", cache_policy=NO_CACHE)
 def check_dataset(
-    captions: OneOrMore, videos: str | Path | None, cache: Path, limit: int = 0, for_training: bool = True
+    captions: OneOrMore,
+    videos: str | Path | None,
+    cache: Path,
+    limit: int = 0,
+    for_training: bool = True,
+    keep_splits: bool = False,
+    settings: DataSettings | None = None,
 ) -> Dataset:
     """Read the caption files, find their videos, and stop at anything that would make the scores wrong."""
-    dataset, warnings = checked_dataset(
-        list(map(Path, listed(captions))), Path(videos) if videos else None, cache, limit, for_training
+    dataset = checked_dataset(
+        list(map(Path, listed(captions))),
+        Path(videos) if videos else None,
+        cache,
+        limit,
+        for_training,
+        keep_splits,
+        settings,
     )
-    for warning in warnings:
+    for warning in dataset.notes:
         log.warning(warning)
     return dataset
 
@@ -57,7 +77,8 @@ def plan(
     if isinstance(videos, Dataset):
         paths = {clip.id: clip.path for clip in videos.clips.values() if clip.path or videos.videos is None}
         aliases = {clip.id: clip.aliases for clip in videos.clips.values()}
-        return planning.plan(paths, streams, settings, cache, aliases, redo, preferred)
+        spans = {clip.id: clip.span for clip in videos.clips.values() if clip.span}
+        return planning.plan(paths, streams, settings, cache, aliases, redo, preferred, spans)
     return planning.plan(videos, streams, settings, cache, redo=redo, preferred=preferred)
 
 
@@ -69,6 +90,14 @@ def extract(
     return on_worker(extract_group, group, settings, cache, watcher=on_video)
 
 
+@task(name="caption", cache_policy=NO_CACHE)
+def caption(
+    job: CaptionJob, videos: Sequence[Path], on_video: Callable[[VideoCaptions], None] | None = None
+) -> list[VideoCaptions]:
+    """Caption a group of new videos. Each is remembered in the cache as it is finished."""
+    return on_worker(caption_group, job, videos, watcher=on_video)
+
+
 @task(name="features", cache_policy=NO_CACHE)
 def features(plan: Plan, stream: Stream, cache: Path) -> Manifest:
     """What the store now holds of one stream."""
@@ -76,15 +105,31 @@ def features(plan: Plan, stream: Stream, cache: Path) -> Manifest:
 
 
 @task(name="join", task_run_name="join", cache_policy=NO_CACHE)
-def join(dataset: Dataset, manifests: Sequence[Manifest], failed: Mapping[str, str], max_failed: float) -> Corpus:
-    """Put captions and features together, unless too many videos failed."""
-    return Corpus(dataset, manifests, failed, max_failed)
+def join(
+    dataset: Dataset,
+    manifests: Sequence[Manifest],
+    failed: Mapping[str, str],
+    max_failed: float,
+    model: Path | None = None,
+    cache: Path | None = None,
+    score_trained: bool = False,
+) -> Corpus:
+    """Put captions and features together, unless too many videos failed. What `model` has learnt from is not scored."""
+    corpus = Corpus(dataset, manifests, failed, max_failed)
+    if model:
+        hold_out_trained(corpus, model, cache_folder(cache), keep=score_trained)
+    return corpus
+
+
+def _progress(otherwise: str) -> AbstractContextManager[Update]:
+    """Under the task run's name, if it was given one."""
+    run = TaskRunContext.get()
+    return progress(run.task_run.name if run and run.task.task_run_name else otherwise)
 
 
 @contextmanager
 def _epochs(stage: str, model: str) -> Iterator[OnUpdate]:
-    run = TaskRunContext.get()
-    with progress(run.task_run.name if run and run.task.task_run_name else f"{stage} {model}") as update:
+    with _progress(f"{stage} {model}") as update:
 
         def on_update(done: int, total: int, history: list[Epoch]) -> None:
             summary = "epoch {epoch}: loss {loss:.1f}, validation CIDEr {val_cider:.1f}"
@@ -110,19 +155,22 @@ def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path) -> Out
 @task(name="predict", cache_policy=StagePolicy(stage_of=stages.predict_stage))
 def predict(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path) -> Output:
     """Caption the clips of some splits."""
-    return on_worker(stages.predict, settings, corpus, model, listed(splits), cache)
+    with _progress(f"predict {settings.model}") as update:
+        return on_worker(stages.predict, settings, corpus, model, listed(splits), cache, watcher=update)
 
 
 @task(name="score", cache_policy=StagePolicy(stage_of=stages.score_stage))
 def score(corpus: Corpus, predictions: Output, cache: Path) -> Output:
-    """BLEU, METEOR, ROUGE-L and CIDEr by pycocoevalcap."""
-    return stages.score(corpus, predictions, cache)
+    """BLEU, METEOR, ROUGE-L and CIDEr as pycocoevalcap has them, for the model and for baselines."""
+    with bar("score") as update:
+        return stages.score(corpus, predictions, cache, update)
 
 
 @task(name="score trials", cache_policy=StagePolicy(stage_of=stages.score_trials_stage))
 def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path) -> Output:
     """The same for all of a sweep's trials, which share one start of METEOR."""
-    return stages.score_trials(corpus, predictions, cache)
+    with bar("score") as update:
+        return stages.score_trials(corpus, predictions, cache, update)
 
 
 @task(name="save model", cache_policy=NO_CACHE)

@@ -65,6 +65,11 @@ class Explanation:
 class Captioner(nn.Module, ABC):
     """A subclass must have `encode` and `next_word`. The other methods make it faster, or offer more."""
 
+    most_videos = 128
+    """In one search, so that it fits in memory."""
+    videos_together = 1
+    """How many new videos are worth waiting for, however slowly they come, to caption them in one search."""
+
     def __init__(self, blueprint: Blueprint, width: int) -> None:
         """`width` is that of the vector which `self.inputs.category` gives."""
         super().__init__()
@@ -101,6 +106,14 @@ class Captioner(nn.Module, ABC):
     def explain(self, streams: Sequence[Tensor], categories: Tensor | None, words: Words) -> Explanation | None:
         """For one video and one caption that begins with the start mark; row i is the prediction after word i."""
         return None
+
+    def finish(self, text: str, at_limit: bool) -> tuple[str, bool]:
+        """A search's text as it is to be shown, and whether to say that it was cut. `at_limit`: it could not go on."""
+        return text, at_limit
+
+    def summary(self, streams: Sequence[Tensor]) -> Tensor:
+        """One vector a video, by which consensus finds similar ones. It must not depend on trained weights."""
+        return self.inputs(streams).mean(dim=1)
 
     def start_from_frequencies(self, log_frequencies: Tensor) -> None:
         """Told each id's share of the training captions, before training."""

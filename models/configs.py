@@ -6,6 +6,9 @@ from typing import Any
 
 from models.tokenizer import SpecialIds
 
+MANY, WIDEST = 10**9, 8192
+"""The limits of a count that costs nothing by itself, and of a layer's width."""
+
 
 def within(default: Any, low: float, high: float = float("inf")) -> Any:
     """A field whose number must lie between `low` and `high`; the settings loader holds it to that."""
@@ -17,7 +20,9 @@ class InputConfig:
     """What happens to features before a model sees them."""
 
     standardise: bool = False
+    """Scale each feature by the training split's mean and deviation. One that never varies there is ignored."""
     dropout: float = within(0.0, 0, 0.99)
+    """The share of the features that is zeroed in training."""
     category: bool = False
     """Add the video's category at every step."""
 

@@ -7,48 +7,10 @@ import torch
 from torch import Tensor
 
 from models.captioner import Captioner, Memory
-from models.tokenizer import SpecialIds
+from models.rules import Mask, Rules
 
 WORDS_BETWEEN_LOOKS = {"cpu": 1}
 """By the type of device; 4 on any other."""
-
-
-@dataclass(frozen=True)
-class Rules:
-    """What a caption may not do."""
-
-    max_words: int
-    no_repeat: int = 0
-    """No run of this many words comes twice; 0 allows any."""
-    never_last: tuple[int, ...] = ()
-    """Words that cannot end a caption."""
-
-
-class Mask:
-    """The rules for one model. Its tables are put on the device once, so that applying it never waits for a GPU."""
-
-    def __init__(self, rules: Rules, special: SpecialIds, vocabulary: int, device: torch.device) -> None:
-        self.rules, self.special = rules, special
-        tables = torch.zeros(2, vocabulary, dtype=torch.bool)
-        tables[0, [special.pad, special.start, *special.unwritten]] = True
-        tables[1, list(rules.never_last)] = True
-        self.never_written, self.never_last = tables.to(device, non_blocking=True)
-
-    def forbidden(self, words: Tensor) -> Tensor:
-        """Words so far (videos, captions, length), the start mark first -> the mask (videos, captions, vocabulary)."""
-        rules, end, length = self.rules, self.special.end, words.shape[-1] - 1
-        mask = self.never_written.repeat(*words.shape[:2], 1)
-        if rules.no_repeat and length >= rules.no_repeat:
-            runs = words.unfold(-1, rules.no_repeat, 1)  # (videos, captions, runs, no_repeat)
-            repeats = (runs[..., :-1] == runs[..., -1:, 1:]).all(dim=-1)
-            mask.scatter_(-1, runs[..., -1].masked_fill(~repeats, self.special.pad), True)
-        if length == rules.max_words - 1:
-            mask |= self.never_last
-        mask[..., end] = self.never_last[words[..., -1]] | (length == 0)  # last, since it may also be the padding
-        if length == rules.max_words:
-            mask.fill_(True)
-        mask[..., end] &= ~mask.all(dim=-1)  # with nothing else left, a caption may always end
-        return mask
 
 
 @dataclass(frozen=True)
@@ -65,10 +27,10 @@ def _allowed(logits: Tensor, words: Tensor, finished: Tensor, mask: Mask) -> Ten
     return scores
 
 
-def _time_to_look(words: Tensor, rules: Rules) -> bool:
+def _time_to_look(words: Tensor, mask: Mask) -> bool:
     """Whether to see which captions have ended. On a GPU that means waiting for it, so it is done less often."""
     written = words.shape[-1] - 1
-    return written % WORDS_BETWEEN_LOOKS.get(words.device.type, 4) == 0 or written > rules.max_words
+    return written % WORDS_BETWEEN_LOOKS.get(words.device.type, 4) == 0 or written > mask.most_ids
 
 
 def _on_host(words: Tensor, totals: Tensor, finished: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -96,16 +58,16 @@ def beam_search(
     logits, state = model.next_word(memory, None, words[..., -1])
     mask = Mask(rules, special, logits.shape[-1], device)
     while True:
-        candidates = (totals[..., None] + _allowed(logits, words, finished, mask)).flatten(1)
+        candidates = (totals[..., None] + mask.with_one_ending(_allowed(logits, words, finished, mask))).flatten(1)
         totals, best = candidates.topk(min(beam, candidates.shape[1]))
         parents, chosen = best // logits.shape[-1], best % logits.shape[-1]
         rows = torch.arange(len(videos), device=device)
         words = torch.cat([words[rows[:, None], parents], chosen[..., None]], dim=-1)
         finished = finished.gather(1, parents) | (chosen == special.end) | (totals == -torch.inf)
 
-        if _time_to_look(words, rules):
+        if _time_to_look(words, mask):
             all_words, all_totals, ended = _on_host(words, totals, finished)
-            done = (ended.all(dim=1) | (words.shape[-1] > rules.max_words + 1)).tolist()
+            done = (ended.all(dim=1) | (words.shape[-1] > mask.most_ids + 1)).tolist()
             for row in compress(range(len(videos)), done):
                 found = _hypotheses(all_words[row], all_totals[row], special.end)
                 found.sort(key=lambda one: -one.log_probability / (len(one.words) + 1) ** length_penalty)
@@ -123,7 +85,7 @@ def beam_search(
 
 @torch.no_grad()
 def sample(model: Captioner, memory: Memory, rules: Rules, draws: Tensor) -> list[list[Hypothesis]]:
-    """Captions drawn from the model. `draws` is uniform noise, (videos, captions, max_words + 1)."""
+    """Captions drawn from the model. `draws` is uniform noise, (videos, captions, most ids + 1)."""
     words = torch.full((*draws.shape[:2], 1), model.special.start, device=draws.device)
     totals = torch.zeros(draws.shape[:2], device=draws.device)
     finished = torch.zeros_like(totals, dtype=torch.bool)
@@ -136,9 +98,9 @@ def sample(model: Captioner, memory: Memory, rules: Rules, draws: Tensor) -> lis
         totals += scores.gather(-1, chosen)[..., 0]
         words = torch.cat([words, chosen], dim=-1)
         finished |= chosen[..., 0] == model.special.end
-        if _time_to_look(words, rules):
+        if _time_to_look(words, mask):
             all_words, all_totals, ended = _on_host(words, totals, finished)
-            if ended.all() or words.shape[-1] > rules.max_words + 1:
+            if ended.all() or words.shape[-1] > mask.most_ids + 1:
                 break
         logits, state = model.next_word(memory, state, words[..., -1])
     return [_hypotheses(*of_one_video, model.special.end) for of_one_video in zip(all_words, all_totals, strict=True)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from models.configs import Blueprint
@@ -16,7 +17,17 @@ class Pretrained:
     """Files of a model on the Hugging Face hub, on which a captioner builds."""
 
     repo: str
+    """Its name there, or a folder."""
     files: tuple[str, ...]
+    """`model.safetensors` also stands for the index and the shards of a model that is published in parts."""
+    libraries: tuple[str, ...] = ()
+    """Modules without which the files are no use, so that their lack is told before the download."""
+    check: Callable[[Path], object] | None = None
+    """Given the folder before any long work, to raise `PretrainedError` if its files are not what they should be."""
+
+
+class PretrainedError(Exception):
+    """Pretrained files that cannot be used. The pipeline shows it to the user as bad input."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +48,11 @@ class CaptionerSpec:
     settings: type = NoSettings
     """A dataclass with a default for every field."""
     tokenizer: type[Tokenizer] | None = None
-    """None takes the words of the training captions."""
+    """None takes the words of the training captions, as `words.tokenizer` says."""
     pretrained: Callable[[Any], Pretrained] | None = None
     """Given the settings record."""
+    extractor: Callable[[Any], str] | None = None
+    """Given the settings record, the only extractor that it can read. That is then the run's one stream."""
     trains: Callable[[str], bool] = _every_weight
     """Whether the weight of this name in the state dict is trained."""
     saves: Callable[[str], bool] = _every_weight

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +18,24 @@ class SpecialIds:
     pad: int
     unwritten: tuple[int, ...] = ()
     """Others that no caption may hold, such as that of the unknown word."""
+    marks: tuple[int, ...] = ()
+    """Punctuation and case, of which one may stand before any word. Settings that count words pass over them."""
+    closers: tuple[int, ...] = ()
+    """Ways to finish a caption, such as a full stop. One may stand just before the end; it is not a word either."""
+
+    @cached_property
+    def _not_words(self) -> frozenset[int]:
+        return frozenset([*self.marks, *self.closers])
+
+    def count_words(self, ids: Sequence[int]) -> int:
+        return sum(one not in self._not_words for one in ids) if self._not_words else len(ids)
+
+    def first_words(self, ids: Sequence[int], count: int) -> Sequence[int]:
+        """Up to and with that word, of a caption that has more."""
+        return ids[: [at for at, one in enumerate(ids) if one not in self._not_words][count - 1] + 1]
+
+    def most_ids(self, words: int) -> int:
+        return words * (2 if self.marks else 1) + bool(self.closers)
 
 
 class Tokenizer(ABC):

@@ -1,11 +1,13 @@
 """A dataset joined with its stored features: the clips that a model can learn from or be scored on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from data.datasets.dataset import Clip, Dataset
 from data.datasets.standard_splits import SPLITS
 from data.errors import InputError
+from data.ids import counted_note
+from data.store.damage import damage_note
 from data.store.identity import Identity
 from pipeline.cache.sealed import digest_of
 from pipeline.features.stored import Manifest
@@ -19,6 +21,11 @@ class Counts:
     """Videos with captions and no file."""
     failed: int
     """Videos whose file cannot be read."""
+    trained_on: int = 0
+    """Videos that the model has learnt from, whether they are scored or not."""
+
+    def to_json(self) -> dict[str, int]:
+        return {name: count for name, count in vars(self).items() if count or name != "trained_on"}
 
 
 class Corpus:
@@ -29,7 +36,7 @@ class Corpus:
     ) -> None:
         """`failed` gives each unreadable video's reason. More than `max_failed` of a split is an error."""
         self.manifests = list(manifests)
-        self.standard = dataset.standard
+        self.standard, self.language = dataset.standard, dataset.language
         self.failed = {video: reason for video, reason in failed.items() if not self._stored(video)}
         self.clips: dict[str, list[Clip]] = {}
         self.counts: dict[str, Counts] = {}
@@ -46,17 +53,33 @@ class Corpus:
             if broken and not usable:
                 raise InputError(f"Every {split} video failed, such as {broken[0].id}: {self.failed[broken[0].id]}.")
             self.clips[split] = usable
+            clips, usable, broken = ([clip for clip in each if clip.captions] for each in (clips, usable, broken))
             self.counts[split] = Counts(len(clips), len(usable), len(clips) - len(usable) - len(broken), len(broken))
+        damaged = {clip: count for manifest in self.manifests for clip, count in manifest.damaged_frames.items()}
+        self.notes = dataset.notes + damage_note(damaged)
+        """What anyone who reads scores on these clips should know."""
+        lost = [clip.id for clip in dataset.split("test") if not clip.captions and not self._stored(clip.id)]
+        self.notes += counted_note("Test clips that are missing or failed, and have no prediction", lost)
         self.digests = {split: self._digest(clips) for split, clips in self.clips.items()}
         """Of each split's captions, categories and features; no file's name plays a part."""
+
+    def count_trained(self, split: str, videos: Sequence[str], leave_out: bool) -> None:
+        gone, counts = set(videos if leave_out else ()), self.counts[split]
+        self.counts[split] = replace(counts, scored=counts.scored - len(gone), trained_on=len(videos))
+        self.clips[split] = [clip for clip in self.clips[split] if clip.id not in gone]
+        self.digests[split] = self._digest(self.clips[split])
 
     @property
     def identities(self) -> list[Identity]:
         return [manifest.identity for manifest in self.manifests]
 
     @property
-    def scored_splits(self) -> list[str]:
+    def predicted_splits(self) -> list[str]:
         return [split for split in ("val", "test") if self.clips[split]]
+
+    @property
+    def scored_splits(self) -> list[str]:
+        return [split for split in self.predicted_splits if self.counts[split].scored]
 
     def _stored(self, video: str) -> bool:
         return all(video in manifest.videos for manifest in self.manifests)

@@ -13,10 +13,12 @@ import tomli_w
 from data.arguments import listed
 from data.errors import InputError
 from pipeline.plugins import plugins_of
-from pipeline.settings.keys import build, checked, flatten
+from pipeline.settings.keys import build, checked, flatten, known_keys
 from pipeline.settings.records import Settings
 
-VERSION = 1
+VERSION = 2
+"""Version 2 changed two defaults. A file that says `version = 1` keeps these; one with none follows the latest."""
+_VERSION_1 = {"words.tokenizer": "papers", "words.max_words": 20}
 PRESETS = Path(__file__).parent / "settings" / "presets"
 ONLY = ""
 """The name of a recipe's model when it has just one."""
@@ -26,7 +28,8 @@ Recipe = dict[str, Settings]
 Values = dict[str, Any]
 
 _PATH_KEYS = ("extract.weights.", "words.vectors", "words.category_vectors", "train.start_from")
-_SHARED_KEYS = re.compile(r"limit|extract\.(?!weights\.|max_failed).*|machine\.(device|jobs|ray_address)")
+_SATURATING_KEYS = re.compile(r"limit|extract\..*|machine\..*|train\.(patience|max_steps|clip_norm)|search\.no_repeat")
+_SHARED_KEYS = re.compile(r"limit|data\..*|extract\.(?!weights\.|max_failed).*|machine\.(device|jobs|ray_address)")
 
 
 def load_recipe(preset: str | Path, overrides: str | Sequence[str] = ()) -> Recipe:
@@ -93,20 +96,21 @@ def locate(name: str | Path, built_in: Path, noun: str, beside: Path = Path()) -
     raise InputError(f"{name}: no such {noun} or file.{nearest} The {noun}s are {', '.join(known)}.")
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path, newest: int) -> tuple[dict[str, Any], int]:
+    """The file's table, and the version of its format."""
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise InputError(f"{path}: not TOML in UTF-8 ({error}).") from None
-    if (version := table.pop("version", VERSION)) != VERSION:
-        raise InputError(f"{path}: is of version {version!r}, and this Reelcap reads version {VERSION}. Upgrade it.")
-    return table
+    if (version := table.pop("version", newest)) not in range(1, newest + 1):
+        raise InputError(f"{path}: is of version {version!r}, and this Reelcap reads up to {newest}. Upgrade it.")
+    return table, version
 
 
 def _read(path: Path, seen: tuple[Path, ...]) -> dict[str, Values]:
     if path.resolve() in seen:
         raise InputError(f"{path}: is its own base.")
-    table, seen = read_toml(path), (*seen, path.resolve())
+    (table, version), seen = read_toml(path, VERSION), (*seen, path.resolve())
 
     def based(table: dict[str, Any]) -> dict[str, Values]:
         base = table.pop("base", None)
@@ -118,12 +122,23 @@ def _read(path: Path, seen: tuple[Path, ...]) -> dict[str, Values]:
     ):
         raise InputError(f"{path}: each model is a table [models.NAME], named with letters, digits and dashes.")
     inherited = based(table) or {ONLY: {}}
+    if version == 1:
+        table, members = _within_limits(table), {name: _within_limits(member) for name, member in members.items()}
     shared, models = values_of(table, str(path), path.parent), {}
     for name in dict.fromkeys([*(name for name in inherited if name != ONLY or not members), *members]):
         own = members.get(name, {})
         base = based(own).get(ONLY) or inherited.get(name) or inherited.get(ONLY, {})
-        models[name] = base | shared | values_of(own, str(path), path.parent)
+        models[name] = (_VERSION_1 if version == 1 else {}) | base | shared | values_of(own, str(path), path.parent)
     return models
+
+
+def _within_limits(table: Mapping[str, Any]) -> Values:
+    """Version 1 had no upper limits. Beyond these settings' present ones, a value meant what the limit does."""
+    highs = {key: allowed.high for key, allowed in known_keys().items() if _SATURATING_KEYS.fullmatch(key)}
+    return {
+        key: type(value)(min(value, highs[key])) if key in highs and type(value) in (int, float) else value
+        for key, value in flatten(table)
+    }
 
 
 def values_of(table: Mapping[str, Any], where: str, folder: Path) -> Values:
@@ -132,6 +147,8 @@ def values_of(table: Mapping[str, Any], where: str, folder: Path) -> Values:
     for key, value in values.items():
         if key.startswith(_PATH_KEYS) and value and (path := folder / Path(value).expanduser()).exists():
             values[key] = value if key.startswith("words.") and value in ("word2vec", "glove") else str(path.resolve())
+        elif key.endswith(".checkpoint") and value and (path := folder / Path(str(value)).expanduser()).is_dir():
+            values[key] = str(path.resolve())
         elif key.startswith("streams.") and value.startswith("hf:") and (folder / value[3:]).is_dir():
             values[key] = f"hf:{(folder / value[3:]).resolve()}"
     return values

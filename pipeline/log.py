@@ -5,4 +5,14 @@ Commands and flows show both, from worker processes too.
 
 import logging
 
+from data.printable import printable
+
 log = logging.getLogger("reelcap")
+
+
+def _made_printable(record: logging.LogRecord) -> bool:
+    record.msg, record.args = printable(record.getMessage()), ()
+    return True
+
+
+log.addFilter(_made_printable)

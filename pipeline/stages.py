@@ -10,26 +10,30 @@ from pathlib import Path
 from data.arguments import listed
 from data.atomic import write_json
 from data.digests import file_digests
+from data.text.language import is_english
 from models.registry import CAPTIONERS
-from pipeline.cache.files import CAPTIONS, SCORES, SEAL
+from pipeline.cache.files import BASELINES, CAPTIONS, SCORES, SEAL
 from pipeline.cache.sealed import Output, Stage, digest_of, read
-from pipeline.captioning.card import model_files, model_folder
+from pipeline.captioning.card import model_files, model_folder, require_whole
 from pipeline.corpus import Corpus
+from pipeline.features.identity import identify, streams_of
 from pipeline.metrics.java import java_available
 from pipeline.plugins import install, plugin_of, require_installed
-from pipeline.settings.records import Settings
+from pipeline.progress import Update, unshown
+from pipeline.settings.records import Settings, counts
 from pipeline.training.watching import OnUpdate, unwatched
-from pipeline.weights.pretrained import pretrained_digests
+from pipeline.weights.pretrained import obtain_pretrained, pretrained_digests
 from pipeline.weights.word_vectors import SOURCES
 
 
 def saved_model(run: Path, cache: Path) -> Output:
     """A finished run's model, in the form in which training hands one on."""
     folder = model_folder(run)
+    require_whole(folder)  # before a cached result could stand in for it, or any long work
     return Output(folder, digest_of(list(file_digests(model_files(folder), cache).values())), 0.0)
 
 
-def _code(settings: Settings, cache: Path) -> list[object]:
+def captioner_code(settings: Settings, cache: Path) -> list[object]:
     """What a key must know of the captioner beyond its name: nothing for version 1 of one that is Reelcap's own.
 
     This is the first thing that a stage does on a worker, so the plug-ins are installed here.
@@ -47,15 +51,19 @@ def train_stage(settings: Settings, corpus: Corpus, cache: Path) -> Stage:
     def contents(vectors: str) -> object:
         return vectors if vectors in ("", *SOURCES) else list(file_digests([Path(vectors)], cache).values())
 
-    code, words, start_from = _code(settings, cache), settings.words, settings.train.start_from
+    code, words, start_from = captioner_code(settings, cache), settings.words, settings.train.start_from
+    schedule, wording = (
+        {key: value for key, value in asdict(getattr(settings, table)).items() if counts(f"{table}.{key}", value)}
+        for table in ("train", "words")
+    )
     return Stage.of(
         "train",
         1,
         cache,
         (corpus.digests["train"], corpus.digests["val"]),
         (settings.model, settings.model_config, settings.inputs, settings.seed),
-        asdict(words) | {"vectors": contents(words.vectors), "category_vectors": contents(words.category_vectors)},
-        asdict(settings.train) | {"start_from": start_from and saved_model(Path(start_from), cache).digest},
+        wording | {"vectors": contents(words.vectors), "category_vectors": contents(words.category_vectors)},
+        schedule | {"start_from": start_from and saved_model(Path(start_from), cache).digest},
         *code,
     )
 
@@ -70,6 +78,20 @@ def train(settings: Settings, corpus: Corpus, cache: Path, on_update: OnUpdate =
     return train_stage(settings, corpus, cache).run(work)
 
 
+def untrained(settings: Settings, cache: Path) -> Output:
+    """A pretrained captioner as it is, in the form in which training hands one on."""
+    obtain_pretrained(settings, cache)
+    (stream,) = (identify(one, settings.extract, cache) for one in streams_of(settings))
+
+    def work(folder: Path) -> None:
+        from pipeline.captioning.untrained import save_untrained
+
+        save_untrained(settings, stream, cache, folder)
+
+    reads = settings.model, settings.model_config, stream.record(), *captioner_code(settings, cache)
+    return Stage.of("untrained", 1, cache, *reads).run(work)
+
+
 def step2_stage(settings: Settings, corpus: Corpus, model: Output, cache: Path) -> Stage:
     return Stage.of("step2", 1, cache, train_stage(settings, corpus, cache).folder.name, model.digest, settings.step2)
 
@@ -78,9 +100,9 @@ def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path, on_upd
     def work(folder: Path) -> None:
         from pipeline.training.phases import Training
 
-        Training(settings, corpus, cache, folder, on_update).second_phase(model.folder)
+        with model.reading():
+            Training(settings, corpus, cache, folder, on_update).second_phase(model.folder)
         require_installed(settings.plugins)
-        model.require_unchanged()
 
     return step2_stage(settings, corpus, model, cache).run(work)
 
@@ -88,60 +110,80 @@ def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path, on_upd
 def predict_stage(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path) -> Stage:
     clips = {split: corpus.digests[split] for split in listed(splits)}
     return Stage.of(
-        "predict", 1, cache, model.digest, clips, settings.search, settings.words.max_words, *_code(settings, cache)
+        "predict",
+        1,
+        cache,
+        model.digest,
+        clips,
+        settings.search,
+        settings.words.max_words,
+        *captioner_code(settings, cache),
     )
 
 
-def predict(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path) -> Output:
+def predict(
+    settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path, update: Update = unshown
+) -> Output:
     def work(folder: Path) -> None:
         from pipeline.captioning.predict import predict_splits
 
-        predict_splits(settings, corpus, model.folder, splits, cache, folder)
+        with model.reading():
+            predict_splits(settings, corpus, model.folder, splits, cache, folder, update)
         require_installed(settings.plugins)
-        model.require_unchanged()
 
     return predict_stage(settings, corpus, model, splits, cache).run(work)
 
 
-def score_stage(predictions: Output, cache: Path) -> Stage:
+def score_stage(corpus: Corpus, predictions: Output, cache: Path) -> Stage:
     """The predictions' key already covers the references."""
-    return Stage.of("score", 1, cache, predictions.folder.name, predictions.digest, java_available())
+    reads = predictions.folder.name, predictions.digest, corpus.digests["train"], corpus.language, java_available()
+    return Stage.of("score", 3, cache, *reads)
 
 
-def score(corpus: Corpus, predictions: Output, cache: Path) -> Output:
-    """Scores by split."""
-    stage = score_stage(predictions, cache)
-    return _kept_if_complete(stage.run(lambda folder: _score(corpus, read(predictions, CAPTIONS), folder)))
+def score(corpus: Corpus, predictions: Output, cache: Path, update: Update = unshown) -> Output:
+    """Scores by split, and the baselines' beside them."""
+
+    def work(folder: Path) -> None:
+        from pipeline.baselines import measure_baselines
+
+        captions = read(predictions, CAPTIONS)
+        _score(corpus, captions, folder, update)
+        write_json(folder / BASELINES, asdict(measure_baselines(corpus, list(captions), cache)))
+
+    return _kept_if_complete(score_stage(corpus, predictions, cache).run(work))
 
 
-def score_trials_stage(predictions: Sequence[Output], cache: Path) -> Stage:
+def score_trials_stage(corpus: Corpus, predictions: Sequence[Output], cache: Path) -> Stage:
     trials = [(trial.folder.name, trial.digest) for trial in predictions]
-    return Stage.of("score-trials", 1, cache, trials, java_available())
+    return Stage.of("score-trials", 2, cache, trials, corpus.language, java_available())
 
 
-def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path) -> Output:
+def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path, update: Update = unshown) -> Output:
     """Scores by the trial's position, for trials that each predicted one split."""
 
     def work(folder: Path) -> None:
         trials = (entries for trial in predictions for entries in read(trial, CAPTIONS).values())
-        _score(corpus, {str(position): entries for position, entries in enumerate(trials)}, folder)
+        _score(corpus, {str(position): entries for position, entries in enumerate(trials)}, folder, update)
 
-    return _kept_if_complete(score_trials_stage(predictions, cache).run(work))
+    return _kept_if_complete(score_trials_stage(corpus, predictions, cache).run(work))
 
 
 def _kept_if_complete(scores: Output) -> Output:
     """Scores whose METEOR crashed serve this run, and the next one tries again."""
-    if java_available() and not all("METEOR" in record["values"] for record in read(scores, SCORES).values()):
+    records = read(scores, SCORES).values()
+    if java_available() and any(is_english(one["language"]) and "METEOR" not in one["values"] for one in records):
         (scores.folder / SEAL).unlink(missing_ok=True)
     return scores
 
 
-def _score(corpus: Corpus, captions: dict[str, dict[str, dict]], folder: Path) -> None:
+def _score(corpus: Corpus, captions: dict[str, dict[str, dict]], folder: Path, update: Update) -> None:
     from pipeline.metrics.scoring import score_splits
 
-    references = {clip.id: clip.captions for clips in corpus.clips.values() for clip in clips}
+    references = {clip.id: clip.captions for clips in corpus.clips.values() for clip in clips if clip.captions}
     sets = {
         name: ({video: entry["caption"] for video, entry in entries.items() if video in references}, references)
         for name, entries in captions.items()
+        if references.keys() & entries.keys()
     }
-    write_json(folder / SCORES, {name: asdict(scores) for name, scores in score_splits(sets).items()})
+    scores = score_splits(sets, language=corpus.language, update=update) if sets else {}
+    write_json(folder / SCORES, {name: asdict(one) for name, one in scores.items()})

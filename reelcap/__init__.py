@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from pipeline.captioning.results import Captioned as Captioned
     from pipeline.features.plan import Failure as Failure
     from pipeline.plugins import load_plugins as load_plugins
+    from reelcap._calls import compare as compare
     from reelcap._calls import load as load
     from reelcap._calls import score as score
 
@@ -50,7 +51,7 @@ _NAMES = {
     "extractors.spec": ("Download", "ExtractorSpec", "HubFiles"),
     "extractors.extractor": ("Extractor",),
     "extractors.pixels": ("Pixels",),
-    "reelcap._calls": ("load", "score"),
+    "reelcap._calls": ("load", "score", "compare"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = list(_HOMES)

@@ -1,4 +1,4 @@
-"""`reelcap.load` and `reelcap.score`."""
+"""`reelcap.load`, `reelcap.score` and `reelcap.compare`."""
 
 from __future__ import annotations
 
@@ -14,22 +14,51 @@ if TYPE_CHECKING:
 
 
 def load(
-    run: str | Path, *, overrides: str | Sequence[str] = (), cache: str | Path | None = None, plugins: OneOrMore = ()
+    run: str | Path | None = None,
+    *,
+    overrides: str | Sequence[str] = (),
+    cache: str | Path | None = None,
+    plugins: OneOrMore = (),
+    prompt: str | None = None,
 ) -> LoadedModel:
-    """A finished run's model and extractors, loaded once to serve many calls, from any number of threads."""
+    """A finished run's model, or without one the pretrained captioner, loaded once to serve many calls and threads."""
     from pipeline.caption import LoadedModel
 
-    model = LoadedModel(run, overrides=overrides, cache=cache, plugins=plugins)
+    model = LoadedModel(run, overrides=overrides, cache=cache, plugins=plugins, prompt=prompt)
     for note in model.notes:
         warnings.warn(note, stacklevel=2)
     return model
 
 
-def score(predictions: Captions, references: Captions, *, meteor: bool = True) -> dict[str, Any]:
+def score(
+    predictions: Captions,
+    references: Captions,
+    *,
+    meteor: bool = True,
+    language: str = "",
+    video_field: str = "",
+    caption_field: str = "",
+    spans: bool = True,
+) -> dict[str, Any]:
     """What `reelcap score --json` prints: each metric times 100, and which videos were scored.
 
     Each side is a caption file, a list of them, or a mapping from a video's id to its caption or captions.
     """
+    from data.settings import DataSettings
     from pipeline.metrics.score_files import score_files
 
-    return score_files(predictions, references, meteor).to_json()
+    settings = DataSettings(video_field=video_field, caption_field=caption_field, spans=spans, language=language)
+    return score_files(predictions, references, meteor, settings).to_json()
+
+
+def compare(
+    a: Captions, b: Captions, references: Captions, *, meteor: bool = True, language: str = ""
+) -> dict[str, Any]:
+    """What `reelcap compare --json` prints. Each system is a run's folder, or predictions as `score` takes them."""
+    from data.settings import DataSettings
+    from pipeline import compare as comparing
+
+    result = comparing.compare(a, b, references, meteor, DataSettings(language=language))
+    for note in result.notes:
+        warnings.warn(note, stacklevel=2)
+    return result.to_json()

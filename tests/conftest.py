@@ -59,6 +59,15 @@ def first_run(dataset, prefect_api, no_java_path, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def smolvlm(tmp_path_factory):
+    """A tiny checkpoint's folder, which no test may change."""
+    pytest.importorskip("peft")
+    from tests.support.smolvlm import write_tiny_smolvlm
+
+    return write_tiny_smolvlm(tmp_path_factory.mktemp("smolvlm"))
+
+
 @pytest.fixture
 def environment(tmp_path):
     """Commands run in `tmp_path`, which holds a user's own models.py and data/ that must never be imported."""

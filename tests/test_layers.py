@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from models.registry import BUILT_IN
+from models.registry import BUILT_IN, CAPTIONERS
 
 ROOT = Path(__file__).parents[1]
 SOURCES = [
@@ -40,9 +40,10 @@ def test_light_imports(modules, absent):
 
 @pytest.mark.parametrize("name", [spec.name for spec in BUILT_IN])
 def test_only_the_registry_names_a_captioner_outside_its_folder(name):
-    """The names of presets and sweeps, such as laptop-sbat, have a dash."""
+    """The names of presets and sweeps, such as laptop-sbat, have a dash. Its own extractor may bear its name."""
     naming = {path for path in SOURCES if re.search(rf"(?i)(?<![a-z-]){name}(?!-)", (ROOT / path).read_text())}
-    assert {path for path in naming if path.parent != Path("models", name)} == {Path("models/registry.py")}
+    own = [Path("models", name), *([Path("extractors"), Path("extractors/hub")] if CAPTIONERS[name].extractor else [])]
+    assert {path for path in naming if path.parent not in own} == {Path("models/registry.py")}
 
 
 def test_no_folder_is_crowded():

@@ -1,1 +1,1 @@
-"""Caption files and the lists that come with them, one module a form."""
+"""Caption files and the lists that come with them."""

@@ -1,37 +1,32 @@
-"""The names that people give to columns and JSON keys, and the checks on their values."""
+"""The names that people give to columns and JSON keys."""
 
 import functools
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from data.captions.records import Mention
-from data.errors import InputError
-from data.ids import without_extension
-
-MAX_CAPTION_CHARACTERS = 2000
+from data.settings import DataSettings
 
 # In order of preference: a bare `id` beside a `video` is the caption's own number.
+_CLIP = ("clipid", "clipname", "clip")
 _VIDEO = (
-    *("clipid", "clipname", "clip", "videoid", "video", "videoname", "videofile", "videopath", "imageid"),
-    *("filename", "file", "filepath", "path", "vid", "id", "name"),
+    *("videoid", "video", "videoname", "vidname", "videofile", "videopath", "videos", "imageid"),
+    *("filename", "file", "filepath", "path", "vid"),
 )
-_CAPTION = (
+_WEAK = ("id", "name")
+CAPTION_NAMES = (
     r"(en)?cap(tion)?s?(text)?",
     "chcap",
     r"sentences?",
     r"ref(erence)?s?",
     r"predictions?",
-    r"descriptions?",
+    r"desc(ription)?s?",
     r"text",
+    "conversations?|messages",
+    r"prompts?",
 )
-_SPLITS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validate", "validation", "dev"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u200b\ufeff\ud800-\udfff]")
+_TIME = (
+    r"(clip|segment|span|time|timestamp|ts?)?({})(time|timestamp|timecode|ts|offset)?(in)?(s|secs?|seconds?|ms|h*mmss)?"
+)
 
 
 @dataclass(frozen=True)
@@ -40,25 +35,22 @@ class Columns:
 
     videos: tuple[int, ...]
     captions: tuple[int, ...]
-    split: int | None
-    category: int | None
-    group: int | None
-
-    def read(self, cells: Sequence[object], where: str) -> Mention:
-        def text(position: int | None) -> str:
-            return "" if position is None else clean_name(cells[position], where)
-
-        video, *others = map(text, self.videos)
-        if not video:
-            raise InputError(f"{where}: no video id. Every caption needs one; fill it in, also under merged cells.")
-        return Mention(
-            video,
-            tuple(caption for position in self.captions for caption in clean_captions(cells[position], where)),
-            _known_split(text(self.split), where),
-            text(self.category) or None,
-            text(self.group) or None,
-            aliases=tuple(name for name in others if name != without_extension(name)),
-        )
+    split: int | None = None
+    category: int | None = None
+    group: int | None = None
+    start: int | None = None
+    end: int | None = None
+    unit: float = 1.0
+    """Of `start` and `end`, in seconds."""
+    pairs: tuple[int, ...] = ()
+    """Fields that may hold a start and an end together."""
+    duration: int | None = None
+    rate: int | None = None
+    """Frames a second, where the record also counts its frames, as those do whose times are frame numbers."""
+    source: int | None = None
+    """The long video, where the first of `videos` names a clip of it."""
+    about: tuple[int, ...] = ()
+    """All that say which clip a record is about."""
 
 
 def plain_name(name: str) -> str:
@@ -66,70 +58,55 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-@functools.lru_cache(maxsize=64)
-def find_columns(header: tuple[str, ...]) -> Columns:
+@functools.lru_cache(maxsize=256)
+def find_columns(header: tuple[str, ...], settings: DataSettings) -> Columns:
     names = [plain_name(name) for name in header]
 
     def positions(pattern: str) -> tuple[int, ...]:
         return tuple(position for position, name in enumerate(names) if re.fullmatch(pattern, name))
 
+    def first(pattern: str) -> int | None:
+        return min(positions(pattern), default=None)
+
+    videos = tuple(names.index(name) for name in (*_CLIP, *_VIDEO, *_WEAK) if name in names)
+    videos = _chosen(settings.video_field, header) if settings.video_field else videos
+    if settings.caption_field:
+        captions = _chosen(settings.caption_field, header)
+        videos = tuple(position for position in videos if position not in captions)
+    else:
+        captions = next(filter(None, (positions(rf"(?:{pattern})\d*") for pattern in CAPTION_NAMES)), ())
+    start, end = first(_TIME.format("start|begin|onset")), first(_TIME.format("end|stop|offset"))
+    if start is None or end is None or not settings.spans:
+        start = end = None
+    pairs = positions("timestamps?|segments?|ts|spans?|times?|(relevant)?windows?") if settings.spans else ()
+    others = first("split|subset|set|partition"), first("category"), first("group(id)?"), start, end
+    of_clip = bool(videos) and names[videos[0]] in _CLIP
     return Columns(
-        videos=tuple(names.index(name) for name in _VIDEO if name in names),
-        captions=next(filter(None, (positions(rf"{pattern}\d*") for pattern in _CAPTION)), ()),
-        split=min(positions("split|subset|set|partition"), default=None),
-        category=min(positions("category"), default=None),
-        group=min(positions("group(id)?"), default=None),
+        videos,
+        captions,
+        *others,
+        unit=0.001 if start is not None and names[start].endswith("ms") else 1.0,
+        pairs=pairs,
+        duration=first("(video)?duration"),
+        rate=None if first("numframes|nframes|framecount") is None else first("fps|framerate"),
+        source=next((position for position in videos if of_clip and names[position] in _VIDEO), None),
+        about=(
+            *videos[:1],
+            *(at for at in videos[1:] if names[at] != "id"),
+            *pairs,
+            *(at for at in others if at is not None),
+        ),
     )
 
 
-def read_record(record: object, where: str, needs_caption: bool = True) -> Mention:
-    """The row in a JSON object."""
-    if not isinstance(record, dict):
-        raise InputError(f'{where}: expected an object such as {{"video": ..., "caption": ...}}, not {record!r:.60}.')
-    columns = find_columns(tuple(record))
-    if not columns.videos or (needs_caption and not columns.captions):
-        missing = "caption" if columns.videos else "video"
-        raise InputError(f'{where}: no "{missing}" among the keys {list(record)!s:.200}. Add or rename one.')
-    return columns.read(list(record.values()), where)
+def names_a_video(key: str) -> bool:
+    """A bare `id` or `name` is not enough, since it may be a caption's own."""
+    return plain_name(key) in (*_CLIP, *_VIDEO)
 
 
-def clean_name(value: object, where: str) -> str:
-    if value is not None and not isinstance(value, str):
-        raise InputError(f"{where}: expected text or a number, not {value!r:.60}.")
-    return _UNPRINTABLE.sub("", value or "").strip()
-
-
-def clean_captions(value: object, where: str) -> tuple[str, ...]:
-    """A caption or a list of them, each on one line: a line break inside one would shift the scorer's input."""
-    captions = []
-    for caption in value if isinstance(value, list) else [value]:
-        if isinstance(caption, dict) and (positions := find_columns(tuple(caption)).captions):
-            caption = list(caption.values())[positions[0]]
-        if caption is not None and not isinstance(caption, str):
-            raise InputError(f"{where}: a caption must be text, not {caption!r:.60}.")
-        if caption and len(caption) > MAX_CAPTION_CHARACTERS:
-            raise InputError(
-                f"{where}: a caption of {len(caption):,} characters is over the limit of "
-                f"{MAX_CAPTION_CHARACTERS:,}. Shorten it, or look there for a quotation mark that is not closed."
-            )
-        captions.append(" ".join(_UNPRINTABLE.sub(" ", caption or "").split()))
-    return tuple(captions)
-
-
-def split_named(name: str) -> str | None:
-    return _SPLITS.get(name.casefold())
-
-
-def split_in_file_name(path: Path) -> str | None:
-    """`sents_val_lc_nopunc.txt` names one split; `train_val_videodatainfo.json` does not."""
-    splits = {split for word in re.findall("[a-z]+", path.stem.lower()) if (split := split_named(word))}
-    return splits.pop() if len(splits) == 1 else None
-
-
-def _known_split(name: str, where: str) -> str | None:
-    if name and not split_named(name):
-        raise InputError(
-            f"{where}: the split {name!r:.60} is not train, val or test. "
-            "Change it, or put the caption in quotation marks if this is a piece of it."
-        )
-    return split_named(name)
+def _chosen(field: str, header: tuple[str, ...]) -> tuple[int, ...]:
+    if field in header:
+        return (header.index(field),)
+    if field.isdecimal():
+        return (int(field) - 1,) if 1 <= int(field[:9]) <= len(header) else ()
+    return tuple(at for at, name in enumerate(header) if plain_name(name) == plain_name(field))[:1]

@@ -1,9 +1,12 @@
 """Recognise a caption file by its content."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from data.captions import (
+from data.captions import sidecars, workbook
+from data.captions.forms import (
     categories,
     coco,
     json_by_video,
@@ -16,8 +19,11 @@ from data.captions import (
     videodatainfo,
 )
 from data.captions.records import Contents
-from data.captions.source import Source, read_source
+from data.captions.source import Source, read_text
+from data.captions.values import split_named
 from data.errors import InputError
+from data.ids import some
+from data.settings import DataSettings
 
 # Each reader returns None for a file that is not of its form. The more particular forms come first.
 FORMS: tuple[Callable[[Source], Contents | None], ...] = (
@@ -31,16 +37,51 @@ FORMS: tuple[Callable[[Source], Contents | None], ...] = (
     categories.read,
     split_list.read,
     lines.read,
+    table.read_without_captions,
 )
 
 
-def read_caption_file(path: Path) -> Contents:
-    source = read_source(path)
+def read_caption_file(path: Path, settings: DataSettings) -> Contents:
+    """Or a folder of them, one for each video."""
+    if path.is_dir():
+        return sidecars.read_folder(path, settings)
+    if sidecars.is_sidecar(path):
+        return sidecars.read_sidecar(path, settings)
+    if path.suffix.lower() in workbook.SUFFIXES:
+        return _read_workbook(path, settings)
+    if not (text := read_text(path)).strip():
+        raise InputError(f"{path}: the file is empty.")
+    return _read(Source(path, text, settings))
+
+
+def _read(source: Source) -> Contents:
     for read in FORMS:
         if (contents := read(source)) is not None:
             return contents
     first_line = source.text.lstrip().partition("\n")[0]
     raise InputError(
-        f"{path}: not a known form of caption file; it begins {first_line!r:.80}. "
+        f"{source.path}: not a known form of caption file; it begins {first_line!r:.80}. "
         'A table needs a header row with columns named "video" and "caption".'
     )
+
+
+def _read_workbook(path: Path, settings: DataSettings) -> Contents:
+    """Every sheet that has a table of captions. One that is called train, val or test is that split."""
+    texts, whole_minutes = workbook.sheets_of(path)
+    sheets = {name: Source(Path(f"{path} (sheet {name})"), text, settings) for name, text in texts.items()}
+    if not sheets:
+        raise InputError(f"{path}: the file is empty.")
+    tables = [name for name, sheet in sheets.items() if table.find_table(sheet)] or list(sheets)[:1]
+    read = {name: _read(sheets[name]) for name in tables}
+    splits = {name: split_named(name) if len(read) > 1 else None for name in read}
+    rows = [replace(row, split=row.split or splits[name]) for name, one in read.items() for row in one.rows]
+    spans = [row.span for row in rows if row.span]
+    if whole_minutes and spans and all(at % 60 == 0 or at == math.inf for span in spans for at in span):
+        raise InputError(
+            f"{path}: its times are all whole minutes. A spreadsheet takes 0:05 for five minutes, so they may be meant "
+            "as seconds. Write them as numbers of seconds, or save the sheet as CSV, where 0:05 is five seconds."
+        )
+    notes = [note for one in read.values() for note in one.notes]
+    if unread := [name for name in sheets if name not in read]:
+        notes.append(f"{path}: sheets without a table of captions are not read: {some(unread)}.")
+    return Contents("spreadsheet", rows, notes=notes)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from data.errors import InputError
+from data.settings import DataSettings
 
 MAX_FILE_MB = 256  # ten times MSR-VTT's
 
@@ -17,6 +18,7 @@ MAX_FILE_MB = 256  # ten times MSR-VTT's
 class Source:
     path: Path
     text: str
+    settings: DataSettings
 
     @functools.cached_property
     def lines(self) -> list[tuple[int, str]]:
@@ -56,13 +58,17 @@ class Source:
         return members
 
 
-def read_source(path: Path) -> Source:
+def require_size(path: Path, size_bytes: int) -> None:
+    if size_bytes / 1e6 > MAX_FILE_MB:
+        raise InputError(
+            f"{path}: {size_bytes / 1e6:,.0f} MB is over the limit of {MAX_FILE_MB} MB for a caption file. "
+            "Divide it, and give all the parts."
+        )
+
+
+def read_text(path: Path) -> str:
     try:
-        if (megabytes := path.stat().st_size / 1e6) > MAX_FILE_MB:
-            raise InputError(
-                f"{path}: {megabytes:,.0f} MB is over the limit of {MAX_FILE_MB} MB for a caption file. "
-                "Divide it, and give all the parts."
-            )
+        require_size(path, path.stat().st_size)
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Give the path of a caption file.") from None
@@ -70,6 +76,4 @@ def read_source(path: Path) -> Source:
         text = None
     if text is None or "\0" in text:
         raise InputError(f'{path}: not UTF-8 text. Save it as UTF-8 (in a spreadsheet, as "CSV UTF-8").')
-    if not text.strip():
-        raise InputError(f"{path}: the file is empty.")
-    return Source(path, text)
+    return text

@@ -1,84 +1,118 @@
-"""All that several caption files say, gathered by video."""
+"""All that several caption files say, gathered by clip."""
 
+import gc
+import os
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from data.captions.fields import split_in_file_name
-from data.captions.records import Contents
+from data.captions.records import Contents, Mention
 from data.captions.registry import read_caption_file
+from data.captions.values import split_in_path
+from data.datasets.entries import Entry
+from data.datasets.lists import Key, merge_lists, without_lists_sentences
 from data.errors import InputError
-from data.ids import match_ids, some, without_extension
-
-
-@dataclass
-class Entry:
-    """One video's annotations, filled in as its rows are met."""
-
-    captions: list[str] = field(default_factory=list)
-    aliases: list[str] = field(default_factory=list)
-    splits: set[str] = field(default_factory=set)
-    file_splits: set[str | None] = field(default_factory=set)  # what the names of its caption files suggest
-    category: str | None = None
-    group: str | None = None
+from data.ids import VIDEO_SUFFIXES, counted_note, without_extension
+from data.settings import DataSettings
+from data.spans import is_all_of, with_span
 
 
 @dataclass(frozen=True)
 class Annotations:
-    entries: dict[str, Entry]  # only videos with captions, which may be empty strings
+    entries: dict[str, Entry]  # by the clip's id. Captions may be empty strings, and a test clip may have none.
     forms: dict[Path, str]
     notes: list[str]
 
 
-def names_of(entries: Mapping[str, Entry]) -> dict[str, list[str]]:
-    """Each video's names for `match_ids`. Aliases come first, since `a.mp4` says more than `a`."""
-    return {video: [*entry.aliases, video] for video, entry in entries.items()}
-
-
-def read_annotations(paths: Sequence[Path]) -> Annotations:
-    files = {path: read_caption_file(path) for path in {path.resolve(): path for path in paths}.values()}
-    files |= _companions(files)
-    entries = _gather(files)
-    captioned = {video: entry for video, entry in entries.items() if entry.captions}
-    if not captioned:
+def read_annotations(paths: Sequence[Path], settings: DataSettings | None = None) -> Annotations:
+    settings = settings or DataSettings()
+    with _without_collecting():
+        files = {path: read_caption_file(path, settings) for path in {os.path.realpath(p): p for p in paths}.values()}
+        files |= _companions(files)
+        files, notes = without_lists_sentences(files)
+        _tell_apart(files)
+        names = _ids({name for contents in files.values() for row in contents.rows for name in (row.video, row.source)})
+        entries = _gather(files, names)
+    if not entries:
         held = "; ".join(f"{path} ({contents.form})" for path, contents in files.items()) or "no file"
         raise InputError(f'No captions in {held}. Give a caption file; in a table, name their column "caption".')
 
-    _add_aliases(captioned, [pair for contents in files.values() for pair in contents.renames])
-    notes = [note for contents in files.values() for note in contents.notes]
-    notes += _merge_lists(captioned, {video: entry for video, entry in entries.items() if not entry.captions})
-    notes += _name_categories(captioned, {k: v for file in files.values() for k, v in file.category_names.items()})
-    return Annotations(captioned, {path: contents.form for path, contents in files.items()}, notes)
+    renames = [pair for contents in files.values() for pair in contents.renames]
+    _add_aliases(entries.values(), renames)
+    notes = [*dict.fromkeys(note for contents in files.values() for note in contents.notes), *notes]
+    uncaptioned, list_notes = merge_lists(entries, files, names)
+    _add_aliases(uncaptioned.values(), renames)
+    entries |= uncaptioned
+    notes += list_notes + _name_categories(
+        entries, {k: v for one in files.values() for k, v in one.category_names.items()}
+    )
+    clips, span_notes = _by_id(entries.values())
+    return Annotations(clips, {path: contents.form for path, contents in files.items()}, notes + span_notes)
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Python's collector would go through a large file's millions of objects again and again, and find nothing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _companions(files: Mapping[Path, Contents]) -> dict[Path, Contents]:
     """MSVD's mapping and MSR-VTT's category names, from beside a file that needs them, unless they were given."""
     wanted = []
+    renamed, named = any(one.renames for one in files.values()), any(one.category_names for one in files.values())
     for path, contents in files.items():
-        rows = contents.rows[:1]
-        if any(re.fullmatch(r"vid\d+|.{11}_\d+_\d+", row.video) for row in rows):
-            wanted += [] if any(file.renames for file in files.values()) else [path.with_name("youtube_mapping.txt")]
-        if any(row.category and row.category.isdigit() for row in rows):
-            wanted += [] if any(file.category_names for file in files.values()) else [path.with_name("category.txt")]
-    return {path: read_caption_file(path) for path in dict.fromkeys(wanted) if path.is_file()}
+        for row in contents.rows[:1]:
+            if not renamed and re.fullmatch(r"vid\d+|.{11}_\d+_\d+", row.video):
+                wanted.append(path.parent / "youtube_mapping.txt")
+            if not named and row.category and row.category.isdigit():
+                wanted.append(path.parent / "category.txt")
+    return {path: read_caption_file(path, DataSettings()) for path in dict.fromkeys(wanted) if path.is_file()}
 
 
-def _gather(files: Mapping[Path, Contents]) -> dict[str, Entry]:
-    ids = _ids({row.video for contents in files.values() for row in contents.rows})
-    entries: dict[str, Entry] = defaultdict(Entry)
+def _tell_apart(files: Mapping[Path, Contents]) -> None:
+    """A name that files in several folders each use for a video beside them gets its folder, as in train/0001.mp4."""
+    folders = {path: Path(os.path.realpath(path if path.is_dir() else path.parent)) for path in files}
+    if len(set(folders.values())) < 2:
+        return
+    users: dict[str, set[Path]] = defaultdict(set)
     for path, contents in files.items():
-        file_split = split_in_file_name(path)
         for row in contents.rows:
-            entry = entries[video := ids[row.video]]
-            entry.captions += row.captions
-            entry.aliases += [name for name in (row.video, *row.aliases) if name not in (video, *entry.aliases)]
-            entry.splits.update([row.split] if row.split else [])
-            entry.file_splits.update([file_split] if row.captions else [])
-            entry.category = entry.category or row.category
-            entry.group = entry.group or row.group
+            users[row.video].add(folders[path])
+    endings = ["", *VIDEO_SUFFIXES]
+    shared = {
+        name: os.path.commonpath(places)
+        for name, places in users.items()
+        if len(places) > 1 and all(any(os.path.lexists(f"{place}/{name}{one}") for one in endings) for place in places)
+    }
+    for path, contents in files.items():
+        for row in contents.rows:
+            if row.video in shared and not Path(row.video).is_absolute() and ".." not in Path(row.video).parts:
+                row.video = (folders[path].relative_to(shared[row.video]) / row.video).as_posix()
+
+
+def _gather(files: Mapping[Path, Contents], names: Mapping[str, str]) -> dict[Key, Entry]:
+    entries: dict[Key, Entry] = {}
+    for path, contents in files.items():
+        file_split, folder = split_in_path(path), path if path.is_dir() else path.parent
+        for row in _captioned(contents.rows):
+            if not (entry := entries.get(key := (names[row.video], row.span))):
+                entry = entries[key] = Entry(*key, folder=folder, source=row.source)
+            entry.take(row)
+            entry.file_splits.add(file_split)
     return entries
+
+
+def _captioned(rows: Iterable[Mention]) -> Iterator[Mention]:
+    return (row for row in rows if row.captions)
 
 
 def _ids(names: set[str]) -> dict[str, str]:
@@ -89,27 +123,31 @@ def _ids(names: set[str]) -> dict[str, str]:
     return {name: stem if len(group - {stem}) < 2 else name for stem, group in spellings.items() for name in group}
 
 
-def _add_aliases(entries: Mapping[str, Entry], renames: Iterable[tuple[str, str]]) -> None:
+def _add_aliases(entries: Iterable[Entry], renames: Sequence[tuple[str, str]]) -> None:
+    others = defaultdict(list)
     for pair in renames:
         for name, other in (pair, pair[::-1]):
-            if entry := entries.get(without_extension(name)):
-                entry.aliases.append(other)
+            others[without_extension(name)].append(other)
+    for entry in entries if others else ():
+        entry.aliases += others.get(entry.video, [])
 
 
-def _merge_lists(captioned: Mapping[str, Entry], listed: Mapping[str, Entry]) -> list[str]:
-    """Split lists may spell ids in another way than the captions do."""
-    unknown = []
-    for name, matches in match_ids(names_of(listed), names_of(captioned)).items():
-        if len(matches) != 1:
-            unknown.append(name)
-            continue
-        entry, extra = captioned[matches[0]], listed[name]
-        entry.splits |= extra.splits
-        entry.category, entry.group = entry.category or extra.category, entry.group or extra.group
-    return [f"Listed without captions, and left out ({len(unknown):,}): {some(unknown)}."] if unknown else []
+def _by_id(entries: Iterable[Entry]) -> tuple[dict[str, Entry], list[str]]:
+    """A clip's id has its times, unless they may only say where a file of its own was cut from."""
+    usable, unusable = list[Entry](), list[Entry]()
+    for entry in entries:
+        (unusable if entry.span and entry.span[1] <= max(0, entry.span[0]) else usable).append(entry)
+    parts, clips = Counter(entry.video for entry in usable), {}
+    for entry in usable:
+        if entry.span:
+            longer = entry.duration and not entry.source and not is_all_of(entry.span, entry.duration)
+            entry.alone = parts[entry.video] == 1 and not longer
+        clips[with_span(entry.video, entry.span) if entry.span and not entry.alone else entry.video] = entry
+    empty = [with_span(entry.video, entry.span) for entry in unusable if entry.span]
+    return clips, counted_note("Spans that are empty or reversed, left out", empty)
 
 
-def _name_categories(entries: Mapping[str, Entry], names: Mapping[str, str]) -> list[str]:
+def _name_categories(entries: Mapping[Key, Entry], names: Mapping[str, str]) -> list[str]:
     for entry in entries.values():
         entry.category = names.get(entry.category or "", entry.category)
     numbers = {entry.category for entry in entries.values() if entry.category and entry.category.isdigit()}

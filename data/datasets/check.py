@@ -3,55 +3,57 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean
 
 from data.datasets.dataset import Clip, Dataset
 from data.datasets.standard_splits import SPLITS
-from data.ids import some
-from data.text.words import tokenize
+from data.ids import counted_note, some
+from data.text.counting import WordCounter
+from data.video.files import without_videos
 
 FEW_VIDEOS = 20  # with fewer, CIDEr's word weights are mostly chance
+FOR_TRAINING = ("train", "val")
 # What spreadsheets make of -4wsuPCjDBc_5_15, of long numbers, and of ids such as 1-2.
 _MANGLED = re.compile(
     r"#(NAME\?|REF!|VALUE!|N/A)|Err:\d+|['=][-+].*|\d([.,]\d+)?E\+\d+|\d+\.0+"
     r"|\d{1,2}-[A-Z][a-z]{2}(-\d+)?|[A-Z][a-z]{2}-\d\d|\d{1,2}[./]\d{1,2}[./]\d{2,4}"
 )
-_UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{8}")  # Thai, Lao, kana, Chinese characters
 
 
 @dataclass(frozen=True)
 class DatasetSummary:
     videos: int
+    clips: int  # spans and whole files that have captions
     captions: int
-    splits: dict[str, int]  # videos in each
+    splits: dict[str, int]  # clips in each
     split_origin: str
     standard: str | None
     vocabulary: int  # different words in the training split
     words_per_caption: float
+    longest_caption: int  # in words
     missing: list[str]  # ids with captions and no file
     uncaptioned: list[str]  # files with no captions
     files: dict[str, str]  # the form of each file read
     warnings: list[str]
     errors: list[str]  # these would make training or scores wrong or impossible
+    lengths: dict[str, list[int]] = field(repr=False)  # by clip, each caption's words
 
     def to_json(self) -> dict[str, object]:
-        return asdict(self)
+        return {name: value for name, value in vars(self).items() if name != "lengths"}
 
 
 def check_dataset(
-    dataset: Dataset, digests: Mapping[Path, str] | None = None, needs: Sequence[str] = SPLITS
+    dataset: Dataset, digests: Mapping[Path, str] | None = None, needs: Sequence[str] = FOR_TRAINING
 ) -> DatasetSummary:
     """`digests` reveal copies of one video under several names. `needs` are the splits that must not be empty."""
     clips = list(dataset.clips.values())
-    vocabulary: set[str] = set()
-    lengths, wordless = [], []
-    for clip in clips:
-        for tokens in map(tokenize, clip.captions):
-            lengths.append(len(tokens))
-            vocabulary.update(tokens if clip.split == "train" else ())
-            wordless += [] if tokens else [clip.id]
+    counter, lengths = WordCounter(), dict[str, list[int]]()
+    lengths |= {clip.id: counter.lengths(clip.captions) for clip in clips if clip.split == "train"}
+    vocabulary = len(counter.words)
+    lengths |= {clip.id: counter.lengths(clip.captions) for clip in clips if clip.split != "train"}
+    wordless = [name for name, counts in lengths.items() if 0 in counts]
+    captions = sum(map(len, lengths.values()))
     missing = [clip.id for clip in clips if dataset.videos and not clip.path and clip.id not in dataset.ambiguous]
     uncaptioned = [str(path) for path in dataset.uncaptioned]
     sizes = Counter(clip.split for clip in clips)
@@ -60,33 +62,39 @@ def check_dataset(
     tolerated, leaked = (copies, []) if dataset.published_split else ([], copies)
     warnings = [
         *dataset.notes,
-        *_listed("Captions without a video, left out", missing),
-        *_listed("Videos without captions, left out", uncaptioned),
-        *_listed("Ids that a spreadsheet seems to have changed", _mangled(dataset), "Import the id column as text."),
-        *_listed("Captions without a word", wordless),
-        *_listed("Groups in more than one split", _straddling((clip.group, clip) for clip in clips if clip.group)),
-        *_listed("The same video in two parts of the standard split", tolerated),
-        *_unspaced(clips),
+        *counted_note("Captions without a video, left out", missing),
+        *counted_note("Videos without captions, left out", uncaptioned),
+        *counted_note(
+            "Ids that a spreadsheet seems to have changed", _mangled(dataset), "Import the id column as text."
+        ),
+        *counted_note("Captions without a word", wordless),
+        *counted_note("Groups in more than one split", _straddling((clip.group, clip) for clip in clips if clip.group)),
+        *counted_note("Videos with spans in more than one split", _parted(clips), "Their scores may be too high."),
+        *counted_note("The same video in two parts of the standard split", tolerated),
         *_small_splits(dataset, needs),
     ]
     return DatasetSummary(
-        videos=len(clips),
-        captions=len(lengths),
+        videos=len({clip.video or clip.id for clip in clips}),
+        clips=sum(bool(clip.captions) for clip in clips),
+        captions=captions,
         splits={split: sizes[split] for split in SPLITS},
         split_origin=dataset.split_origin,
         standard=dataset.standard,
-        vocabulary=len(vocabulary),
-        words_per_caption=round(fmean(lengths), 1),
+        vocabulary=vocabulary,
+        words_per_caption=round(sum(map(sum, lengths.values())) / max(1, captions), 1),
+        longest_caption=max((max(counts) for counts in lengths.values() if counts), default=0),
+        lengths=lengths,
         missing=missing,
         uncaptioned=uncaptioned,
         files={str(path): form for path, form in dataset.forms.items()},
         warnings=warnings,
-        errors=[*_ambiguities(dataset), *_leaks(dataset.contested + leaked), *_empty_splits(dataset, needs)],
+        errors=[
+            *_ambiguities(dataset),
+            *_leaks(dataset.contested + leaked),
+            *_empty_splits(dataset, needs),
+            *_wordless_splits(dataset, lengths),
+        ],
     )
-
-
-def _listed(what: str, names: Sequence[str], advice: str = "") -> list[str]:
-    return [f"{what} ({len(names):,}): {some(names)}. {advice}".strip()] if names else []
 
 
 def _usable(dataset: Dataset, split: str) -> int:
@@ -108,38 +116,62 @@ def _straddling(keyed: Iterable[tuple[object, Clip]]) -> list[str]:
     return [" = ".join(named.values()) for named in by_key.values() if len(named) > 1]
 
 
-def _unspaced(clips: Sequence[Clip]) -> Iterator[str]:
-    if 2 * sum(bool(_UNSPACED_SCRIPT.search(clip.captions[0])) for clip in clips) > len(clips):
-        yield "The captions have no spaces between words, so a whole phrase counts as one word. Put spaces in first."
-
-
 def _small_splits(dataset: Dataset, needs: Sequence[str]) -> Iterator[str]:
     for split in ("val", "test"):
-        if split in needs and 0 < (size := _usable(dataset, split)) < FEW_VIDEOS:
+        clips = dataset.split(split)
+        if split not in needs and (split == "val" or "train" not in needs):
+            continue
+        if not clips and split not in needs:
+            yield "There is no test split, so only validation is scored, and predictions.json is empty."
+        elif clips and split not in needs and not _usable(dataset, split):
+            yield f"None of the test split's videos is in {dataset.videos}, so only validation is scored."
+        elif any(clip.captions for clip in clips) and 0 < (size := _usable(dataset, split)) < FEW_VIDEOS:
             yield f"The {split} split is small ({size}): CIDEr means little on fewer than {FEW_VIDEOS} videos."
 
 
 def _ambiguities(dataset: Dataset) -> list[str]:
     clashes = [f"{video} ({' and '.join(map(str, paths))})" for video, paths in dataset.ambiguous.items()]
-    return _listed("Two files with one id", clashes, "Remove one, or write its folder or extension in the captions.")
+    return counted_note(
+        "Two files with one id", clashes, "Remove one, or write its folder or extension in the captions."
+    )
 
 
 def _copies(clips: Sequence[Clip], digests: Mapping[Path, str]) -> list[str]:
-    return _straddling((digests.get(clip.path, clip.path), clip) for clip in clips if clip.path)
+    return _straddling(((digests.get(clip.path, clip.path), clip.span), clip) for clip in clips if clip.path)
+
+
+def _parted(clips: Sequence[Clip]) -> list[str]:
+    timed = {clip.video for clip in clips if clip.span}
+    splits = {(clip.video, clip.split) for clip in clips if clip.video in timed}
+    return sorted(video for video, count in Counter(video for video, _ in splits).items() if count > 1)
 
 
 def _leaks(videos: Sequence[str]) -> list[str]:
     advice = "Scores would be too high. Keep each in one split; copies stay together if they share a `group`."
-    return _listed("The same video in two splits", videos, advice)
+    return counted_note("The same video in two splits", videos, advice)
 
 
 def _empty_splits(dataset: Dataset, needs: Sequence[str]) -> Iterator[str]:
     if dataset.videos and not any(clip.path for clip in dataset.clips.values()):
-        found = f"its videos are {some(p.name for p in dataset.uncaptioned)}" if dataset.uncaptioned else "it has none"
-        yield f"No caption's id ({some(dataset.clips)}) names a video in {dataset.videos}; {found}."
+        if not dataset.clips:
+            yield "No clip is left."
+        elif not dataset.ambiguous:
+            names = some(path.name for path in dataset.uncaptioned)
+            found = f"its videos are {names}" if names else f"it {without_videos(dataset.videos)}"
+            yield f"No caption's id ({some(dataset.clips)}) names a video in {dataset.videos}; {found}."
         return
     for split in needs:
         if not dataset.split(split):
             yield f"The {split} split is empty. Add its caption file, more videos, or rows whose split is {split}."
         elif not _usable(dataset, split):
             yield f"The {split} split is empty: none of its videos is in {dataset.videos}."
+
+
+def _wordless_splits(dataset: Dataset, lengths: Mapping[str, list[int]]) -> Iterator[str]:
+    for split in SPLITS:
+        clips = [clip for clip in dataset.split(split) if clip.captions]
+        if clips and not any(any(lengths[clip.id]) for clip in clips):
+            yield (
+                f"No caption of the {split} split has a word in it: that of {clips[0].id} is "
+                f"{clips[0].captions[0]!r:.40}. Write captions for it, or name their field with --caption-field."
+            )

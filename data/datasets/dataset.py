@@ -4,23 +4,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from data.datasets.annotations import names_of, read_annotations
+from data.datasets.annotations import read_annotations
+from data.datasets.entries import Entry, names_of
+from data.datasets.joining import Joined, join_files
 from data.datasets.splits import choose_splits, stable_fraction
 from data.datasets.standard_splits import SPLITS
 from data.errors import InputError
-from data.ids import match_ids, some
-from data.video.files import find_videos
+from data.ids import counted_note, some
+from data.settings import DataSettings
+from data.spans import Span
 
 
 @dataclass(frozen=True)
 class Clip:
     id: str
-    captions: tuple[str, ...]
+    captions: tuple[str, ...]  # none only for a test clip that is to be predicted and cannot be scored
     split: str  # "train", "val" or "test"
     path: Path | None = None
     category: str | None = None  # in words, such as "food/drink"
     group: str | None = None
     aliases: tuple[str, ...] = ()  # its other names, such as the YouTube name of MSVD's vid1
+    span: Span | None = None  # None for all of its file
+    video: str = ""  # the id of the video that it is, or is a span of
+    duration: float | None = None  # that video's, as the caption files say
 
 
 @dataclass(frozen=True)
@@ -36,55 +42,87 @@ class Dataset:
     contested: list[str] = field(default_factory=list)  # ids that were given several splits
     notes: list[str] = field(default_factory=list)
     split_hashed: bool = False  # nobody chose the splits
+    language: str = ""  # as the user named it
 
     def split(self, name: str) -> list[Clip]:
         return [clip for clip in self.clips.values() if clip.split == name]
 
 
-def load_dataset(caption_files: Sequence[Path], videos: Path | None, limit: int | None = None) -> Dataset:
+def load_dataset(
+    caption_files: Sequence[Path], videos: Path | None, limit: int | None = None, settings: DataSettings | None = None
+) -> Dataset:
     """Read and join. What is wrong with the result is for `check_dataset` to say.
 
     `limit` keeps about that many clips that have files, some from every split.
     """
-    annotations = read_annotations(caption_files)
-    entries = {video: entry for video, entry in annotations.entries.items() if any(entry.captions)}
-    if not entries:
-        raise InputError(f"{some(map(str, caption_files))}: every caption is empty.")
+    settings = settings or DataSettings()
+    annotations = read_annotations(caption_files, settings)
+    if not any(any(entry.captions) for entry in annotations.entries.values()):
+        cause = "every caption is empty." if annotations.entries else annotations.notes[-1]
+        raise InputError(f"{some(map(str, caption_files))}: {cause}")
+    entries = {clip: entry for clip, entry in annotations.entries.items() if any(entry.captions) or _is_tested(entry)}
+    joined = join_files(entries, videos) if videos else Joined([], {clip: [] for clip in entries}, set())
+    entries, unscored_notes = _without_strays(entries, joined)
     splits = choose_splits(entries)
 
-    files = {path.relative_to(videos).as_posix(): path for path in find_videos(videos).values()} if videos else {}
-    matches = match_ids(names_of(entries), {name: [name] for name in files})
+    names = names_of(entries)
     clips = {
-        video: Clip(
-            video,
+        clip: Clip(
+            clip,
             tuple(filter(None, entry.captions)),
-            splits.by_video[video],
-            files[matches[video][0]] if len(matches[video]) == 1 else None,
+            splits.by_video[clip],
+            joined.found[clip][0] if len(joined.found[clip]) == 1 else None,
             entry.category,
             entry.group,
-            tuple(entry.aliases),
+            tuple(name for name in names[clip] if name != clip),
+            None if clip in joined.cut_already else entry.span,
+            clip if clip in joined.cut_already else entry.whole_video,
+            entry.duration,
         )
-        for video, entry in entries.items()
+        for clip, entry in entries.items()
     }
-    matched = {name for names in matches.values() for name in names}
-    blank = [video for video, entry in annotations.entries.items() if not all(entry.captions)]
+    matched = {path for clip in entries for path in joined.found[clip]}
+    blank = [
+        clip
+        for clip, entry in annotations.entries.items()
+        if not all(entry.captions) and (clip not in clips or clips[clip].captions)
+    ]
+    blank_notes = [f"Empty captions are left out: {some(blank)}."] if blank else []
     dataset = Dataset(
         clips,
         standard=splits.standard if videos is None or all(clip.path for clip in clips.values()) else None,
         videos=videos,
+        language=settings.language,
         split_origin=splits.origin,
         split_hashed=splits.hashed,
         published_split=splits.published,
         forms=annotations.forms,
-        uncaptioned=[path for name, path in files.items() if name not in matched],
-        ambiguous={video: [files[name] for name in names] for video, names in matches.items() if len(names) > 1},
+        uncaptioned=[path for path in joined.files if path not in matched],
+        ambiguous={clip: joined.found[clip] for clip in entries if len(joined.found[clip]) > 1},
         contested=splits.contested,
-        notes=annotations.notes + splits.notes + ([f"Empty captions are left out: {some(blank)}."] if blank else []),
+        notes=annotations.notes + unscored_notes + splits.notes + blank_notes,
     )
-    return dataset if limit is None else _limited(dataset, limit)
+    return dataset if limit is None else limited(dataset, limit)
 
 
-def _limited(dataset: Dataset, limit: int) -> Dataset:
+def _is_tested(entry: Entry) -> bool:
+    return (entry.splits or entry.file_splits) == {"test"}
+
+
+def _without_strays(entries: dict[str, Entry], joined: Joined) -> tuple[dict[str, Entry], list[str]]:
+    """Test clips without captions are predicted, as for a challenge. A few among others that have them need a file."""
+    bare = {clip for clip, entry in entries.items() if not any(entry.captions)}
+    challenge = bool(bare) and all(clip in bare for clip, entry in entries.items() if _is_tested(entry))
+    strays = [] if challenge else [clip for clip in entries if clip in bare and not joined.found[clip]]
+    notes = counted_note("Listed without captions, and left out", strays)
+    if kept := bare.difference(strays):
+        notes.append(f"{len(kept):,} test clips have no captions, so they are predicted and not scored.")
+    for clip in kept:
+        entries[clip].splits = {"test"}
+    return {clip: entry for clip, entry in entries.items() if clip not in bare or clip in kept}, notes
+
+
+def limited(dataset: Dataset, limit: int) -> Dataset:
     if limit < 1:
         raise InputError(f"The limit must be 1 video or more, not {limit}.")
     usable = [clip for clip in dataset.clips.values() if clip.path or dataset.videos is None]

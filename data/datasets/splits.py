@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from data.datasets.annotations import Entry
+from data.datasets.entries import Entry
 from data.datasets.standard_splits import SPLITS, recognise
-from data.ids import some
+from data.ids import counted_note
 
 HELD_OUT_SHARE = 0.1  # for validation, and again for test
 
@@ -27,24 +27,26 @@ def choose_splits(entries: Mapping[str, Entry]) -> Splits:
     given = _given_splits(entries, by_file_name=standard is None)
     contested = [video for video, splits in given.items() if len(splits) > 1]
     chosen = {video: min(splits, key=SPLITS.index) for video, splits in given.items()}
-    if standard and chosen.items() <= usual.items():
+    all_train = set(chosen.values()) == {"train"} and set(usual.values()) == set(SPLITS)
+    if standard and (all_train or chosen.items() <= usual.items()):
         whole = standard.name if len(usual) == sum(standard.sizes) else None
-        return Splits(usual, f"the standard split of {standard.title}", whole, contested, published=True)
+        notes = [f"All of {standard.title} is marked train, so it gets the standard split."] if all_train else []
+        return Splits(usual, f"the standard split of {standard.title}", whole, contested, notes, published=True)
 
-    groups = {video: entry.group or video for video, entry in entries.items()}
+    groups = {clip: entry.group or (entry.whole_video if entry.span else clip) for clip, entry in entries.items()}
+    timed = {clip for clip, entry in entries.items() if entry.span and not entry.group}
     if not chosen:
-        drawn = _hold_out(groups, ["val", "test"])
-        return Splits(
-            drawn, "a hash of each " + ("group" if any(e.group for e in entries.values()) else "id"), hashed=True
-        )
+        drawn = _hold_out(groups, ["val", "test"], timed)
+        hashed = "group" if any(entry.group for entry in entries.values()) else "video" if timed else "id"
+        return Splits(drawn, f"a hash of each {hashed}", hashed=True)
 
     notes = []
     if rest := [video for video in entries if video not in chosen]:
         of_group = {groups[video]: split for video, split in chosen.items()}
         chosen |= {video: of_group.get(groups[video], "train") for video in rest}
-        notes.append(f"Given no split, so put with their group or else in train ({len(rest):,}): {some(rest)}.")
-    if set(chosen.values()) == {"train", "test"}:
-        chosen |= _hold_out({video: groups[video] for video in entries if chosen[video] == "train"}, ["val"])
+        notes += counted_note("Given no split, so put with their group or else in train", rest)
+    if set(chosen.values()) in ({"train", "test"}, {"train"}):
+        chosen |= _hold_out({video: groups[video] for video in entries if chosen[video] == "train"}, ["val"], timed)
         taken = sum(split == "val" for split in chosen.values())
         notes.append(f"No validation split was given, so one was taken from train ({taken:,} of its videos).")
     return Splits(chosen, "the caption files", None, contested, notes)
@@ -66,7 +68,10 @@ def _given_splits(entries: Mapping[str, Entry], by_file_name: bool) -> dict[str,
     return {video: splits for video, splits in given.items() if splits}
 
 
-def _hold_out(groups: Mapping[str, str], held_out: list[str]) -> dict[str, str]:
+def _hold_out(groups: Mapping[str, str], held_out: list[str], timed: set[str]) -> dict[str, str]:
+    """The `timed` clips of one file are parted only if there are too few files to fill the splits."""
+    if len(set(groups.values())) <= len(held_out):
+        groups = {clip: clip if clip in timed else group for clip, group in groups.items()}
     fractions = {group: stable_fraction(group) for group in groups.values()}
     splits = {}
     for group, fraction in fractions.items():

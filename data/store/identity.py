@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from data.atomic import write_json
+from data.checksums import RECORD_ERRORS, verified, with_checksum
 from data.store.shards import require_format
 
 FOLDER = "features"
@@ -50,7 +51,7 @@ class Identity:
         return {name: value for name, value in asdict(self).items() if value or name not in ("settings", "plugin")}
 
     def save(self, folder: Path) -> None:
-        write_json(folder / FILE, {"format": FORMAT if self.plugin else 1, "identity": self.record()})
+        write_json(folder / FILE, with_checksum({"format": FORMAT if self.plugin else 1, "identity": self.record()}))
 
     @property
     def key(self) -> str:
@@ -62,10 +63,11 @@ class Identity:
 def stored_identities(cache: Path) -> list[Identity]:
     identities = []
     for path in sorted((cache / FOLDER).glob(f"*/{FILE}")):
-        with suppress(FileNotFoundError, ValueError):  # a damaged one is written again with the next shard
-            record = json.loads(path.read_bytes())
+        with suppress(FileNotFoundError, *RECORD_ERRORS):  # a damaged one is written again by the next run to use it
+            record = verified(json.loads(path.read_bytes()))
             require_format(record["format"], path, FORMAT)
-            identities.append(Identity(**record["identity"]))
+            if (identity := Identity(**record["identity"])).key == path.parent.name:
+                identities.append(identity)
     return identities
 
 

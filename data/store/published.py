@@ -4,7 +4,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ class Published:
     video: str
     path: Path
     features: np.ndarray  # float32 (rows in order of time, width)
+    named: bool = False  # by a list of ids
 
 
 def feature_files(sources: Sequence[Path]) -> list[Path]:
@@ -77,9 +78,12 @@ def _videos(
         if len(names) > 1:
             raise InputError(f"{path}: holds several arrays ({', '.join(leaves[:8])}). Choose one with --key.")
         table = arrays[names[0]]
+        if len(ids) == 1 and table.ndim in (1, 2):
+            yield replace(_checked(ids[0], path, table), named=True)
+            return
         if table.ndim < 2 or len(table) != len(ids):
             raise InputError(f"{path}: an array of shape {table.shape} does not have a row for each of {len(ids)} ids.")
-        yield from (_checked(video, path, table[row]) for row, video in enumerate(ids))
+        yield from (replace(_checked(video, path, table[row]), named=True) for row, video in enumerate(ids))
         return
     grouped = len(leaves) < len(names) and all("/" in name for name in names)  # a group of arrays for each video
     if grouped and not key and len(leaves) > 1:

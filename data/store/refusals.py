@@ -18,7 +18,7 @@ class Refusals:
 
     def reason(self, digest: str) -> str:
         """Empty if the file has not been refused."""
-        return self._reasons[digest].read_text(encoding="utf-8") if digest in self._reasons else ""
+        return self._reasons[digest].read_text("utf-8", "replace") if digest in self._reasons else ""
 
     def add(self, digest: str, reason: str) -> None:
         write_text(self._folder / f"{digest}.txt", reason)

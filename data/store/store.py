@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from data.atomic import write_json, write_text
+from data.checksums import RECORD_ERRORS, verified, with_checksum
 from data.digests import stamp
 from data.errors import InputError
 from data.store.identity import FOLDER, Identity
@@ -27,6 +28,7 @@ from data.store.shards import (
     ShardContents,
     StoredVideo,
     check_shard,
+    damaged,
     require_format,
     write_shard,
 )
@@ -75,11 +77,13 @@ class Store:
         lists = {}
         for path in sorted((self.folder / "retired").glob("*.json")):
             try:
-                record = json.loads(path.read_bytes())
+                record = verified(json.loads(path.read_bytes()))
                 require_format(record["format"], path)
                 lists[path.stem] = record["keys"]
-            except (ValueError, KeyError, TypeError):
-                raise InputError(f"{path}: damaged. Delete {self.folder}, and run again to extract it anew.") from None
+            except RECORD_ERRORS:  # it may have named any feature older than itself
+                lists[path.stem] = {
+                    shard.name: held.keys for shard, held in self.shards.items() if shard.stem < path.stem
+                }
         return lists
 
     @property
@@ -111,6 +115,8 @@ class Store:
             self._set_aside(path)
             raise
         except FileNotFoundError:
+            if path.with_suffix(DAMAGED_SUFFIX).exists():  # another reader came upon the damage first
+                raise damaged(path) from None
             raise InputError(f"{path}: removed while in use. Run again to redo the videos that it held.") from None
 
     def write(self, rows: Sequence[StoredVideo], precision: str) -> None:
@@ -126,7 +132,7 @@ class Store:
         held = {path.name: sorted(keys & set(contents.keys)) for path, contents in self.shards.items()}
         if any(held.values()):
             record = {"format": FORMAT, "keys": {shard: some for shard, some in held.items() if some}}
-            write_json(self.folder / "retired" / f"{_new_name()}.json", record)
+            write_json(self.folder / "retired" / f"{_new_name()}.json", with_checksum(record))
             self._forget()
 
     def verify(self) -> list[Path]:
@@ -135,8 +141,8 @@ class Store:
         return [path for path in sorted(self.folder.glob("*.h5")) if not self._reindex(path)]
 
     def _indexed(self, path: Path) -> ShardContents | None:
-        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
-            entry = json.loads(self._entry(path).read_bytes())
+        with suppress(FileNotFoundError, *RECORD_ERRORS):
+            entry = verified(json.loads(self._entry(path).read_bytes()))
             require_format(entry["format"], path)
             if entry["stamp"] == stamp(path):
                 return ShardContents(**entry["contents"])
@@ -154,7 +160,8 @@ class Store:
         return contents
 
     def _index(self, path: Path, stamped: list[int], contents: ShardContents) -> None:
-        write_text(self._entry(path), json.dumps({"format": FORMAT, "stamp": stamped, "contents": asdict(contents)}))
+        entry = with_checksum({"format": FORMAT, "stamp": stamped, "contents": asdict(contents)})
+        write_text(self._entry(path), json.dumps(entry))
 
     def _set_aside(self, path: Path) -> None:
         self._entry(path).unlink(missing_ok=True)

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from data.text.scripts import spaced_out
+
 _BRACKETS = {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"}
 _FUSED = {
     "cannot": ("can", "not"),
@@ -17,6 +19,7 @@ _FUSED = {
 _ABBREVIATIONS = "mr|mrs|ms|dr|prof|st|jr|sr|vs|etc|inc|co|corp|ltd|mt|bros"
 _CLITIC = "n't|'(?:s|m|d|re|ve|ll)"
 _APOSTROPHES = str.maketrans({"’": "'", "‘": "'", "`": "'", "\xad": None})
+_PLAIN = re.compile("[a-z0-9 ]*")
 _ENDS_IN_CLITIC = re.compile(rf"(.+)({_CLITIC})")
 _SPACE_TO_CLOSE = re.compile(rf"(?<=\w) (?=(?:{_CLITIC})(?: |$))|(?<=[(\[{{$]) | (?=[)\]}}%])")
 _SPLIT_FUSED = re.compile(r"(?<!\S)(?:{})(?!\S)".format("|".join(" ".join(parts) for parts in _FUSED.values())))
@@ -24,8 +27,21 @@ _SPLIT_FUSED = re.compile(r"(?<!\S)(?:{})(?!\S)".format("|".join(" ".join(parts)
 
 def tokenize(text: str) -> list[str]:
     """Lower-case words without punctuation: "A man's dog doesn't run." gives a man 's dog does n't run."""
-    text = unicodedata.normalize("NFC", text.translate(_APOSTROPHES).lower())
+    text = text.lower()
+    if _PLAIN.fullmatch(text) and _FUSED.keys().isdisjoint(words := text.split()):
+        return words
+    text = unicodedata.normalize("NFC", text.translate(_APOSTROPHES))
     return [token for chunk in text.split() for token in _split_chunk(chunk)]
+
+
+def scored_words(text: str) -> list[str]:
+    """What every metric counts: `tokenize`, with each character a word in scripts that have no spaces."""
+    return tokenize(spaced_out(text))
+
+
+def scored_text(text: str) -> str:
+    """`scored_words`, joined by spaces."""
+    return " ".join(scored_words(text))
 
 
 def detokenize(tokens: Sequence[str]) -> str:

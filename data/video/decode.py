@@ -1,14 +1,17 @@
 """One front-to-back pass over a video that serves every stream and every grid."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 import av
 import numpy as np
 
 from data.errors import InputError
+from data.spans import Span
 from data.video import filmstrips
 from data.video.faults import Unreadable
-from data.video.grid import frames_shown, spans, step_centres
+from data.video.grid import SHORT_SIDE, Cutting, Scenes, frames_shown, spans, step_centres
 from data.video.messages import (
     PIECE_BYTES,
     Done,
@@ -23,7 +26,8 @@ from data.video.messages import (
     Start,
 )
 from data.video.pictures import Pictures
-from data.video.scan import Tick, scan_video
+from data.video.scan import Scan, Tick, scan_video
+from data.video.scenes import find_scenes
 from data.video.sound import Sound
 
 
@@ -31,10 +35,11 @@ def decode(request: Request, tick: Tick = lambda: None) -> Iterator[Message]:
     try:
         scan = scan_video(request.path, tick)
         listening = request.listening if request.listening and scan.has_sound else Listening(rate_hz=0)
-        pictures, sound = Pictures(scan, tick), Sound(scan, listening.rate_hz, tick)
-        for start, end in spans(scan.duration_seconds, request.window_seconds):
-            yield from _span(request, listening, pictures, sound, start, end)
-        yield Done()
+        if parts := _spans(scan, request.cutting, tick):
+            pictures, sound = Pictures(scan, tick), Sound(scan, listening.rate_hz, tick)
+            for together in _overlapping(parts):
+                yield from _read(request, listening, pictures, sound, together)
+        yield Done(scan.duration_seconds)
     except InputError as error:
         yield Failed(str(error), lasting=isinstance(error, Unreadable))
     except OSError as error:
@@ -43,47 +48,84 @@ def decode(request: Request, tick: Tick = lambda: None) -> Iterator[Message]:
         yield Failed(f"damaged (FFmpeg says: {error.strerror})")
 
 
-def _span(
-    request: Request, listening: Listening, pictures: Pictures, sound: Sound, start: float, end: float
+def _spans(scan: Scan, cutting: Cutting, tick: Tick) -> Sequence[Span]:
+    if isinstance(cutting, Scenes):
+        return find_scenes(scan, cutting, tick)
+    if not isinstance(cutting, tuple):
+        return spans(scan.duration_seconds, cutting)
+    if cutting and cutting[-1][0] >= scan.duration_seconds:
+        raise InputError(f"ends at {scan.duration_seconds:.1f} s, before a span that begins at {cutting[-1][0]:.1f} s")
+    return [(max(0.0, start), min(end, scan.duration_seconds)) for start, end in cutting]
+
+
+def _overlapping(parts: Sequence[Span]) -> list[list[Span]]:
+    """Runs of spans that must be read together, since the decoder never goes back."""
+    runs: list[list[Span]] = []
+    reached = -math.inf
+    for start, end in parts:
+        if start >= reached:
+            runs.append([])
+        runs[-1].append((start, end))
+        reached = max(reached, end)
+    return runs
+
+
+def _read(
+    request: Request, listening: Listening, pictures: Pictures, sound: Sound, parts: list[Span]
 ) -> Iterator[Message]:
-    scan, length = pictures.scan, end - start
-    windows = {
-        sampling: [frames_shown(scan.frame_seconds, window, start, end) for window in sampling.seconds(length)]
-        for sampling in request.samplings
+    scan, wanted, seen, strips = pictures.scan, defaultdict[int, set[int]](set), [], []
+    heard = [
+        {
+            n: [
+                sound.patch_at(listening.patch_samples, span[0] + at, *span)
+                for at in step_centres(n, span[1] - span[0])
+            ]
+            for n in listening.grids
+        }
+        for span in parts
+    ]
+    patches = {
+        patch: n for n, patch in enumerate(sorted({p for grids in heard for grid in grids.values() for p in grid}))
     }
-    centres = {steps: start + step_centres(steps, length) for steps in listening.grids}
-    patch_seconds = np.unique(np.concatenate([[], *centres.values()]))
-    patches = {steps: np.searchsorted(patch_seconds, seconds).tolist() for steps, seconds in centres.items()}
-    yield Start(start, end, scan.has_sound, windows, patches)
+    for (start, end), grids in zip(parts, heard, strict=True):
+        windows = {
+            sampling: [frames_shown(scan.frame_seconds, one, start, end) for one in sampling.seconds(end - start)]
+            for sampling in request.samplings
+        }
+        for sampling, stream in windows.items():
+            wanted[sampling.short_side].update(*stream)
+        seen.append({number for stream in windows.values() for window in stream for number in window})
+        strips.append(frames_shown(scan.frame_seconds, step_centres(filmstrips.FRAMES, end - start), start, end))
+        yield Start(start, end, scan.has_sound, windows, {n: [patches[p] for p in grid] for n, grid in grids.items()})
 
-    wanted = {number for stream in windows.values() for window in stream for number in window}
-    strip = frames_shown(scan.frame_seconds, step_centres(filmstrips.FRAMES, length), start, end)
-    thumbnails = {}
+    in_strips, thumbnails = set[int]().union(*strips), {}
 
-    def frames() -> Iterator[tuple[int, np.ndarray]]:
-        for number in sorted(wanted.union(strip)):
-            frame = pictures.frame(number)
-            if number in strip:
-                thumbnails[number] = filmstrips.thumbnail(frame)
-            if number in wanted:
-                yield number, frame
+    def frames() -> Iterator[tuple[int, int, np.ndarray]]:
+        for number in sorted(in_strips.union(*wanted.values())):
+            sized = {side: pictures.frame(number, side) for side, numbers in wanted.items() if number in numbers}
+            if number in in_strips:
+                usual = sized[SHORT_SIDE] if SHORT_SIDE in sized else pictures.frame(number)
+                thumbnails[number] = filmstrips.thumbnail(usual)
+            yield from ((side, number, frame) for side, frame in sized.items())
 
-    yield from (Frames(*piece) for piece in _pieces(frames()))
-    heard = enumerate(sound.patch(listening.patch_samples, seconds, start, end) for seconds in patch_seconds)
-    yield from (Patches(*piece) for piece in _pieces(heard))
+    yield from (Frames(numbers, pixels, side) for side, numbers, pixels in _pieces(frames()))
+    sounds = ((0, number, sound.patch(patch)) for patch, number in patches.items())
+    yield from (Patches(numbers, samples) for _, numbers, samples in _pieces(sounds))
     if listening.whole:
+        ((start, end),) = parts
         stop, size = round(end * sound.rate_hz), PIECE_BYTES // np.float32().nbytes
         for first in range(round(start * sound.rate_hz), stop, size):
             yield Samples(sound.samples(first, min(first + size, stop)))
-    yield End(filmstrips.filmstrip_jpeg([thumbnails[number] for number in strip]))
+    for strip, numbers in zip(strips, seen, strict=True):
+        yield End(filmstrips.filmstrip_jpeg([thumbnails[number] for number in strip]), len(numbers & pictures.bridged))
 
 
-def _pieces(numbered: Iterable[tuple[int, np.ndarray]]) -> Iterator[tuple[list[int], np.ndarray]]:
-    piece = {}
-    for number, array in numbered:
-        piece[number] = array
-        if len(piece) * array.nbytes >= PIECE_BYTES:
-            yield list(piece), np.stack(list(piece.values()))
-            piece = {}
-    if piece:
-        yield list(piece), np.stack(list(piece.values()))
+def _pieces(arrays: Iterable[tuple[int, int, np.ndarray]]) -> Iterator[tuple[int, list[int], np.ndarray]]:
+    """Each array comes with its kind and its number. A piece holds one kind."""
+    pieces: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
+    for kind, number, array in arrays:
+        pieces[kind][number] = array
+        if len(pieces[kind]) * array.nbytes >= PIECE_BYTES:
+            piece = pieces.pop(kind)
+            yield kind, list(piece), np.stack(list(piece.values()))
+    yield from ((kind, list(piece), np.stack(list(piece.values()))) for kind, piece in pieces.items())

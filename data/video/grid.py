@@ -7,11 +7,31 @@ from typing import Protocol
 
 import numpy as np
 
+from data.spans import Span
+
 TIE_SECONDS = 1e-6  # a time that falls on a frame's start gets that frame, however it was rounded
+SHORT_SIDE = 360
+
+
+@dataclass(frozen=True)
+class Scenes:
+    """Cutting at the changes of shot; the `[scenes]` settings say what each number means."""
+
+    min_seconds: float
+    max_seconds: float
+    threshold: float
+
+
+Cutting = float | Scenes | tuple[Span, ...] | None
+"""Into which clips to cut a video: windows of this length, its shots, these spans in order of their starts, or none."""
 
 
 class Sampling(Protocol):
     """The pictures that a stream wants. It is hashable, and pickles without torch."""
+
+    @property
+    def short_side(self) -> int:
+        """Larger frames are shrunk to this. Smaller ones are never enlarged."""
 
     def seconds(self, duration_seconds: float) -> Iterable[np.ndarray]:
         """The frame times of each window, which may reach beyond either end."""
@@ -24,10 +44,23 @@ class Windows:
     steps: int
     frames: int = 1
     frame_rate: float = 1.0
+    short_side: int = SHORT_SIDE
 
     def seconds(self, duration_seconds: float) -> np.ndarray:
         offsets = (np.arange(self.frames) - (self.frames - 1) / 2) / self.frame_rate
         return step_centres(self.steps, duration_seconds)[:, None] + offsets
+
+
+@dataclass(frozen=True)
+class Spread:
+    """For each step, `frames` that divide its share of the video evenly."""
+
+    steps: int
+    frames: int
+    short_side: int = SHORT_SIDE
+
+    def seconds(self, duration_seconds: float) -> np.ndarray:
+        return step_centres(self.steps * self.frames, duration_seconds).reshape(self.steps, self.frames)
 
 
 def step_centres(steps: int, duration: float) -> np.ndarray:
@@ -40,7 +73,7 @@ def frames_shown(frame_seconds: np.ndarray, seconds: np.ndarray, start: float, e
     return tuple((np.searchsorted(frame_seconds, inside, side="right") - 1).clip(0).tolist())
 
 
-def spans(duration_seconds: float, window_seconds: float | None) -> list[tuple[float, float]]:
+def spans(duration_seconds: float, window_seconds: float | None) -> list[Span]:
     """Cut a video into windows. A remainder of under half a window joins the last one."""
     if window_seconds is None:
         return [(0.0, duration_seconds)]

@@ -1,14 +1,15 @@
 """What a decoding process is asked, and what it sends back. Neither side needs the other's libraries.
 
-For each span of a video it sends a `Start`, then `Frames` and `Patches` in order of time, then an `End`.
+For each span of a video it sends a `Start`, then `Frames` and `Patches` in order of time, then an `End`. Spans that
+overlap share those: all their `Start`s come first, and their `End`s last, in the same order.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from data.video.grid import Sampling
+from data.video.grid import Cutting, Sampling
 
 PIECE_BYTES = 4 << 20
 """A message is sent once it holds this much."""
@@ -31,8 +32,8 @@ class Request:
     path: Path
     samplings: tuple[Sampling, ...] = ()
     listening: Listening | None = None
-    window_seconds: float | None = None
-    """If given, each window of this length is treated as a clip of its own."""
+    cutting: Cutting = None
+    """Each part is read as if it were a file of its own."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Start:
 class Frames:
     numbers: list[int]
     pixels: np.ndarray  # uint8 (n, height, width, 3)
+    short_side: int
+    """That of the samplings that these are for."""
 
 
 @dataclass(frozen=True)
@@ -66,11 +69,15 @@ class Samples:
 @dataclass(frozen=True)
 class End:
     filmstrip: bytes
+    damaged_frames: int = 0
+    """Wanted frames that do not decode, and for which an earlier one stands in."""
 
 
 @dataclass(frozen=True)
 class Done:
     """The last message about a video that was read to its end."""
+
+    duration_seconds: float = field(default=0.0, compare=False)
 
 
 @dataclass(frozen=True)

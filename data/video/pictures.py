@@ -1,4 +1,4 @@
-"""A video's frames, read front to back, upright, with square pixels and no larger than one fixed size."""
+"""A video's frames, read front to back, upright, with square pixels and no larger than is asked."""
 
 import struct
 from collections.abc import Iterator
@@ -11,10 +11,9 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from data.video.faults import Unreadable, require_size
-from data.video.scan import Scan, Tick, open_video, picture_stream
+from data.video.grid import SHORT_SIDE
+from data.video.scan import Scan, Tick, open_video
 
-SHORT_SIDE = 360
-"""Enough for Inception, which resizes to 341 before its 299 crop. Smaller videos are never enlarged."""
 MAX_DAMAGE_SECONDS = 1.0
 """How old a frame may be when it stands in for one that does not decode."""
 
@@ -31,7 +30,8 @@ Numbered = tuple[int, av.VideoFrame | np.ndarray]
 class Geometry:
     """How a stored frame becomes the one that a player shows: scale, then transpose, then flip."""
 
-    width: int
+    width: float
+    """With square pixels."""
     height: int
     transposed: bool
     flip_x: bool
@@ -40,6 +40,11 @@ class Geometry:
     @property
     def turned(self) -> bool:
         return self.transposed or self.flip_x or self.flip_y
+
+    def shrunk(self, short_side: int) -> tuple[int, int]:
+        """The width and height."""
+        scale = min(1, short_side / min(self.width, self.height))
+        return round(self.width * scale), round(self.height * scale)
 
 
 class Pictures:
@@ -58,8 +63,10 @@ class Pictures:
         self._frames = _decord_frames(scan, rest, tick) if self.decoder == "decord" else rest
         self._current = next(self._frames)
         self._ahead: Numbered | None = None
+        self.bridged: set[int] = set()
+        """The frames that were asked for and do not decode."""
 
-    def frame(self, number: int) -> np.ndarray:
+    def frame(self, number: int, short_side: int = SHORT_SIDE) -> np.ndarray:
         """uint8 (height, width, 3)."""
         while self._current[0] < number:
             self._ahead = self._ahead or next(self._frames, None)
@@ -70,17 +77,19 @@ class Pictures:
         seconds = self.scan.frame_seconds
         if abs(number - found) > 2 and abs(seconds[number] - seconds[found]) > MAX_DAMAGE_SECONDS:
             raise Unreadable(f"damaged: no frame can be decoded near {seconds[number]:.1f} s")
-        return self._shown(frame)
+        if seconds[found] < seconds[number]:
+            self.bridged.add(number)
+        return self._shown(frame, *self.geometry.shrunk(short_side))
 
-    def _shown(self, frame: av.VideoFrame | np.ndarray) -> np.ndarray:
+    def _shown(self, frame: av.VideoFrame | np.ndarray, width: int, height: int) -> np.ndarray:
         to = self.geometry
         if isinstance(frame, np.ndarray):
-            if frame.shape[:2] == (to.height, to.width):  # decord's, which are never turned
+            if frame.shape[:2] == (height, width):  # decord's, which are never turned
                 return frame
             frame = av.VideoFrame.from_ndarray(frame, format="rgb24")
         elif frame.width * frame.height <= DECORD_MAX_PIXELS:  # in decord's order, so that both give the same pixels
             frame = self._to_rgb.reformat(frame, format="rgb24", threads=1)
-        pixels = self._scaler.reformat(frame, to.width, to.height, "rgb24", threads=1).to_ndarray()
+        pixels = self._scaler.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
         pixels = pixels.transpose(1, 0, 2) if to.transposed else pixels
         return np.ascontiguousarray(pixels[:: -1 if to.flip_y else 1, :: -1 if to.flip_x else 1])
 
@@ -89,9 +98,9 @@ def pyav_frames(scan: Scan, tick: Tick) -> Iterator[tuple[int, av.VideoFrame]]:
     """Each frame that decodes, with its number in the scan."""
     last = len(scan.frame_seconds) - 1
     with open_video(scan.path) as container:
-        stream = picture_stream(container)
-        threaded = stream.width * stream.height in THREADED_PIXELS
-        stream.thread_type, stream.thread_count = "AUTO", 2 if threaded else 1
+        stream = container.streams.video[scan.track]
+        codec = stream.codec_context
+        codec.thread_type, codec.thread_count = "AUTO", 2 if codec.width * codec.height in THREADED_PIXELS else 1
         number, started = -1, False
         for packet in container.demux(stream):
             tick()
@@ -127,13 +136,12 @@ def _suits_decord(scan: Scan, first: av.VideoFrame, geometry: Geometry) -> bool:
     listed = (scan.container, scan.codec) in DECORD_READS and first.format.name == "yuv420p"
     pixels = first.width * first.height
     small = pixels <= DECORD_MAX_PIXELS and 3 * pixels * len(scan.frame_seconds) <= DECORD_MAX_BYTES
-    return listed and small and not geometry.turned and not scan.hidden_packets
+    return listed and small and not geometry.turned and not scan.hidden_packets and not scan.other_tracks
 
 
 def _geometry(frame: av.VideoFrame, pixel_aspect: float) -> Geometry:
-    require_size(round(frame.width * pixel_aspect), frame.height)
-    scale = min(1, SHORT_SIDE / min(frame.width * pixel_aspect, frame.height))
-    width, height = round(frame.width * pixel_aspect * scale), round(frame.height * scale)
+    width, height = frame.width * pixel_aspect, frame.height
+    require_size(round(width), height)
     matrix = frame.side_data.get("DISPLAYMATRIX")  # x' = a x + c y, y' = b x + d y
     a, b, _, c, d = struct.unpack_from("5i", bytes(matrix)) if matrix else (1, 0, 0, 0, 1)
     if abs(b) > abs(a):

@@ -2,9 +2,11 @@
 
 import math
 from array import array
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -16,6 +18,8 @@ from data.video.faults import Unreadable, require_length, require_size, require_
 Tick = Callable[[], None]
 """Called for each packet or frame read, so that a watchdog can tell slow work from none."""
 
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+"""PyAV 18 needs this for tags in Latin-1. PyAV 19 no longer has it."""
 FALLBACK_FRAME_SECONDS = 1 / 25
 _NOT_VIDEOS = {"tty", "hls", "dash", "concat"}  # text that FFmpeg would draw, and lists of other files
 
@@ -36,32 +40,44 @@ class Scan:
     hidden_packets: int
     """Packets that give no frame to show: those before the first key frame, or cut by an edit list."""
     has_sound: bool
+    track: int = 0
+    """The film's position among the video streams."""
+    other_tracks: int = 0
 
 
 def open_video(path: Path) -> InputContainer:
     try:
         # An absolute path is never taken for a URL, and a file's content cannot name one either.
-        return av.open(str(path.absolute()), metadata_errors="ignore", options={"protocol_whitelist": "file"})
+        return av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, **ANY_TAGS)
     except (PermissionError, FileNotFoundError):
         raise
     except av.FFmpegError as error:
         raise Unreadable("not a video (no known format matches its content)") from error
 
 
-def picture_stream(container: InputContainer) -> VideoStream:
-    """The first video stream that is not cover art."""
+def _picture_track(container: InputContainer, path: Path, tick: Tick) -> int:
+    """The first video stream that is not cover art, or a still picture or a few beside a film."""
     if container.format.name in _NOT_VIDEOS:
         raise Unreadable("not a video (it holds text or a playlist)")
-    for stream in container.streams.video:
-        if not stream.disposition & av.stream.Disposition.attached_pic:
-            return stream
-    raise Unreadable("no video stream (it holds only sound)" if container.streams.audio else "no video stream")
+    streams = container.streams.video
+    tracks = [at for at, stream in enumerate(streams) if not stream.disposition & av.stream.Disposition.attached_pic]
+    if not tracks:
+        raise Unreadable("no video stream (it holds only sound)" if container.streams.audio else "no video stream")
+    if len(tracks) == 1:
+        return tracks[0]
+    packets: Counter[int] = Counter()
+    with open_video(path) as again:
+        for packet in again.demux(video=tracks):
+            tick()
+            packets[packet.stream.index] += packet.size > 0
+    counts = {track: packets[streams[track].index] for track in tracks}
+    return next((track for track in tracks if counts[track] > max(1, max(counts.values()) / 10)), tracks[0])
 
 
 def scan_video(path: Path, tick: Tick = lambda: None) -> Scan:
     require_whole(path)
     with open_video(path) as container:
-        stream = picture_stream(container)
+        stream = container.streams.video[track := _picture_track(container, path, tick)]
         codec = stream.codec_context
         if codec is None or not stream.time_base:
             raise Unreadable("its video codec is not one that FFmpeg decodes. Convert it to H.264")
@@ -88,6 +104,8 @@ def scan_video(path: Path, tick: Tick = lambda: None) -> Scan:
             stamped=stamped,
             hidden_packets=hidden,
             has_sound=bool(container.streams.audio),
+            track=track,
+            other_tracks=len(container.streams.video) - 1,
         )
 
 

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -13,6 +14,15 @@ from data.video.scan import Scan, Tick, open_video
 MAX_DRIFT_SECONDS = 0.05  # smaller gaps between packets are rounding in their time stamps
 
 Chunk = tuple[int, np.ndarray]  # the first sample's position, and the samples
+
+
+class Patch(NamedTuple):
+    """In samples. Patches sort in an order in which they can be read."""
+
+    start: int
+    stop: int
+    silence_before: int
+    silence_after: int
 
 
 class Sound:
@@ -38,12 +48,15 @@ class Sound:
                 samples[low - start : high - start] = part[low - position : high - position]
         return samples
 
-    def patch(self, length: int, centre_seconds: float, start_seconds: float, end_seconds: float) -> np.ndarray:
+    def patch_at(self, length: int, centre_seconds: float, start_seconds: float, end_seconds: float) -> Patch:
         """`length` samples centred there, silent outside `start_seconds` to `end_seconds`."""
         first = round(centre_seconds * self.rate_hz) - length // 2
         low = max(first, round(start_seconds * self.rate_hz))
         high = min(first + length, round(end_seconds * self.rate_hz))
-        return np.pad(self.samples(low, high), (low - first, first + length - high))
+        return Patch(low, high, low - first, first + length - high)
+
+    def patch(self, patch: Patch) -> np.ndarray:
+        return np.pad(self.samples(patch.start, patch.stop), (patch.silence_before, patch.silence_after))
 
 
 class _Run:

@@ -10,20 +10,19 @@ from data.errors import InputError
 from flows.cli.commands import (
     cache,
     caption,
+    compare,
     dataset,
     demo,
     doctor,
     evaluate,
-    export,
-    extract,
     fetch,
-    frames,
-    import_features,
     run,
     score,
     serve,
+    subtitles,
     sweep,
 )
+from flows.cli.commands.features import export, extract, frames, import_features
 from flows.cli.options import with_own_output
 from flows.display.console import notices, show_notices
 
@@ -38,10 +37,12 @@ for command in (
     demo.demo,
     run.run,
     caption.caption,
+    subtitles.subtitles,
     extract.extract,
     evaluate.evaluate,
     sweep.sweep,
     score.score,
+    compare.compare,
     dataset.dataset,
     frames.frames,
     import_features.import_features,
@@ -55,19 +56,33 @@ app.add_typer(cache.commands, name="cache")
 
 
 def spread_captions(arguments: Sequence[str]) -> list[str]:
-    """`--captions a b`, as a shell's wildcard gives it, to the `--captions a --captions b` that Typer reads."""
+    """`--captions a b`, as a shell's wildcard gives it, to the `--captions a --captions b` that Typer reads.
+
+    `--references` is spread in the same way.
+    """
     spread: list[str] = []
-    listing = False
+    listing = ""
     for argument in arguments:
         if argument.startswith("-"):
-            listing = argument.partition("=")[0] == "--captions"
-        elif listing and spread[-1] != "--captions":
-            spread.append("--captions")
+            listing = option if (option := argument.partition("=")[0]) in ("--captions", "--references") else ""
+        elif listing and spread[-1] != listing:
+            spread.append(listing)
         spread.append(argument)
     return spread
 
 
 def main() -> None:
+    try:
+        _run_command()
+    except SystemExit as end:
+        outbox = sys.modules.get("flows.display.outbox")
+        if outbox and outbox.outbox.lost:  # Prefect would go on trying to send its logs and events, perhaps for ever
+            sys.stdout.flush()
+            os._exit(int(end.code or 0))
+        raise
+
+
+def _run_command() -> None:
     show_notices()
     try:
         app(spread_captions(sys.argv[1:]), prog_name="reelcap")

@@ -5,23 +5,37 @@ import json
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from enum import StrEnum
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
-from rich.console import Console
 
+from flows.display.console import PlainConsole
 from pipeline.cache import redo
 
 if isinstance(sys.stdout, io.TextIOWrapper):
     sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be valid in the terminal's encoding
 
-# Markup is off so that a caption or file name such as "[red]" stays text.
-console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+console = PlainConsole()
+
+
+class Form(StrEnum):
+    csv = "csv"
+    jsonl = "jsonl"
+    txt = "txt"
+
 
 Preset = Annotated[str, typer.Argument(metavar="PRESET|FILE.toml", help="A preset's name or a settings file.")]
-Captions = Annotated[list[Path], typer.Option("--captions", metavar="FILE...", help="One or more caption files.")]
+Captions = Annotated[
+    list[Path],
+    typer.Option("--captions", metavar="FILE...", help="Caption files, or a folder with one for each video."),
+]
+SomeCaptions = Annotated[
+    list[Path] | None,
+    typer.Option("--captions", metavar="FILE...", help="Caption files, for their spans of the videos."),
+]
 Videos = Annotated[
     Path | None, typer.Option("--videos", metavar="DIR", help="The videos' folder, with its subfolders.")
 ]
@@ -29,9 +43,9 @@ Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
 ]
 Cache = Annotated[Path | None, typer.Option("--cache", metavar="DIR", help="The cache folder (or set REELCAP_CACHE).")]
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN_DIR", help="The folder of a finished run.")]
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where the results go.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a run with other settings that is in --out.")]
+OverwriteFiles = Annotated[bool, typer.Option("--overwrite", help="Replace files that Reelcap did not write.")]
 Limit = Annotated[
     int | None, typer.Option("--limit", metavar="N", help="Use about N videos, for a pilot run; 0 uses all.")
 ]
@@ -42,6 +56,18 @@ Plugins = Annotated[
 Redo = Annotated[
     redo.Redo | None, typer.Option("--redo", help="Run this stage and those after it, whatever the cache holds.")
 ]
+Scenes = Annotated[bool, typer.Option("--scenes", help="Find the cuts, and caption each shot.")]
+Write = Annotated[list[Form] | None, typer.Option(help="Write captions.csv, captions.jsonl, or NAME.txt; repeatable.")]
+Subtitles = Annotated[
+    Literal["srt", "vtt"] | None, typer.Option(help="Write subtitles: by --scenes, or in windows of 10 s.")
+]
+VideoField = Annotated[
+    str, typer.Option(metavar="F", help="The caption files' field for the video: a name, a.dotted.path or a number.")
+]
+CaptionField = Annotated[str, typer.Option(metavar="F", help="The same for the caption.")]
+Spans = Annotated[bool, typer.Option(help="Start and end times say which part of its file a caption is about.")]
+Language = Annotated[str, typer.Option(metavar="CODE", help="Such as en or de, if it is not to be guessed.")]
+Meteor = Annotated[bool, typer.Option(help="METEOR needs Java, and takes some seconds to load.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
 

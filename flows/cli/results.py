@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 def print_results(models: dict[str, Results]) -> None:
+    from pipeline.baselines import MEANINGS
+
     metrics = list(
         dict.fromkeys(m for results in models.values() for scores in results.scores.values() for m in scores)
     )
@@ -22,12 +24,23 @@ def print_results(models: dict[str, Results]) -> None:
         for split, scores in results.scores.items():
             counts = results.videos[split]
             videos = "{scored}" if counts["scored"] == counts["expected"] else "only {scored} of {expected}"
-            figures = (f"{scores[metric]:.1f}" if metric in scores else "" for metric in metrics)
-            table.add_row(f"{name} {split}".strip(), videos.format(**counts), *figures)
+            table.add_row(f"{name} {split}".strip(), videos.format(**counts), *_figures(scores, metrics))
+            for baseline, theirs in results.baselines.get(split, {}).items():
+                table.add_row(f"  {baseline}", "", *_figures(theirs, metrics), style="dim")
     console.print(table)
+    shown = {name for results in models.values() for some in results.baselines.values() for name in some}
+    if legend := [f"{name} is {MEANINGS[name]}" for name in MEANINGS if name in shown]:
+        console.print(f"Baselines: {'; '.join(legend)}.", style="dim")
     for note in dict.fromkeys(note for results in models.values() for note in results.notes):
         console.print(note, style="yellow")
+    if advice := [f"{name}: " * bool(name) + line for name, results in models.items() for line in results.advice]:
+        console.print("What to try next", style="bold")
+        console.print(*(f"- {line}" for line in advice), sep="\n")
     for results in models.values():
         for name in ("model", "predictions.json", "metrics.json", "report.html"):
             if (results.folder / name).exists():
                 console.print(f"{name.partition('.')[0]:12} {results.folder / name}")
+
+
+def _figures(scores: dict[str, float], metrics: list[str]) -> list[str]:
+    return [f"{scores[metric]:.1f}" if metric in scores else "" for metric in metrics]

@@ -1,6 +1,7 @@
 """What a command does before it runs a flow."""
 
 import gc
+import logging
 import os
 
 from flows.server.launch import embedded_server, require_server
@@ -11,6 +12,7 @@ _QUIET = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "PREFECT_LOGGING
 def connect_to_prefect() -> None:
     """`PREFECT_API_URL` if it is set, else the embedded server. Call this before importing Prefect."""
     os.environ.update(_QUIET | dict(os.environ))
+    logging.raiseExceptions = False  # or Prefect reports each log that a lost server did not take
     ours = None if os.environ.get("PREFECT_API_URL") else embedded_server()
     os.environ.update(ours.environment if ours else {})
     _import_prefect()

@@ -2,22 +2,22 @@
 
 import base64
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from uuid import UUID
 
-import httpx
 from prefect.artifacts import Artifact, ImageArtifact, MarkdownArtifact, update_progress_artifact
 from prefect.context import FlowRunContext
-from prefect.exceptions import PrefectException
 from prefect.settings import get_current_settings
 
+from data.printable import printable
+from flows.display.outbox import outbox
+from pipeline.baselines import LABELS
 from pipeline.cache.files import CAPTIONS, HISTORY
 from pipeline.cache.sealed import Output, read
 from pipeline.corpus import Corpus
-from pipeline.report.page import curves_svg
+from pipeline.report.run_report import curves_svg
 from pipeline.runs.publish import Results
 
 SAMPLES = 12
@@ -28,14 +28,23 @@ def watched() -> bool:
     return FlowRunContext.get() is not None and get_current_settings().server.ui.enabled
 
 
-def start_progress(label: str) -> UUID | None:
-    return _create(Artifact(type="progress", data=0.0, key=_key("progress", label), description=as_text(label)))
+def start_progress(label: str) -> Callable[[float, str], None]:
+    """Returns what to tell the share that is done, and a description."""
+    created: list[UUID] = []
+    _create(
+        Artifact(type="progress", data=0.0, key=_key("progress", label), description=as_text(label)), created.append
+    )
 
+    def update(share: float, description: str) -> None:
+        def send() -> None:
+            for artifact in created:
+                update_progress_artifact(artifact, 100 * min(share, 1.0), as_text(description))
 
-def update_progress(artifact: UUID | None, share: float, description: str) -> None:
-    if artifact:
-        with suppress(httpx.HTTPError, PrefectException):  # hours of training are worth more than a progress bar
-            update_progress_artifact(artifact, 100 * min(share, 1.0), as_text(description))
+        if shown:
+            outbox.post(send, topic=update)
+
+    shown = watched()
+    return update
 
 
 def show_table(
@@ -50,21 +59,24 @@ def show_table(
 def show_scores(name: str, results: Results) -> None:
     metrics = list(dict.fromkeys(metric for scores in results.scores.values() for metric in scores))
     rows = [
-        [split, "{scored} of {expected}".format(**results.videos[split])]
-        + [f"{scores[metric]:.1f}" if metric in scores else "" for metric in metrics]
+        [label, videos, *(f"{values[metric]:.1f}" if metric in values else "" for metric in metrics)]
         for split, scores in results.scores.items()
+        for label, videos, values in [
+            (split, "{scored} of {expected}".format(**results.videos[split]), scores),
+            *((f"{split}, {LABELS[name]}", "", theirs) for name, theirs in results.baselines.get(split, {}).items()),
+        ]
     ]
-    notes = [*results.notes, f"The report is {results.folder / 'report.html'}"]
+    notes = [*results.notes, *results.advice, f"The report is {results.folder / 'report.html'}"]
     show_table(_key("scores", name), f"Scores of {name.upper()}", ["Split", "Videos", *metrics], rows, notes)
 
 
 def show_samples(name: str, corpus: Corpus, predictions: Output) -> None:
-    """Evenly spaced through the last split scored, so that they are not the best or the worst."""
+    """Evenly spaced through the last split predicted, so that they are not the best or the worst."""
     if watched():
-        split = corpus.scored_splits[-1]
+        split = corpus.predicted_splits[-1]
         clips, captions = corpus.clips[split], read(predictions, CAPTIONS)[split]
         some = clips[:: max(1, len(clips) // SAMPLES)][:SAMPLES]
-        rows = [(clip.id, captions[clip.id]["caption"], clip.captions[0]) for clip in some]
+        rows = [(clip.id, captions[clip.id]["caption"], "".join(clip.captions[:1])) for clip in some]
         show_table(_key("captions", name), f"Captions of the {split} split", ["Video", "Caption", "A reference"], rows)
 
 
@@ -86,19 +98,19 @@ def show_picture(key: str, description: str, picture: bytes, media_type: str) ->
 
 def show_captions(rows: Sequence[Mapping[str, object]], file: Path) -> None:
     if rows:
-        header = [name.capitalize() for name in rows[0]]
+        names = [name for name in ("video", "start", "end", "caption") if name in rows[0]]
         show_table(
             "captions",
             f"Captions written: {len(rows)}",
-            header,
-            ([*row.values()] for row in rows),
+            [name.capitalize() for name in names],
+            ([row[name] for name in names] for row in rows),
             [f"All are in {file}"],
         )
 
 
 def as_text(text: str) -> str:
     """Markdown that shows just this text, on one line: no tag, picture or table cell of its own."""
-    return re.sub(r"[\\`*_\[\]<>|~#&!$]", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"[\\`*_\[\]<>|~#&!$]", r"\\\g<0>", printable(" ".join(text.split())))
 
 
 def _key(*words: str) -> str:
@@ -106,8 +118,6 @@ def _key(*words: str) -> str:
     return "-".join(re.findall(r"[a-z0-9]+", " ".join(words).lower()))
 
 
-def _create(artifact: Artifact) -> UUID | None:
-    with suppress(httpx.HTTPError, PrefectException):
-        if watched():
-            return artifact.create().id  # type: ignore[union-attr]  # a coroutine only in asynchronous code
-    return None
+def _create(artifact: Artifact, on_id: Callable[[UUID], None] = lambda id_: None) -> None:
+    if watched():
+        outbox.post(lambda: on_id(artifact.create().id))  # type: ignore[union-attr]  # a coroutine only in async code

@@ -2,13 +2,26 @@
 
 import logging
 from functools import cache
+from typing import Any
 
 from rich.console import Console
+from rich.text import Text
 
+from data.printable import printable
 from pipeline.log import log
 
-# Markup is off so that a caption or file name such as "[red]" stays text.
-notices = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+class PlainConsole(Console):
+    """A caption or a file's name stays text, even if it is "[red]" or holds a terminal's escapes."""
+
+    def __init__(self, stderr: bool = False) -> None:
+        super().__init__(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=stderr)
+
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str(printable(text), **options)
+
+
+notices = PlainConsole(stderr=True)
 
 
 class _Notices(logging.Handler):

@@ -2,7 +2,7 @@
 
 import inspect
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from prefect import Task
 from prefect.cache_policies import CachePolicy
 from prefect.context import TaskRunContext
+from prefect.results import ResultRecord
 
 from flows.execution.handles import Call
 from pipeline.cache.files import ATTEMPT, RECORDS
@@ -33,11 +34,24 @@ class StagePolicy(CachePolicy):
     ) -> str:
         stage = self.stage(inputs)
         token = stage.folder / ATTEMPT
-        if not (token.exists() and stage.output()):
+
+        def key() -> str:
+            # A record holds the output's path, so a cache folder that has moved must not find it.
+            return f"{stage.folder.name}-{digest_of(str(stage.folder), token.read_bytes().hex())[:16]}"
+
+        output = stage.output()
+        if not (token.exists() and output and _is_true(stage.folder.parents[1] / RECORDS / key(), output)):
             stage.folder.mkdir(parents=True, exist_ok=True)
             token.write_text(uuid.uuid4().hex)
-        # A record holds the output's path, so a cache folder that has moved must not find it.
-        return f"{stage.folder.name}-{digest_of(str(stage.folder), token.read_bytes().hex())[:16]}"
+        return key()
+
+
+def _is_true(record: Path, output: Output) -> bool:
+    """Whether Prefect's record, if there is one, still gives this output."""
+    try:
+        return not record.exists() or ResultRecord.deserialize(record.read_bytes()).result == output
+    except Exception:  # a damaged pickle may raise anything
+        return False
 
 
 def cached(task: Task[..., Output], run_name: str, cache: Path, **arguments: Any) -> Call[Output]:
@@ -46,11 +60,10 @@ def cached(task: Task[..., Output], run_name: str, cache: Path, **arguments: Any
     return Call(named, arguments | {"cache": cache})
 
 
-def discard_outputs(calls: Sequence[Call[Output]]) -> None:
-    for call in calls:
-        policy = call.task.cache_policy
-        assert isinstance(policy, StagePolicy)
-        policy.stage(call.values()).discard()
+def stage_of(call: Call[Output]) -> Stage:
+    policy = call.task.cache_policy
+    assert isinstance(policy, StagePolicy)
+    return policy.stage(call.values())
 
 
 def literal(name: str) -> str:

@@ -4,8 +4,12 @@ Called with no server configured, they use the embedded one, as the commands do.
 has not started in 20 seconds, which on a busy machine it often has not.
 """
 
+import inspect
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import prefect.settings
@@ -16,6 +20,7 @@ from prefect.exceptions import ParameterTypeError
 from data.errors import InputError
 from flows.display.console import show_notices
 from flows.display.run_log import RunLog
+from flows.server.ending import as_job, outliving_the_server
 from flows.server.launch import embedded_server, require_server
 from pipeline.log import log
 
@@ -56,15 +61,34 @@ class _Served:
 
 
 class _ServedFlow(_Served, Flow):
-    pass
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        call = partial(super().__call__, *arguments, **options)
+        return call() if options.get("return_state") else outliving_the_server(call)
+
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """For the server to show, which cannot be sent a file's name that is not UTF-8."""
+        shown = json.dumps(super().serialize_parameters(parameters), ensure_ascii=False, default=str)
+        return json.loads(shown.encode(errors="replace"))
 
 
 class _ServedTask(_Served, Task):
-    pass
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        """A path may be given as text. Prefect converts a flow's arguments, but not a task's."""
+        parameters = inspect.signature(self.fn).parameters
+        paths = {name for name, parameter in parameters.items() if parameter.annotation in (Path, Path | None)}
+
+        def taken(name: str | None, value: Any) -> Any:
+            return Path(value).expanduser().absolute() if name in paths and isinstance(value, str) else value
+
+        names = iter(parameters)
+        return super().__call__(
+            *[taken(next(names, None), value) for value in arguments],
+            **{name: taken(name, value) for name, value in options.items()},
+        )
 
 
 def flow(**options: Any) -> Callable[[Callable[P, R]], Flow[P, R]]:
-    return lambda function: _ServedFlow(function, **options)
+    return lambda function: _ServedFlow(as_job(function), **options)
 
 
 def task(**options: Any) -> Callable[[Callable[P, R]], Task[P, R]]:

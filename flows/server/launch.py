@@ -105,7 +105,15 @@ def require_server(ours: Server | None) -> None:
     import httpx
     from prefect.client.orchestration import get_client
 
-    with get_client(sync_client=True, httpx_settings={"timeout": START_SECONDS if ours else 15}) as client:
+    try:
+        client = get_client(sync_client=True, httpx_settings={"timeout": START_SECONDS if ours else 15})
+    except ValueError as error:
+        if "proxy" not in str(error):
+            raise
+        raise InputError(
+            "The proxy in ALL_PROXY or HTTP(S)_PROXY must start with http://, https:// or socks5://."
+        ) from None
+    with client:
         try:
             client.api_version()
         except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:

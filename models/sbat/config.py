@@ -4,27 +4,39 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Literal
 
-from models.configs import within
+from models.configs import MANY, WIDEST, within
 
 
 @dataclass(frozen=True, kw_only=True)
 class SbatConfig:
     """The defaults are the paper's (section 6.3), or ours where it gives none."""
 
-    width: int = within(512, 2)
-    heads: int = within(8, 1)
-    encoder_blocks: int = within(4, 1)
-    decoder_blocks: int = within(4, 1)
-    word_width: int = within(300, 1)
+    width: int = within(512, 2, WIDEST)
+    """The size of every layer."""
+    heads: int = within(8, 1, WIDEST)
+    """Of each attention; they must divide the width."""
+    encoder_blocks: int = within(4, 1, 100)
+    """For each stream."""
+    decoder_blocks: int = within(4, 1, 100)
+    """Of the decoder."""
+    word_width: int = within(300, 1, WIDEST)
+    """The size of a word's embedding."""
     dropout: float = within(0.1, 0, 0.99)
+    """On the inputs and before each residual sum."""
     keys: Literal["boundary", "sample", "all"] = "boundary"
     """Which steps a query sees: the top n by eq. 18, n evenly spaced ones, or all (the vanilla transformer)."""
     alpha: float = within(0.8, 0, 1)
-    n: int | Literal["auto"] = within("auto", 1)
-    decoder_n: int | Literal["auto"] = within("auto", 1)
+    """Of eq. 18, which mixes the boundary score with the logit."""
+    n: int | Literal["auto"] = within("auto", 1, MANY)
+    """The keys that an encoder query keeps. `auto` is a quarter of the steps, and at least 5."""
+    decoder_n: int | Literal["auto"] = within("auto", 1, MANY)
+    """The same for the words' attention to the video."""
     local: bool = True
-    r: int | Literal["auto"] = within("auto", 0)
+    """Whether a query also sees the steps around itself."""
+    r: int | Literal["auto"] = within("auto", 0, MANY)
+    """How far it sees on each side. `auto` is a twentieth of the steps, rounded up."""
     cross_modal: bool = True
+    """Whether the streams attend to one another in the encoder."""
 
     def __post_init__(self) -> None:
         if self.width % self.heads or self.width % 2:

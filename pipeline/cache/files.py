@@ -1,8 +1,12 @@
 """The names of what a cache folder holds, and of the files that the stages hand on."""
 
 STAGES, WEIGHTS_FOLDER = "stages", "weights"
+LIBRARY = "captions"
+"""What `caption` remembers of each video."""
 RECORDS = "records"
 """Prefect's cache records."""
+IN_USE = "in-use"
+"""Empty files, on which running jobs hold locks."""
 TENSORBOARD = "tensorboard"
 """In the cache and in a run's folder alike."""
 
@@ -11,4 +15,4 @@ CHECKPOINT = "checkpoint.pt"
 """What an unfinished stage may leave for the next attempt."""
 ATTEMPT = ".attempt"
 """Tells Prefect's record of this output from those of earlier ones in the same folder."""
-HISTORY, CAPTIONS, SCORES = "history.json", "captions.json", "scores.json"
+HISTORY, CAPTIONS, SCORES, BASELINES = "history.json", "captions.json", "scores.json", "baselines.json"

@@ -5,16 +5,18 @@ import json
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from filelock import FileLock
 
-from data.atomic import PARTIAL_SUFFIX, write_json
+from data.atomic import PARTIAL_SUFFIX, write_json, writing
+from data.checksums import RECORD_ERRORS, verified, with_checksum
 from data.digests import file_digests
 from data.errors import InputError
 from pipeline.cache.files import CHECKPOINT, SEAL, STAGES
+from pipeline.cache.in_use import in_use
 
 
 def digest_of(*values: object) -> str:
@@ -29,11 +31,15 @@ class Output:
     """Of the files' contents, so that a stage redone to the same result leaves later stages cached."""
     seconds: float
 
-    def require_unchanged(self) -> None:
-        """For after this output has been read: another run's `--redo` may have replaced it meanwhile."""
-        if self.folder.parent.name == STAGES and self.seconds:  # a finished run's model took no time here
-            now = Stage(self.folder).output()
-            if not now or now.digest != self.digest:
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Pruning spares it during the block. Another run's `--redo` may still replace it, which is then an error."""
+        if self.folder.parent.name != STAGES or not self.seconds:  # a finished run's model took no time here
+            yield
+            return
+        with in_use(self.folder):
+            yield
+            if not (now := Stage(self.folder).output()) or now.digest != self.digest:
                 raise InputError(f"{self.folder}: redone or removed while this run was reading it. Run again.")
 
 
@@ -47,13 +53,16 @@ class Stage:
 
     def output(self) -> Output | None:
         """None unless the stage has finished and its files are all still as it wrote them."""
-        try:
-            seal = json.loads((self.folder / SEAL).read_bytes())
-        except (FileNotFoundError, ValueError):
+        if not (seal := self.seal()) or self._digests() != seal[0]:
             return None
-        if self._digests() != seal["files"]:
-            return None
-        return Output(self.folder, digest_of(seal["files"]), seal["seconds"])
+        return Output(self.folder, digest_of(seal[0]), seal[1])
+
+    def seal(self) -> tuple[dict[str, str], float] | None:
+        """Its files' digests and the seconds that it took. None if there is no seal, or a damaged one."""
+        with suppress(FileNotFoundError, *RECORD_ERRORS):
+            seal = verified(json.loads((self.folder / SEAL).read_bytes()))
+            return dict(seal["files"]), float(seal["seconds"])
+        return None
 
     def run(self, work: Callable[[Path], None]) -> Output:
         """Have `work` fill the folder, unless that is done. Another run of the same stage is waited for."""
@@ -64,9 +73,10 @@ class Stage:
             for leftover in [self.folder / SEAL, *self.folder.glob(f".*{PARTIAL_SUFFIX}")]:
                 leftover.unlink(missing_ok=True)
             start = time.monotonic()
-            work(self.folder)
+            with writing(self.folder):
+                work(self.folder)
             files, seconds = self._digests(), time.monotonic() - start
-            write_json(self.folder / SEAL, {"version": 1, "files": files, "seconds": seconds})
+            write_json(self.folder / SEAL, with_checksum({"version": 2, "files": files, "seconds": seconds}))
             (self.folder / CHECKPOINT).unlink(missing_ok=True)
             return Output(self.folder, digest_of(files), seconds)
 

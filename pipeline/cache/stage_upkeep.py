@@ -1,7 +1,5 @@
 """Listing, verifying and pruning the cached stages, with the records and logs that belong to each."""
 
-import hashlib
-import json
 import shutil
 import time
 from collections.abc import Callable
@@ -11,7 +9,9 @@ from pathlib import Path
 
 from filelock import Timeout
 
+from data.digests import file_digest
 from pipeline.cache.files import RECORDS, SEAL, STAGES, TENSORBOARD
+from pipeline.cache.in_use import unless_in_use
 from pipeline.cache.sealed import Stage
 from pipeline.cache.store_upkeep import ABANDONED_SECONDS, Removed
 
@@ -51,8 +51,14 @@ def prune_stages(cache: Path, older_than_seconds: float | None = None) -> Remove
             return True
         return not found.finished and found.age_seconds > 7 * ABANDONED_SECONDS
 
-    removed = [_remove_if(stage, unwanted) for stage in _stages(cache)]
-    return Removed(sum(one.files for one in removed), sum(one.size_bytes for one in removed))
+    removed, spared = [], 0
+    for stage in _stages(cache):
+        with unless_in_use(stage.folder) as free, suppress(FileNotFoundError):
+            if free:
+                removed.append(_remove_if(stage, unwanted))
+            else:
+                spared += unwanted(stage)
+    return Removed(sum(one.files for one in removed), sum(one.size_bytes for one in removed), spared)
 
 
 def _stages(cache: Path) -> list[Stage]:
@@ -75,14 +81,8 @@ def _damaged(stage: Stage) -> bool:
     """Unlike a run, this does not trust the remembered digest of a file whose size and times are unchanged."""
     if not (stage.folder / SEAL).exists():
         return False
-    try:
-        for name, digest in json.loads((stage.folder / SEAL).read_bytes())["files"].items():
-            with (stage.folder / name).open("rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() != digest:
-                    return True
-    except (FileNotFoundError, ValueError):
-        return True
-    return False
+    seal = stage.seal()
+    return not seal or any(file_digest(stage.folder / name) != digest for name, digest in seal[0].items())
 
 
 def _remove_if(stage: Stage, unwanted: Callable[[Stage], bool]) -> Removed:

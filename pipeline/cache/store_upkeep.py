@@ -3,16 +3,17 @@
 import shutil
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from data.atomic import PARTIAL_SUFFIX
 from data.errors import InputError
 from data.store import refusals
-from data.store.identity import FOLDER, Identity, stored_identities
+from data.store.identity import FILE, FOLDER, Identity, stored_identities
 from data.store.store import DAMAGED_SUFFIX, Store
 from data.video import filmstrips
+from pipeline.cache.in_use import unless_in_use
 
 ABANDONED_SECONDS = 24 * 3600
 """Anything younger may belong to a run that is still at work."""
@@ -33,6 +34,8 @@ class StoredStream:
 class Removed:
     files: int
     size_bytes: int
+    spared: int = 0
+    """Stages that stay because a running job uses them."""
 
 
 def list_store(cache: Path) -> list[StoredStream]:
@@ -52,7 +55,9 @@ def list_store(cache: Path) -> list[StoredStream]:
 
 def verify_store(cache: Path) -> list[Path]:
     """Test every checksum. Returns the damaged shards, now set aside for the next run to redo."""
-    return [path for store in _stores(cache) for path in store.verify()]
+    stores = _stores(cache)
+    nameless = {*(cache / FOLDER).glob(f"*/{FILE}")} - {store.folder / FILE for store in stores}
+    return [*sorted(nameless), *(path for store in stores for path in store.verify())]
 
 
 def prune_store(cache: Path) -> Removed:
@@ -80,7 +85,10 @@ def remove_features(cache: Path, name: str) -> Removed:
     if not folders:
         held = ", ".join(sorted({store.identity.name for store in stores})) or "nothing"
         raise InputError(f"{cache}: no features called {name}. It holds {held}.")
-    return _remove(folders)
+    with ExitStack() as stack:
+        if not all(stack.enter_context(unless_in_use(folder)) for folder in folders):
+            raise InputError(f"{name}: a running job uses these features, so they stay. Try again when it has ended.")
+        return _remove(folders)
 
 
 def _stores(cache: Path) -> list[Store]:

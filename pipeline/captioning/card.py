@@ -1,26 +1,32 @@
 """What a saved model is, readable without torch: its architecture and the features that it expects."""
 
 import json
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from data.atomic import write_json
+from data.checksums import RECORD_ERRORS, verified, with_checksum
+from data.digests import file_digest
 from data.errors import InputError
 from data.store.identity import Identity
 from models.configs import InputConfig, Sizes
 from models.registry import CAPTIONERS
 from pipeline.cache.files import CHECKPOINT, HISTORY, SEAL
 from pipeline.plugins import plugin_of
+from pipeline.settings.records import MOST_WORDS, Settings
 
-VERSION = 2
-"""Version 2 added the card's last four fields, whose defaults are right for every model of version 1."""
+VERSION = 3
+"""Version 2 added the fields from `model_version` on, whose defaults are right for every model of version 1.
+Version 3 added `files`, the checksum and the training videos, and holds the neighbours' captions indexed."""
 CARD, WEIGHTS, VOCABULARY = "model.json", "weights.safetensors", "vocabulary.json"
 NEIGHBOURS = "neighbours.safetensors"
 """Only in a model that was trained with `train.keep_captions`."""
-CONFIG = "config.toml"
-TAKEN_NAMES = (CARD, WEIGHTS, NEIGHBOURS, CONFIG, HISTORY, SEAL, CHECKPOINT)
+CONFIG, TRAINED_VIDEOS = "config.toml", "trained-videos.json"
+TAKEN_NAMES = (CARD, WEIGHTS, NEIGHBOURS, TRAINED_VIDEOS, CONFIG, HISTORY, SEAL, CHECKPOINT)
+_WITHOUT_EXAMPLES = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,17 +44,34 @@ class ModelCard:
     """Of the weights that the spec does not save."""
     plugins: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each part that came from a plug-in, that file's name and digest. They are never used to find or run it."""
+    longest_caption: int = 0
+    """The most words in a training caption; 0 if that is not known."""
+    files: dict[str, str] = field(default_factory=dict)
+    """The digest of each of the model's other files, but for its settings, which users may edit."""
+
+    def max_words(self, settings: Settings) -> int:
+        """`auto` allows one word more than the model ever saw, so that a caption which reaches it has run on."""
+        if (limit := settings.words.max_words) != "auto":
+            return limit
+        return min(self.longest_caption + 1, MOST_WORDS) if self.longest_caption else _WITHOUT_EXAMPLES
 
     def save(self, folder: Path) -> None:
+        """After the other files."""
         streams = [stream.record() for stream in self.streams]
-        write_json(folder / CARD, {"version": VERSION, **asdict(self), "streams": streams})
+        names = (WEIGHTS, *self.tokenizer_files, NEIGHBOURS, TRAINED_VIDEOS)
+        files = {name: digest for name in names if (digest := file_digest(folder / name))}
+        write_json(
+            folder / CARD, with_checksum({"version": VERSION, **asdict(self), "streams": streams, "files": files})
+        )
 
     @classmethod
     def load(cls, folder: Path) -> "ModelCard":
         try:
-            card = json.loads((folder / CARD).read_bytes())
-            if (version := card.pop("version")) > VERSION:
-                raise InputError(f"{folder}: saved by a newer Reelcap (format {version}). Upgrade to use it.")
+            card: Any = json.loads((folder / CARD).read_bytes())
+            if (version := card["version"]) > VERSION:
+                raise InputError(f"{folder / CARD}: saved by a newer Reelcap (format {version}). Upgrade to use it.")
+            card = verified(card)
+            del card["version"]
             _require_code(folder, card)
             return cls(
                 **card
@@ -59,7 +82,7 @@ class ModelCard:
                     "streams": [Identity(**stream) for stream in card["streams"]],
                 }
             )
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        except (OSError, *RECORD_ERRORS) as error:
             raise InputError(f"{folder / CARD}: missing or damaged ({error}). Copy the run's folder again.") from None
 
     @property
@@ -71,6 +94,14 @@ class ModelCard:
             f"The plug-in {file} is not as it was when this model was trained. Its present code is used."
             for file in sorted(edited)
         ]
+
+
+def require_whole(folder: Path, names: Collection[str] = ()) -> None:
+    """Refuse a model if any of its files, or of those `names`, is not as it was saved."""
+    for name, digest in ModelCard.load(folder).files.items():
+        if (not names or name in names) and file_digest(folder / name) != digest:
+            fault = "damaged, or from another run" if (folder / name).exists() else "missing"
+            raise InputError(f"{folder / name}: {fault}. Copy the run's folder again.")
 
 
 def _require_code(folder: Path, card: dict[str, Any]) -> None:
@@ -105,7 +136,7 @@ def model_files(folder: Path) -> list[Path]:
     with suppress(OSError, ValueError, KeyError, TypeError):
         tokenizers = list(json.loads((folder / CARD).read_bytes())["tokenizer_files"])
     present = {path.name for path in folder.glob("*") if path.is_file()}
-    return [folder / name for name in (CARD, WEIGHTS, *tokenizers, NEIGHBOURS) if name in present]
+    return [folder / name for name in (CARD, WEIGHTS, *tokenizers, NEIGHBOURS, TRAINED_VIDEOS) if name in present]
 
 
 def model_folders(run: Path) -> dict[str, Path]:

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import safetensors.torch
+import safetensors.numpy
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from data.atomic import written_aside
-from pipeline.metrics.prepared import References, Tokens
+from data.text.scripts import spaced_out
+from pipeline.metrics.grams import GramIndex
 
 TEMPERATURE = 0.05
 """A neighbour whose cosine is lower by this much counts 1/e as much."""
@@ -24,31 +25,33 @@ TEMPERATURE = 0.05
 @dataclass(frozen=True)
 class Neighbours:
     vectors: Tensor
-    """(training videos, all widths): the model's inputs, averaged over the steps."""
-    captions: Sequence[Sequence[Tokens]]
+    """The model's summary of each training video."""
+    captions: GramIndex
 
-    def agreement(self, vector: Tensor, candidates: Sequence[Tokens], count: int) -> list[float]:
-        """Each candidate's mean CIDEr against the `count` videos nearest to `vector`, the nearer weighing more."""
+    def agreement(self, vectors: Tensor, candidates: Sequence[Sequence[str]], count: int) -> list[list[float]]:
+        """Each video's candidates' mean CIDEr against the `count` videos nearest to it, the nearer weighing more."""
         centre, directions = self._directions
-        cosines, nearest = (directions @ normalize(vector - centre, dim=0)).topk(min(count, len(directions)))
-        weighted = list(zip((cosines / TEMPERATURE).softmax(dim=0).tolist(), nearest.tolist(), strict=True))
-        return [sum(weight * self._references.cider(str(row), c) for weight, row in weighted) for c in candidates]
+        cosines, nearest = (normalize(vectors - centre, dim=1) @ directions.T).topk(min(count, len(directions)))
+        owners = [video for video, texts in enumerate(candidates) for _ in texts]
+        ciders = self.captions.cider([text for texts in candidates for text in texts], nearest.numpy()[owners])
+        means = iter((ciders * (cosines / TEMPERATURE).softmax(dim=1).numpy()[owners]).sum(axis=1).tolist())
+        return [[next(means) for _ in texts] for texts in candidates]
 
     @cached_property
     def _directions(self) -> tuple[Tensor, Tensor]:
         centre = self.vectors.mean(dim=0)
         return centre, normalize(self.vectors - centre, dim=1)
 
-    @cached_property
-    def _references(self) -> References:
-        return References({str(row): captions for row, captions in enumerate(self.captions)})
-
     def save(self, path: Path) -> None:
-        text = torch.frombuffer(bytearray(json.dumps(self.captions).encode()), dtype=torch.uint8)
         with written_aside(path) as aside:
-            aside.write_bytes(safetensors.torch.save({"vectors": self.vectors, "captions": text}))
+            aside.write_bytes(safetensors.numpy.save({"vectors": self.vectors.numpy(), **self.captions.to_arrays()}))
 
     @classmethod
     def load(cls, path: Path) -> "Neighbours":
-        tensors = safetensors.torch.load_file(path)
-        return cls(tensors["vectors"], json.loads(tensors["captions"].numpy().tobytes()))
+        arrays = safetensors.numpy.load_file(path)
+        vectors = torch.from_numpy(arrays["vectors"])
+        if "captions" not in arrays:
+            return cls(vectors, GramIndex.from_arrays(arrays))
+        # Models before format 3 hold the captions' words, and format 1 each clause of an unspaced script as one.
+        videos = json.loads(arrays["captions"].tobytes())
+        return cls(vectors, GramIndex.of([[spaced_out(" ".join(words)) for words in video] for video in videos]))

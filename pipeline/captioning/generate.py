@@ -5,11 +5,14 @@ import math
 import torch
 
 from data.errors import InputError
-from data.text.words import tokenize
+from data.text.words import scored_text
 from models.captioner import Explanation, Words
-from models.search import Rules, beam_search
+from models.rules import Rules
+from models.search import Hypothesis, beam_search
+from pipeline.captioning.finite import found_some
 from pipeline.captioning.results import Candidate
 from pipeline.captioning.saved_model import SavedModel
+from pipeline.devices.memory import if_out_of_memory
 from pipeline.feeding.bank import VideoBatch
 from pipeline.settings.records import SearchSettings
 
@@ -19,30 +22,40 @@ def search_rules(model: SavedModel, search: SearchSettings, max_words: int) -> R
     return Rules(max_words, search.no_repeat, tuple(never_last))
 
 
-def batch_size(search: SearchSettings) -> int:
-    """Videos that make about a thousand captions in flight."""
-    return max(1, min(128, 1024 // search.beam))
+def batch_size(model: SavedModel, search: SearchSettings) -> int:
+    """Videos that make about eight captions in flight for each that the model can search at once."""
+    return max(1, model.network.most_videos * 8 // max(8, search.beam))
 
 
 @torch.no_grad()
+@if_out_of_memory("Captioning", "lower search.beam")
 def generate(model: SavedModel, videos: VideoBatch, search: SearchSettings, max_words: int) -> list[list[Candidate]]:
     """Each video's captions, best first. They do not depend on the other videos of the batch."""
-    rules, tokenizer = search_rules(model, search, max_words), model.tokenizer
+    rules = search_rules(model, search, max_words)
     memory = model.network.encode(videos.streams, videos.categories)
-    ranked = [
-        [
-            Candidate(tokenizer.labels(h.words), math.exp(h.log_probability), tokenizer.decode(h.words), h.words)
-            for h in beam
-        ]
-        for beam in beam_search(model.network, memory, rules, search.beam, search.length_penalty)
-    ]
+    beams = found_some(beam_search(model.network, memory, rules, search.beam, search.length_penalty))
+    ranked = [_candidates(model, beam, max_words) for beam in beams]
     if search.neighbours:
         if not model.neighbours:
             raise InputError("This model was saved without its training captions. Add --set search.neighbours=0.")
-        for candidates, vector in zip(ranked, model.network.inputs(videos.streams).mean(dim=1).cpu(), strict=True):
-            agreement = model.neighbours.agreement(vector, [tokenize(c.text) for c in candidates], search.neighbours)
+        texts = [[scored_text(candidate.text) for candidate in candidates] for candidates in ranked]
+        agreements = model.neighbours.agreement(model.network.summary(videos.streams).cpu(), texts, search.neighbours)
+        for candidates, agreement in zip(ranked, agreements, strict=True):
             candidates[:] = [c for _, c in sorted(zip(agreement, candidates, strict=True), key=lambda pair: -pair[0])]
     return ranked
+
+
+def _candidates(model: SavedModel, beam: list[Hypothesis], max_words: int) -> list[Candidate]:
+    """Of several spellings in ids of one text, the first is kept."""
+    by_text: dict[str, Candidate] = {}
+    for found in beam:
+        ids = found.words
+        at_limit = model.tokenizer.special.count_words(ids) >= max_words
+        text, cut = model.network.finish(model.tokenizer.decode(ids), at_limit)
+        by_text.setdefault(
+            text, Candidate(model.tokenizer.labels(ids), math.exp(found.log_probability), text, ids, cut)
+        )
+    return list(by_text.values())
 
 
 @torch.no_grad()

@@ -1,26 +1,42 @@
 """The videos that a user names for captioning, and the names of what is written for each."""
 
-from collections.abc import Sequence
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from data.arguments import OneOrMore, listed
 from data.errors import InputError
-from data.video.files import find_videos
+from data.video.files import find_videos, without_videos
 
 
 def video_files(paths: OneOrMore) -> list[Path]:
     """The files given, and the videos in the folders given."""
+    return list(video_places(paths))
+
+
+def video_places(paths: OneOrMore, may_be_empty: bool = False) -> dict[Path, Path]:
+    """Those videos, each with its path within the folder that was given, or else its name. No two places are equal."""
     if "" in (paths := listed(paths)):
         raise InputError("A video's path is empty. For the working directory, give a dot.")
-    files: list[Path] = []
+    places: dict[Path, Path] = {}
     for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"{path}: no such file or folder.")
         found = list(find_videos(path).values()) if path.is_dir() else [path]
-        if not found:
-            raise InputError(f"{path}: holds no videos.")
-        files += found
-    return list(dict.fromkeys(files))
+        if not found and not may_be_empty:
+            raise InputError(f"{path}: {without_videos(path)}.")
+        for file in found:
+            places.setdefault(file, file.relative_to(path if path.is_dir() else path.parent))
+    if len({str(place).casefold() for place in places.values()}) == len(places):
+        return places
+    return within_common_folder(list(places))
+
+
+def within_common_folder(files: Sequence[Path]) -> dict[Path, Path]:
+    whole = {file: Path(os.path.normpath(file.absolute())) for file in files}
+    top = os.path.commonpath([path.parent for path in whole.values()])
+    return {file: path.relative_to(top) for file, path in whole.items()}
 
 
 def output_names(files: Sequence[Path]) -> dict[Path, str]:
@@ -34,3 +50,18 @@ def output_names(files: Sequence[Path]) -> dict[Path, str]:
         taken.add(name.casefold())
         names[path] = name
     return names
+
+
+def sidecar_names(places: Mapping[Path, Path]) -> dict[Path, str]:
+    """Each video's place without its extension, or with it where there is a NAME.mov beside NAME.mp4."""
+    stems = Counter(str(place.with_suffix("")).casefold() for place in places.values())
+    return {
+        video: str(place if stems[str(place.with_suffix("")).casefold()] > 1 else place.with_suffix(""))
+        for video, place in places.items()
+    }
+
+
+def subtitle_names(places: Mapping[Path, Path]) -> dict[Path, str]:
+    """Each video's stem. Those that share one keep their folders, which tell whose they are."""
+    stems, sidecars = Counter(video.stem.casefold() for video in places), sidecar_names(places)
+    return {video: sidecars[video] if stems[video.stem.casefold()] > 1 else video.stem for video in places}

@@ -1,6 +1,6 @@
-"""The captions of one video or window, and their form in JSON."""
+"""The captions of one video, window or shot, and their form in JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -11,6 +11,8 @@ class Candidate:
     probability: float
     text: str
     ids: tuple[int, ...]
+    cut: bool = False
+    """The model wrote, or would have written, more than `text`."""
 
 
 @dataclass(frozen=True)
@@ -21,18 +23,29 @@ class Captioned:
     candidates: list[Candidate]
     """Best first."""
     picture: Path | None = None
+    filmstrip: bytes = field(default=b"", repr=False, compare=False)
+    """A JPEG of a few of its frames."""
+    damaged_frames: int = 0
 
     @property
     def caption(self) -> str:
         return self.candidates[0].text
 
     def row(self, timed: bool, ranked: bool = False) -> dict[str, object]:
-        """As `caption --json` and captions.json have it: with the times of a window, and with every candidate."""
+        """As `caption --json` and captions.json have it: with the times of its part, and with every candidate."""
         row: dict[str, object] = {"video": str(self.video), "caption": self.caption}
         if timed:
             row |= {"start": round(self.start_seconds, 3), "end": round(self.end_seconds, 3)}
         if ranked:
             row["captions"] = [{"caption": one.text, "probability": one.probability} for one in self.candidates]
+        if self.candidates[0].cut:
+            row["cut"] = True
+        if self.damaged_frames:
+            row["damaged_frames"] = self.damaged_frames
         if self.picture:
             row["picture"] = str(self.picture)
         return row
+
+
+def cut_note(cut: int, total: int) -> list[str]:
+    return [f"{cut:,} of {total:,} captions were cut, at their first sentence or at words.max_words."] if cut else []

@@ -2,38 +2,59 @@
 
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import safetensors.torch
 import torch
 
 from data.atomic import written_aside
+from data.checksums import RECORD_ERRORS
 from data.errors import InputError
 from models.captioner import Captioner
 from models.configs import Blueprint
 from models.inputs import NO_CATEGORY
 from models.registry import CAPTIONERS
 from models.tokenizer import Tokenizer
-from pipeline.captioning.card import NEIGHBOURS, WEIGHTS, ModelCard
+from pipeline.captioning.card import NEIGHBOURS, TAKEN_NAMES, WEIGHTS, ModelCard, require_whole
 from pipeline.captioning.consensus import Neighbours
+from pipeline.captioning.trained_videos import TrainedVideos
 from pipeline.captioning.word_tokenizer import WordTokenizer
+from pipeline.captioning.written_tokenizer import TOKENS, WrittenTokenizer
 from pipeline.corpus import Corpus
+from pipeline.devices.memory import if_out_of_memory
 from pipeline.features.stored import open_features
 from pipeline.feeding.bank import FeatureBank
 from pipeline.plugins import plugin_of
 from pipeline.settings.records import Settings
+from pipeline.weights.locate import as_input_errors
 from pipeline.weights.pretrained import obtain_pretrained
 from pipeline.weights.tensors import tensors_digest
 
 
-def tokenizer_class(model: str) -> type[Tokenizer]:
-    return CAPTIONERS[model].tokenizer or WordTokenizer
+def tokenizer_class(model: str, as_written: bool) -> type[Tokenizer]:
+    return CAPTIONERS[model].tokenizer or (WrittenTokenizer if as_written else WordTokenizer)
+
+
+def files_of(tokenizer: Tokenizer, model: str) -> list[str]:
+    """Found by saving it, so that a tokenizer that cannot be kept with the model is refused before training."""
+    with TemporaryDirectory() as folder:
+        tokenizer.save(Path(folder))
+        written = sorted(Path(folder).iterdir())
+        for path in written:
+            if path.is_dir() or path.name.startswith(".") or path.name in TAKEN_NAMES:
+                raise InputError(
+                    f"The tokenizer of {model} saves {path.name}. It may write only files, with no dot at the start of "
+                    f"their names, and none of {', '.join(TAKEN_NAMES)}."
+                )
+    return [path.name for path in written]
 
 
 def build_network(card: ModelCard, tokenizer: Tokenizer, pretrained: Path | None) -> Captioner:
     """Untrained, with the weights frozen and left unsaved that its spec says."""
     spec = CAPTIONERS[card.model]
     blueprint = Blueprint(inputs=card.inputs, sizes=card.sizes, special=tokenizer.special, pretrained=pretrained)
-    network = spec.build(card.config, blueprint)
+    with as_input_errors():
+        network = spec.build(card.config, blueprint)
     weights = network.state_dict(keep_vars=True)
     theirs = [name for name in weights if not name.startswith("inputs.")]
     network.untrained = frozenset(name for name in theirs if not spec.trains(name))
@@ -52,6 +73,7 @@ class SavedModel:
     network: Captioner
     tokenizer: Tokenizer
     neighbours: Neighbours | None = None
+    trained_on: TrainedVideos | None = None
 
     def category(self, label: str | None) -> int:
         return self.card.categories.index(label) if label in self.card.categories else NO_CATEGORY
@@ -81,26 +103,52 @@ class SavedModel:
         self.tokenizer.save(folder)
         if self.neighbours:
             self.neighbours.save(folder / NEIGHBOURS)
+        if self.trained_on:
+            self.trained_on.save(folder)
         replace(self.card, unsaved_digest=_unsaved_digest(self.network)).save(folder)
 
     @classmethod
+    @if_out_of_memory("Loading the model", "change machine.device")
     def load(cls, folder: Path, settings: Settings, cache: Path, device: torch.device) -> "SavedModel":
         """Of `settings`, only the place that they may name for the pretrained files is used."""
         card = ModelCard.load(folder)
+        require_whole(folder)
         its_own = replace(settings, model=card.model, tables={card.model: asdict(card.config)})
         pretrained = obtain_pretrained(its_own, cache)
         try:
-            tokenizer = tokenizer_class(card.model).load(folder, pretrained)
+            with as_input_errors():
+                tokenizer = tokenizer_class(card.model, TOKENS in card.tokenizer_files).load(folder, pretrained)
             weights = safetensors.torch.load_file(folder / WEIGHTS)
             neighbours = Neighbours.load(folder / NEIGHBOURS) if (folder / NEIGHBOURS).exists() else None
-        except (OSError, ValueError, TypeError, KeyError, RuntimeError, safetensors.SafetensorError) as error:
+            trained_on = TrainedVideos.load(folder)
+        except (OSError, *RECORD_ERRORS, RuntimeError, safetensors.SafetensorError) as error:
             raise InputError(
                 f"{folder}: a file is missing or damaged ({error}). Copy the run's folder again."
             ) from None
         with torch.random.fork_rng(devices=[]):
             network = build_network(card, tokenizer, pretrained)
         _load_weights(network, weights, card, folder)
-        return cls(card, network.to(device).eval(), tokenizer, neighbours)
+        if not card.files:
+            _require_plausible(folder, card, tokenizer, weights)
+        return cls(card, network.to(device).eval(), tokenizer, neighbours, trained_on)
+
+
+def _require_plausible(folder: Path, card: ModelCard, tokenizer: Tokenizer, weights: dict[str, torch.Tensor]) -> None:
+    """What can be told of a model from before format 3, which has no digests."""
+    if len(tokenizer) != card.sizes.words:
+        raise InputError(
+            f"{folder / card.tokenizer_files[0]}: has {len(tokenizer):,} words, and the model {card.sizes.words:,}. "
+            "It is damaged, or from another run. Copy the run's folder again."
+        )
+    # Training leaves no whole row of a built-in model's matrix at zero, as a copy that broke off does.
+    zeroed = (name for name, value in weights.items() if value.dim() == 2 and not value.any(dim=1).all())
+    broken = [name for name, value in weights.items() if not value.isfinite().all()]
+    if broken := broken or (
+        list(zeroed) if not CAPTIONERS[card.model].pretrained and not plugin_of(card.model) else []
+    ):
+        raise InputError(
+            f"{folder / WEIGHTS}: damaged ({broken[0]} is zeroed or not finite). Copy the run's folder again."
+        )
 
 
 def _load_weights(network: Captioner, weights: dict[str, torch.Tensor], card: ModelCard, folder: Path) -> None:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import psutil
+
+from data.errors import InputError
 
 if TYPE_CHECKING:
     import torch
@@ -45,3 +48,18 @@ def _room_in_cgroups(listing: Path = Path("/proc/self/cgroup"), root: Path = Pat
                     used = dict(map(str.split, (root / mount / part / "memory.stat").read_text().splitlines()))[entry]
                     rooms.append(int((root / mount / part / limit).read_text()) - int(used))
     return rooms
+
+
+@contextmanager
+def if_out_of_memory(work: str, advice: str) -> Iterator[None]:
+    """A block, or a function, in which a full GPU or memory is an error that the user can mend."""
+    import torch
+
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise InputError(f"{work} ran out of the GPU's memory. Free some, or {advice}.") from None
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "can't allocate memory" not in str(error):
+            raise
+        raise InputError(f"{work} ran out of memory. Free some, or {advice}.") from None

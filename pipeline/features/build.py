@@ -30,12 +30,14 @@ def build_extractor(name: str, path: Path | None, settings: str = "") -> Built:
     """`settings` are a plug-in extractor's own, as JSON. The caller's random state is left alone."""
     its, own_weights = spec(name), ""
     with as_input_errors(), torch.random.fork_rng(devices=[]):
-        checkpoint = read_checkpoint(path) if path else None
+        checkpoint = read_checkpoint(path, its.tensors) if path else None
         if its.build:
             extractor, own_weights = _from_plugin(its, checkpoint, settings)
         else:
             extractor = network_file(name).build(name, checkpoint)
-    window = f"{its.frames} frames at {its.frame_rate:g} a second; " if its.frames > 1 else ""
+    spacing = "spread over the step" if its.spread else f"at {its.frame_rate:g} a second"
+    window = f"{its.frames} frames {spacing}; " if its.frames > 1 else ""
+    window += f"decoded at {its.short_side}; " if its.short_side != ExtractorSpec.short_side else ""
     preprocessing = f"{window}{extractor.preprocessing}{own_weights}"
     return Built(extractor.eval().requires_grad_(False), preprocessing, bool(checkpoint and checkpoint.seeded))
 

@@ -9,12 +9,14 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache as once
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from data.store.identity import Identity
 from data.video.decoders import decode_all
+from data.video.grid import Cutting
 from data.video.messages import Done, End, Failed, Frames, Listening, Patches, Request, Start
 from extractors.spec import PATCH_SAMPLES, SAMPLE_RATE_HZ, ExtractorSpec
 from pipeline.devices.cores import usable_cores
@@ -29,7 +31,11 @@ PATIENCE_SECONDS = 15.0
 MANY_VIDEOS = 4
 """Fewer may have too few batches to run side by side."""
 
-Job = tuple[Path, Sequence[Identity]]
+
+class Job(NamedTuple):
+    path: Path
+    identities: Sequence[Identity]
+    cutting: Cutting = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,7 @@ class Extracted:
     precisions: dict[Identity, str]
     has_sound: bool
     filmstrip: bytes
+    damaged_frames: int = 0
 
 
 Outcome = Extracted | Done | Failed
@@ -52,7 +59,7 @@ class _Clip:
 
     def __init__(self, start: Start, identities: Sequence[Identity], queues: Mapping[Identity, WindowQueue]) -> None:
         self.start = start
-        self.filmstrip = b""
+        self._end = End(b"")
         self.ended_at: float | None = None
         self._windows = {
             identity: _windows(start, queues[identity].network.spec, identity.steps) for identity in identities
@@ -65,11 +72,12 @@ class _Clip:
 
     def add(self, message: Frames | Patches | End, lanes: Executor) -> None:
         if isinstance(message, End):
-            self.filmstrip, self.ended_at = message.filmstrip, time.monotonic()
+            self._end, self.ended_at = message, time.monotonic()
             return
-        sound = isinstance(message, Patches)
-        takers = [inputs for queue, inputs in self._inputs.items() if (queue.network.spec.kind == "sound") == sound]
+        takers = [inputs for queue, inputs in self._inputs.items() if _is_for(message, queue.network.spec)]
         rows = {inputs: some for inputs in takers if (some := inputs.needed_rows(message.numbers))}
+        if not rows:
+            return
         piece = message.samples if isinstance(message, Patches) else message.pixels
         prepared = lanes.submit(prepare_piece, piece, {inputs.batches.network: some for inputs, some in rows.items()})
         for inputs in rows:
@@ -82,8 +90,16 @@ class _Clip:
     def outcome(self) -> Extracted:
         features = {identity: self._features(identity) for identity in self._windows}
         precisions = {identity: source.batches.network.precision for identity, source in self._source.items()}
-        span = self.start
-        return Extracted(span.start_seconds, span.end_seconds, features, precisions, span.has_sound, self.filmstrip)
+        span, end = self.start, self._end
+        return Extracted(
+            span.start_seconds,
+            span.end_seconds,
+            features,
+            precisions,
+            span.has_sound,
+            end.filmstrip,
+            end.damaged_frames,
+        )
 
     def _features(self, identity: Identity) -> np.ndarray:
         source, windows = self._source[identity], self._windows[identity]
@@ -100,9 +116,8 @@ def extract_videos(
     jobs: Sequence[Job],
     networks: Mapping[Identity, Network],
     settings: ExtractSettings,
-    window_seconds: float | None = None,
 ) -> Generator[tuple[int, Outcome] | None, None, None]:
-    """For each job's position: its windows in order, then `Done` or `Failed`. Videos may finish in any order.
+    """For each job's position: its clips in order, then `Done` or `Failed`. Videos may finish in any order.
 
     Yields None between batches and while waiting, so that the caller can keep its own deadlines.
     """
@@ -130,22 +145,28 @@ def extract_videos(
         yield from _finished(pending)
         yield None
 
-    requests = [_request(path, [(networks[one].spec, one.steps) for one in its], window_seconds) for path, its in jobs]
+    requests = [_request(job, networks) for job in jobs]
     decoders = settings.workers or min(8, max(1, usable_cores() // 2))
     with lanes(count) as pool, closing(decode_all(requests, decoders, settings.stall_seconds)) as messages:
         for item in messages:
             match item:
                 case (position, Start() as start):
-                    pending.setdefault(position, deque()).append(_Clip(start, jobs[position][1], queues))
+                    pending.setdefault(position, deque()).append(_Clip(start, jobs[position].identities, queues))
                 case (position, Done() | Failed() as last):
                     whole = [clip for clip in pending.get(position, ()) if isinstance(clip, _Clip) and clip.ended_at]
                     pending[position] = deque([*whole, last])
                 case (position, Frames() | Patches() | End() as piece):
-                    clip = pending[position][-1]
-                    assert isinstance(clip, _Clip)
-                    clip.add(piece, pool)
+                    unended = [clip for clip in pending[position] if isinstance(clip, _Clip) and not clip.ended_at]
+                    for clip in unended[:1] if isinstance(piece, End) else unended:
+                        clip.add(piece, pool)
             yield from run(pool, unfilled=_overdue(pending))
         yield from run(pool, unfilled=True)
+
+
+def _is_for(piece: Frames | Patches, extractor: ExtractorSpec) -> bool:
+    if isinstance(piece, Patches):
+        return extractor.kind == "sound"
+    return extractor.kind != "sound" and extractor.short_side == piece.short_side
 
 
 def _finished(pending: dict[int, deque[_Clip | Done | Failed]]) -> Iterator[tuple[int, Outcome]]:
@@ -162,10 +183,11 @@ def _overdue(pending: dict[int, deque[_Clip | Done | Failed]]) -> bool:
     return bool(ends) and time.monotonic() - min(ends) > PATIENCE_SECONDS
 
 
-def _request(path: Path, streams: Sequence[tuple[ExtractorSpec, int]], window_seconds: float | None) -> Request:
+def _request(job: Job, networks: Mapping[Identity, Network]) -> Request:
+    streams = [(networks[identity].spec, identity.steps) for identity in job.identities]
     samplings = tuple(sampling(extractor, steps) for extractor, steps in streams if extractor.kind != "sound")
     grids = tuple(steps for extractor, steps in streams if extractor.kind == "sound")
-    return Request(path.absolute(), samplings, Listening(SAMPLE_RATE_HZ, PATCH_SAMPLES, grids), window_seconds)
+    return Request(job.path.absolute(), samplings, Listening(SAMPLE_RATE_HZ, PATCH_SAMPLES, grids), job.cutting)
 
 
 def _windows(start: Start, extractor: ExtractorSpec, steps: int) -> list[Window]:

@@ -13,8 +13,10 @@ import h5py
 from data.atomic import written_aside
 from data.digests import file_digests
 from data.errors import InputError
+from data.spans import Span
 from data.store.identity import Identity, stored_identities
 from data.store.store import Store
+from pipeline.features.plan import store_key
 
 FORMAT = 1
 GRID = "row k of N is centred on (k + 0.5) / N of the video's duration"
@@ -30,7 +32,13 @@ class Exported:
 
 
 def export_features(
-    name: str, steps: int | None, videos: Mapping[str, Path] | None, out: Path, cache: Path, overwrite: bool = False
+    name: str,
+    steps: int | None,
+    videos: Mapping[str, Path] | None,
+    out: Path,
+    cache: Path,
+    overwrite: bool = False,
+    spans: Mapping[str, Span] | None = None,
 ) -> Exported:
     """`name` is an extractor's, an import's, or a store key. Imported features need no `videos`."""
     if out.is_dir():
@@ -38,7 +46,7 @@ def export_features(
     if out.exists() and not overwrite:
         raise InputError(f"{out}: already exists. Give another --out, or --overwrite.")
     store = Store(cache, _chosen(name, steps, cache))
-    keys = _keys(store, videos, cache)
+    keys, digests = _keys(store, videos, spans or {}, cache)
     found = {video: key for video, key in keys.items() if key in store}
     if not found:
         raise InputError(f"The store has no features of {name} for these videos. Run `reelcap extract` first.")
@@ -54,7 +62,9 @@ def export_features(
             for video, key in found.items():
                 dataset = file.create_dataset(video, data=store.read(key))
                 if not store.identity.imported:
-                    dataset.attrs.update(video_sha256=key, has_sound=key not in soundless)
+                    dataset.attrs.update(video_sha256=digests[video], has_sound=key not in soundless)
+                if spans and video in spans:
+                    dataset.attrs.update(zip(("start_seconds", "end_seconds"), spans[video], strict=True))
     return Exported(store.identity, len(found), sorted(keys.keys() - found.keys()))
 
 
@@ -70,10 +80,14 @@ def _chosen(name: str, steps: int | None, cache: Path) -> Identity:
     return matches[0]
 
 
-def _keys(store: Store, videos: Mapping[str, Path] | None, cache: Path) -> dict[str, str]:
+def _keys(
+    store: Store, videos: Mapping[str, Path] | None, spans: Mapping[str, Span], cache: Path
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Each clip's key in the store, and its file's digest."""
     if store.identity.imported:
-        return {video: video for video in sorted(store.places if videos is None else videos)}
+        return {video: video for video in sorted(store.places if videos is None else videos)}, {}
     if videos is None:
         raise InputError("Give --videos: the store knows videos by their content, and their files supply the ids.")
-    digests = file_digests(videos.values(), cache)
-    return {video: digests.get(path, "") for video, path in videos.items()}
+    by_path = file_digests(dict.fromkeys(videos.values()), cache)
+    digests = {video: by_path.get(path, "") for video, path in videos.items()}
+    return {video: store_key(digest, spans.get(video)) for video, digest in digests.items()}, digests

@@ -1,12 +1,15 @@
 """Extracting one planned group of videos into the store."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from data.allocator import keep_freed_memory
 from data.digests import file_digests
+from data.spans import WHOLE, Span
+from data.store.identity import Identity
 from data.store.refusals import Refusals
 from data.store.store import Store
 from data.video.messages import Failed
@@ -42,31 +45,39 @@ def extract_group(
             if on_video:
                 on_video()
 
-    work: dict[int, list[Wanted]] = {}
+    work: list[dict[Span, list[Wanted]]] = []  # for each job, its clips in the order in which they will come
     jobs: list[Job] = []
-    for copies in by_digest(group.videos):
-        if lacking := [identity for identity in copies[0].identities if copies[0].digest not in stores[identity]]:
-            work[len(jobs)] = copies
-            jobs.append((copies[0].path, lacking))
-        else:
-            report(copies)
+    for of_file in by_digest(group.videos):
+        clips, lacking = defaultdict[Span, list[Wanted]](list), dict[Identity, None]()
+        for wanted in sorted(of_file, key=lambda one: one.span or WHOLE):
+            if its := [identity for identity in wanted.identities if wanted.key not in stores[identity]]:
+                clips[wanted.span or WHOLE].append(wanted)
+                lacking |= dict.fromkeys(its)
+            else:
+                report([wanted])
+        if clips:
+            work.append(clips)
+            jobs.append(Job(of_file[0].path, list(lacking), tuple(clips)))
 
-    needed = dict.fromkeys(identity for _, lacking in jobs for identity in lacking)
+    needed = dict.fromkeys(identity for job in jobs for identity in job.identities)
     networks = {identity: load_network(identity, settings, cache) for identity in needed}
     require_installed(group.plugins)
     with closing(StoreWriter(cache)) as writer, closing(extract_videos(jobs, networks, settings)) as outcomes:
         for item in outcomes:
-            if item and item[0] in work and isinstance(item[1], Extracted | Failed):
-                copies, outcome = work.pop(item[0]), item[1]
+            if item and (left := work[item[0]]) and isinstance(outcome := item[1], Extracted | Failed):
+                spans = list(left) if isinstance(outcome, Failed) else [next(iter(left))]
+                copies = [wanted for span in spans for wanted in left.pop(span)]
                 path, digest = copies[0].path, copies[0].digest
                 if _changed(path, group.planned_ns) and file_digests([path], cache).get(path) != digest:
                     report(copies, "changed while it was being read. Run again when it is whole")
                 elif isinstance(outcome, Failed):
-                    if outcome.lasting:
+                    if outcome.lasting and WHOLE in spans:
                         Refusals(cache).add(digest, outcome.reason)
                     report(copies, outcome.reason)
                 else:
-                    writer.add(digest, outcome)
+                    for key, asked in {wanted.key: wanted.identities for wanted in copies}.items():
+                        new = {one: outcome.features[one] for one in asked if one in outcome.features}
+                        writer.add(key, replace(outcome, features=new))
                     report(copies)
             writer.flush_if_due()
     return GroupResult(len(group.videos) - len(failed), sorted(failed, key=lambda failure: failure.video))

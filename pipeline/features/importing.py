@@ -2,16 +2,18 @@
 
 import hashlib
 import json
+import math
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from data.atomic import PARTIAL_SUFFIX
+from data.datasets.dataset import Clip
 from data.digests import file_digests
 from data.errors import InputError
 from data.ids import VIDEO_SUFFIXES
@@ -21,9 +23,11 @@ from data.store.shards import StoredVideo
 from data.store.store import SHARD_BYTES, Store
 from data.video.grid import resample
 from extractors.registry import SPECS
+from pipeline.features.import_spans import cut_into_spans
 
 VERSION = 1
 MAX_STEPS = 1000
+_A_WHOLE_SPLIT = re.compile(r"(?i)(?<![a-z])(train|val|test)")
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Imported:
     identities: list[Identity]
     videos: int
     width: int
+    outside: list[str] = field(default_factory=list)
+    """Spans that begin after the end of their video."""
 
 
 def import_features(
@@ -43,14 +49,20 @@ def import_features(
     ids_file: Path | None = None,
     trim_padding: bool = False,
     overwrite: bool = False,
+    clips: Sequence[Clip] = (),
+    rows_per_second: float | None = None,
 ) -> Imported:
-    """All or nothing: the store changes only once every file has been read."""
+    """All or nothing: the store changes only once every file has been read. The spans of `clips` are cut out."""
+    if rows_per_second is not None and not 0 < rows_per_second < math.inf:
+        raise InputError(f"--rows-per-second must be above 0, not {rows_per_second:g}.")
     _require_usable(name, steps)
     files, ids = feature_files(sources), _read_ids(ids_file) if ids_file else None
     digests = file_digests(files, cache)
     if unread := [path for path in files if path not in digests]:
         raise InputError(f"{unread[0]}: cannot be read. Check that it is a file, and that you have permission.")
-    content = [sorted((path.name, digest) for path, digest in digests.items()), key, ids, trim_padding]
+    content: list[object] = [sorted((path.name, digest) for path, digest in digests.items()), key, ids, trim_padding]
+    if spans := sorted((clip.id, clip.span, clip.duration) for clip in clips if clip.span):
+        content += [spans, rows_per_second]
     digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()
     method = "imported; rows averaged by overlap" + ("; trailing zero rows dropped" if trim_padding else "")
     identities = [Identity(name, count, digest, method, VERSION, imported=True) for count in dict.fromkeys(steps)]
@@ -60,10 +72,13 @@ def import_features(
 
     with TemporaryDirectory(PARTIAL_SUFFIX, ".import-", cache) as staging:
         stores = [Store(Path(staging), identity) for identity in identities]
-        for videos in _shardfuls(_consistent(files, key, ids), max(steps)):
+        wholes, outside = _consistent(files, key, ids), list[str]()
+        wholes = map(_without_padding, wholes) if trim_padding else wholes
+        for videos in _shardfuls(cut_into_spans(wholes, clips, rows_per_second, outside), max(steps)):
             for store in stores:
-                store.write([_row(video, store.identity.steps, trim_padding) for video in videos], "imported")
-        result = Imported(identities, len(stores[0].places), stores[0].width)
+                rows = [StoredVideo(one.video, resample(one.features, store.identity.steps)) for one in videos]
+                store.write(rows, "imported")
+        result = Imported(identities, len(stores[0].places), stores[0].width, outside)
         (cache / FOLDER).mkdir(exist_ok=True)
         for identity in [*replaced, *identities]:
             shutil.rmtree(Store(cache, identity).folder, ignore_errors=True)
@@ -109,6 +124,16 @@ def _consistent(files: Sequence[Path], key: str | None, ids: Sequence[str] | Non
                 )
             seen[video] = path
             yield Published(video, path, found.features)
+    if (
+        first
+        and not first.named
+        and len(first.features) > 1
+        and (len(seen) == 1 or (len(seen) <= 3 and all(map(_A_WHOLE_SPLIT.search, seen))))
+    ):
+        raise InputError(
+            f"{first.path}: an array of shape {first.features.shape} with no ids may be one video, or a row for each "
+            f"of {len(first.features):,}. Add --ids FILE, with a video's id on each line; one line if it is one video."
+        )
 
 
 def _shardfuls(videos: Iterator[Published], steps: int) -> Iterator[list[Published]]:
@@ -123,8 +148,6 @@ def _shardfuls(videos: Iterator[Published], steps: int) -> Iterator[list[Publish
         yield some
 
 
-def _row(video: Published, steps: int, trim_padding: bool) -> StoredVideo:
-    features = video.features
-    if trim_padding and features.any():
-        features = features[: np.flatnonzero(features.any(axis=1))[-1] + 1]
-    return StoredVideo(video.video, resample(features, steps))
+def _without_padding(video: Published) -> Published:
+    used = np.flatnonzero(video.features.any(axis=1))
+    return replace(video, features=video.features[: used[-1] + 1]) if len(used) else video

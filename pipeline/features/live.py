@@ -1,6 +1,5 @@
 """Features for `caption`: the same numbers as the store would hold, with nothing stored."""
 
-import math
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -11,14 +10,14 @@ import numpy as np
 
 from data.errors import InputError
 from data.store.identity import Identity
+from data.video.grid import Cutting
 from data.video.messages import Done, Failed
-from pipeline.features.compute import Outcome, extract_videos
+from pipeline.features.compute import Job, Outcome, extract_videos
 from pipeline.features.identity import plugin_digest
 from pipeline.features.networks import Network, load_network
 from pipeline.features.plan import Failure
 from pipeline.settings.extract import ExtractSettings
 
-MIN_WINDOW_SECONDS = 0.5
 Streams = list[tuple[Identity, Network]]
 
 
@@ -29,6 +28,7 @@ class Piece:
     end_seconds: float
     features: list[np.ndarray]
     filmstrip: bytes
+    damaged_frames: int = 0
 
 
 def load_networks(identities: Sequence[Identity], settings: ExtractSettings, cache: Path) -> Streams:
@@ -47,20 +47,17 @@ def features_of(
     paths: Sequence[Path],
     streams: Streams,
     settings: ExtractSettings,
-    window_seconds: float | None = None,
+    cutting: Cutting = None,
 ) -> Iterator[Piece | Failure]:
-    """In the order of `paths`, then of time. Each window is read as if it were a clip of its own.
+    """In the order of `paths`, then of time. Each window or shot is read as if it were a clip of its own.
 
-    A video that is damaged part-way gives the windows before the damage, then a `Failure`.
+    A video that is damaged part-way gives the parts before the damage, then a `Failure`.
     """
-    if window_seconds is not None and not MIN_WINDOW_SECONDS <= window_seconds < math.inf:
-        raise InputError(f"A window of {window_seconds:g} s cannot be used. Give {MIN_WINDOW_SECONDS} s or more.")
-
     identities = [identity for identity, _ in streams]
     early: dict[int, deque[Outcome]] = defaultdict(deque)
     turn = 0
     with closing(
-        extract_videos([(path, identities) for path in paths], dict(streams), settings, window_seconds)
+        extract_videos([Job(path, identities, cutting) for path in paths], dict(streams), settings)
     ) as outcomes:
         for position, arrived in filter(None, outcomes):
             early[position].append(arrived)
@@ -70,7 +67,14 @@ def features_of(
                     yield Failure(path.stem, str(path), outcome.reason)
                 elif not isinstance(outcome, Done):
                     features = [outcome.features[identity] for identity in identities]
-                    yield Piece(path, outcome.start_seconds, outcome.end_seconds, features, outcome.filmstrip)
+                    yield Piece(
+                        path,
+                        outcome.start_seconds,
+                        outcome.end_seconds,
+                        features,
+                        outcome.filmstrip,
+                        outcome.damaged_frames,
+                    )
                 if isinstance(outcome, Done | Failed):
                     del early[turn]
                     turn += 1

@@ -16,6 +16,7 @@ from extractors.extractor import Extractor
 from extractors.registry import spec
 from extractors.spec import ExtractorSpec
 from pipeline.devices.choice import choose_device, computes_bf16, extraction_dtype, name_device, precision_name
+from pipeline.devices.memory import if_out_of_memory
 from pipeline.devices.transfers import download, upload
 from pipeline.features.build import build_extractor
 from pipeline.features.identity import checkpoint_of
@@ -77,6 +78,7 @@ class Network:
         """The features, still on the device. Nothing here waits for a GPU."""
         return self._in_parts(len(inputs), "batch", lambda part: self._forward(self._stacked(inputs[part])))
 
+    @if_out_of_memory("Loading an extractor", "change extract.device")
     def _load(self, dtype: torch.dtype) -> None:
         extractor = self._build()
         if self.spec.build:  # a plug-in's code may rely on the order and the memory layout of its layers

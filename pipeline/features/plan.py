@@ -1,14 +1,17 @@
 """Before extraction, list what the store lacks, in groups of videos; after it, name what the store holds."""
 
+import hashlib
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from data.digests import file_digests
 from data.errors import InputError
 from data.ids import match_ids
+from data.spans import Span, with_span
+from data.store.damage import recorded_damage
 from data.store.identity import Identity, stored_identities
 from data.store.refusals import Refusals
 from data.store.store import Store
@@ -34,12 +37,22 @@ class Failure:
 
 @dataclass(frozen=True)
 class Wanted:
-    """A video, and the streams of it that the store lacks."""
+    """A clip, and the streams of it that the store lacks."""
 
     video: str
     path: Path
     digest: str
     identities: tuple[Identity, ...]
+    span: Span | None = None
+
+    @property
+    def key(self) -> str:
+        return store_key(self.digest, self.span)
+
+
+def store_key(digest: str, span: Span | None) -> str:
+    """A whole file's is its digest."""
+    return hashlib.sha256(with_span(digest, span).encode()).hexdigest() if span else digest
 
 
 @dataclass(frozen=True)
@@ -55,13 +68,15 @@ class Plan:
 
     identities: dict[Stream, Identity]
     videos: list[str]
-    digests: dict[str, str]
-    """By id. Empty if every stream is imported, since no video is then read."""
+    keys: dict[str, str]
+    """Each clip's in the store. Empty if every stream is imported, since no video is then read."""
     groups: list[Group]
     cached: int
     failed: list[Failure]
     imported_as: dict[Identity, dict[str, str]]
     """For each imported stream, each video's name there."""
+    files: dict[str, str] = field(default_factory=dict)
+    """For each span, the digest of its file."""
 
 
 def plan(
@@ -72,6 +87,7 @@ def plan(
     aliases: Mapping[str, Sequence[str]] | None = None,
     redo: bool = False,
     preferred: Sequence[Identity] = (),
+    spans: Mapping[str, Span] | None = None,
 ) -> Plan:
     """A path of None is a video known only by its imported features, which may be under one of its `aliases`.
 
@@ -83,14 +99,16 @@ def plan(
     for stream, found in identities.items():
         alike = (one for one in preferred if replace(one, preprocessing=found.preprocessing) == found)
         identities[stream] = next((one for one in alike if not one.plugin and one in stored_identities(cache)), found)
-    planned = _plan(videos, identities, settings, cache, aliases or {}, redo)
+    planned = _plan(videos, identities, settings, cache, aliases or {}, redo, spans or {})
     changed = _changed_networks(planned, settings, cache)
     for stream in changed:
         log.warning(
             f"{stream.name} now prepares its input in another way than for the stored {identities[stream].key}, as "
             "after an upgrade of a library. All videos are extracted again, into a store of their own."
         )
-    return _plan(videos, identities | changed, settings, cache, aliases or {}, redo) if changed else planned
+    return (
+        _plan(videos, identities | changed, settings, cache, aliases or {}, redo, spans or {}) if changed else planned
+    )
 
 
 def _plan(
@@ -100,34 +118,49 @@ def _plan(
     cache: Path,
     aliases: Mapping[str, Sequence[str]],
     redo: bool,
+    spans: Mapping[str, Span],
 ) -> Plan:
     planned_ns = time.time_ns()
     stores = [Store(cache, identity) for identity in dict.fromkeys(identities.values())]
+    named = stored_identities(cache)
+    for store in stores:
+        if store.identity not in named and store.shards:  # its record was damaged
+            store.identity.save(store.folder)
     imported = [store for store in stores if store.identity.imported]
     computed = [store for store in stores if not store.identity.imported]
     names = {video: [video, *aliases.get(video, ()), *([path.name] if path else [])] for video, path in videos.items()}
+    for video in spans.keys() & names.keys() if imported else ():
+        timed = [name for name in names[video] if "@" in name]
+        # Without its file, a video's only span may be all of it. With a file, it is known not to be.
+        names[video] = timed if videos[video] else list(dict.fromkeys([*timed, *names[video]]))
     imported_as = {store.identity: _imported_names(names, store) for store in imported}
     paths = {video: path for video, path in videos.items() if path and computed}
-    by_path = file_digests(paths.values(), cache)
+    by_path = file_digests(dict.fromkeys(paths.values()), cache)
     digests = {video: by_path[path] for video, path in paths.items() if path in by_path}
+    keys = {video: store_key(digest, spans.get(video)) for video, digest in digests.items()}
 
     refusals, failed, wanted = Refusals(cache), [], []
     for video, path in videos.items():
         digest = digests.get(video, "")
-        lacking = tuple(store.identity for store in computed if redo or digest not in store)
-        reason = next((_not_imported(store) for store in imported if video not in imported_as[store.identity]), "")
+        lacking = tuple(store.identity for store in computed if redo or keys.get(video, "") not in store)
+        reason = next(
+            (_not_imported(store, video in spans) for store in imported if video not in imported_as[store.identity]), ""
+        )
         if lacking and not reason:
-            reason = ("" if redo else refusals.reason(digest)) if digest else _why_unread(path, lacking[0])
+            reason = (
+                ("" if redo or video in spans else refusals.reason(digest)) if digest else _why_unread(path, lacking[0])
+            )
         if reason:
             failed.append(Failure(video, str(path or video), reason))
         elif lacking:
-            wanted.append(Wanted(video, paths[video].absolute(), digest, lacking))
+            wanted.append(Wanted(video, paths[video].absolute(), digest, lacking, spans.get(video)))
 
     for identity in dict.fromkeys(identity for one in wanted for identity in one.identities):
         require_weights(identity, settings, cache)
     plugins = plugins_of(stream.name for stream in identities)
     groups = [Group(tuple(some), planned_ns, plugins) for some in _grouped(wanted, settings.group_size)]
-    return Plan(identities, list(videos), digests, groups, len(videos) - len(wanted) - len(failed), failed, imported_as)
+    cached, files = len(videos) - len(wanted) - len(failed), {clip: digests[clip] for clip in spans if clip in digests}
+    return Plan(identities, list(videos), keys, groups, cached, failed, imported_as, files)
 
 
 def _changed_networks(planned: Plan, settings: ExtractSettings, cache: Path) -> dict[Stream, Identity]:
@@ -151,17 +184,19 @@ def merged(groups: Sequence[Group], most: int) -> list[Group]:
 def retire_wanted(plan: Plan, cache: Path) -> None:
     wanted = [one for group in plan.groups for one in group.videos]
     for identity in plan.identities.values():
-        Store(cache, identity).retire({one.digest for one in wanted if identity in one.identities})
+        Store(cache, identity).retire({one.key for one in wanted if identity in one.identities})
 
 
 def manifest(plan: Plan, stream: Stream, cache: Path) -> Manifest:
     store = Store(cache, plan.identities[stream])
-    keys = {video: key for video, key in plan.imported_as.get(store.identity, plan.digests).items() if key in store}
+    keys = {video: key for video, key in plan.imported_as.get(store.identity, plan.keys).items() if key in store}
     widths = {store.shards[path].width for path in {store.places[key][0] for key in keys.values()}}
     if len(widths) > 1:
         raise InputError(f"{store.folder}: these videos' features differ in width. Add --redo extract.")
     editions = {video: store.editions[key] for video, key in keys.items() if key in store.editions}
-    return Manifest(store.identity, max(widths, default=0), keys, editions)
+    damage = {} if store.identity.imported else recorded_damage(cache, keys.values())
+    damaged = {video: damage[key] for video, key in keys.items() if key in damage}
+    return Manifest(store.identity, max(widths, default=0), keys, editions, damaged, plan.files)
 
 
 def _require_imports(streams: Sequence[Stream], cache: Path, have_files: bool) -> None:
@@ -181,13 +216,15 @@ def _imported_names(names: Mapping[str, Sequence[str]], store: Store) -> dict[st
     matches = match_ids(names, {key: [key] for key in store.places}, by_number=False)
     takers = Counter(key for keys in matches.values() for key in keys)
     found = {video: keys[0] for video, keys in matches.items() if len(keys) == 1 and takers[keys[0]] == 1}
-    return found | {video: video for video in names if video in store}
+    return found | {video: video for video in names if video in store and names[video][:1] == [video]}
 
 
-def _not_imported(store: Store) -> str:
-    return (
-        f"not among the features imported as {store.identity.name}, whose ids are like {next(iter(store.places), '')!r}"
+def _not_imported(store: Store, timed: bool) -> str:
+    like = next(iter(store.places), "")
+    advice = (
+        ". To cut whole videos' features into spans, import them with --captions" if timed and "@" not in like else ""
     )
+    return f"not among the features imported as {store.identity.name}, whose ids are like {like!r}{advice}"
 
 
 def _why_unread(path: Path | None, needed_for: Identity) -> str:
@@ -204,6 +241,6 @@ def by_digest(videos: Sequence[Wanted]) -> list[list[Wanted]]:
 
 
 def _grouped(videos: Sequence[Wanted], size: int) -> list[list[Wanted]]:
-    """Copies of one file share a group, where they are extracted once."""
+    """Copies and spans of one file share a group, where it is decoded once."""
     distinct = by_digest(videos)
     return [[one for copies in distinct[at : at + size] for one in copies] for at in range(0, len(distinct), size)]

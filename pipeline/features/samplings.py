@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from data.video.grid import Sampling, Windows
+from data.video.grid import Sampling, Spread, Windows
 from extractors.shared_windows import passes
 from extractors.spec import ExtractorSpec
 
@@ -16,6 +16,10 @@ class SharedWindows:
     spec: ExtractorSpec
     steps: int
 
+    @property
+    def short_side(self) -> int:
+        return self.spec.short_side
+
     def seconds(self, duration_seconds: float) -> list[np.ndarray]:
         return [np.array(one.times_seconds) for one in passes(self.spec, duration_seconds, self.steps)]
 
@@ -23,7 +27,9 @@ class SharedWindows:
 def sampling(spec: ExtractorSpec, steps: int) -> Sampling:
     if spec.shared_stride:
         return SharedWindows(replace(spec, build=None, settings=None), steps)  # a decoder has no plug-in's code
-    return Windows(steps, spec.frames, spec.frame_rate)
+    if spec.spread:
+        return Spread(steps, spec.frames, spec.short_side)
+    return Windows(steps, spec.frames, spec.frame_rate, spec.short_side)
 
 
 def step_rows(spec: ExtractorSpec, steps: int, duration_seconds: float) -> list[list[int]]:

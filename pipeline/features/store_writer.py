@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data.atomic import written_aside
+from data.store.damage import record_damage
 from data.store.identity import Identity
 from data.store.shards import StoredVideo
 from data.store.store import SHARD_BYTES, Store
@@ -24,14 +25,16 @@ class StoreWriter:
         self._rows: dict[tuple[Identity, str], list[StoredVideo]] = defaultdict(list)
         self._oldest = 0.0
 
-    def add(self, digest: str, video: "Extracted") -> None:
-        if not (strip := filmstrip_path(self._cache, digest)).exists():
+    def add(self, key: str, video: "Extracted") -> None:
+        if not (strip := filmstrip_path(self._cache, key)).exists():
             with written_aside(strip) as aside:
                 aside.write_bytes(video.filmstrip)
+        if video.damaged_frames:
+            record_damage(self._cache, key, video.damaged_frames)
         if not self._rows:
             self._oldest = time.monotonic()
         for identity, features in video.features.items():
-            self._rows[identity, video.precisions[identity]].append(StoredVideo(digest, features, video.has_sound))
+            self._rows[identity, video.precisions[identity]].append(StoredVideo(key, features, video.has_sound))
 
     def flush_if_due(self) -> None:
         large = any(len(rows) * rows[0].features.nbytes >= SHARD_BYTES for rows in self._rows.values())

@@ -22,6 +22,9 @@ class Manifest:
     """Each stored video's key, by id."""
     editions: dict[str, str] = field(default_factory=dict)
     """For the videos that `--redo` has had extracted again, a name that tells their new features from the old."""
+    damaged_frames: dict[str, int] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+    """For each span, the digest of its file. That of a whole file is its key."""
 
 
 class StoredFeatures(Mapping[str, np.ndarray]):

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pipeline.devices.memory import if_out_of_memory
 from pipeline.devices.transfers import upload
 from pipeline.features.networks import Network
 
@@ -42,12 +43,17 @@ class WindowQueue:
 
     def __init__(self, network: Network) -> None:
         self.network = network
-        self.size = 1 if network.spec.shared_stride else network.batch  # passes differ in length
         self.queue: deque[Queued] = deque()
+
+    @property
+    def size(self) -> int:
+        """It follows the network's, so that fewer frames wait on a GPU whose memory has run out."""
+        return 1 if self.network.spec.shared_stride else self.network.batch  # passes differ in length
 
     def take_batch(self) -> list[Queued]:
         return [self.queue.popleft() for _ in range(min(self.size, len(self.queue)))]
 
+    @if_out_of_memory("Extraction", "change extract.device")
     def run(self, batch: list[Queued]) -> None:
         pieces = {piece: piece.result()[self.network] for piece in {piece for one in batch for piece, _ in one.inputs}}
         features = self.network.run([[pieces[piece][at] for piece, at in one.inputs] for one in batch])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pipeline.metrics.java import filter_lines
+from pipeline.progress import Update, unshown
 
 _ARGUMENTS = ("-Xmx2G", "-jar", "meteor-1.5.jar", "-", "-", "-stdio", "-l", "en", "-norm")
 # The jar's parameters for English. The weights are for exact, stem, synonym and paraphrase matches.
@@ -11,7 +12,7 @@ _MATCH_WEIGHTS = (1.0, 0.6, 0.8, 0.6)
 _CHUNKS = 20
 
 
-def meteor_counts(items: Sequence[tuple[str, Sequence[str]]]) -> list[list[float]]:
+def meteor_counts(items: Sequence[tuple[str, Sequence[str]]], update: Update = unshown) -> list[list[float]]:
     """The 23 counts of each tokenised caption against the best of its references.
 
     They are: words and function words (2 + 2, caption before reference), matched content and function words for
@@ -21,7 +22,7 @@ def meteor_counts(items: Sequence[tuple[str, Sequence[str]]]) -> list[list[float
         " ||| ".join(["SCORE", *(text.replace("|||", "") for text in (*references, caption))])
         for caption, references in items
     ]
-    answers = filter_lines("meteor", _ARGUMENTS, lines, timeout_seconds=600 + len(lines))
+    answers = filter_lines("meteor", _ARGUMENTS, lines, 600 + len(lines), update)
     counts = [[float(number) for number in answer.split()] for answer in answers]
     for row in counts:
         if row[_CHUNKS] == 1 and row[-2:] == row[:2]:  # a whole match in one piece is not fragmented at all

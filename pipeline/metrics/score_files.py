@@ -7,11 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from data.arguments import OneOrMore, listed
-from data.captions.fields import clean_captions
-from data.datasets.annotations import Entry, names_of, read_annotations
+from data.captions.hints import MissingFieldError
+from data.captions.values import clean_caption
+from data.datasets.annotations import read_annotations
+from data.datasets.entries import Entry, names_of
 from data.errors import InputError
-from data.ids import match_ids, some
+from data.ids import counted_note, match_ids, require_aligned, some
+from data.settings import DataSettings
 from pipeline.metrics.scoring import Scores, score
+from pipeline.metrics.second_systems import second_system_notes
+from pipeline.progress import Update, unshown
 
 
 @dataclass(frozen=True)
@@ -29,53 +34,99 @@ class FileScores:
             "missing": self.missing,
             "unknown": self.unknown,
         }
-        return scores.values | counts | {"tokenizer": scores.tokenizer, "notes": scores.notes}
+        return (
+            scores.values | counts | {"tokenizer": scores.tokenizer, "language": scores.language, "notes": scores.notes}
+        )
 
 
 Captions = OneOrMore | Mapping[Any, str | Sequence[str]]
 """Caption files, or each video's caption or captions by its id."""
 
 
-def score_files(predictions: Captions, references: Captions, meteor: bool = True) -> FileScores:
-    where, guesses = _read(predictions, "The predictions")
-    truths = {video: entry for video, entry in _read(references, "The references")[1].items() if any(entry.captions)}
+@dataclass(frozen=True)
+class Matched:
+    """One system's predictions, by the references' ids."""
+
+    captions: dict[str, str]
+    missing: list[str]
+    unknown: list[str]
+    notes: list[str]
+
+
+def score_files(
+    predictions: Captions,
+    references: Captions,
+    meteor: bool = True,
+    settings: DataSettings | None = None,
+    update: Update = unshown,
+) -> FileScores:
+    """Fields that `settings` name are the references', and the predictions' too if those have them."""
+    settings = settings or DataSettings()
+    (matched,), truths, notes = read_matched([predictions], references, settings)
+    scores = score(matched.captions, truths, meteor, language=settings.language, update=update)
+    notes += matched.notes + scores.notes
+    if not isinstance(predictions, Mapping) and not isinstance(references, Mapping):
+        notes[:0] = second_system_notes(Path(listed(predictions)[0]), list(map(Path, listed(references))), settings)
+    expected = len(matched.captions) + len(matched.missing)
+    return FileScores(replace(scores, notes=notes), expected, matched.missing, matched.unknown)
+
+
+def read_matched(
+    systems: Sequence[Captions], references: Captions, settings: DataSettings
+) -> tuple[list[Matched], dict[str, list[str]], list[str]]:
+    """Each system's predictions, the references, and notes on the reading of those."""
+    read = []
+    for predictions in systems:
+        try:
+            read.append(_read(predictions, "The predictions", settings))
+        except MissingFieldError:
+            read.append(_read(predictions, "The predictions", DataSettings(spans=settings.spans)))
+    _, truths, notes = _read(references, "The references", settings)
+    truths = {video: entry for video, entry in truths.items() if any(entry.captions)}
+    texts = {video: list(filter(None, entry.captions)) for video, entry in truths.items()}
+    return [_match(*one, truths) for one in read], texts, notes
+
+
+def _match(where: str, guesses: dict[str, Entry], notes: list[str], truths: dict[str, Entry]) -> Matched:
+    guesses = {name: entry for name, entry in guesses.items() if entry.captions}
     matches = match_ids(names_of(guesses), names_of(truths))
+    require_aligned(guesses, truths, matches)
     _refuse_doubts(where, guesses, matches)
     captions = {videos[0]: guesses[name].captions[0] for name, videos in matches.items() if videos}
     if not captions:
         raise InputError(
             f"{where}: none of its ids ({some(guesses)}) is among the references' ({some(truths)}). "
             "Give the references of the same videos; for MSVD, keep youtube_mapping.txt beside them."
+            + " To score whole videos against references that have times, add --no-spans."
+            * any(one.span for one in truths.values())
         )
     missing = _missing(truths, captions)
     unknown = [name for name, videos in matches.items() if not videos]
     expected = len(captions) + len(missing)
-
-    scores = score(captions, {video: list(filter(None, truths[video].captions)) for video in captions}, meteor)
-    notes = []
     if missing:
         notes.append(f"Scores cover {len(captions):,} of {expected:,} videos. Missing predictions: {some(missing)}.")
-    if unknown:
-        notes.append(f"Unknown videos, whose predictions are left out ({len(unknown):,}): {some(unknown)}.")
-    if empty := [video for video, caption in captions.items() if not caption]:
-        notes.append(f"Empty predictions, which score 0 ({len(empty):,}): {some(empty)}.")
-    return FileScores(replace(scores, notes=notes + scores.notes), expected, missing, unknown)
+    notes += counted_note("Unknown videos, whose predictions are left out", unknown)
+    notes += counted_note("Empty predictions, which score 0", [video for video in captions if not captions[video]])
+    return Matched(captions, missing, unknown, notes)
 
 
-def _read(captions: Captions, name: str) -> tuple[str, dict[str, Entry]]:
-    """What to call them in a message, and each video's."""
+def _read(captions: Captions, name: str, settings: DataSettings) -> tuple[str, dict[str, Entry], list[str]]:
+    """What to call them in a message, each clip's, and notes on their reading."""
     if not isinstance(captions, Mapping):
         paths = listed(captions)
         if not all(isinstance(path, str | Path) for path in paths):
             raise InputError(f"{name} must be caption files, or a mapping from each video's id to its text.")
-        return ", ".join(map(str, paths)), read_annotations(list(map(Path, paths))).entries
+        read = read_annotations(list(map(Path, paths)), settings)
+        return ", ".join(map(str, paths)), read.entries, read.notes
     entries: dict[str, Entry] = {}
     for video, given in captions.items():
         texts = list(given) if isinstance(given, list | tuple) else [given]
         if not texts or not all(isinstance(text, str) for text in texts):
             raise InputError(f"{name}: {video!r} has {given!r}, where a caption or a list of captions is needed.")
-        entries.setdefault(str(video), Entry()).captions += clean_captions(texts, f"{name}, {video}")
-    return name, entries
+        entries.setdefault(str(video), Entry(str(video))).captions += [
+            clean_caption(text, f"{name}, {video}") for text in texts
+        ]
+    return name, entries, []
 
 
 def _refuse_doubts(where: str, guesses: dict[str, Entry], matches: dict[str, list[str]]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.baselines import Baselines
 from pipeline.metrics.scoring import Scores
 
 # One for each epoch: stage ("step 1" or "step 2"), epoch, loss, val_cider, and in step 2 reward and skipped (a share).
@@ -19,6 +20,7 @@ class SplitResult:
     scored: int
     missing: int = 0  # videos with captions and no file
     failed: int = 0  # videos whose file cannot be read
+    trained_on: int = 0
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class GalleryItem:
     id: str
     caption: str
     references: Sequence[str]
-    cider: float  # times 100
+    cider: float | None  # times 100; None without references
     filmstrip: bytes | None = None  # JPEG
     words: Sequence[str] = ()
     attention: np.ndarray | None = None  # (words, steps)
@@ -38,6 +40,8 @@ class Report:
     title: str
     splits: Mapping[str, SplitResult]  # by "val" and "test"; the last is the headline
     notes: Sequence[str] = ()
+    baselines: Baselines = field(default_factory=Baselines)
+    advice: Sequence[str] = ()
     history: History = ()
     stage_seconds: Mapping[str, float] = field(default_factory=dict)
     failed: Mapping[str, str] = field(default_factory=dict)  # the reason, by video

@@ -9,20 +9,22 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from data.atomic import PARTIAL_SUFFIX, require_folder, write_json
+from data.checksums import RECORD_ERRORS, verified, with_checksum
 from data.datasets.dataset import Dataset
 from data.errors import InputError
 from pipeline.cache.files import HISTORY, TENSORBOARD
 from pipeline.cache.sealed import digest_of
 from pipeline.load_settings import Recipe
 from pipeline.settings.keys import flatten
+from pipeline.settings.records import counts
 
 VERSION = 1
 MARKER, _LOCK = ".reelcap-run.json", ".reelcap-run.lock"
 MODEL_OUTPUTS = ("config.toml", "model", HISTORY, TENSORBOARD)
 SCORE_OUTPUTS = ("predictions.json", "metrics.json", "report.html")
 
-_HOW_NOT_WHAT = ("machine.", "extract.")
-"""These say how the machine is used, so changing them makes no other run."""
+_HOW_NOT_WHAT = ("machine.", "extract.", "scenes.")
+"""These say how the machine or the finished model is used, so changing them makes no other run."""
 
 
 def run_identity(recipe: Recipe, dataset: Dataset) -> dict[str, object]:
@@ -34,7 +36,7 @@ def run_identity(recipe: Recipe, dataset: Dataset) -> dict[str, object]:
             f"{name}.{key}".lstrip("."): value
             for name, settings in recipe.items()
             for key, value in flatten(settings.as_tables())
-            if not key.startswith(_HOW_NOT_WHAT) or key.startswith("extract.weights.")
+            if counts(key, value) and (not key.startswith(_HOW_NOT_WHAT) or key.startswith("extract.weights."))
         }
         | {"the dataset": f"{len(clips)} videos, digest {digest_of(clips)[:12]}"}
         | ({"the plug-ins' digest": ", ".join(plugins)} if plugins else {})
@@ -63,7 +65,7 @@ def claimed(out: Path, identity: dict[str, object], outputs: list[str], overwrit
     except Timeout:
         raise InputError(f"{out}: another run is writing there now. Wait for it, or give another folder.") from None
     try:
-        earlier = _earlier(out)
+        earlier = _earlier(out, overwrite)
         left = {name for name in earlier["outputs"] if (out / name).exists()}
         if _has_model(left) and not _has_model(outputs):
             raise InputError(f"{out}: holds a trained model, which only training may replace. Give another folder.")
@@ -80,7 +82,7 @@ def claimed(out: Path, identity: dict[str, object], outputs: list[str], overwrit
 
 
 def _mark(out: Path, identity: dict[str, object], outputs: Iterable[str]) -> None:
-    write_json(out / MARKER, {"version": VERSION, "settings": identity, "outputs": sorted(set(outputs))})
+    write_json(out / MARKER, with_checksum({"version": VERSION, "settings": identity, "outputs": sorted(set(outputs))}))
 
 
 def _require_nothing_lost(out: Path, identity: dict[str, object], new_outputs: set[str]) -> None:
@@ -96,14 +98,19 @@ def _has_model(outputs: Iterable[str]) -> bool:
     return any(Path(name).name == "model" for name in outputs)
 
 
-def _earlier(out: Path) -> dict:
+def _earlier(out: Path, overwrite: bool) -> dict:
     try:
-        earlier = json.loads((out / MARKER).read_bytes())
-    except ValueError:
+        earlier = verified(json.loads((out / MARKER).read_bytes()))
+        if earlier["version"] > VERSION:
+            raise InputError(f"{out}: written by a newer Reelcap. Upgrade, or give another folder.")
+        return {"settings": dict(earlier["settings"]), "outputs": list(map(str, earlier["outputs"]))}
+    except RECORD_ERRORS:
+        if not overwrite:
+            raise InputError(
+                f"{out / MARKER}: damaged, so what run this folder holds is not known. Give another folder, or add "
+                "--overwrite to replace the run."
+            ) from None
         return {"settings": {}, "outputs": [*MODEL_OUTPUTS, *SCORE_OUTPUTS]}
-    if earlier["version"] > VERSION:
-        raise InputError(f"{out}: written by a newer Reelcap. Upgrade, or give another folder.")
-    return earlier
 
 
 def _require_same(out: Path, earlier: dict[str, object], now: dict[str, object]) -> None:

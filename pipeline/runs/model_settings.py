@@ -1,28 +1,67 @@
-"""The settings with which to use a finished run's model, here or on another machine."""
+"""The settings with which to use a finished run's model, here or on another machine, or the pretrained one."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from data.arguments import listed
 from data.errors import InputError
+from data.settings import DataSettings
 from data.store.identity import Identity
-from pipeline.captioning.card import CONFIG, ModelCard
-from pipeline.load_settings import load_settings
+from pipeline.captioning.card import CONFIG, ModelCard, model_folder
+from pipeline.load_settings import PRESETS, load_settings
 from pipeline.settings.records import Settings
 
-_CHANGEABLE = ("search.", "extract.", "machine.", "words.max_words", "limit")
+PRETRAINED, PROMPTED_WORDS = "pretrained", 200
+_UNTRAINED = PRESETS.with_name("untrained.toml")
+_CHANGEABLE = ("search.", "extract.", "machine.", "scenes.", "data.", "words.max_words", "limit")
 
 
 def run_settings(model: Path, overrides: str | Sequence[str] = ()) -> Settings:
     """The model's own, without what held only for its training data and its machine."""
     ModelCard.load(model)  # which names any plug-in that is needed to read the settings
-    overrides = listed(overrides)
-    if fixed := [override for override in overrides if not override.strip().startswith(_CHANGEABLE)]:
-        raise InputError(f"--set {fixed[0]}: a trained model allows changes only to {', '.join(_CHANGEABLE)}.")
+    overrides = _allowed(overrides, _CHANGEABLE, "a trained model")
     path = model / CONFIG
     gone = [name for name, file in load_settings(path).extract.weights.items() if not Path(file).exists()]
     fresh = ["limit=0", "extract.device=auto", "machine.device=auto", "machine.ray_address=", "machine.jobs=0"]
+    fresh += [f"data.{key}={value}" for key, value in asdict(DataSettings()).items()]
     return load_settings(path, [*fresh, *(f"extract.weights.{name}=" for name in gone), *overrides])
+
+
+def model_and_settings(
+    run: str | Path | None, overrides: str | Sequence[str] = (), prompt: str | None = None
+) -> tuple[Path | None, Settings]:
+    """For captioning: a run's model folder, or None for the pretrained captioner."""
+    if run is None or is_untrained(run):
+        return None, untrained_settings(overrides, prompt)
+    folder = model_folder(Path(run).expanduser())
+    if prompt is not None:
+        raise InputError(f"{run}: writes as it was trained to. A prompt is for captioning without a run.")
+    return folder.absolute(), run_settings(folder, overrides)
+
+
+def is_untrained(run: str | Path | None) -> bool:
+    """Whether `run` asks for the pretrained captioner as it is. A path, or a folder of that name, is a run."""
+    return run is None or (run == PRETRAINED and not Path(run).exists())
+
+
+def untrained_settings(overrides: str | Sequence[str] = (), prompt: str | None = None) -> Settings:
+    """With a prompt of the user's, the answer may be long."""
+    model = load_settings(_UNTRAINED).model
+    overrides = _allowed(overrides, (*_CHANGEABLE, f"{model}.", "steps"), "the pretrained captioner")
+    if prompt is not None:  # quoted, so that its own quotation marks stay
+        overrides = [f"{model}.one_sentence=false", f"words.max_words={PROMPTED_WORDS}", *overrides]
+        overrides.append(f'{model}.prompt="{" ".join(prompt.split())}"')
+    try:
+        return load_settings(_UNTRAINED, overrides)
+    except InputError as error:
+        raise InputError(str(error).replace(str(_UNTRAINED), "The pretrained captioner")) from None
+
+
+def _allowed(overrides: str | Sequence[str], keys: tuple[str, ...], subject: str) -> list[str]:
+    if fixed := [override for override in listed(overrides) if not override.strip().startswith(keys)]:
+        raise InputError(f"--set {fixed[0]}: {subject} allows changes only to {', '.join(keys)}.")
+    return listed(overrides)
 
 
 def require_same_features(model: Path, identities: Sequence[Identity]) -> None:
@@ -35,3 +74,22 @@ def require_same_features(model: Path, identities: Sequence[Identity]) -> None:
             raise InputError(
                 f"{model}: was trained on other features of {here.name} ({trained_on.key}, not {here.key}). {advice}"
             )
+
+
+def require_like_start(settings: Settings) -> None:
+    """What can be known before extraction of whether the run to be fine-tuned fits these settings."""
+    if not (run := settings.train.start_from):
+        return
+    card = ModelCard.load(model_folder(Path(run)))
+    if card.model != settings.model:
+        raise unlike(run, "model")
+    for key, value in asdict(settings.model_config).items():
+        if key != "dropout" and value != getattr(card.config, key):
+            raise unlike(run, f"{card.model}.{key}")
+
+
+def unlike(run: str, difference: str) -> InputError:
+    return InputError(
+        f"{run}: its model differs from this run's in {difference}. To fine-tune it, start from its settings: "
+        f"reelcap run {run}/config.toml --from {run} ..."
+    )

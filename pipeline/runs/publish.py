@@ -2,21 +2,25 @@
 
 import filecmp
 import shutil
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from data.atomic import write_json, write_text, written_aside
-from pipeline.cache.files import CAPTIONS, HISTORY, SCORES, TENSORBOARD
+from extractors.registry import hub_model
+from pipeline.baselines import Baselines
+from pipeline.cache.files import BASELINES, CAPTIONS, HISTORY, SCORES, TENSORBOARD
 from pipeline.cache.sealed import Output, read
 from pipeline.captioning.card import CONFIG, WEIGHTS, ModelCard, model_files
+from pipeline.captioning.results import cut_note
 from pipeline.corpus import Corpus
 from pipeline.features.stored import filmstrip
 from pipeline.load_settings import ONLY, to_toml
 from pipeline.metrics.scoring import Scores
-from pipeline.report.page import write_report
 from pipeline.report.records import GalleryItem, Report, SplitResult
+from pipeline.report.run_report import write_report
+from pipeline.runs.advice import advice
 from pipeline.runs.folder import SCORE_OUTPUTS
 from pipeline.settings.records import Settings
 
@@ -32,6 +36,9 @@ class Results:
     videos: dict[str, dict[str, int]] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    baselines: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
+    """By split, baseline and metric."""
+    advice: list[str] = field(default_factory=list)
 
 
 def publish_model(settings: Settings, trained: list[Output], folder: Path, cache: Path) -> None:
@@ -69,32 +76,38 @@ def publish_scores(
     captions = read(predictions, CAPTIONS)
     scores = {split: Scores(**record) for split, record in read(scored, SCORES).items()}
     training = read(model, HISTORY) if (model.folder / HISTORY).is_file() else {"notes": [], "epochs": []}
-    model_notes = [*ModelCard.load(model.folder).notes, *training["notes"]]
+    model_notes = [*ModelCard.load(model.folder).notes, *training["notes"], *corpus.notes]
+    entries = [entry for split in captions.values() for entry in split.values()]
+    model_notes += cut_note(sum("cut" in entry for entry in entries), len(entries))
     if settings.limit:
         model_notes.append(f"A pilot run on about {settings.limit:,} videos at most: scores cover only those.")
+    baselines, videos = Baselines(**read(scored, BASELINES)), len(corpus.clips["train"])
     results = Results(
         folder,
         {split: result.values for split, result in scores.items()},
-        {split: asdict(counts) for split, counts in corpus.counts.items()},
+        {split: counts.to_json() for split, counts in corpus.counts.items()},
         corpus.failed,
         list(dict.fromkeys([*model_notes, *(note for result in scores.values() for note in result.notes)])),
+        baselines.scores,
+        advice(settings, training, scores["val"], baselines, videos) if videos and "val" in scores else [],
     )
-    shown = list(scores)[-1]
+    shown, last = list(captions)[-1], next(reversed(scores.values()), Scores({}, "none"))
     coco = [{"image_id": video, "caption": entry["caption"]} for video, entry in captions.get("test", {}).items()]
     write_json(folder / "predictions.json", coco)
     write_json(
         folder / "metrics.json",
         results.scores
-        | {"version": METRICS_VERSION, "tokenizer": scores[shown].tokenizer, "videos": results.videos}
+        | {"version": METRICS_VERSION, "tokenizer": last.tokenizer, "language": last.language}
+        | {"videos": results.videos}
         | {"failed": results.failed, "seeded_weights": [s.name for s in corpus.identities if s.seeded]}
-        | {"notes": results.notes},
+        | {"notes": results.notes, "baselines": results.baselines, "advice": results.advice},
     )
     gallery = [
         GalleryItem(
             clip.id,
             entry["caption"],
             clip.captions,
-            scores[shown].per_video[clip.id]["CIDEr"],
+            scores[shown].per_video[clip.id]["CIDEr"] if clip.captions else None,
             next(filter(None, (filmstrip(manifest.videos[clip.id], cache) for manifest in corpus.manifests)), None),
             entry.get("words", ()),
             np.array(entry["attention"]) if "attention" in entry else None,
@@ -104,9 +117,11 @@ def publish_scores(
         for entry in [captions[shown][clip.id]]
     ]
     report = Report(
-        title=f"{settings.model.upper()} on {', '.join(settings.extractors)}",
+        title=f"{settings.model.upper()} on {', '.join(hub_model(name) or name for name in settings.extractors)}",
         splits={split: SplitResult(result, **results.videos[split]) for split, result in scores.items()},
         notes=model_notes,
+        baselines=baselines,
+        advice=results.advice,
         history=training["epochs"],
         stage_seconds=seconds | {"predict": predictions.seconds, "score": scored.seconds},
         failed=corpus.failed,

@@ -9,7 +9,7 @@ from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from data.errors import FROM_A_PLUGIN, InputError
-from models.registry import BUILT_IN, CAPTIONERS
+from models.registry import ALWAYS_LISTED, CAPTIONERS
 from pipeline.settings.records import Settings, table_records
 
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
@@ -93,13 +93,13 @@ def _conformed(allowed: Key, key: str, value: Any, where: str) -> Any:
     options = _options(allowed.kind)
     for option in options:
         if (converted := _converted(value, option)) is not None:
-            if type(converted) in (int, float) and not (low <= converted <= high and math.isfinite(converted)):
-                span = f"{low:g} or more" if high == math.inf else f"from {low:g} to {high:g}"
+            if type(converted) in (int, float) and not (low <= converted <= high and abs(converted) < 2**63):
+                span = f"{low} or more, and finite" if high == math.inf else f"from {low} to {high}"
                 span = "finite" if (low, high) == (-math.inf, math.inf) else span
-                raise InputError(f"{where}: {key} must be {span}, not {value}.")
+                raise InputError(f"{where}: {key} must be {span}, not {value!s:.30}.")
             return converted
     kinds = " or ".join(_KINDS.get(option) or " or ".join(map(repr, get_args(option))) for option in options)
-    raise InputError(f"{where}: {key} must be {kinds}, not {value!r}.{FROM_A_PLUGIN if key == 'model' else ''}")
+    raise InputError(f"{where}: {key} must be {kinds}, not {value!r:.80}.{FROM_A_PLUGIN if key == 'model' else ''}")
 
 
 def _options(kind: Any) -> tuple[Any, ...]:
@@ -133,16 +133,26 @@ def _suggestion(key: str) -> str:
 def build(values: Mapping[str, Any], where: str) -> Settings:
     """The settings that checked `values` describe, with defaults for the rest.
 
-    A plug-in's table is kept only if the run uses that part, so that the run's config.toml needs no other plug-in.
+    A part's table is kept only if the run uses that part, so that the run's config.toml needs no other plug-in.
     """
     settings, records = _record(values, where, Settings, ""), table_records()
-    used = [
-        name for name in (*(spec.name for spec in BUILT_IN), settings.model, *settings.extractors) if name in records
-    ]
+    used = [name for name in (*ALWAYS_LISTED, settings.model, *settings.extractors) if name in records]
     tables = {name: asdict(_record(values, where, records[name], f"{name}.")) for name in used}
     # Defaults too get their field's type, so that `gain: float = 1` has the key that its config.toml will give it.
     typed = {name: {k: checked(f"{name}.{k}", v, where) for k, v in table.items()} for name, table in tables.items()}
-    return replace(settings, tables=typed)
+    return _with_own_stream(replace(settings, tables=typed), where)
+
+
+def _with_own_stream(settings: Settings, where: str) -> Settings:
+    """The stream of a captioner that reads only its own extractor follows that captioner's table."""
+    if not (extractor := CAPTIONERS[settings.model].extractor):
+        return settings
+    own = extractor(settings.model_config)
+    if foreign := [role for role, name in settings.streams.items() if name and name.split(":")[0] != own.split(":")[0]]:
+        raise InputError(
+            f"{where}: {settings.model} reads only its own stream. Add --set streams.{foreign[0]}= to drop that one."
+        )
+    return replace(settings, streams={"image": own})
 
 
 def _record(values: Mapping[str, Any], where: str, record: Any, prefix: str) -> Any:

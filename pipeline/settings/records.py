@@ -1,22 +1,35 @@
 """Every setting of one model's run. Each nested record is a table of the TOML file."""
 
 import hashlib
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from data.settings import DataSettings
 from extractors.registry import SPECS
-from models.configs import InputConfig, within
+from models.configs import MANY, InputConfig, within
 from models.registry import BUILT_IN, CAPTIONERS
 from pipeline.settings.extract import ExtractSettings
+
+MOST_WORDS = 500
+_ADDED: dict[str, object] = {"train.keep_epoch": "best", "words.tokenizer": "papers"}
+_ADDED |= {f"data.{key}": value for key, value in asdict(DataSettings()).items()}
+"""Settings that a release lacked, each with the value that says what it did."""
+
+
+def counts(key: str, value: object) -> bool:
+    """Whether a setting is part of cache keys and of a run's identity, which must stay as the release wrote them."""
+    return key not in _ADDED or value != _ADDED[key]
 
 
 @dataclass(frozen=True, kw_only=True)
 class WordSettings:
-    min_count: int = within(1, 1)
+    tokenizer: Literal["written", "papers"] = "written"
+    """`written` keeps case and punctuation, and splits unspaced scripts. `papers` has lower-case words alone."""
+    min_count: int = within(1, 1, MANY)
     """Rarer words of the training split become one unknown word, which is never written."""
-    max_words: int = within(20, 1, 500)
-    """Training captions are cut here, and no caption is written longer."""
+    max_words: int | Literal["auto"] = within("auto", 1, MOST_WORDS)
+    """Training captions are cut here, and no caption is written longer. `auto` follows the longest of them."""
     vectors: str = ""
     """The words' first embeddings: `word2vec`, `glove` or a file. Empty for random ones."""
     category_vectors: str = ""
@@ -25,25 +38,36 @@ class WordSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings:
-    epochs: int = within(30, 1)
-    batch_size: int = within(64, 1)
+    epochs: int = within(30, 1, MANY)
+    """How many epochs the first phase has."""
+    batch_size: int = within(64, 1, 100_000)
     """Captions in one update of the weights."""
-    captions_per_video: int = within(1, 1)
+    captions_per_video: int = within(1, 1, 10_000)
     """1 draws pairs independently, as the papers do. More shares one encoding of a video among that many."""
     epoch: Literal["pairs", "videos"] = "pairs"
     """Whether an epoch shows every caption once, or every video once."""
-    max_steps: int = within(0, 0)
+    max_steps: int = within(0, 0, MANY)
     """End an epoch after this many updates; 0 for no limit."""
-    learning_rate: float = within(1e-4, 0)
+    learning_rate: float = within(1e-4, 0, 10)
+    """AdamW's learning rate."""
     schedule: Literal["constant", "plateau", "cosine"] = "constant"
-    plateau_epochs: int = within(10, 1)
-    plateau_learning_rate: float = within(2e-5, 0)
-    warmup_steps: int = within(0, 0)
-    weight_decay: float = within(0.0, 0)
-    clip_norm: float = within(0.0, 0)
+    """How the rate changes. `plateau` drops it once, when validation CIDEr stops rising."""
+    plateau_epochs: int = within(10, 1, MANY)
+    """The epochs without a better validation CIDEr after which `plateau` drops the rate."""
+    plateau_learning_rate: float = within(2e-5, 0, 10)
+    """The rate to which it drops."""
+    warmup_steps: int = within(0, 0, MANY)
+    """The rate rises from zero over this many updates."""
+    weight_decay: float = within(0.0, 0, 100)
+    """AdamW's weight decay."""
+    clip_norm: float = within(0.0, 0, MANY)
+    """The gradient is scaled down to at most this length; 0 leaves it."""
     label_smoothing: float = within(0.0, 0, 0.99)
-    patience: int = within(0, 0)
+    """The share of each target that is spread over all words."""
+    patience: int = within(0, 0, MANY)
     """Stop after this many epochs without a better validation CIDEr; 0 never stops early."""
+    keep_epoch: Literal["best", "last"] = "best"
+    """Whose weights step 1 ends with. On few validation videos, the best epoch may be only the luckiest."""
     precision: Literal["auto", "fast", "fp32", "bf16"] = "auto"
     """`auto` is bf16 on a GPU that has it, else fp32. `fast` also takes bf16 on a CPU that has it."""
     keep_captions: bool = False
@@ -56,21 +80,25 @@ class TrainSettings:
 class Step2Settings:
     """The second phase of training, Xiao and Shi's "checking for gaps". Batches are drawn as in the first."""
 
-    epochs: int = within(0, 0)
+    epochs: int = within(0, 0, MANY)
     """0 leaves step 2 out."""
-    learning_rate: float = within(1e-5, 0)
-    threshold: float = within(1.9, 0)
+    learning_rate: float = within(1e-5, 0, 10)
+    """It stays constant in this phase."""
+    threshold: float = within(1.9, 0, MANY)
     """A video is trained on only while its greedy caption's BLEU-4 + ROUGE-L is below this."""
     cross_entropy_weight: float = within(0.3, 0, 1)
-    """Lambda of eq. 18."""
+    """Lambda of the paper's eq. 18: the share of cross-entropy in the loss."""
     reward: Literal["bleu+rouge", "cider"] = "bleu+rouge"
+    """What a caption is rewarded for."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class SearchSettings:
     beam: int = within(5, 1, 100)
-    length_penalty: float = within(0.0, 0)
-    no_repeat: int = within(0, 0)
+    """How many captions the search keeps; 1 is greedy."""
+    length_penalty: float = within(0.0, 0, 20)
+    """Captions are ranked by their log-probability over their length to this power."""
+    no_repeat: int = within(0, 0, MOST_WORDS)
     """No run of this many words comes twice in a caption; 0 allows any."""
     whole_endings: bool = False
     """Never end on a word that hardly ever ends a training caption."""
@@ -79,16 +107,34 @@ class SearchSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SceneSettings:
+    """How `caption --scenes` divides a video."""
+
+    min_seconds: float = within(1.5, 0, 3600)
+    """A shorter shot joins the neighbour from which it differs less."""
+    max_seconds: float = within(30.0, 1, 86_400)
+    """A longer one is divided into equal parts."""
+    threshold: float = within(3.0, 1, 255)
+    """At a cut, the picture changes this many times as much as around it. Lower finds more cuts."""
+
+    def __post_init__(self) -> None:
+        if self.max_seconds < 2 * self.min_seconds:
+            raise ValueError("max_seconds must be at least twice scenes.min_seconds")
+
+
+@dataclass(frozen=True, kw_only=True)
 class MachineSettings:
     """How training and search use the machine. None of these is part of a cache key."""
 
     device: str = "auto"
-    resident_gigabytes: float | Literal["auto"] = within("auto", 0)
+    """For training and search: `auto`, `cpu`, `cuda`, `cuda:N`, or `mps`, which is untried and only taken by name."""
+    resident_gigabytes: float | Literal["auto"] = within("auto", 0, MANY)
     """The most features to keep on the GPU or in host memory, if there is room; the rest are read for each batch."""
-    checkpoint_seconds: float = within(60.0, 0)
+    checkpoint_seconds: float = within(60.0, 0, MANY)
+    """How often training saves its state, from which it resumes after a kill."""
     ray_address: str = ""
     """Run extraction and training on this Ray cluster (`auto` for one that this machine is part of)."""
-    jobs: int = within(0, 0)
+    jobs: int = within(0, 0, 256)
     """Tasks at once on this machine; 0 is one for each GPU, or one without any."""
 
 
@@ -113,12 +159,16 @@ def table_records() -> dict[str, type]:
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     model: str = BUILT_IN[0].name
+    """The captioner: a built-in one or a plug-in's."""
     steps: int = within(80, 1, 1000)
+    """How many feature vectors each stream has for a video."""
     seed: int = within(0, 0, 2**31)
-    limit: int = within(0, 0)
+    """Of the first weights, dropout and the order of batches."""
+    limit: int = within(0, 0, MANY)
     """Use about this many videos, for a pilot run; 0 uses all."""
     streams: dict[str, str] = field(default_factory=dict)
-    """A role of your choosing -> an extractor. An empty name drops the stream."""
+    """An extractor or an import, under a role of your choosing. An empty name drops the stream."""
+    data: DataSettings = field(default_factory=DataSettings)
     extract: ExtractSettings = field(default_factory=ExtractSettings)
     inputs: InputConfig = field(default_factory=InputConfig)
     words: WordSettings = field(default_factory=WordSettings)
@@ -127,6 +177,7 @@ class Settings:
     train: TrainSettings = field(default_factory=TrainSettings)
     step2: Step2Settings = field(default_factory=Step2Settings)
     search: SearchSettings = field(default_factory=SearchSettings)
+    scenes: SceneSettings = field(default_factory=SceneSettings)
     machine: MachineSettings = field(default_factory=MachineSettings)
     plugins: tuple[Plugin, ...] = ()
     """Those that provide the model and its streams. No file can set this, so that no file can make code run."""
@@ -153,6 +204,15 @@ class Settings:
             if name != "plugins":
                 tables |= value if name == "tables" else {name: value}
         return tables
+
+    def acting(self) -> "Settings":
+        """With all that has no effect left out or at its default, and the streams' roles numbered."""
+        return replace(
+            self,
+            streams={str(place): name for place, name in enumerate(self.extractors)},
+            tables={name: table for name, table in self.tables.items() if name in (self.model, *self.extractors)},
+            step2=self.step2 if self.step2.epochs else Step2Settings(),
+        )
 
     @property
     def model_config(self) -> Any:

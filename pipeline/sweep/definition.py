@@ -1,7 +1,7 @@
 """A sweep file: named rows of changed settings, or a curve over one setting, each run with several seeds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +42,7 @@ class Sweep:
         rows = {row: load_settings(self.preset, [*overrides, *changes]) for row, changes in self.rows.items()}
         require_shared(rows, self.title)
         for row, settings in rows.items():
-            acting = _acting(settings)
-            if (twin := next(name for name in rows if _acting(rows[name]) == acting)) != row:
+            if (twin := next(name for name in rows if rows[name].acting() == settings.acting())) != row:
                 raise InputError(
                     f"The rows {twin!r} and {row!r} are the same run under {self.preset}. They may need a preset of "
                     "the other model, or a step 2 (--set step2.epochs=N)."
@@ -51,17 +50,10 @@ class Sweep:
         return rows
 
 
-def _acting(settings: Settings) -> tuple[object, ...]:
-    """The settings without those that have no effect."""
-    rest = replace(settings, tables={}, step2=Settings().step2, streams={})
-    tables = [settings.tables.get(name) for name in (settings.model, *settings.extractors)]
-    return rest, tables, settings.extractors, settings.step2.epochs and settings.step2
-
-
 def load_sweep(name: str, preset: str | None = None, seeds: Sequence[int] | None = None) -> Sweep:
     """`preset` and `seeds` replace the file's."""
     path = locate(name, SWEEPS, "sweep")
-    table = read_toml(path)
+    table, _ = read_toml(path, newest=1)
     for key, value in table.items():
         if not isinstance(value, _KEYS.get(key, ())):
             raise InputError(f"{path}: {key!r} is unknown or of the wrong type. A sweep has {', '.join(_KEYS)}.")

@@ -1,18 +1,30 @@
 """A sweep's trials, summed up by row."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from statistics import fmean, stdev
 
 from pipeline.captioning.card import seeded_note
 from pipeline.corpus import Corpus
 from pipeline.load_settings import PRESETS, load_settings, names_in
-from pipeline.metrics.bootstrap import paired_interval
+from pipeline.metrics.bootstrap import paired_intervals
 from pipeline.metrics.scoring import Scores
+from pipeline.settings.keys import flatten
 from pipeline.settings.records import Settings
 from pipeline.sweep.definition import Sweep
 
 METRICS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr")
+_NO_PART_OF_A_METHOD = (
+    "seed",
+    "limit",
+    "data.",
+    "extract.",
+    "machine.",
+    "scenes.",
+    "train.precision",
+    "train.keep_captions",
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,8 @@ class Summary:
     metrics: list[str]
     rows: list[Row]
     notes: list[str]
+    warnings: list[str] = field(default_factory=list)
+    """Those of the notes that are for whoever ran the sweep, and not for the reader of a paper."""
 
 
 def summarise(
@@ -45,45 +59,73 @@ def summarise(
     settings: Mapping[str, Settings],
     corpora: Mapping[str, Corpus],
     scores: Mapping[str, Sequence[Scores]],
+    overrides: Sequence[str] = (),
 ) -> Summary:
     """All by row; `scores` has one for each seed."""
     baseline, corpus = scores[sweep.baseline], corpora[sweep.baseline]
     metrics = [metric for metric in METRICS if metric in baseline[0].values]
+
+    def gain(name: str) -> tuple[float, float, float]:
+        ours, theirs = (
+            [{video: {"CIDEr": one["CIDEr"]} for video, one in trial.per_video.items()} for trial in trials]
+            for trials in (scores[name], baseline)
+        )
+        same_models = replace(settings[name], search=settings[sweep.baseline].search) == settings[sweep.baseline]
+        return paired_intervals(ours, theirs, same_models)["CIDEr"]
+
     rows = [
         Row(
             name,
             {metric: [trial.values[metric] for trial in trials] for metric in metrics},
-            None
-            if name == sweep.baseline
-            else paired_interval([t.per_video for t in trials], [t.per_video for t in baseline], "CIDEr"),
+            None if name == sweep.baseline else gain(name),
             published(sweep, name, settings[name], corpora[name]),
         )
         for name, trials in scores.items()
     ]
     counts = corpus.counts[sweep.split]
     videos = counts.scored if counts.scored == counts.expected else f"only {counts.scored} of {counts.expected}"
-    seeds = ", ".join(map(str, sweep.seeds))
+    seeds, several = ", ".join(map(str, sweep.seeds)), len(sweep.seeds) > 1
     notes = [
         f"Scores on {videos} {sweep.split} videos: "
-        + (f"mean and standard deviation over the seeds {seeds}." if len(sweep.seeds) > 1 else f"one seed ({seeds})."),
-        f"The gain is over {sweep.baseline}, with a 95% paired bootstrap interval over videos.",
+        + (f"mean and standard deviation over the seeds {seeds}." if several else f"one seed ({seeds})."),
+        f"The gain is over {sweep.baseline}. Its 95% interval covers the choice of videos"
+        + (" and of seeds." if several else ". It leaves out the variation between seeds, which is often larger."),
+        f"The preset is {Path(sweep.preset).stem}, with "
+        + (f"the overrides {', '.join(overrides)}." if overrides else "no overrides."),
         *seeded_note(list(dict.fromkeys(identity for one in corpora.values() for identity in one.identities))),
-        *dict.fromkeys(note for trials in scores.values() for trial in trials for note in trial.notes),
     ]
     if any(row.paper for row in rows):
         notes.append("The paper's figures are in brackets.")
     elif sweep.paper:
-        notes.append("The paper's figures are not shown: they hold only for its whole split with its extractors.")
-    return Summary(sweep.title, sweep.curve, metrics, rows, notes)
+        unlike = _unlike_the_paper(sweep, sweep.baseline, settings[sweep.baseline], corpus)
+        notes.append(
+            f"The paper's figures are not shown, since this differs from it in {', '.join(unlike) or 'its rows'}."
+        )
+    told = [*(one.notes for one in corpora.values()), *(trial.notes for trials in scores.values() for trial in trials)]
+    warnings = list(dict.fromkeys(note for some in told for note in some))
+    return Summary(sweep.title, sweep.curve, metrics, rows, notes + warnings, warnings)
 
 
 def published(sweep: Sweep, row: str, settings: Settings, corpus: Corpus) -> dict[str, float]:
-    """The paper's figures for a row, if ours are of the same videos and the same features."""
+    """The paper's figures for a row, if ours are of the same videos, features and settings."""
+    figures = sweep.paper.get(corpus.standard or "", {}).get(row, {})
+    return figures if figures and not _unlike_the_paper(sweep, row, settings, corpus) else {}
+
+
+def _unlike_the_paper(sweep: Sweep, row: str, settings: Settings, corpus: Corpus) -> list[str]:
     preset = f"{settings.model}-{corpus.standard}"
-    if sweep.split != "test" or preset not in names_in(PRESETS):
-        return {}
-    paper = load_settings(preset, sweep.rows[row])
     whole = all(counts.scored == counts.expected for counts in corpus.counts.values())
-    real = not any(identity.seeded or identity.imported for identity in corpus.identities)
-    same = (settings.extractors, settings.steps) == (paper.extractors, paper.steps)
-    return sweep.paper.get(corpus.standard or "", {}).get(row, {}) if whole and real and same else {}
+    if sweep.split != "test" or preset not in names_in(PRESETS) or not whole:
+        return ["its videos"]
+    ours, papers = _method(settings), _method(load_settings(preset, sweep.rows[row]))
+    unlike = [key for key in {**ours, **papers} if ours.get(key) != papers.get(key)]
+    if any(identity.seeded or identity.imported for identity in corpus.identities):
+        unlike.append("its features")
+    if settings.inputs.category and not all(clip.category for clips in corpus.clips.values() for clip in clips):
+        unlike.append("the videos' categories")
+    return unlike
+
+
+def _method(settings: Settings) -> dict[str, object]:
+    values = flatten(settings.acting().as_tables())
+    return {key: value for key, value in values if not key.startswith(_NO_PART_OF_A_METHOD)}

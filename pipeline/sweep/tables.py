@@ -4,6 +4,7 @@ import csv
 import io
 import re
 
+from data.text.cells import guarded
 from pipeline.sweep.summary import Row, Summary
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
@@ -41,7 +42,7 @@ def latex(summary: Summary) -> str:
         return raw.translate(str.maketrans(_LATEX))
 
     header, *lines = (" & ".join(map(text, line)) + r" \\" for line in cells(summary))
-    caption = text(" ".join([f"{summary.title}.", *summary.notes]))
+    caption = text(" ".join([f"{summary.title}.", *(note for note in summary.notes if note not in summary.warnings)]))
     tabular = [rf"\begin{{tabular}}{{l{'c' * (len(summary.metrics) + 1)}}}", r"\toprule", header, r"\midrule", *lines]
     opening = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}"]
     return "\n".join([*opening, *tabular, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
@@ -54,7 +55,6 @@ def comma_separated(summary: Summary) -> str:
     writer.writerow([summary.curve or "model", *columns, "CIDEr gain", "gain low", "gain high", "notes"])
     for row in summary.rows:
         figures = [value for m in summary.metrics for value in (row.mean(m), row.spread(m), row.paper.get(m))]
-        name = f"'{row.name}" if row.name.lstrip().startswith(tuple("=+-@")) else row.name  # or it is a formula
         rounded = ["" if value is None else round(value, 3) for value in (*figures, *(row.gain or [None] * 3))]
-        writer.writerow([name, *rounded, " ".join(summary.notes)])
+        writer.writerow([guarded(row.name), *rounded, " ".join(summary.notes)])
     return text.getvalue()

@@ -20,7 +20,7 @@ from pipeline.settings.records import Settings
 from pipeline.tools.fetch import weighted_extractors, word_vectors
 from pipeline.weights.download import address
 from pipeline.weights.locate import find_weights, weights_folder, weights_source
-from pipeline.weights.pretrained import find_pretrained, pretrained_of
+from pipeline.weights.pretrained import checked_pretrained, find_pretrained, pretrained_of, require_libraries
 from pipeline.weights.word_vectors import SOURCES, find_vectors
 
 CODECS = ("h264", "hevc", "vp9", "av1", "mpeg4", "aac", "mp3", "opus")
@@ -138,8 +138,12 @@ def _weights(stream: Stream, settings: ExtractSettings, preset: str, cache: Path
 
 def _pretrained(settings: Settings, wanted: Pretrained, preset: str, cache: Path) -> Finding:
     try:
-        if folder := find_pretrained(settings, cache):
-            return Finding(settings.model, "ok", str(folder))
+        require_libraries(settings)
+    except InputError as error:
+        return Finding(settings.model, "missing", "lacks a library", str(error))
+    try:
+        if find_pretrained(settings, cache):
+            return Finding(settings.model, "ok", str(checked_pretrained(settings, cache)))
     except InputError as error:
         return Finding(settings.model, "broken", "cannot be loaded", str(error))
     files = f"{' and '.join(wanted.files)} of https://huggingface.co/{wanted.repo}"
@@ -150,7 +154,7 @@ def _vectors(name: str, preset: str, cache: Path) -> Finding:
     if path := find_vectors(name, cache):
         return Finding(name, "ok", str(path))
     if name in SOURCES:
-        return _not_fetched(name, SOURCES[name].url, weights_folder(name, cache), preset)
+        return _not_fetched(name, address(SOURCES[name]), weights_folder(name, cache), preset)
     return Finding(name, "broken", "no such file", f"Give a file of word vectors, or {' or '.join(SOURCES)}.")
 
 

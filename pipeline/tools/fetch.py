@@ -14,7 +14,7 @@ from pipeline.load_settings import PRESETS, Recipe, load_recipe, names_in
 from pipeline.runs.model_settings import run_settings
 from pipeline.settings.extract import ExtractSettings
 from pipeline.weights.locate import obtain_weights
-from pipeline.weights.pretrained import obtain_pretrained
+from pipeline.weights.pretrained import checked_pretrained
 from pipeline.weights.word_vectors import vector_file
 
 Need = tuple[str, Callable[[], Path | None]]
@@ -60,7 +60,7 @@ def word_vectors(recipe: Recipe) -> list[str]:
 def _of_recipe(recipe: Recipe, cache: Path) -> Iterator[Need]:
     for stream, settings in weighted_extractors(recipe, cache):
         yield stream.name, partial(_loadable_weights, stream, settings, cache)
-    yield from ((model.model, partial(obtain_pretrained, model, cache)) for model in recipe.values())
+    yield from ((model.model, partial(checked_pretrained, model, cache)) for model in recipe.values())
     for name in word_vectors(recipe):
         yield name, partial(vector_file, name, cache)
 
@@ -70,7 +70,7 @@ def _of_run(run: Path, overrides: Sequence[str], cache: Path) -> Iterator[Need]:
     streams = {}
     for folder in model_folders(run).values():
         settings = run_settings(folder, overrides)
-        yield settings.model, partial(obtain_pretrained, settings, cache)
+        yield settings.model, partial(checked_pretrained, settings, cache)
         for identity in ModelCard.load(folder).streams:
             if not identity.imported:
                 streams[identity.name, identity.weights] = partial(checkpoint_of, identity, settings.extract, cache)

@@ -14,7 +14,7 @@ from PIL import Image
 from data.errors import InputError
 from data.video.decoders import decode_all
 from data.video.grid import Windows
-from data.video.messages import Failed, Frames, Listening, Request, Samples, Start
+from data.video.messages import End, Failed, Frames, Listening, Request, Samples, Start
 from extractors.spec import SAMPLE_RATE_HZ
 from pipeline.settings.extract import ExtractSettings
 
@@ -22,14 +22,14 @@ MAX_STEPS = 10_000
 SOUND_FILE = "sound.wav"
 
 
-def write_frames(video: Path, steps: int, out: Path) -> Start:
+def write_frames(video: Path, steps: int, out: Path) -> tuple[Start, End]:
     """Write 000.png and on, and sound.wav if there is sound. A video that fails leaves `out` as it was."""
     if not 1 <= steps <= MAX_STEPS:
         raise InputError(f"--steps is {steps}; give a number from 1 to {MAX_STEPS:,}.")
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: not a folder. Give --out a folder.")
     with TemporaryDirectory() as scratch:
-        start = _decode_into(Path(scratch), video, steps)
+        ends = _decode_into(Path(scratch), video, steps)
         written = {path.name for path in Path(scratch).iterdir()}
         earlier = {path.name for path in out.glob("*") if re.fullmatch(r"\d{3,}\.png|sound\.wav", path.name)}
         if stale := sorted(earlier - written):
@@ -39,10 +39,10 @@ def write_frames(video: Path, steps: int, out: Path) -> Start:
         out.mkdir(parents=True, exist_ok=True)
         for name in written:
             shutil.move(Path(scratch, name), out / name)
-    return start
+    return ends
 
 
-def _decode_into(folder: Path, video: Path, steps: int) -> Start:
+def _decode_into(folder: Path, video: Path, steps: int) -> tuple[Start, End]:
     grid = Windows(steps)
     request = Request(video.absolute(), (grid,), Listening(SAMPLE_RATE_HZ, whole=True))
     steps_showing = defaultdict(list)
@@ -63,6 +63,8 @@ def _decode_into(folder: Path, video: Path, steps: int) -> Start:
                             Image.fromarray(frame).save(folder / f"{step:03d}.png", compress_level=1)
                 case Samples(samples):
                     sound.writeframes((samples * 32768).round().clip(-32768, 32767).astype(np.int16).tobytes())
+                case End():
+                    end = message
                 case Failed(reason):
                     raise InputError(f"{video}: {reason}.")
-    return start
+    return start, end

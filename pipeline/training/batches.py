@@ -47,8 +47,14 @@ def teacher_words(captions: Sequence[Sequence[Caption]], max_words: int, model: 
 
     A caption that is cut at `max_words` gets no end mark, which would teach the model to stop in mid-sentence.
     """
-    start, end, pad = model.special.start, model.special.end, model.special.pad
-    targets = [[[*c, end] if len(c) <= max_words else list(c[:max_words]) for c in video] for video in captions]
+    special = model.special
+    start, pad = special.start, special.pad
+
+    def target(ids: Caption) -> list[int]:
+        whole = len(ids) <= max_words or special.count_words(ids) <= max_words
+        return [*ids, special.end] if whole else list(special.first_words(ids, max_words))
+
+    targets = [list(map(target, video)) for video in captions]
     count, length = max(map(len, targets)), max(len(caption) for video in targets for caption in video)
     rows = [video + [[]] * (count - len(video)) for video in targets]
     read = [[[start, *c][: len(c)] + [pad] * (length - len(c)) for c in video] for video in rows]

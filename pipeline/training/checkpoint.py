@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from data.atomic import written_aside
+from pipeline.log import log
 
 VERSION = 1
 
@@ -24,13 +25,16 @@ def save(path: Path, state: dict[str, Any], device: torch.device) -> None:
 
 def restore(path: Path, device: torch.device) -> dict[str, Any] | None:
     """The saved state, with the generators set back to it; None if there is none that is whole."""
+    if not path.exists():
+        return None
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():  # torch.load does not look at the checksums
-                return None
-    except (FileNotFoundError, zipfile.BadZipFile):
+                raise ValueError("a checksum does not match")
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception:  # damage to a zip file's headers shows in many ways
+        log.warning(f"{path}: damaged, so training starts again from its beginning.")
         return None
-    state = torch.load(path, map_location="cpu", weights_only=True)
     if state["version"] != VERSION:
         return None
     torch.set_rng_state(state["random"]["cpu"])

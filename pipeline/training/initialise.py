@@ -1,29 +1,34 @@
 """The model that training starts from: new, or an earlier run's with room for new words and categories."""
 
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
 
 from data.errors import InputError
 from data.store.identity import Identity
+from data.text.scripts import is_unspaced
 from data.text.word_vectors import read_vectors
 from models.configs import Sizes
 from models.registry import CAPTIONERS
 from models.tokenizer import Tokenizer
-from pipeline.captioning.card import TAKEN_NAMES, ModelCard, model_folder
-from pipeline.captioning.saved_model import SavedModel, build_network, tokenizer_class
+from pipeline.captioning.card import ModelCard, model_folder
+from pipeline.captioning.saved_model import SavedModel, build_network, files_of, tokenizer_class
+from pipeline.captioning.trained_videos import UNKNOWN, TrainedVideos
+from pipeline.captioning.word_tokenizer import WordTokenizer
 from pipeline.corpus import Corpus
+from pipeline.cut_captions import cut_captions_note
+from pipeline.devices.choice import choose_device
+from pipeline.devices.memory import free_bytes
 from pipeline.plugins import plugin_of
+from pipeline.runs.model_settings import require_like_start, unlike
 from pipeline.settings.records import Settings
 from pipeline.training.batches import Caption
+from pipeline.weights.locate import as_input_errors
 from pipeline.weights.pretrained import obtain_pretrained
 from pipeline.weights.word_vectors import vector_file
-
-MUCH_UNKNOWN = 0.15
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class Beginning:
     captions: list[list[Caption]]
     """Each training video's, in the model's ids."""
     notes: list[str]
+    unknown_share: float
+    """Of the captions' words, those too rare to be in the vocabulary."""
 
 
 def initialise(settings: Settings, corpus: Corpus, cache: Path) -> Beginning:
@@ -40,15 +47,19 @@ def initialise(settings: Settings, corpus: Corpus, cache: Path) -> Beginning:
     earlier = (
         SavedModel.load(model_folder(Path(start_from)), settings, cache, torch.device("cpu")) if start_from else None
     )
-    if earlier and earlier.card.model != settings.model:
-        raise _unlike(start_from, "model")
+    require_like_start(settings)
     texts = [caption for clip in corpus.clips["train"] for caption in clip.captions]
-    tokenizer = tokenizer_class(settings.model).learn(
-        texts, settings.words.min_count, earlier.tokenizer if earlier else None, pretrained
-    )
+    asked_for = tokenizer_class(settings.model, as_written=settings.words.tokenizer == "written")
+    with as_input_errors():
+        tokenizer = (type(earlier.tokenizer) if earlier else asked_for).learn(
+            texts, settings.words.min_count, earlier.tokenizer if earlier else None, pretrained
+        )
     captions = training_captions(corpus, tokenizer)
     ids = [word for video in captions for caption in video for word in caption]
-    notes = _unknown_words(ids, tokenizer, settings.words.min_count)
+    lengths = [tokenizer.special.count_words(caption) for video in captions for caption in video]
+    notes = _unspaced(texts, tokenizer)
+    if earlier and not CAPTIONERS[settings.model].tokenizer and type(tokenizer) is not asked_for:
+        notes.append("words.tokenizer has no effect here: a model that is fine-tuned keeps its own.")
     labels = sorted({clip.category for clip in corpus.clips["train"] if clip.category and settings.inputs.category})
     labels = list(dict.fromkeys([*(earlier.card.categories if earlier else []), *labels]))
     if settings.inputs.category and not labels:
@@ -67,9 +78,21 @@ def initialise(settings: Settings, corpus: Corpus, cache: Path) -> Beginning:
         sizes if label_vectors is None else replace(sizes, category_width=label_vectors.shape[1]),
         labels,
     )
-    card = replace(card, tokenizer_files=_files_of(tokenizer, settings.model))
+    longest = max([*lengths, earlier.card.longest_caption if earlier else 0])
+    card = replace(card, tokenizer_files=files_of(tokenizer, settings.model), longest_caption=longest)
+    if cut := sum(length > card.max_words(settings) for length in lengths):
+        notes.append(cut_captions_note(cut, len(lengths), card.max_words(settings)))
+    _require_room(card, tokenizer, settings)
     network = build_network(card, tokenizer, pretrained)
-    model = SavedModel(card, network, tokenizer)
+    if not any(weight.requires_grad for weight in network.parameters()):
+        raise InputError(f"With these settings {settings.model} has nothing to train. `reelcap evaluate` scores it so.")
+    model = SavedModel(
+        card,
+        network,
+        tokenizer,
+        None,
+        TrainedVideos.of(corpus, cache, (earlier.trained_on or UNKNOWN) if earlier else None),
+    )
     with torch.no_grad():
         counts = torch.bincount(torch.tensor(ids + [tokenizer.special.end] * len(texts)), minlength=len(tokenizer)) + 1
         network.start_from_frequencies((counts / counts.sum()).log())
@@ -80,7 +103,7 @@ def initialise(settings: Settings, corpus: Corpus, cache: Path) -> Beginning:
         if earlier:
             _take_over(model, earlier, start_from)
             notes.append(f"Fine-tuned from an earlier run, with {len(tokenizer) - len(earlier.tokenizer)} new words.")
-    return Beginning(model, captions, notes)
+    return Beginning(model, captions, notes, sum(map(ids.count, tokenizer.special.unwritten)) / max(1, sum(lengths)))
 
 
 def training_captions(corpus: Corpus, tokenizer: Tokenizer) -> list[list[Caption]]:
@@ -101,27 +124,25 @@ def _card(settings: Settings, corpus: Corpus, sizes: Sizes, categories: list[str
     )
 
 
-def _files_of(tokenizer: Tokenizer, model: str) -> list[str]:
-    """Found by saving it, so that a tokenizer that cannot be kept with the model is refused before training."""
-    with TemporaryDirectory() as folder:
-        tokenizer.save(Path(folder))
-        written = sorted(Path(folder).iterdir())
-        for path in written:
-            if path.is_dir() or path.name.startswith(".") or path.name in TAKEN_NAMES:
-                raise InputError(
-                    f"The tokenizer of {model} saves {path.name}. It may write only files, with no dot at the start of "
-                    f"their names, and none of {', '.join(TAKEN_NAMES)}."
-                )
-    return [path.name for path in written]
+def _require_room(card: ModelCard, tokenizer: Tokenizer, settings: Settings) -> None:
+    """A model that is too large would otherwise have the process killed. Others' code may not build without memory."""
+    if CAPTIONERS[card.model].pretrained or plugin_of(card.model):
+        return
+    with torch.random.fork_rng(devices=[]), torch.device("meta"):
+        count = sum(weight.numel() for weight in build_network(card, tokenizer, None).parameters())
+    device = choose_device(settings.machine.device)
+    needed, free = 16 * count, free_bytes(device)  # fp32 weights, their gradients, and Adam's two means
+    if needed > free:
+        raise InputError(
+            f"This {card.model} has {count:,} weights, and training it takes {needed / 1e9:.1f} GB where "
+            f"{free / 1e9:.1f} GB are free. Lower {card.model}.width or its other sizes."
+        )
 
 
-def _unknown_words(ids: list[int], tokenizer: Tokenizer, min_count: int) -> list[str]:
-    if (share := sum(map(ids.count, tokenizer.special.unwritten)) / max(1, len(ids))) < MUCH_UNKNOWN:
+def _unspaced(texts: list[str], tokenizer: Tokenizer) -> list[str]:
+    if not isinstance(tokenizer, WordTokenizer) or 2 * sum(map(is_unspaced, texts)) < len(texts):
         return []
-    return [
-        f"{share:.0%} of the training captions' words come fewer than {min_count} times, so the model can never "
-        "write them. Add --set words.min_count=1."
-    ]
+    return ["The papers' tokenizer splits this script only at spaces. Add --set words.tokenizer=written."]
 
 
 def _start_embeddings(model: SavedModel, settings: Settings, cache: Path) -> str:
@@ -129,9 +150,11 @@ def _start_embeddings(model: SavedModel, settings: Settings, cache: Path) -> str
     if (embedding := model.network.word_embedding()) is None:
         raise InputError(f"{settings.model} takes no word vectors. Add --set words.vectors= to do without.")
     path, special = vector_file(settings.words.vectors, cache), model.tokenizer.special
-    marks = {special.start, special.end, special.pad, *special.unwritten}
+    marks = {special.start, special.end, special.pad, *special.unwritten, *special.marks, *special.closers}
     ids = [word for word in range(len(model.tokenizer)) if word not in marks]
-    words = dict(zip(model.tokenizer.labels(ids), ids, strict=True))
+    words: dict[str, int] = {}
+    for label, word in zip(model.tokenizer.labels(ids), ids, strict=True):
+        words.setdefault(label.lower(), word)
     found = read_vectors(path, list(words))
     if not found:
         raise InputError(f"{path}: holds none of the vocabulary's words, such as {next(iter(words))!r}.")
@@ -160,21 +183,13 @@ def _label_vectors(labels: list[str], source: str, cache: Path) -> torch.Tensor 
 
 def _take_over(model: SavedModel, earlier: SavedModel, run: str) -> None:
     def shape(card: ModelCard) -> dict[str, object]:
-        config = {f"{card.model}.{key}": value for key, value in asdict(card.config).items() if key != "dropout"}
-        return {"streams": card.sizes.streams, **config, "category": card.sizes.category_width}
+        return {"streams": card.sizes.streams, "category": card.sizes.category_width}
 
     ours, theirs = shape(model.card), shape(earlier.card)
     if differing := [key for key in ours if ours[key] != theirs.get(key)]:
-        raise _unlike(run, differing[0])
+        raise unlike(run, differing[0])
     if not all(map(Identity.can_replace, model.card.streams, earlier.card.streams)):
-        raise _unlike(run, "streams")
+        raise unlike(run, "streams")
     weights = model.network.state_dict()
     for name, value in earlier.network.saved_weights().items():
         weights[name][tuple(map(slice, value.shape))] = value  # new words and categories follow the old ones
-
-
-def _unlike(run: str, difference: str) -> InputError:
-    return InputError(
-        f"{run}: its model differs from this run's in {difference}. To fine-tune it, start from its settings: "
-        f"reelcap run {run}/config.toml --from {run} ..."
-    )

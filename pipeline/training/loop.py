@@ -92,7 +92,7 @@ class Trainer:
         progress.history.append({"epoch": len(progress.history) + 1, "loss": 0.0, **means, "val_cider": score})
         progress.figures = []
         # A tie goes to the later epoch: a tiny validation set can score 0 throughout.
-        if score >= max(epoch["val_cider"] for epoch in progress.history):
+        if settings.keep_epoch == "last" or score >= max(epoch["val_cider"] for epoch in progress.history):
             self.best = {name: value.to("cpu", copy=True) for name, value in self.model.saved_weights().items()}
         if settings.schedule == "plateau" and progress.epochs_since_best >= settings.plateau_epochs:
             progress.dropped_rate = True
@@ -127,7 +127,7 @@ class Trainer:
         checkpoint_path: Path | None = None,
         checkpoint_seconds: float = 60.0,
     ) -> list[Epoch]:
-        """Train, leave the model with the weights that validated best, and return each epoch's figures."""
+        """Train, leave the model with the weights of the epoch to be kept, and return each epoch's figures."""
         name_device("Training", self.device, self.dtype)
         if checkpoint_path:
             self.resume(checkpoint_path)

@@ -11,10 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from data.text.words import tokenize
+from data.text.words import scored_text
 from models.captioner import Captioner, Memory
-from models.search import Mask, Rules, beam_search, sample
+from models.rules import Mask, Rules
+from models.search import beam_search, sample
 from models.tokenizer import Tokenizer
+from pipeline.captioning.finite import found_some
 from pipeline.feeding.bank import VideoBatch
 from pipeline.metrics.prepared import References
 from pipeline.settings.records import Step2Settings
@@ -72,23 +74,26 @@ class CheckForGaps:
     tokenizer: Tokenizer
     rules: Rules
 
-    def mastery(self, video: str, caption: Caption) -> float:
-        """Eq. 11."""
-        tokens = tokenize(self.tokenizer.decode(caption))
-        return self.references.bleu4(video, tokens) + self.references.rouge_l(video, tokens)
+    def mastery(self, videos: Sequence[str], captions: Sequence[Caption]) -> list[float]:
+        """Eq. 11, for each caption of its video."""
+        texts = self._texts(captions)
+        return (self.references.bleu4(videos, texts) + self.references.rouge_l(videos, texts)).tolist()
 
-    def reward(self, video: str, caption: Caption) -> float:
+    def rewards(self, videos: Sequence[str], captions: Sequence[Caption]) -> list[float]:
         if self.settings.reward == "cider":
-            return self.references.cider(video, tokenize(self.tokenizer.decode(caption)))
-        return self.mastery(video, caption)
+            return self.references.cider(videos, self._texts(captions)).tolist()
+        return self.mastery(videos, captions)
+
+    def _texts(self, captions: Sequence[Caption]) -> list[str]:
+        return [scored_text(self.tokenizer.decode(caption)) for caption in captions]
 
     def __call__(self, model: Captioner, batch: Batch) -> Loss:
         ids, counts = batch.videos.ids, [len(captions) for captions in batch.captions]
         with without_dropout(model):
             memory = model.encode(batch.videos.streams, batch.videos.categories)
-            greedy = [found[0].words for found in beam_search(model, memory, self.rules)]
-        baselines = [self.reward(video, caption) for video, caption in zip(ids, greedy, strict=True)]
-        gaps = [row for row, video in enumerate(ids) if self.mastery(video, greedy[row]) < self.settings.threshold]
+            greedy = [found[0].words for found in found_some(beam_search(model, memory, self.rules))]
+        baselines = self.rewards(ids, greedy)
+        gaps = [row for row, mastery in enumerate(self.mastery(ids, greedy)) if mastery < self.settings.threshold]
         kept, mix = sum(counts[row] for row in gaps), self.settings.cross_entropy_weight
         figures = {"reward": sum(baselines) / len(ids), "skipped": 1 - kept / sum(counts)}
         if not gaps:
@@ -96,15 +101,18 @@ class CheckForGaps:
 
         rows = torch.tensor(gaps).to(model.device, non_blocking=True)
         memory = [part[rows] for part in memory]
-        draws = torch.rand(len(gaps), max(counts), self.rules.max_words + 1, device=memory[0].device)
+        draws = torch.rand(
+            len(gaps), max(counts), model.special.most_ids(self.rules.max_words) + 1, device=memory[0].device
+        )
         with without_dropout(model):
             drawn = zip(gaps, sample(model, memory, self.rules, draws), strict=True)
             samples = {row: [hypothesis.words for hypothesis in found[: counts[row]]] for row, found in drawn}
             torch.clear_autocast_cache()  # weights that were cast for the searches carry no gradient
             surprises = self.surprises(model, memory, list(samples.values()))
-        rewards = [(self.reward(ids[row], words), baselines[row]) for row in gaps for words in samples[row]]
-        advantages = [reward - baseline for reward, baseline in rewards]
-        figures["sampled_reward"] = sum(reward for reward, _ in rewards) / kept
+        owners = [row for row in gaps for _ in samples[row]]
+        rewards = self.rewards([ids[row] for row in owners], [words for row in gaps for words in samples[row]])
+        advantages = [reward - baselines[row] for reward, row in zip(rewards, owners, strict=True)]
+        figures["sampled_reward"] = sum(rewards) / kept
         reinforce = (surprises * torch.tensor(advantages).to(model.device, non_blocking=True)).sum()  # eq. 15
         references = [batch.captions[row] for row in gaps]
         imitate = CrossEntropy(self.rules.max_words).total(model, batch.videos.select(gaps), references)

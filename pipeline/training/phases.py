@@ -13,16 +13,20 @@ from torch.utils.tensorboard import SummaryWriter
 
 from data.atomic import write_json
 from data.errors import InputError
-from data.text.words import tokenize
+from data.text.words import scored_text
 from models.captioner import Captioner
-from models.search import Rules, beam_search
+from models.rules import Rules
+from models.search import beam_search
 from pipeline.cache.files import CHECKPOINT, HISTORY, TENSORBOARD
 from pipeline.captioning.consensus import Neighbours
+from pipeline.captioning.finite import found_some
 from pipeline.captioning.saved_model import SavedModel
 from pipeline.corpus import Corpus
 from pipeline.devices.choice import choose_device
+from pipeline.devices.memory import if_out_of_memory
 from pipeline.feeding.bank import FeatureBank
 from pipeline.log import log
+from pipeline.metrics.grams import GramIndex
 from pipeline.metrics.prepared import References
 from pipeline.settings.records import Settings, TrainSettings
 from pipeline.training.batches import Caption, draw_epoch
@@ -32,6 +36,7 @@ from pipeline.training.losses import CheckForGaps, CrossEntropy, Objective
 from pipeline.training.scales import scale_notes
 from pipeline.training.watching import Epoch, OnUpdate
 
+_SMALLER = "lower train.batch_size or machine.resident_gigabytes"
 _PLACES = {"device": "kept on the GPU", "host": "kept in memory", "store": "read from the store for each batch"}
 
 
@@ -44,6 +49,7 @@ class Training:
     """Where the checkpoint, the model and its history go."""
     on_update: OnUpdate
 
+    @if_out_of_memory("Training", _SMALLER)
     def first_phase(self) -> None:
         settings = self.settings
         for split in ("train", "val"):
@@ -60,22 +66,25 @@ class Training:
         for note in drowned:
             log.warning(note)
         if settings.train.keep_captions:
-            vectors = torch.cat([inputs(videos.streams).mean(dim=1).cpu() for videos in bank.batches()])
-            model = replace(model, neighbours=Neighbours(vectors, list(self._references("train").values())))
-        objective = CrossEntropy(settings.words.max_words, settings.train.label_smoothing)
+            vectors = torch.cat([model.network.summary(videos.streams).cpu() for videos in bank.batches()])
+            model = replace(
+                model, neighbours=Neighbours(vectors, GramIndex.of(list(self._references("train").values())))
+            )
+        objective = CrossEntropy(model.card.max_words(settings), settings.train.label_smoothing)
         history = self._fit(model, bank, beginning.captions, objective, settings.train)
         notes = beginning.notes + drowned + _too_short(settings, beginning.captions)
-        write_json(self.folder / HISTORY, {"notes": notes, "epochs": [{"stage": "step 1", **one} for one in history]})
+        epochs = [{"stage": "step 1", **one} for one in history]
+        write_json(self.folder / HISTORY, {"notes": notes, "unknown_share": beginning.unknown_share, "epochs": epochs})
 
+    @if_out_of_memory("Training", _SMALLER)
     def second_phase(self, first: Path) -> None:
         """`first` is the first phase's folder."""
         settings, step2 = self.settings, self.settings.step2
         torch.manual_seed(settings.seed)
         model = SavedModel.load(first, settings, self.cache, choose_device(settings.machine.device))
-        schedule = replace(
-            settings.train, epochs=step2.epochs, learning_rate=step2.learning_rate, schedule="constant", warmup_steps=0
-        )
-        references, rules = References(self._references("train")), Rules(settings.words.max_words)
+        schedule = replace(settings.train, epochs=step2.epochs, learning_rate=step2.learning_rate)
+        schedule = replace(schedule, schedule="constant", warmup_steps=0, keep_epoch="best")
+        references, rules = References(self._references("train")), Rules(model.card.max_words(settings))
         objective = CheckForGaps(step2, references, model.tokenizer, rules)
         captions = training_captions(self.corpus, model.tokenizer)
         history = self._fit(model, self._bank(model, "train"), captions, objective, schedule)
@@ -91,22 +100,22 @@ class Training:
             log.info(f"The training features, {bank.size_bytes / 1e9:.2g} GB, are {_PLACES[bank.place]}.")
         return bank
 
-    def _references(self, split: str) -> dict[str, list[list[str]]]:
+    def _references(self, split: str) -> dict[str, list[str]]:
         """As the metrics split them, whatever the model's tokenizer."""
-        return {clip.id: [tokenize(caption) for caption in clip.captions] for clip in self.corpus.clips[split]}
+        return {clip.id: list(map(scored_text, clip.captions)) for clip in self.corpus.clips[split]}
 
     def _validator(self, model: SavedModel, training: FeatureBank) -> Callable[[Captioner], float]:
         bank, references = self._bank(model, "val", training), References(self._references("val"))
-        rules = Rules(self.settings.words.max_words)
+        rules = Rules(model.card.max_words(self.settings))
 
         @torch.no_grad()
         def greedy_cider(network: Captioner) -> float:
-            captions: dict[str, list[str]] = {}
-            for videos in bank.batches(128):
+            captions: dict[str, str] = {}
+            for videos in bank.batches(network.most_videos):
                 found = beam_search(network, network.encode(videos.streams, videos.categories), rules)
-                for video, (best, *_) in zip(videos.ids, found, strict=True):
-                    captions[video] = tokenize(model.tokenizer.decode(best.words))
-            return references.corpus_cider(captions)
+                for video, (best, *_) in zip(videos.ids, found_some(found), strict=True):
+                    captions[video] = scored_text(model.tokenizer.decode(best.words))
+            return 100 * float(references.cider(list(captions), list(captions.values())).mean())
 
         return greedy_cider
 

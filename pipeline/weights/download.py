@@ -2,15 +2,15 @@
 
 import hashlib
 import http.client
-import shutil
 import urllib.request
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from data.atomic import written_aside
 from data.errors import InputError
+from extractors.sharded import SHARD_INDEX, WHOLE
 from extractors.spec import Download, HubFiles
+from pipeline.weights.hub import from_hub
 
 TIMEOUT_SECONDS = 15
 CHUNK_BYTES = 1 << 20
@@ -19,18 +19,34 @@ CHUNK_BYTES = 1 << 20
 def fetch(source: Download | HubFiles, folder: Path, otherwise: str) -> Path:
     """The file in `folder`, fetched if it is not there. `otherwise` ends the message if that fails."""
     try:
-        return _from_hub(source, folder) if isinstance(source, HubFiles) else _from_address(source, folder)
+        return from_hub(source, folder) if isinstance(source, HubFiles) else _from_address(source, folder)
     except (OSError, http.client.HTTPException) as error:
         cause = str(getattr(error, "reason", None) or error).strip().partition("\n")[0]
+        remedy = "".join(f" {note}" for note in getattr(error, "__notes__", ())) or _proxy_remedy()
         raise InputError(
-            f"Could not get {address(source)} ({cause}). Download it elsewhere and put it in {folder}, {otherwise}."
+            f"Could not get {address(source)} ({cause}).{remedy} "
+            f"{'Or download' if remedy else 'Download'} it elsewhere and put it in {folder}, {otherwise}."
         ) from error
+
+
+def _proxy_remedy() -> str:
+    """The addresses are not shown, since they may hold passwords."""
+    proxies = {kind: url for kind, url in urllib.request.getproxies().items() if kind in ("https", "all")}
+    if not proxies:
+        return ""
+    names = " and ".join(f"{kind.upper()}_PROXY" for kind in proxies)
+    socks = any(url.startswith("socks") for url in proxies.values())
+    return (
+        f" Check the proxy in {names}."
+        + socks * " A SOCKS proxy is written socks5://HOST:PORT, and serves only the hub."
+    )
 
 
 def fetch_files(repo: str, files: Sequence[str], folder: Path, otherwise: str) -> None:
     """Those files of a model on the hub that `folder` lacks."""
-    if lacking := tuple(file for file in files if not (folder / file).is_file()):
-        fetch(HubFiles(repo=repo, checkpoints=lacking[-1:], configs=lacking[:-1]), folder, otherwise)
+    if lacking := sorted((file for file in files if not (folder / file).is_file()), key=lambda file: file == WHOLE):
+        last = (WHOLE, SHARD_INDEX) if lacking[-1] == WHOLE else (lacking[-1],)
+        fetch(HubFiles(repo=repo, checkpoints=last, configs=tuple(lacking[:-1])), folder, otherwise)
 
 
 def address(source: Download | HubFiles) -> str:
@@ -75,38 +91,3 @@ def _check(path: Path, source: Download) -> None:
                     digest.update(chunk)
             if not digest.hexdigest().startswith(expected):
                 raise OSError(f"its checksum is {digest.hexdigest()}, where {expected} is published")
-
-
-def _from_hub(source: HubFiles, folder: Path) -> Path:
-    """The checkpoint comes last, so a folder that has it is complete."""
-    from huggingface_hub.errors import HFValidationError, HTTPError, RemoteEntryNotFoundError
-
-    try:
-        for file in source.configs:
-            _hub_file(source.repo, file, folder)
-        for file in source.checkpoints:
-            try:
-                return _hub_file(source.repo, file, folder)
-            except RemoteEntryNotFoundError:
-                continue
-    except HFValidationError:
-        raise InputError(f"{source.repo}: neither a folder nor a hub name such as facebook/dinov2-small.") from None
-    except HTTPError as error:
-        raise OSError(str(error)) from error
-    raise OSError(f"the model has no {' or '.join(source.checkpoints)}")
-
-
-def _hub_file(repo: str, file: str, folder: Path) -> Path:
-    """The hub's own cache is read, never written: it may be read-only, or pruned by other programs."""
-    from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
-    from huggingface_hub.errors import HfHubHTTPError
-
-    cached = try_to_load_from_cache(repo, file)
-    if not isinstance(cached, str):
-        # With no network this fails at once, where the download would retry for half a minute.
-        with suppress(HfHubHTTPError):
-            get_hf_file_metadata(hf_hub_url(repo, file), timeout=constants.HF_HUB_ETAG_TIMEOUT)
-        return Path(hf_hub_download(repo, file, local_dir=folder))
-    with written_aside(folder / file) as aside:
-        shutil.copyfile(cached, aside)
-    return folder / file

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from data.digests import file_digests
 from data.errors import InputError
-from extractors.registry import HUB_CONFIGS, HUB_PREFIX, network_file, spec
+from extractors.registry import hub_model, network_file, spec
+from extractors.sharded import SHARD_INDEX, WHOLE, shards
 from extractors.spec import Download, ExtractorError, HubFiles
+from models.spec import PretrainedError
 from pipeline.cache.files import WEIGHTS_FOLDER
 from pipeline.settings.extract import ExtractSettings
 from pipeline.weights.download import fetch
@@ -21,7 +23,7 @@ SUFFIXES = {".safetensors", ".bin", ".pt", ".pth", ".pyth", ".pickle", ".ckpt"}
 def as_input_errors() -> Iterator[None]:
     try:
         yield
-    except ExtractorError as error:
+    except (ExtractorError, PretrainedError) as error:
         raise InputError(str(error)) from error
 
 
@@ -30,15 +32,20 @@ def weights_folder(name: str, cache: Path) -> Path:
 
 
 def named_weights(name: str, settings: ExtractSettings) -> Path | None:
-    """The file or folder that the user chose, in the settings or in an `hf:` name."""
-    if given := settings.weights.get(name) or settings.weights.get(spec(name).weights_of):
-        return Path(given).expanduser()
-    if name.startswith(HUB_PREFIX):
-        given = name.removeprefix(HUB_PREFIX)
-        path = Path(given).expanduser()
-        if path.is_absolute() or given.startswith(".") or path.is_dir():
-            return path
-    return None
+    """The file or folder that the user chose: in the settings, or in a name such as `hf:FOLDER`.
+
+    A captioner's own extractor, `CAPTIONER:...`, is in the folder that is named for that captioner.
+    """
+    for key in (name, spec(name).weights_of, name.partition(":")[0]):
+        if given := settings.weights.get(key):
+            return Path(given).expanduser()
+    return own_folder(hub_model(name))
+
+
+def own_folder(model: str) -> Path | None:
+    """The folder, if `model` is one and not a name on the hub."""
+    path = Path(model).expanduser()
+    return path if model and (path.is_absolute() or model.startswith(".") or path.is_dir()) else None
 
 
 def find_weights(name: str, settings: ExtractSettings, cache: Path) -> Path | None:
@@ -49,6 +56,8 @@ def find_weights(name: str, settings: ExtractSettings, cache: Path) -> Path | No
     if found := named if named.is_file() else _in_folder(name, named):
         return found
     fault = f"holds no {' or '.join(spec(name).files)}" if named.is_dir() else "no such file or folder"
+    if spec(name).tensors:
+        raise InputError(f"{named}: {fault}. Name its folder with --set extract.weights.{name.split(':')[0]}=FOLDER.")
     raise InputError(f"{named}: {fault}. Name the checkpoint of {name} in the setting extract.weights.")
 
 
@@ -56,7 +65,8 @@ def obtain_weights(name: str, settings: ExtractSettings, cache: Path) -> Path:
     if found := find_weights(name, settings, cache):
         return found
     otherwise = f"or name it with --set extract.weights.{name}=FILE"
-    return fetch(weights_source(name), weights_folder(name, cache), otherwise)
+    with as_input_errors():
+        return fetch(weights_source(name), weights_folder(name, cache), otherwise)
 
 
 def weights_source(name: str) -> Download | HubFiles:
@@ -69,8 +79,9 @@ def weights_source(name: str) -> Download | HubFiles:
 
 
 def weights_digest(name: str, checkpoint: Path, cache: Path) -> str:
-    """The file's SHA-256. An `hf:` encoder's also covers the settings beside it, which shape the network."""
-    configs = [checkpoint.with_name(file) for file in HUB_CONFIGS] if name.startswith(HUB_PREFIX) else []
+    """The file's SHA-256. It also covers any shards, and any settings beside it that shape the network."""
+    with as_input_errors():
+        configs = [*shards(checkpoint), *map(checkpoint.with_name, spec(name).configs)]
     digests = file_digests([checkpoint, *configs], cache)
     for path in (checkpoint, *configs):
         if path not in digests:
@@ -82,7 +93,16 @@ def weights_digest(name: str, checkpoint: Path, cache: Path) -> str:
 
 def _in_folder(name: str, folder: Path) -> Path | None:
     """A file with a published name or the extractor's own, else the only checkpoint there."""
+    if spec(name).tensors:  # where a lone file may be the first of several shards
+        return whole_checkpoint(folder)
     checkpoints = sorted(path for path in folder.glob("*") if path.suffix in SUFFIXES and path.is_file())
     published = [folder / file for file in spec(name).files if folder / file in checkpoints]
     own = [path for path in checkpoints if path.stem == name]
     return next(iter(own + published), checkpoints[0] if len(checkpoints) == 1 else None)
+
+
+def whole_checkpoint(folder: Path) -> Path | None:
+    """`model.safetensors`, or the index of shards that are all there."""
+    with as_input_errors():
+        there = [path for path in (folder / WHOLE, folder / SHARD_INDEX) if path.is_file()]
+        return next((path for path in there if all(part.is_file() for part in shards(path))), None)

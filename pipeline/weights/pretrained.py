@@ -1,14 +1,17 @@
 """The pretrained files on which a captioner builds: in a folder that the user names, else fetched into the cache."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 from data.digests import file_digests
 from data.errors import InputError
+from extractors.sharded import WHOLE, shards
 from models.registry import CAPTIONERS
 from models.spec import Pretrained
+from pipeline.plugins import plugin_of
 from pipeline.settings.records import Settings
 from pipeline.weights.download import fetch_files
-from pipeline.weights.locate import weights_folder
+from pipeline.weights.locate import as_input_errors, own_folder, weights_folder, whole_checkpoint
 
 
 def pretrained_of(settings: Settings) -> Pretrained | None:
@@ -20,22 +23,47 @@ def find_pretrained(settings: Settings, cache: Path) -> Path | None:
     """The folder, if all of its files are on this machine. Asks no server."""
     if not (wanted := pretrained_of(settings)):
         return None
-    named = settings.extract.weights.get(settings.model)
-    folder = Path(named).expanduser() if named else weights_folder(wanted.repo, cache)
-    lacking = [file for file in wanted.files if not (folder / file).is_file()]
+    given = settings.extract.weights.get(settings.model)
+    named = Path(given).expanduser() if given else own_folder(wanted.repo)
+    folder = named or weights_folder(wanted.repo, cache)
+    lacking = [path.name for path in _files(wanted, folder) if not path.is_file()]
     if lacking and named:
-        raise InputError(f"{folder}: holds no {lacking[0]}, which {settings.model} needs. Copy it from {wanted.repo}.")
+        fault = f"holds no {lacking[0]}, which {settings.model} needs" if named.is_dir() else "no such folder"
+        raise InputError(f"{named}: {fault}. Name its folder with --set extract.weights.{settings.model}=FOLDER.")
     return None if lacking else folder
+
+
+def require_libraries(settings: Settings) -> None:
+    wanted = pretrained_of(settings)
+    if lacking := [name for name in (wanted.libraries if wanted else ()) if not find_spec(name)]:
+        own = "Run: " if plugin_of(settings.model) else "Install Reelcap's `encoders` extra, or: "
+        raise InputError(f"{settings.model} needs {' and '.join(lacking)}. {own}pip install {' '.join(lacking)}")
 
 
 def obtain_pretrained(settings: Settings, cache: Path) -> Path | None:
     """The folder; None for a captioner that starts from nothing."""
+    require_libraries(settings)
     if (wanted := pretrained_of(settings)) and not find_pretrained(settings, cache):
         otherwise = f"or name its folder with --set extract.weights.{settings.model}=FOLDER"
-        fetch_files(wanted.repo, wanted.files, weights_folder(wanted.repo, cache), otherwise)
+        with as_input_errors():
+            fetch_files(wanted.repo, wanted.files, weights_folder(wanted.repo, cache), otherwise)
     return find_pretrained(settings, cache)
+
+
+def checked_pretrained(settings: Settings, cache: Path) -> Path | None:
+    """`obtain_pretrained`, with a look inside."""
+    wanted, folder = pretrained_of(settings), obtain_pretrained(settings, cache)
+    if wanted and wanted.check and folder:
+        with as_input_errors():
+            wanted.check(folder)
+    return folder
 
 
 def pretrained_digests(settings: Settings, cache: Path) -> list[str]:
     wanted, folder = pretrained_of(settings), obtain_pretrained(settings, cache)
-    return sorted(file_digests([folder / file for file in wanted.files], cache).values()) if wanted and folder else []
+    return sorted(file_digests(_files(wanted, folder), cache).values()) if wanted and folder else []
+
+
+def _files(wanted: Pretrained, folder: Path) -> list[Path]:
+    paths = [(file == WHOLE and whole_checkpoint(folder)) or folder / file for file in wanted.files]
+    return [*paths, *(shard for path in paths for shard in shards(path))]

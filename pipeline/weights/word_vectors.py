@@ -6,17 +6,17 @@ from pathlib import Path
 
 from data.atomic import written_aside
 from data.errors import InputError
-from extractors.spec import Download
+from extractors.spec import Download, HubFiles
 from pipeline.cache.files import WEIGHTS_FOLDER
 from pipeline.weights.download import fetch
 
-SOURCES = {
+SOURCES: dict[str, Download | HubFiles] = {
     # Google's own copy sits behind a Drive confirmation page, so this is gensim's.
     "word2vec": Download(
         url="https://github.com/piskvorky/gensim-data/releases/download/word2vec-google-news-300/"
         "word2vec-google-news-300.gz"
     ),
-    "glove": Download(url="https://huggingface.co/stanfordnlp/glove/resolve/main/glove.6B.zip"),
+    "glove": HubFiles(repo="stanfordnlp/glove", checkpoints=("glove.6B.zip",)),
 }
 MEMBERS = {"glove": "glove.6B.300d.txt"}
 """The file to take from an archive of several."""
@@ -24,8 +24,9 @@ MEMBERS = {"glove": "glove.6B.300d.txt"}
 
 def find_vectors(name_or_path: str, cache: Path) -> Path | None:
     """The file, if it is ready on this machine."""
-    if name_or_path in SOURCES:
-        path = cache / WEIGHTS_FOLDER / name_or_path / MEMBERS.get(name_or_path, SOURCES[name_or_path].file)
+    if source := SOURCES.get(name_or_path):
+        file = source.file if isinstance(source, Download) else MEMBERS[name_or_path]
+        path = cache / WEIGHTS_FOLDER / name_or_path / file
     else:
         path = Path(name_or_path).expanduser()
     return path if path.is_file() else None
@@ -36,9 +37,10 @@ def vector_file(name_or_path: str, cache: Path) -> Path:
         return found
     if name_or_path not in SOURCES:
         raise InputError(f"{name_or_path}: no such file. Give a file of word vectors, or {' or '.join(SOURCES)}.")
-    fetched = fetch(
-        SOURCES[name_or_path], cache / WEIGHTS_FOLDER / name_or_path, f"or give a path in place of {name_or_path}"
-    )
+    source, folder = SOURCES[name_or_path], cache / WEIGHTS_FOLDER / name_or_path
+    if isinstance(source, HubFiles) and (brought := folder / source.checkpoints[0]).is_file():
+        return _unpack(brought, MEMBERS[name_or_path])
+    fetched = fetch(source, folder, f"or give a path in place of {name_or_path}")
     return _unpack(fetched, MEMBERS[name_or_path]) if name_or_path in MEMBERS else fetched
 
 

@@ -47,3 +47,11 @@ def offline(tmp_path, environment):
     with started([unshare, "--net", "sh", "-c", script], environment, tmp_path) as holder:
         eventually(lambda: "ready" in holder.output, holder)
         yield [nsenter, f"--target={holder.process.pid}", "--net"]
+
+
+@pytest.fixture
+def copied(first_run, tmp_path, monkeypatch):
+    """A run's folder alone, as on another machine."""
+    monkeypatch.setenv("REELCAP_CACHE", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    return shutil.copytree(first_run / "out", tmp_path / "run")

@@ -28,7 +28,7 @@ def read(path):
 
 
 def endings(run):
-    return [prediction["caption"].split()[-1] for prediction in read(run / "predictions.json")]
+    return [prediction["caption"].split()[-1].rstrip(".") for prediction in read(run / "predictions.json")]
 
 
 def test_the_example_learns_what_only_sound_tells_and_serves_every_use(tiny, example_plugin, tmp_path):
@@ -123,7 +123,11 @@ def test_a_spec_brings_its_tokenizer_and_pretrained_weights_and_says_what_is_tra
         reelcap.load(tmp_path / "a", overrides=other)
     assert "train" in tiny.work_done(*speller, "train.learning_rate=0", "train.epochs=1", other)
     tiny.run(overwrite=True)
-    assert {path.name for path in (tiny.out / "model").glob("*.json")} == {"model.json", "vocabulary.json"}
+    assert {path.name for path in (tiny.out / "model").glob("*.json")} == {
+        "model.json",
+        "tokens.json",
+        "trained-videos.json",
+    }
 
 
 @pytest.mark.slow

@@ -20,7 +20,7 @@ def metrics(folder):
 
 def test_a_run_leaves_its_outputs_and_learns_what_only_sound_tells(tiny):
     predictions = json.loads((tiny.out / "predictions.json").read_bytes())
-    assert [(p["image_id"], p["caption"].split()[-1]) for p in predictions] == [
+    assert [(p["image_id"], p["caption"].split()[-1].rstrip(".")) for p in predictions] == [
         ("clip10", "silence"),
         ("clip11", "loudly"),
     ]
@@ -72,7 +72,7 @@ def test_failed_and_missing_videos_are_counted_up_to_the_limit(tiny):
 def test_a_pilot_runs_scores_say_that_it_is_one(tiny):
     tiny.run("limit=6", "train.epochs=1", overwrite=True)
     assert metrics(tiny.out)["videos"]["train"]["scored"] == 4
-    assert "A pilot run on about 6 videos" in metrics(tiny.out)["notes"][0]
+    assert "A pilot run on about 6 videos" in " ".join(metrics(tiny.out)["notes"])
     assert "A pilot run on about 6 videos" in (tiny.out / "report.html").read_text()
 
 
@@ -92,7 +92,7 @@ def test_train_then_evaluate_equals_end_to_end(tiny, tmp_path):
 def test_evaluate_takes_all_of_a_dataset_without_splits_and_never_replaces_the_run(tiny, tmp_path):
     (tmp_path / "plain.csv").write_text("video,caption\n" + "".join(f"clip{n:02},a clock ticks\n" for n in range(12)))
     main.evaluate(tiny.out, [tmp_path / "plain.csv"], tiny.videos, tmp_path / "scored", cache=tiny.cache)
-    assert metrics(tmp_path / "scored")["videos"]["test"]["scored"] == 12
+    assert metrics(tmp_path / "scored")["videos"]["test"]["expected"] == 12
     with pytest.raises(InputError, match="holds a trained model"):
         main.evaluate(tiny.out, [tiny.captions], tiny.videos, tiny.out, cache=tiny.cache, overwrite=True)
 
@@ -134,3 +134,16 @@ def test_each_stage_that_computes_names_its_device_and_precision(tiny, capfd, mo
 def test_arguments_of_the_wrong_type_are_bad_input(tiny):
     with pytest.raises(InputError, match="redo"):
         tiny.run(redo="extrakt")
+
+
+@pytest.mark.parametrize("test_rows", ["clip10,,test\nclip11,,test\n", ""], ids=["challenge", "absent"])
+def test_a_test_split_needs_no_captions_and_may_be_absent(tiny, test_rows):
+    kept = [line for line in tiny.captions.read_text().splitlines(keepends=True) if not line.endswith(",test\n")]
+    tiny.captions.write_text("".join(kept).replace("video,caption", "film,words") + test_rows)
+    results = tiny.run(overwrite=True, video_field="film", caption_field="words")[""]
+    assert list(results.scores) == ["val"]
+    predictions = json.loads((tiny.out / "predictions.json").read_bytes())
+    assert [one["image_id"] for one in predictions if one["caption"]] == ["clip10", "clip11"] * bool(test_rows)
+    said = "predicted and not scored" if test_rows else "There is no test split"
+    assert said in (tiny.out / "metrics.json").read_text()
+    assert said in (tiny.out / "report.html").read_text()

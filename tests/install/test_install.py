@@ -50,7 +50,6 @@ def test_the_demo_runs_from_a_wheel_and_gets_motion_and_sound_right(tmp_path):
     environment = user_environment(tmp_path) | {
         "HF_HOME": os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
     }
-    del environment["OMP_NUM_THREADS"]
 
     demo = subprocess.run(
         [tmp_path / "venv/bin/reelcap", "demo"], cwd=home, env=environment, capture_output=True, text=True

@@ -1,4 +1,4 @@
-"""What holds for every captioner."""
+"""What holds for every captioner that starts from nothing."""
 
 from dataclasses import replace
 
@@ -7,10 +7,9 @@ import torch
 
 from models.captioner import Captioner, Words
 from models.inputs import NO_CATEGORY
-from models.registry import BUILT_IN
-from tests.support.models import PAD, SIZES, START, logits_of, random_streams, tiny_model
+from tests.support.models import CONFIGS, PAD, SIZES, START, logits_of, random_streams, tiny_model
 
-pytestmark = pytest.mark.parametrize("name", [spec.name for spec in BUILT_IN])
+pytestmark = pytest.mark.parametrize("name", CONFIGS)
 
 
 def test_captions_that_share_an_encoding_equal_captions_alone(name):

@@ -6,10 +6,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-from models.registry import BUILT_IN
-from models.search import Rules, beam_search, sample
+from models.rules import Rules
+from models.search import beam_search, sample
 from models.tdam.network import Tdam
 from tests.support.models import (
+    CONFIGS,
     END,
     ONE_MARK,
     SIZES,
@@ -21,7 +22,7 @@ from tests.support.models import (
     tiny_model,
 )
 
-each_model = pytest.mark.parametrize("name", [spec.name for spec in BUILT_IN])
+each_model = pytest.mark.parametrize("name", CONFIGS)
 
 
 def log_probability(model, streams, words):

@@ -14,8 +14,8 @@ def test_a_split_with_no_readable_video_is_refused_whatever_share_may_fail(tiny)
         Corpus(load_dataset([tiny.captions], tiny.videos), [manifest], failed, max_failed=1)
 
 
-def test_scoring_a_dataset_without_splits_warns_that_training_videos_may_be_in_it(tmp_path):
+def test_scoring_a_dataset_without_splits_says_that_all_of_it_is_test(tmp_path):
     (tmp_path / "plain.csv").write_text("video,caption\n" + "".join(f"clip{n},a clock ticks\n" for n in range(30)))
-    dataset, warnings = checked_dataset([tmp_path / "plain.csv"], None, tmp_path, for_training=False)
+    dataset = checked_dataset([tmp_path / "plain.csv"], None, tmp_path, for_training=False)
     assert len(dataset.split("test")) == 30
-    assert ["trained on" in warning for warning in warnings] == [True]
+    assert ["no test split" in note for note in dataset.notes] == [True]

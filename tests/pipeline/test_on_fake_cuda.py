@@ -10,7 +10,8 @@ import torch
 
 from data.text.vocabulary import SPECIAL, Vocabulary
 from extractors.registry import spec
-from models.search import Rules, beam_search, sample
+from models.rules import Rules
+from models.search import beam_search, sample
 from pipeline.captioning.word_tokenizer import WordTokenizer
 from pipeline.features.build import build_extractor
 from pipeline.features.networks import Network
@@ -27,6 +28,7 @@ from tests.support.checkpoints import write_seeded
 from tests.support.fake_cuda import CUDA, fake_cuda
 from tests.support.models import END, SIZES, random_streams, tiny_model
 from tests.support.network_inputs import blocky_frames
+from tests.support.smolvlm import TOKENS, WIDTH, language_model
 
 each_model = pytest.mark.parametrize(
     ("name", "changes"), [("sbat", {}), ("sbat", {"keys": "sample"}), ("tdam", {}), ("tdam", {"normalise": True})]
@@ -128,7 +130,7 @@ def test_search_waits_once_in_four_words(name, changes):
 @pytest.mark.parametrize("name", ["sbat", "tdam"])
 def test_step_2_waits_only_for_its_two_searches(name):
     model, tokenizer = tiny_model(name), WordTokenizer(Vocabulary([*SPECIAL, *"abcdefghij"]))
-    references = References({video: [["a", "b"]] for video in "abc"})
+    references = References({video: ["a b"] for video in "abc"})
     with fake_cuda() as gpu:
         gpu.read_back = unending
         trainer = Trainer(model.to(CUDA), CheckForGaps(Step2Settings(), references, tokenizer, Rules(3)), SETTINGS)
@@ -138,6 +140,26 @@ def test_step_2_waits_only_for_its_two_searches(name):
         assert gpu.waits == ["download"] * 2
     assert trainer.progress.figures[0]["skipped"] == 0
     assert not [operation for operation, types in gpu.types.items() if torch.float16 in types]
+
+
+def test_the_pretrained_captioner_waits_no_more_than_the_others(smolvlm):
+    (model, _), name = language_model(smolvlm), f"smolvlm:tiled:{smolvlm}"
+    tower = build_extractor(name, smolvlm / "model.safetensors").extractor
+    streams = [{video: np.zeros((1, TOKENS * WIDTH), np.float32) for video in "abc"}]
+    with fake_cuda() as gpu:
+        network = Network(lambda: tower, spec(name), ExtractSettings(device="cuda"))
+        trainer = Trainer(model.to(CUDA), CrossEntropy(8), SETTINGS)
+        (batch,) = load_batches(FeatureBank(streams, dict.fromkeys("abc", -1), CUDA, math.inf), [DRAW])
+        gpu.waits.clear()
+        trainer.update(batch, 1e-3)
+        assert gpu.waits == []
+        gpu.read_back = lambda shape, dtype: torch.full(shape, model.special.end, dtype=dtype)
+        beam_search(model.eval(), model.encode(batch.videos.streams), Rules(7), beam=3)
+        assert network.run([prepare_piece(blocky_frames(4), {network: [0, 1, 2, 3]})[network]]).shape == (
+            1,
+            TOKENS * WIDTH,
+        )
+        assert gpu.waits == ["download", "event"]
 
 
 def on_gpu(name, folder):

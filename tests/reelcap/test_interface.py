@@ -47,7 +47,11 @@ def test_threads_get_the_results_that_they_would_get_alone(model, first_run):
 def test_an_unreadable_video_keeps_its_place_and_alone_is_an_error(model, first_run, tmp_path):
     (broken := tmp_path / "broken.mp4").write_text("<html>")
     failure, result = model.caption([broken, first_run / "videos" / "clip11.mp4"])
-    assert (failure.caption, failure.reason[:11], result.caption.split()[-1]) == (None, "not a video", "loudly")
+    assert (failure.caption, failure.reason[:11], result.caption.split()[-1].rstrip(".")) == (
+        None,
+        "not a video",
+        "loudly",
+    )
     for use in (model.caption, model.features):
         with pytest.raises(reelcap.InputError, match=r"broken\.mp4: not a video"):
             use(broken)

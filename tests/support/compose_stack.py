@@ -47,7 +47,8 @@ def compose_stack(environment, folder):
 
         def start(name):
             service = services[name]
-            one = stack.enter_context(started(service["command"], environment | service["environment"], folder))
+            its_own = {name: value for name, value in service["environment"].items() if value and "${" not in value}
+            one = stack.enter_context(started(service["command"], environment | its_own, folder))
             if check := service.get("healthcheck"):
                 eventually(lambda: _succeeds(check["test"][1:], environment), one)
             return one

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @contextmanager
 def serve_files(files):
-    """Yields the address and the list of paths asked for. A value is the body, or (body, headers to override)."""
+    """Yields the address and the list of paths asked for. A value is the body, or (body, headers and status)."""
     asked = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -16,7 +16,7 @@ def serve_files(files):
             asked.append(self.path)
             found = files.get(self.path, (b"", {"X-Error-Code": "EntryNotFound"}))
             body, overrides = found if isinstance(found, tuple) else (found, {})
-            self.send_response(200 if self.path in files else 404)
+            self.send_response(overrides.get("status", 200 if self.path in files else 404))
             headers = {"Content-Length": len(body), "ETag": hashlib.sha256(body).hexdigest(), "X-Repo-Commit": "a" * 40}
             for name, value in (headers | overrides).items():
                 self.send_header(name, value)

@@ -50,14 +50,17 @@ def write_dataset(folder):
 
 def corpus_of(settings, videos, captions, cache):
     """Extract without Prefect."""
-    from data.datasets.dataset import load_dataset
+    from pipeline.checked_dataset import fitted_dataset
     from pipeline.corpus import Corpus
     from pipeline.features.groups import extract_group
     from pipeline.features.identity import streams_of
     from pipeline.features.plan import manifest, plan
 
-    dataset, streams = load_dataset([captions], videos), streams_of(settings)
-    planned = plan({clip.id: clip.path for clip in dataset.clips.values()}, streams, settings.extract, cache)
+    (dataset, _), streams = fitted_dataset([captions], videos, cache, settings=settings.data), streams_of(settings)
+    spans = {clip.id: clip.span for clip in dataset.clips.values() if clip.span}
+    planned = plan(
+        {clip.id: clip.path for clip in dataset.clips.values()}, streams, settings.extract, cache, spans=spans
+    )
     for group in planned.groups:
         extract_group(group, settings.extract, cache)
     return Corpus(dataset, [manifest(planned, stream, cache) for stream in streams], {})

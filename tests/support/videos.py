@@ -75,3 +75,25 @@ def write_video(
             container.mux(track.encode(samples))
             container.mux(track.encode())
     return path
+
+
+def write_film(path, shots, rate=25, size=(320, 240)):
+    """Shots, each an iterable of RGB frames of any size, one after another. Returns the times of the cuts."""
+    ends, count = [], 0
+    with av.open(str(path), "w") as container:
+        pictures = container.add_stream("libx264", rate=rate, options={"preset": "ultrafast"})
+        pictures.width, pictures.height = size
+        for shot in shots:
+            for pixels in shot:
+                frame = av.VideoFrame.from_ndarray(pixels, format="rgb24").reformat(*size)
+                frame.pts, count = count, count + 1
+                container.mux(pictures.encode(frame))
+            ends.append(count / rate)
+        container.mux(pictures.encode())
+    return ends[:-1]
+
+
+def panning(seconds, seed, rate=25):
+    """A shot that moves slowly over a pattern of the seed's."""
+    pattern = np.random.default_rng(seed).integers(0, 256, (3, 4, 3), np.uint8).repeat(32, 0).repeat(32, 1)
+    return (np.ascontiguousarray(np.roll(pattern, number, axis=1)) for number in range(round(seconds * rate)))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from flows.cli.options import Cache, Json, console, print_json
+from flows.display.console import notices
 
 SECONDS_A_DAY = 24 * 3600
 Days = Annotated[
@@ -33,6 +34,7 @@ def list_cache(cache: Cache = None, json: Json = False) -> None:
     from rich.filesize import decimal
     from rich.table import Column, Table
 
+    from pipeline.cache.caption_upkeep import remembered_captions
     from pipeline.cache.files import WEIGHTS_FOLDER
     from pipeline.cache.folders import cache_folder
     from pipeline.cache.stage_upkeep import list_stages
@@ -41,12 +43,14 @@ def list_cache(cache: Cache = None, json: Json = False) -> None:
     cache = cache_folder(cache)
     streams, stages = list_store(cache), list_stages(cache)
     weights = sum(path.lstat().st_size for path in (cache / WEIGHTS_FOLDER).rglob("*") if path.is_file())
+    captioned, captions_bytes = remembered_captions(cache)
     if json:
         features = [
             asdict(stream) | {"identity": stream.identity.record(), "key": stream.identity.key} for stream in streams
         ]
         print_json(
             {"folder": str(cache), "features": features, "stages": list(map(asdict, stages)), "weights_bytes": weights}
+            | {"captioned_videos": captioned, "captions_bytes": captions_bytes}
         )
         return
     table = Table(Column("What", overflow="fold"), "Holds", "Size", box=box.SIMPLE_HEAD, pad_edge=False)
@@ -59,6 +63,8 @@ def list_cache(cache: Cache = None, json: Json = False) -> None:
         finished = sum(stage.finished for stage in some)
         holds = f"{finished} finished" + (f", {len(some) - finished} unfinished" if finished < len(some) else "")
         table.add_row(f"{kind} stages", holds, decimal(sum(stage.size_bytes for stage in some)))
+    if captioned:
+        table.add_row("captions", f"{captioned:,} videos", decimal(captions_bytes))
     table.add_row("weights", "", decimal(weights))
     console.print(str(cache), table, sep="\n")
 
@@ -87,15 +93,19 @@ def prune(older_than: Days = None, features: Streams = None, cache: Cache = None
     """Remove damaged shards and what killed runs left long ago. Anything of use goes only if you name it."""
     from rich.filesize import decimal
 
+    from pipeline.cache.caption_upkeep import prune_captions
     from pipeline.cache.folders import cache_folder
     from pipeline.cache.stage_upkeep import prune_stages
     from pipeline.cache.store_upkeep import prune_store, remove_features
 
     cache = cache_folder(cache)
     removed = [remove_features(cache, name) for name in dict.fromkeys(features or [])]
-    removed += [prune_store(cache), prune_stages(cache, None if older_than is None else older_than * SECONDS_A_DAY)]
+    age = None if older_than is None else older_than * SECONDS_A_DAY
+    removed += [prune_store(cache), prune_stages(cache, age), prune_captions(cache, age)]
     files, size = sum(one.files for one in removed), sum(one.size_bytes for one in removed)
     if json:
         print_json({"files": files, "size_bytes": size})
     else:
         console.print(f"{cache}: removed {files:,} files, {decimal(size)}.")
+    if spared := sum(one.spared for one in removed):
+        notices.print(f"{spared:,} stages stay, since running jobs use them.")

@@ -2,97 +2,135 @@
 
 from __future__ import annotations
 
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.cli.options import Cache, Json, Overrides, Plugins, RunFolder, console, print_json
+from flows.cli.options import (
+    Cache,
+    Json,
+    Overrides,
+    OverwriteFiles,
+    Plugins,
+    Redo,
+    Scenes,
+    Subtitles,
+    Write,
+    console,
+    print_json,
+)
 from flows.display.console import notices
 
 if TYPE_CHECKING:
     from pipeline.captioning.results import Captioned
+    from pipeline.library.job import CaptionJob
+    from pipeline.library.outputs import Outputs
 
-SUBTITLE_WINDOW_SECONDS = 10.0
-
-
-class Subtitles(StrEnum):
-    srt = "srt"
-    vtt = "vtt"
+DEFAULT_OUT = Path("captions")
 
 
 def caption(
-    run: RunFolder,
-    videos: Annotated[list[Path], typer.Argument(metavar="VIDEO_OR_DIR...", help="Videos, and folders of them.")],
+    paths: Annotated[
+        list[str],
+        typer.Argument(metavar="[RUN_DIR] VIDEO_OR_DIR...", help="A finished run, if any; then videos and folders."),
+    ],
+    prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="Without a run: what to ask for.")] = None,
     n_best: Annotated[int, typer.Option(metavar="N", help="Give the N best captions with their probabilities.")] = 1,
+    scenes: Scenes = False,
     window: Annotated[float | None, typer.Option(metavar="SECONDS", help="Caption each window of this length.")] = None,
-    subtitles: Annotated[Subtitles | None, typer.Option(help="Write subtitles; windows default to 10 s.")] = None,
+    write: Write = None,
+    subtitles: Subtitles = None,
     explain: Annotated[bool, typer.Option("--explain", help="Draw what the model looked at, as PNG.")] = False,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where subtitles and pictures go.")] = Path("captions"),
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where files go, if not in captions/. Adds a page of them all.")
+    ] = None,
+    overwrite: OverwriteFiles = False,
     category: Annotated[str | None, typer.Option(help="The videos' category, for a model that takes one.")] = None,
     overrides: Overrides = None,
     cache: Cache = None,
     json: Json = False,
     plugins: Plugins = None,
+    redo: Redo = None,
 ) -> None:
-    """Caption videos with a finished run's model."""
+    """Caption videos with a finished run's model or, without one, the pretrained captioner."""
     from data.atomic import require_folder
-    from pipeline.captioning.card import ModelCard, model_folder
+    from pipeline.cache.folders import cache_folder
+    from pipeline.captioning.paths import output_names, video_places
+    from pipeline.library.job import caption_job
+    from pipeline.library.outputs import WINDOW_SECONDS, Outputs
     from pipeline.plugins import load_plugins
+    from pipeline.runs.recognise import run_and_videos
 
     load_plugins(plugins or ())
-    for note in ModelCard.load(model_folder(run)).notes:
-        notices.print(note, style="yellow")
-    if subtitles or explain:
-        require_folder(out)
-
-    from pipeline.caption import Captioned, caption_videos
-
-    window = SUBTITLE_WINDOW_SECONDS if subtitles and window is None else window
-    done, failed = [], 0
-    for result in caption_videos(
+    run, given = run_and_videos(paths)
+    places, folder = video_places(given), out or DEFAULT_OUT
+    forms = [*(write or ()), *([subtitles] if subtitles else ()), *(["html"] if out else ())]
+    if forms or explain:
+        require_folder(folder)
+    job = caption_job(
         run,
-        videos,
-        n_best=n_best,
-        window_seconds=window,
-        category=category,
-        explain_to=out if explain else None,
+        cache_folder(cache),
         overrides=overrides or (),
-        cache=cache,
-        plugins=plugins or (),
-    ):
-        if isinstance(result, Captioned):
-            done.append(result)
-            if not json:
-                _print(result, bool(window), n_best > 1)
-        else:
-            failed += 1
-            notices.print(f"{result.path}: {result.reason.rstrip('.')}.", style="red")
-    if subtitles:
-        _write_subtitles(done, subtitles, out)
+        prompt=prompt,
+        window_seconds=WINDOW_SECONDS if subtitles and window is None and not scenes else window,
+        scenes=scenes,
+        n_best=n_best,
+        category=category,
+        redo=redo,
+    )
+    outputs = Outputs(job, places, folder, forms, overwrite)
+    for note in job.notes:
+        notices.print(note, style="yellow")
+    pictures = {video: folder / name for video, name in output_names(list(places)).items() if explain}
+    _caption(job, list(places), outputs, pictures, quietly=json)
+    written = outputs.finish()
+    for note in outputs.notes:
+        notices.print(note, style="yellow")
+    if written:
+        notices.print(f"Wrote {', '.join(written)}")
     if json:
-        print_json([result.row(bool(window), n_best > 1) for result in done])
-    if failed:
+        print_json(outputs.rows)
+    if outputs.failures:
         raise typer.Exit(2)
 
 
-def _print(result: Captioned, timed: bool, ranked: bool) -> None:
-    time = f" {result.start_seconds:.1f}-{result.end_seconds:.1f} s" if timed else ""
-    console.print(f"{result.video}{time}:{'' if ranked else ' ' + result.caption}")
+def _caption(job: CaptionJob, videos: list[Path], outputs: Outputs, pictures: dict[Path, Path], quietly: bool) -> None:
+    from flows.display.bars import bar
+    from pipeline.library.remembered import recall_unread
+    from pipeline.library.work import each_video, forget_model, in_groups
+
+    outputs.add(*(earlier := [] if pictures else recall_unread(job, videos)))  # so that no table ever shrinks
+    if earlier:
+        notices.print(f"{len(earlier):,} of {len(videos):,} videos were captioned before, and are not done again.")
+    with bar("caption") as update:
+
+        def show(part: Captioned | None = None) -> None:
+            place = f", at {part.end_seconds:.0f} s of {part.video.name}" if part and job.cutting else ""
+            update(len(outputs.done), len(videos), f"{len(outputs.done):,} of {len(videos):,} videos{place}")
+            if part and not quietly:
+                _print(part, job)
+
+        try:
+            show()
+            for group in in_groups(videos, job):
+                for video in each_video(job, group, pictures, show):
+                    if failure := video.failure:
+                        notices.print(f"{failure.path}: {failure.reason.rstrip('.')}.", style="red")
+                    if video.video not in outputs.done:
+                        outputs.add(video)
+                    show()
+        finally:
+            forget_model()
+            outputs.write_tables()
+
+
+def _print(result: Captioned, job: CaptionJob) -> None:
+    """At a terminal, through the console that draws the bar, or the two would write over each other."""
+    printer, ranked = notices if console.is_terminal and notices.is_terminal else console, job.n_best > 1
+    time = f" {result.start_seconds:.1f}-{result.end_seconds:.1f} s" if job.cutting else ""
+    printer.print(f"{result.video}{time}:{'' if ranked else ' ' + result.caption}")
     for candidate in result.candidates if ranked else ():
-        console.print(f"  {candidate.probability:9.3g}  {candidate.text}")
+        printer.print(f"  {candidate.probability:9.3g}  {candidate.text}")
     if result.picture:
         notices.print(f"Wrote {result.picture}")
-
-
-def _write_subtitles(results: list[Captioned], form: Subtitles, out: Path) -> None:
-    from data.atomic import write_text
-    from pipeline.captioning.paths import output_names
-    from pipeline.captioning.subtitles import subtitles
-
-    for video, name in output_names(list(dict.fromkeys(result.video for result in results))).items():
-        cues = [(r.start_seconds, r.end_seconds, r.caption) for r in results if r.video == video]
-        path = out / f"{name}.reelcap.{form}"  # never the name of subtitles that a person wrote
-        write_text(path, subtitles(cues, form.value))
-        notices.print(f"Wrote {path}")

@@ -1,33 +1,72 @@
 """`reelcap dataset`"""
 
+from typing import Annotated
+
+import typer
 from rich.table import Table
 
-from flows.cli.options import Cache, Captions, Json, Videos, console, print_json
+from flows.cli.options import (
+    Cache,
+    CaptionField,
+    Captions,
+    Json,
+    Overrides,
+    Plugins,
+    VideoField,
+    Videos,
+    console,
+    print_json,
+)
 
 
-def dataset(captions: Captions, videos: Videos = None, cache: Cache = None, json: Json = False) -> None:
+def dataset(
+    captions: Captions,
+    videos: Videos = None,
+    preset: Annotated[
+        str | None, typer.Option(metavar="PRESET|FILE.toml", help="Check as a run of this would.")
+    ] = None,
+    overrides: Overrides = None,
+    cache: Cache = None,
+    plugins: Plugins = None,
+    video_field: VideoField = "",
+    caption_field: CaptionField = "",
+    json: Json = False,
+) -> None:
     """Count a dataset's videos, captions and splits, and list what is wrong with it."""
     from data.datasets.check import check_dataset
-    from data.datasets.dataset import load_dataset
-    from data.digests import file_digests
+    from data.settings import field_overrides
     from pipeline.cache.folders import cache_folder
+    from pipeline.checked_dataset import fitted_dataset
+    from pipeline.cut_captions import cuts_by_limit
+    from pipeline.load_settings import load_recipe
+    from pipeline.plugins import load_plugins
 
-    loaded = load_dataset(captions, videos)
-    paths = [clip.path for clip in loaded.clips.values() if clip.path]
-    summary = check_dataset(loaded, file_digests(paths, cache_folder(cache)) if paths else None)
+    load_plugins(plugins or ())
+    overrides = [*(overrides or ()), *field_overrides(video_field, caption_field)]
+    models = list(load_recipe(preset or "laptop-sbat", overrides).values())
+    loaded, digests = fitted_dataset(captions, videos, cache_folder(cache), models[0].limit, models[0].data)
+    summary = check_dataset(loaded, digests)
+    cut, warnings, remarks = cuts_by_limit(loaded, summary.lengths, models, named=bool(preset))
+    summary.warnings.extend(warnings)
     if json:
-        print_json(summary.to_json())
+        print_json(summary.to_json() | {"cut": cut})
         return
 
-    for path, form in summary.files.items():
+    for path, form in list(summary.files.items())[:20]:
         console.print(f"{path}: {form}")
-    table = Table("Split", "Videos", "Captions", *(["With a file"] if videos else []))
+    spans = sum(1 for clip in loaded.clips.values() if clip.span)
+    table = Table("Split", "Clips" if spans else "Videos", "Captions", *(["With a file"] if videos else []))
     for name, clips in {split: loaded.split(split) for split in summary.splits}.items():
         counts = [len(clips), sum(len(clip.captions) for clip in clips), sum(1 for clip in clips if clip.path)]
         table.add_row(name, *(f"{count:,}" for count in counts[: len(table.columns) - 1]))
     console.print(table)
-    console.print(f"{summary.videos:,} videos and {summary.captions:,} captions, divided by {summary.split_origin}.")
-    console.print(f"{summary.words_per_caption} words a caption; {summary.vocabulary:,} different words in train.")
+    videos_text = f"{summary.videos:,} videos" + (f", {spans:,} spans" if spans else "")
+    console.print(f"{videos_text} and {summary.captions:,} captions, divided by {summary.split_origin}.")
+    console.print(
+        f"{summary.words_per_caption} words a caption, at most {summary.longest_caption}; "
+        f"{summary.vocabulary:,} different words in train.",
+        *remarks,
+    )
     for warning in summary.warnings:
         console.print(f"Warning: {warning}", style="yellow")
     for error in summary.errors:

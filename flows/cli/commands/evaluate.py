@@ -5,15 +5,27 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, Captions, Limit, Overrides, Overwrite, Plugins, Redo, RunFolder, Videos
+from flows.cli.options import (
+    Cache,
+    CaptionField,
+    Captions,
+    Limit,
+    Overrides,
+    Overwrite,
+    Plugins,
+    Redo,
+    VideoField,
+    Videos,
+)
 from flows.cli.results import print_results
 
+Run = Annotated[str | None, typer.Argument(metavar="[RUN_DIR]", help="The folder of a finished run.")]
 Out = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Where the results go; else a new folder.")]
 
 
 def evaluate(
-    run: RunFolder,
     captions: Captions,
+    run: Run = None,
     videos: Videos = None,
     out: Out = None,
     overrides: Overrides = None,
@@ -22,18 +34,24 @@ def evaluate(
     cache: Cache = None,
     plugins: Plugins = None,
     redo: Redo = None,
+    video_field: VideoField = "",
+    caption_field: CaptionField = "",
 ) -> None:
-    """Score a finished run's model on a dataset."""
+    """Score a finished run's model on a dataset or, without one, the pretrained captioner untrained."""
     from flows.cli.server import connect_to_prefect
     from pipeline.captioning.card import ModelCard, model_folders
     from pipeline.plugins import load_plugins
+    from pipeline.runs.model_settings import is_untrained
 
     load_plugins(plugins or ())
-    for folder in model_folders(run).values():
+    trained = None if run is None or is_untrained(run) else Path(run)
+    for folder in model_folders(trained).values() if trained else ():
         ModelCard.load(folder)  # a mistake here should not wait for the server to start
     connect_to_prefect()
     from flows import main
 
     overrides = [f"limit={limit or 0}", *(overrides or [])]
-    results = main.evaluate(run, captions, videos, out, overrides, cache, overwrite, plugins, redo)
+    results = main.evaluate(
+        trained, captions, videos, out, overrides, cache, overwrite, plugins, redo, video_field, caption_field
+    )
     print_results(results)

@@ -5,7 +5,20 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, Captions, Limit, Out, Overrides, Overwrite, Plugins, Preset, Redo, Videos
+from flows.cli.options import (
+    Cache,
+    CaptionField,
+    Captions,
+    Limit,
+    Out,
+    Overrides,
+    Overwrite,
+    Plugins,
+    Preset,
+    Redo,
+    VideoField,
+    Videos,
+)
 from flows.cli.results import print_results
 
 From = Annotated[Path | None, typer.Option("--from", metavar="RUN_DIR", help="Fine-tune an earlier run's model.")]
@@ -23,6 +36,8 @@ def run(
     cache: Cache = None,
     plugins: Plugins = None,
     redo: Redo = None,
+    video_field: VideoField = "",
+    caption_field: CaptionField = "",
 ) -> None:
     """Extract features, train a captioner, score it and write a report."""
     from flows.cli.server import connect_to_prefect
@@ -38,5 +53,7 @@ def run(
     connect_to_prefect()
     from flows.main import end_to_end
 
-    results = end_to_end(preset, captions, videos, out, overrides, cache, overwrite, plugins, redo)
+    results = end_to_end(
+        preset, captions, videos, out, overrides, cache, overwrite, plugins, redo, video_field, caption_field
+    )
     print_results(results)

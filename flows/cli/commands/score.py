@@ -6,21 +6,29 @@ from typing import Annotated
 import typer
 from rich.table import Table
 
-from flows.cli.options import Json, console, print_json
+from flows.cli.options import CaptionField, Json, Language, Meteor, Spans, VideoField, console, print_json
 from flows.display.console import notices
 
 
 def score(
     predictions: Annotated[Path, typer.Argument(help="One caption for each video, in any form of caption file.")],
     references: Annotated[list[Path], typer.Argument(help="One or more caption files.")],
-    meteor: Annotated[bool, typer.Option(help="METEOR needs Java, and takes some seconds to load.")] = True,
+    meteor: Meteor = True,
+    language: Language = "",
+    video_field: VideoField = "",
+    caption_field: CaptionField = "",
+    spans: Spans = True,
     json: Json = False,
 ) -> None:
     """Score predicted captions with BLEU, METEOR, ROUGE-L and CIDEr, times 100."""
+    from data.settings import DataSettings
+    from flows.display.bars import bar
     from pipeline.metrics.bootstrap import intervals
     from pipeline.metrics.score_files import score_files
 
-    result = score_files(predictions, references, meteor)
+    settings = DataSettings(video_field=video_field, caption_field=caption_field, spans=spans, language=language)
+    with bar("score") as update:
+        result = score_files(predictions, references, meteor, settings, update)
     scores, scored = result.scores, len(result.scores.per_video)
     for note in scores.notes:
         notices.print(note, style="yellow")

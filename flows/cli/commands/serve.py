@@ -9,15 +9,22 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, Plugins, console
+from flows.cli.options import Cache, Plugins, Scenes, Subtitles, Write, console
 
 
 def serve(
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="On loopback; 0 is any free one.")] = 4200,
     runs: Annotated[Path | None, typer.Option(metavar="DIR", help="Where results go (or set REELCAP_RUNS).")] = None,
     at_once: Annotated[int, typer.Option(metavar="N", min=1, help="Flow runs at the same time.")] = 2,
-    watch: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep extracting this folder's new videos.")] = None,
+    watch: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep up with this folder's new videos.")] = None,
     preset: Annotated[str, typer.Option(metavar="PRESET|FILE.toml", help="Whose features --watch extracts.")] = "both",
+    caption: Annotated[
+        str | None, typer.Option(metavar="RUN_DIR|pretrained", help="Have --watch caption them with this instead.")
+    ] = None,
+    scenes: Scenes = False,
+    write: Write = None,
+    subtitles: Subtitles = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where those captions go.")] = None,
     every: Annotated[float, typer.Option(metavar="MINUTES", min=0.1, help="How often --watch looks.")] = 10,
     cache: Cache = None,
     plugins: Plugins = None,
@@ -25,17 +32,28 @@ def serve(
     """Serve the deployments, on PREFECT_API_URL or else on a Prefect server with its UI that this starts."""
     from platformdirs import user_data_path
 
+    from data.errors import InputError
     from data.video.files import find_videos
     from flows.server.launch import require_server, server_with_ui
     from pipeline.cache.folders import cache_folder, runs_folder
     from pipeline.load_settings import PRESETS, load_recipe, locate, names_in
     from pipeline.plugins import VARIABLE, load_plugins, plugin_files
+    from pipeline.runs.model_settings import model_and_settings
 
     load_plugins(plugins or ())
+    if (caption and not watch) or (not caption and (scenes or write or subtitles or out)):
+        raise InputError("--caption needs --watch, and --scenes, --write, --subtitles and --out need --caption.")
+    watched: dict[str, object] = {}
     if watch:
-        load_recipe(preset)
         find_videos(watch := watch.absolute())
-        preset = preset if preset in names_in(PRESETS) else str(locate(preset, PRESETS, "preset"))
+        if caption:
+            model, _ = model_and_settings(caption)
+            watched = {"run": str(model or caption), "videos": [str(watch)], "scenes": scenes, "subtitles": subtitles}
+            watched |= {"write": list(map(str, write or ())), "out": str(out.absolute()) if out else "watched"}
+        else:
+            load_recipe(preset)
+            preset = preset if preset in names_in(PRESETS) else str(locate(preset, PRESETS, "preset"))
+            watched = {"preset": preset, "videos": str(watch)}
     os.environ[VARIABLE] = os.pathsep.join(map(str, plugin_files(plugins or ())))
     os.environ["REELCAP_CACHE"] = str(cache_folder(cache))
     os.environ["REELCAP_RUNS"] = str(runs.absolute() if runs else runs_folder())
@@ -51,10 +69,14 @@ def serve(
         import prefect
         from prefect.settings import get_current_settings
 
+        from flows.caption import caption as caption_flow
         from flows.deployments import deployments, watching
+        from flows.main import extract
 
         require_server(ours)
-        offered = deployments() + ([watching(watch, preset, timedelta(minutes=every))] if watch else [])
+        offered = deployments()
+        if watched:
+            offered.append(watching(caption_flow if caption else extract, watched, timedelta(minutes=every)))
         console.print(f"The UI is at {get_current_settings().ui_url}")
         console.print(f"For other shells: export PREFECT_API_URL={os.environ['PREFECT_API_URL']}")
         console.print(f"Deployments: {', '.join(one.full_name for one in offered)}")

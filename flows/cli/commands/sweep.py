@@ -6,7 +6,19 @@ import typer
 from rich import box
 from rich.table import Table
 
-from flows.cli.options import Cache, Captions, Out, Overrides, Overwrite, Plugins, Redo, Videos, console
+from flows.cli.options import (
+    Cache,
+    CaptionField,
+    Captions,
+    Out,
+    Overrides,
+    Overwrite,
+    Plugins,
+    Redo,
+    VideoField,
+    Videos,
+    console,
+)
 
 
 def sweep(
@@ -21,6 +33,8 @@ def sweep(
     cache: Cache = None,
     plugins: Plugins = None,
     redo: Redo = None,
+    video_field: VideoField = "",
+    caption_field: CaptionField = "",
 ) -> None:
     """Run a table's rows over several seeds, and write the table and its plot."""
     from flows.cli.server import connect_to_prefect
@@ -35,7 +49,19 @@ def sweep(
     from flows.sweep import sweep
 
     summary = sweep(
-        name, captions, videos, out, preset, list(range(seeds or 0)), overrides, cache, overwrite, plugins, redo
+        name,
+        captions,
+        videos,
+        out,
+        preset,
+        list(range(seeds or 0)),
+        overrides,
+        cache,
+        overwrite,
+        plugins,
+        redo,
+        video_field,
+        caption_field,
     )
     header, *lines = cells(summary)
     table = Table(*header, box=box.SIMPLE_HEAD)

@@ -8,12 +8,17 @@ const collator = new Intl.Collator("en", { numeric: true });
 const ORDERS = {
   best: (a, b) => b.cider - a.cider,
   worst: (a, b) => a.cider - b.cider,
+  apart: (a, b) => Math.abs(b.cider) - Math.abs(a.cider),
   id: (a, b) => collator.compare(a.id, b.id),
+  caption: (a, b) => collator.compare(a.caption, b.caption),
 };
 
 const byId = (id) => document.getElementById(id);
 const clips = JSON.parse(byId("clips").textContent);
-for (const clip of clips) clip.text = [clip.id, clip.caption, ...clip.references].join("\n").toLowerCase();
+for (const clip of clips) {
+  const captions = (clip.sides ?? [clip]).map((side) => side.caption);
+  clip.text = [clip.id, ...captions, ...clip.references].join("\n").toLowerCase();
+}
 let found = [];
 let page = 0;
 
@@ -41,7 +46,7 @@ function gateBar(gate) {
 }
 
 function wordRows({ words, attention, gates }) {
-  if (!words.length || !(attention || gates)) return [];
+  if (!words?.length || !(attention || gates)) return [];
   const legend = element(
     "div",
     { className: "word legend" },
@@ -70,14 +75,29 @@ function referenceLists(references, query) {
   return [list(ordered.slice(0, REFERENCES_SHOWN)), more];
 }
 
+function captionLine({ caption }) {
+  return element("p", { className: "caption", dir: "auto" }, caption || "(empty caption)");
+}
+
+function sideBySide(sides) {
+  const column = (side) =>
+    element(
+      "div",
+      { className: sides.some((other) => other.cider < side.cider) ? "better" : "" },
+      element("small", {}, `${side.name}: CIDEr ${side.cider.toFixed(1)}`),
+      captionLine(side),
+    );
+  return element("div", { className: "sides" }, ...sides.map(column));
+}
+
 function card(clip) {
-  const score = element("b", {}, `CIDEr ${clip.cider.toFixed(1)}`);
+  const label = element("b", {}, clip.label ?? `CIDEr ${clip.cider.toFixed(1)}`);
   return element(
     "article",
     { className: "card" },
-    element("header", {}, element("span", { className: "id" }, clip.id), score),
+    element("header", {}, element("span", { className: "id" }, clip.id), label),
     clip.filmstrip && element("img", { src: `data:image/jpeg;base64,${clip.filmstrip}`, alt: `Frames of ${clip.id}` }),
-    element("p", { className: "caption", dir: "auto" }, clip.caption || "(empty caption)"),
+    clip.sides ? sideBySide(clip.sides) : captionLine(clip),
     ...wordRows(clip),
     ...referenceLists(clip.references, query()),
   );

@@ -61,7 +61,7 @@ def load(folder, content):
 def test_every_form_gives_the_same_captions(tmp_path, form):
     dataset = load(tmp_path, FORMS[form])
     assert {clip.id: clip.captions for clip in dataset.clips.values()} == EXPECTED
-    assert dataset.notes == []
+    assert ["--caption-field chCap" in note for note in dataset.notes] == [True] * (form == "vatex")
 
 
 REFUSALS = {
@@ -72,9 +72,9 @@ REFUSALS = {
     "line 3: a quotation mark is not closed": CSV.replace('stops"', "stops"),
     "line 3: no video id": "video,caption\na,one\n,two\n",
     "line 2: the split 'holdout'": "video,caption,split\na,one,holdout\n",
-    'needs a header row with columns named "video" and "caption"': "a1.mp4,a man runs\na2.mp4,a dog barks\n",
+    "Try --video-field 1 --caption-field 2": "a1.mp4,a man runs\na2.mp4,a dog barks\n",
     "begins 'Just some notes'": "Just some notes\nabout this dataset\n",
-    r"begins 'a man runs\\tvid1'": "a man runs\tvid1\na dog barks\tvid2\n",
+    "Try --video-field 2 --caption-field 1": "a man runs\tvid1\na dog barks\tvid2\n",
     "line 1: 'My captions' is not a video's id": "My captions\n" + rows("{}\t{}"),
     'name their column "caption"': "video,words,split\na,one,train\n",
     "line 1, column 15: not valid JSON": '[{"video": "a"',

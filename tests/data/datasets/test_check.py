@@ -104,9 +104,9 @@ def test_ids_that_a_spreadsheet_changed_are_named(tmp_path, mangled):
     assert dataset.clips[mangled].path is None
 
 
-def test_captions_without_spaces_get_a_warning(tmp_path):
-    captions, _ = lay_out(tmp_path, ["a,一个男人正在厨房里做饭,train"], [])
-    assert "no spaces between words" in check_dataset(load_dataset(captions, None)).warnings[0]
+def test_captions_without_spaces_are_counted_in_characters(tmp_path):
+    captions, _ = lay_out(tmp_path, ["a,一个男人正在厨房里做饭。,train"], [])
+    assert check_dataset(load_dataset(captions, None)).longest_caption == 11
 
 
 def test_a_limit_keeps_clips_with_files_from_every_split(tmp_path):

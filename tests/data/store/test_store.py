@@ -81,8 +81,9 @@ def test_damage_that_leaves_no_trace_in_the_file_times_is_found(tmp_path, monkey
     (shard,) = stored.shards
     flip_a_value(shard)
     if found_by == "read":
-        with pytest.raises(DamagedShard, match="Run again"):
-            stored.read("a")
+        for _ in ("the first reader", "one that comes after it"):
+            with pytest.raises(DamagedShard, match="Run again"):
+                stored.read("a")
     else:
         assert verify_store(tmp_path) == [shard]
     assert "a" not in Store(tmp_path, IDENTITY)
@@ -125,7 +126,7 @@ def test_a_digest_is_remembered_until_the_file_changes_even_behind_its_old_time(
     path.write_bytes(b"abc")
     assert file_digests([path, tmp_path / "absent", tmp_path], tmp_path / "cache") == {path: ABC}
     with monkeypatch.context() as patch:
-        patch.setattr(digests, "_digest", None)
+        patch.setattr(digests, "file_digest", None)
         assert file_digests([path], tmp_path / "cache") == {path: ABC}
     before = path.stat()
     path.write_bytes(b"abd")

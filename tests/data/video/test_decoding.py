@@ -10,12 +10,12 @@ from PIL import Image
 from data.errors import InputError
 from data.video import faults, pictures
 from data.video.decode import decode
-from data.video.grid import Windows
+from data.video.grid import Spread, Windows
 from data.video.messages import PIECE_BYTES, Done, Failed, Frames, Listening, Patches, Request, Start
 from data.video.pictures import DECORD_READS, Pictures
 from data.video.scan import scan_video
 from data.video.sound import Sound
-from flows.cli.commands.frames import frames
+from flows.cli.commands.features.frames import frames
 from tests.support.videos import clock_frame, shown_seconds, write_video
 
 B_FRAMES = {"g": "10", "bf": "2"}
@@ -157,6 +157,24 @@ def test_a_damaged_frame_does_not_shift_those_after_it(tmp_path, name):
     assert [shown_seconds(frame) for frame in every_frame(path)[25:]] == [n * 4 / 100 for n in range(25, 50)]
 
 
+def test_frames_bridged_over_damage_are_counted(tmp_path):
+    path = write_video(tmp_path / "a.mp4", seconds=2, options=B_FRAMES)
+    zero_packets(path, slice(13, 16))
+    assert list(decode(Request(path, (Windows(50),))))[-2].damaged_frames == 3
+
+
+def test_a_still_first_track_is_passed_over_for_the_film(tmp_path):
+    with av.open(tmp_path / "a.mp4", "w") as container:
+        tracks = [container.add_stream("libx264", rate=25, width=96, height=64) for _ in range(2)]
+        for track, count in zip(tracks, (1, 50), strict=True):
+            for number in range(count):
+                frame = av.VideoFrame.from_ndarray(clock_frame(number / 25), format="rgb24")
+                frame.pts = number
+                container.mux(track.encode(frame))
+            container.mux(track.encode())
+    assert windows_of(tmp_path / "a.mp4", Windows(2)) == [[0.48], [1.48]]
+
+
 def test_a_long_damaged_stretch_is_refused(tmp_path):
     path = write_video(tmp_path / "a.mp4", seconds=4, options=B_FRAMES)
     zero_packets(path, slice(40, None))
@@ -204,6 +222,20 @@ def test_videos_past_the_limits_are_refused(tmp_path, monkeypatch):
     assert "limit of 20 to 1" in refusal(write_video(tmp_path / "b.mp4", seconds=0.04, size=(400, 16)))
     monkeypatch.setattr(faults, "MAX_PIXELS", 6000)
     assert "96x64 is above the limit" in refusal(write_video(tmp_path / "c.mp4"))
+
+
+def test_each_stream_gets_its_own_size_whichever_others_ask(tmp_path):
+    path = write_video(tmp_path / "a.mp4", seconds=1, size=(1280, 720), options={"preset": "ultrafast"})
+
+    def frames(*samplings):
+        pieces = [message for message in decode(Request(path, samplings)) if isinstance(message, Frames)]
+        return {(one.short_side, n): f for one in pieces for n, f in zip(one.numbers, one.pixels, strict=True)}
+
+    usual, large = Windows(5), Spread(1, 5, short_side=512)
+    together = frames(usual, large)
+    assert {side: frame.shape for (side, _), frame in together.items()} == {360: (360, 640, 3), 512: (512, 910, 3)}
+    assert sorted(number for side, number in together if side == 512) == [2, 7, 12, 17, 22]
+    np.testing.assert_equal(together, frames(usual) | frames(large))
 
 
 def test_pieces_are_bounded(tmp_path):

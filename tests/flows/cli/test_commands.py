@@ -2,32 +2,19 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from PIL import Image
-from typer.testing import CliRunner
 
 from data.errors import InputError
-from flows.cli.app import app, spread_captions
+from flows.cli.app import spread_captions
 from pipeline.caption import caption_videos
-from pipeline.captioning.subtitles import subtitles
+from pipeline.library.subtitles import subtitles
+from tests.support.commands import caption
 from tests.support.videos import write_video
-
-
-@pytest.fixture
-def copied(first_run, tmp_path, monkeypatch):
-    """A run's folder alone, as on another machine."""
-    monkeypatch.setenv("REELCAP_CACHE", str(tmp_path / "cache"))
-    monkeypatch.chdir(tmp_path)
-    return shutil.copytree(first_run / "out", tmp_path / "run")
-
-
-def caption(*arguments):
-    return CliRunner().invoke(app, ["caption", *map(str, arguments)], catch_exceptions=False)
 
 
 def reelcap(*arguments, api="", **options):
@@ -62,25 +49,15 @@ def test_a_long_video_gets_subtitles_and_a_picture_for_each_window(copied, tmp_p
     video = write_video(tmp_path / "long.mp4", seconds=3, sound=True, seed=1)
     windows = json.loads(caption(copied, video, "--window", 1, "--subtitles", "srt", "--explain", "--json").stdout)
     assert [(window["start"], window["end"]) for window in windows] == [(0, 1), (1, 2), (2, 3)]
-    assert (
-        f"2\n00:00:01,000 --> 00:00:02,000\n{windows[1]['caption']}\n" in Path("captions/long.reelcap.srt").read_text()
-    )
+    cues = [(window["start"], window["end"], window["caption"]) for window in windows]
+    assert Path("captions/long.reelcap.srt").read_text() == subtitles(cues, "srt")
     assert [Image.open(window["picture"]).format for window in windows] == ["PNG"] * 3
-
-
-def test_captions_stay_text_in_subtitles():
-    cues = [(3599.9996, 3661.5, "<script>a & b\n\n00:00 --> {\\an8}")]
-    assert (
-        subtitles(cues, "vtt")
-        == "WEBVTT\n\n1\n01:00:00.000 --> 01:01:01.500\n&lt;script&gt;a &amp; b 00:00 --&gt; {\\an8}\n"
-    )
-    assert subtitles(cues, "srt") == "1\n01:00:00,000 --> 01:01:01,500\n‹script›a & b 00:00 --› (\\an8)\n"
 
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("model.json", '{"version": 3}', "newer Reelcap"),
+        ("model.json", '{"version": 4}', "newer Reelcap"),
         ("model.json", "", "damaged"),
         ("weights.safetensors", "x", "damaged"),
     ],

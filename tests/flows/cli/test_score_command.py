@@ -51,6 +51,7 @@ def test_only_the_predicted_split_is_expected(run):
     [
         ([1], ["video1", "vid1"], "ambiguous; it could mean vid1, video1"),
         ([0, 1, 2], ["vid1", "vid2", "vid3"], "numbered one apart"),
+        ([1301, 1302, 1303], ["1300", "1301", "1302"], "numbered one apart"),
         ([7], ["007"], r"none of its ids \(7\)"),
         (["a", "a.mp4"], ["a"], "more than one prediction for a"),
     ],

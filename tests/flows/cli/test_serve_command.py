@@ -42,3 +42,42 @@ def test_serve_offers_the_deployments_and_a_watched_folder_costs_only_its_new_vi
         serve.process.send_signal(signal.SIGINT)
         serve.wait()
         eventually(lambda: not serve.family())
+
+
+@pytest.mark.slow
+def test_a_watched_folder_is_kept_captioned(first_run, tmp_path, environment):
+    (tmp_path / "inbox").mkdir()
+    port = free_port()
+    api = Api(f"http://127.0.0.1:{port}/api")
+    options = ["--watch", "inbox", "--caption", first_run / "out", "--write", "jsonl", "--out", "said", "--every", 600]
+    with started([REELCAP, "serve", "--port", port, *options], environment, tmp_path) as serve:
+        eventually(lambda: len(api.deployments()) == 7, serve)
+        parameters = api.deployments()["caption/watch"]["parameters"]
+        for name, settle_seconds, lines in [("a.mp4", 3600, 0), ("b.mp4", 0, 2)]:
+            write_video(tmp_path / "inbox" / name, seed=ord(name[0]))
+            run = api.trigger("caption/watch", **parameters | {"settle_seconds": settle_seconds})
+            assert api.final_state(run, serve)["type"] == "COMPLETED", serve.output
+            assert sum(len(path.read_text().splitlines()) for path in tmp_path.glob("said/captions.jsonl")) == lines
+
+
+@pytest.mark.slow
+def test_each_deployment_runs(dataset, tmp_path, environment):
+    (tmp_path / "sweep.toml").write_text("seeds = [0]\ncurve.search.beam = [1, 2]")
+    data, runs = {"captions": [str(dataset.captions)], "videos": str(dataset.videos)}, tmp_path / "runs"
+    preset, model = {"preset": str(dataset.preset)}, {"run": str(runs / "train")}
+    asked = {
+        "extract": (preset | {"videos": data["videos"], "settle_seconds": 0}, "../cache/features/*/*.h5"),
+        "train": (preset | data, "train/model/model.json"),
+        "end-to-end": (preset | data, "end-to-end/report.html"),
+        "evaluate": (model | data, "evaluate/metrics.json"),
+        "caption": (model | {"videos": [data["videos"]]}, "caption/captions.json"),
+        "sweep": (preset | data | {"sweep": str(tmp_path / "sweep.toml")}, "sweep/table.md"),
+    }
+    api = Api(f"http://127.0.0.1:{(port := free_port())}/api")
+    with started([REELCAP, "serve", "--port", port], environment, tmp_path) as serve:
+        eventually(lambda: api.deployments().keys() == {f"{flow}/reelcap" for flow in asked}, serve)
+        for flow, (parameters, output) in asked.items():
+            runs.mkdir(exist_ok=True)
+            run = api.trigger(f"{flow}/reelcap", **parameters, **({} if flow == "extract" else {"out": flow}))
+            assert api.final_state(run, serve)["type"] == "COMPLETED", serve.output
+            assert any(runs.glob(output)), flow

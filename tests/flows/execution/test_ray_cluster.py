@@ -91,6 +91,17 @@ def test_two_nodes_give_one_process_s_features_though_a_worker_is_killed(
     ]
 
 
+@pytest.mark.slow
+def test_the_caption_flow_spreads_over_the_nodes(first_run, tmp_path, environment, offline, cluster):
+    overrides = [f"machine.ray_address={HEAD}", FOUR_GROUPS]
+    script = f"import reelcap; reelcap.caption('{first_run}/out', '{first_run}/videos', 'said', overrides={overrides})"
+    assert "12 of 12 videos" in finished([*offline, sys.executable, "-P", "-c", script], environment, tmp_path)
+    said, predicted = (
+        json.loads(path.read_bytes()) for path in (tmp_path / "said/captions.json", first_run / "out/predictions.json")
+    )
+    assert [row["caption"] for row in said[10:]] == [row["caption"] for row in predicted]
+
+
 ON_GPUS = f"""
 import os
 from flows.execution.handles import Call

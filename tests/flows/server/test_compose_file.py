@@ -34,3 +34,11 @@ def test_there_is_no_default_password():
     result = compose_config()
     assert result.returncode != 0
     assert "POSTGRES_PASSWORD" in result.stderr
+
+
+def test_workers_get_the_hubs_token_and_the_proxy_but_reach_the_server_directly():
+    given = {"HF_TOKEN": "token", "HF_ENDPOINT": "https://mirror.example", "https_proxy": "http://proxy.example"}
+    services = json.loads(compose_config(POSTGRES_PASSWORD="test", NO_PROXY="mine", **given).stdout)["services"]
+    for environment in (services["worker"]["environment"], services["worker-gpu"]["environment"]):
+        assert given.items() <= environment.items() and environment.get("ALL_PROXY") is None
+        assert {"server", "127.0.0.1", "mine"} <= set(environment["no_proxy"].split(","))

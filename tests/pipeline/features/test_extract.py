@@ -11,7 +11,6 @@ import pytest
 import torch
 from PIL import Image
 
-from data.errors import InputError
 from data.store.identity import Identity
 from data.store.store import Store
 from data.video.pictures import Pictures
@@ -51,6 +50,15 @@ def videos(tmp_path):
     }
 
 
+def test_streams_of_two_frame_sizes_share_a_decode_and_keep_their_features(smolvlm, tmp_path):
+    videos, tower = {"a": write_video(tmp_path / "a.mp4", size=(960, 540))}, Stream(f"smolvlm:{smolvlm}", 4)
+    together, *_ = extracted(videos, [MOTION, tower], tmp_path / "together")
+    for stream in (MOTION, tower):
+        alone, *_ = extracted(videos, [stream], tmp_path / "alone")
+        expected = stored(alone, stream, tmp_path / "alone")["a"]
+        np.testing.assert_array_equal(stored(together, stream, tmp_path / "together")["a"], expected)
+
+
 class Clock:
     """Stands in for a network. Its features are the times that a window's frames show."""
 
@@ -78,7 +86,9 @@ def clocked(monkeypatch, tmp_path):
         monkeypatch.setattr(compute, "PATIENCE_SECONDS", float("inf"))
         identities = [Identity(name, steps, "", "", 1) for steps in grids]
         outcomes = compute.extract_videos(
-            [(path, identities) for path in paths], dict.fromkeys(identities, network), SETTINGS, window_seconds
+            [compute.Job(path, identities, window_seconds) for path in paths],
+            dict.fromkeys(identities, network),
+            SETTINGS,
         )
         clips = [one for _, one in filter(None, outcomes) if isinstance(one, compute.Extracted)]
         return network, [[clip.features[identity] for identity in identities] for clip in clips]
@@ -125,8 +135,8 @@ def test_stored_features_are_the_networks_on_the_grids_frames(videos, tmp_path):
 
     sound = stored(planned, SOUND, tmp_path)
     assert sound["a"].any() and sound["quiet"].shape == sound["a"].shape and not sound["quiet"].any()
-    assert Store(tmp_path, planned.identities[SOUND]).soundless == {planned.digests["quiet"]}
-    strip = np.asarray(Image.open(io.BytesIO(filmstrip(planned.digests["a"], tmp_path))))
+    assert Store(tmp_path, planned.identities[SOUND]).soundless == {planned.keys["quiet"]}
+    strip = np.asarray(Image.open(io.BytesIO(filmstrip(planned.keys["a"], tmp_path))))
     assert [shown_seconds(frame) for frame in np.split(strip, 6, axis=1)] == [0.16, 0.48, 0.8, 1.16, 1.48, 1.8]
 
 
@@ -183,15 +193,11 @@ def test_live_features_are_the_stores_in_the_order_asked(videos, tmp_path):
     planned, *_ = extracted(videos, [MOTION, SOUND], tmp_path)
     identities, other = [planned.identities[SOUND], planned.identities[MOTION]], tmp_path / "other"
     paths = [videos["b"], tmp_path / "gone.mp4", videos["quiet"]]
-    first, failure, last = features_of(
-        paths, streams := load_networks(identities, SETTINGS, other), replace(SETTINGS, workers=2)
-    )
+    first, failure, last = features_of(paths, load_networks(identities, SETTINGS, other), replace(SETTINGS, workers=2))
     assert failure.reason == "no such file" and (last.path, last.end_seconds) == (videos["quiet"], pytest.approx(2))
     for features, stream in zip(first.features, [SOUND, MOTION], strict=True):
         assert np.allclose(features, stored(planned, stream, tmp_path)["b"], atol=1e-4)
     assert not (other / "features").exists()
-    with pytest.raises(InputError, match="window of 0 s"):
-        next(features_of(paths, streams, SETTINGS, window_seconds=0))
 
 
 def test_a_cached_plan_and_its_features_need_no_torch_or_decoder(videos, tmp_path):

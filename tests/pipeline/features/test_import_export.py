@@ -10,8 +10,8 @@ import pytest
 from data.errors import InputError
 from data.store.identity import stored_identities
 from data.store.store import Store
-from flows.cli.commands.export import export
-from flows.cli.commands.import_features import import_features as import_command
+from flows.cli.commands.features.export import export
+from flows.cli.commands.features.import_features import import_features as import_command
 from pipeline.features import exporting
 from pipeline.features.exporting import export_features
 from pipeline.features.groups import extract_group

@@ -9,9 +9,11 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
 from pipeline.metrics.prepared import References
+from pipeline.metrics.scoring import _score_tokens
+from pipeline.progress import unshown
 
 WORDS = st.sampled_from(["a", "man", "dog", "runs", "is"])
-CAPTION = st.lists(WORDS, max_size=12)
+CAPTION = st.lists(WORDS | st.sampled_from(["rare", "rarer", "1\xa01/2"]), max_size=12)
 VIDEO = st.tuples(CAPTION, st.lists(WORDS, min_size=1, max_size=70), st.lists(CAPTION, max_size=4))
 
 
@@ -22,12 +24,13 @@ def assert_equal_to_pycocoevalcap(predictions, references):
     rouge, each_rouge = Rouge().compute_score(truth, guess)
     cider, each_cider = Cider().compute_score(truth, guess)
 
-    prepared = References(references)
+    prepared, captions = References(truth), [texts[0] for texts in guess.values()]
     for ours, theirs in [(prepared.bleu4, each_bleu[3]), (prepared.rouge_l, each_rouge), (prepared.cider, each_cider)]:
-        assert [ours(video, predictions[video]) for video in references] == pytest.approx(list(theirs), abs=1e-9)
+        assert list(ours(list(truth), captions)) == pytest.approx(list(theirs), abs=1e-9)
     names = ["BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "ROUGE-L", "CIDEr"]
     expected = {name: 100 * value for name, value in zip(names, [*bleu, rouge, cider], strict=True)}
-    assert prepared.corpus(predictions) == pytest.approx(expected, abs=1e-7)
+    pairs = {video: (guess[video][0], truth[video]) for video in truth}
+    assert _score_tokens(pairs, [], "", [], unshown).values == pytest.approx(expected, abs=1e-7)
 
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -48,6 +51,5 @@ def test_real_captions_score_as_in_pycocoevalcap(shared):
 
 
 def test_an_exact_match_of_three_words_has_no_four_gram_and_scores_three_quarters():
-    prepared = References({"1": [["a", "dog", "runs"]], "2": [["two", "cats", "sleep", "soundly"]]})
-    assert prepared.cider("1", ["a", "dog", "runs"]) == pytest.approx(7.5)
-    assert prepared.cider("2", ["two", "cats", "sleep", "soundly"]) == pytest.approx(10)
+    prepared = References({"1": ["a dog runs"], "2": ["two cats sleep soundly"]})
+    assert prepared.cider(["1", "2"], ["a dog runs", "two cats sleep soundly"]) == pytest.approx([7.5, 10])

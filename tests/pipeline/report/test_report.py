@@ -11,8 +11,8 @@ from playwright.sync_api import expect
 from pipeline.metrics.scoring import score
 from pipeline.report.charts import lay_out
 from pipeline.report.curves import Curve, curves
-from pipeline.report.page import curves_svg, write_report
 from pipeline.report.records import GalleryItem, Report, SplitResult
+from pipeline.report.run_report import curves_svg, write_report
 from pipeline.report.wording import Wording, wording_of
 from tests.support.browser import chromium_page
 

@@ -42,6 +42,7 @@ def test_the_paper_presets_hold_the_papers_settings(dataset):
             1,
             5,
         )
+        assert one.words.tokenizer == "papers"
         assert not (one.train.label_smoothing or one.train.weight_decay or one.inputs.standardise)
 
 
@@ -67,7 +68,7 @@ def test_a_file_from_windows_builds_on_a_preset_with_paths_beside_it(tmp_path):
         ("beam=3", r"Did you mean search\.beam\?"),
         ("steps=0", "steps must be from 1 to 1000, not 0"),
         ("steps=2.5", "steps must be a whole number"),
-        ("train.learning_rate=nan", "must be 0 or more"),
+        ("train.learning_rate=nan", "must be from 0 to 10"),
         ("sbat.n=many", "a whole number or 'auto'"),
         ("model=lstm", "'sbat' or 'tdam'"),
         ("sbat.heads=7", "multiple of heads"),
@@ -83,7 +84,7 @@ def test_a_bad_override_is_named(override, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("version = 2", "version 2"),
+        ("version = 3", "version 3"),
         ("steps = ", "not TOML"),
         ("steps = 3", "no streams"),
         ('base = "x.toml"', "its own base"),
@@ -104,3 +105,15 @@ def test_the_models_of_one_run_cannot_differ_in_what_they_share():
     with pytest.raises(InputError, match="'sbat' and 'tdam' differ in limit"):
         load_recipe("both", ["models.tdam.limit=40"])
     assert load_recipe("both", ["models.tdam.extract.weights.c3d=mine.pth"])["sbat"].extract.weights == {}
+
+
+def test_a_file_of_version_1_keeps_the_papers_tokenizer_and_its_limit(tmp_path):
+    for version, expected in {
+        "version = 1": ("papers", 20),
+        "version = 2": ("written", "auto"),
+        "": ("written", "auto"),
+    }.items():
+        (tmp_path / "old.toml").write_text(f'{version}\nbase = "laptop-sbat"')
+        (tmp_path / "new.toml").write_text('base = "old.toml"')
+        words = load_settings(tmp_path / "new.toml").words
+        assert (words.tokenizer, words.max_words) == expected

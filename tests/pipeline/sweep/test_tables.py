@@ -1,5 +1,4 @@
 import csv
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -8,9 +7,10 @@ from data.errors import InputError
 from data.store.identity import Identity
 from pipeline.corpus import Counts
 from pipeline.load_settings import names_in
+from pipeline.metrics.scoring import Scores
 from pipeline.sweep import tables
 from pipeline.sweep.definition import SWEEPS, load_sweep
-from pipeline.sweep.summary import Row, Summary, published
+from pipeline.sweep.summary import Row, Summary, published, summarise
 
 SUMMARY = Summary(
     "50% & more",
@@ -38,18 +38,47 @@ def test_rows_that_would_be_one_run_are_refused():
         load_sweep("sbat-alpha", preset="laptop-tdam").settings()
 
 
-def test_the_papers_figure_is_shown_only_for_its_whole_split_and_its_extractors():
-    sweep, real = load_sweep("tdam-table"), Identity("inception_v3.tf_in1k", 60, "digest", "", 1)
-    settings = sweep.settings()["TDAM (I)"]
+def corpus_like(standard, seeded=False, scored=670, category="music", notes=()):
+    return SimpleNamespace(
+        standard=standard,
+        identities=[Identity("inception_v3.tf_in1k", 60, "digest", "", 1, seeded=seeded)],
+        counts={"test": Counts(670, scored, 0, 0)},
+        clips={"test": [SimpleNamespace(category=category)]},
+        notes=list(notes),
+    )
 
-    def figures(settings=settings, standard="msvd", identity=real, scored=670):
-        corpus = SimpleNamespace(standard=standard, identities=[identity], counts={"test": Counts(670, scored, 0, 0)})
-        return published(sweep, "TDAM (I)", settings, corpus)
+
+def test_the_papers_figure_is_shown_only_for_its_whole_split_and_its_settings():
+    def figures(*overrides, name="tdam-table", row="TDAM (I)", preset=None, standard="msvd", **corpus):
+        sweep = load_sweep(name, preset)
+        return published(sweep, row, sweep.settings(overrides)[row], corpus_like(standard, **corpus))
 
     assert figures() == {"METEOR": 35.2, "BLEU-4": 52.6, "CIDEr": 85.0, "ROUGE-L": 71.2}
+    assert figures("machine.jobs=2", "extract.workers=3", "sbat.width=64") == figures()
     assert figures(standard="msrvtt")["CIDEr"] == 44.9
-    assert figures(standard=None) == figures(scored=669) == figures(identity=replace(real, seeded=True)) == {}
-    assert figures(replace(settings, steps=24)) == figures(replace(settings, streams={"image": "resnet18"})) == {}
+    assert figures(standard=None) == figures(scored=669) == figures(seeded=True) == {}
+    for changed in (["steps=24"], ["tdam.width=64"], ["search.neighbours=4", "train.keep_captions=true"]):
+        assert figures(*changed) == {}
+    sbat = {"name": "sbat-table", "row": "SBAT", "standard": "msrvtt"}
+    assert figures(**sbat, preset="sbat-msrvtt")["CIDEr"] == 51.6
+    assert figures(**sbat) == figures(**sbat, preset="sbat-msrvtt", category=None) == {}
+
+
+def test_a_table_lists_its_overrides_and_limits_and_keeps_advice_out_of_the_caption():
+    sweep, overrides = load_sweep("sbat-table", seeds=[0]), ["sbat.width=64"]
+    scores = Scores({"CIDEr": 1.0}, "", ["No METEOR: install Java."], {"v": {"CIDEr": 1.0}})
+    corpora = dict.fromkeys(sweep.rows, corpus_like("msvd", notes=["Two ids clash."]))
+    summary = summarise(sweep, sweep.settings(overrides), corpora, dict.fromkeys(sweep.rows, (scores,)), overrides)
+    for text in (tables.markdown(summary), tables.latex(summary)):
+        assert "sbat-msvd, with the overrides sbat.width=64." in text
+        assert "leaves out the variation between seeds" in text
+        assert "differs from it in sbat.width." in text
+    assert "Two ids clash.\nNo METEOR: install Java." in tables.markdown(summary)
+    assert "Java" not in tables.latex(summary)
+
+
+def test_every_row_of_the_ingredients_changes_one_setting():
+    assert [len(changes) for changes in load_sweep("best-ingredients").rows.values()] == [0, *[1] * 8]
 
 
 def test_tables_give_mean_spread_and_gain_and_keep_names_as_text():

@@ -32,7 +32,7 @@ def test_word_vectors_start_the_embeddings_and_their_coverage_is_told(tiny, tmp_
     (tmp_path / "vectors.txt").write_text("clock 3 4\nzebra 1 1\nticks -4 3\n")
     overrides = [f"words.vectors={tmp_path / 'vectors.txt'}", "sbat.word_width=2"]
     model, notes = first_model(tiny.settings(*overrides), tiny.corpus, tiny.cache)
-    found = model.network.embedding.weight[model.tokenizer.encode("clock ticks")]
+    found = model.network.embedding.weight[model.tokenizer.encode("clock ticks")[:2]]
     torch.testing.assert_close(found, torch.tensor([[3.0, 4], [-4, 3]]) / 12.5**0.5)
     assert notes == ["vectors.txt has vectors for 2 of 4 words (50%)."]
     with pytest.raises(InputError, match=r"--set sbat\.word_width=2"):
@@ -55,7 +55,8 @@ def test_fine_tuning_keeps_what_was_learnt_and_adds_the_new_words(tiny):
     folder = stages.train(tiny.settings(), tiny.corpus, tiny.cache).folder
     earlier = SavedModel.load(folder, tiny.settings(), tiny.cache, CPU)
     model, _ = first_model(tiny.settings(f"train.start_from={folder}"), tiny.corpus, tiny.cache)
-    assert model.tokenizer.vocabulary.words == [*earlier.tokenizer.vocabulary.words, "whale"]
+    words, before = (one.tokenizer.labels(range(len(one.tokenizer))) for one in (model, earlier))
+    assert words[: len(before)] == before and set(words) - set(before) == {"whale", "Aa"}  # the mark of a capital
     for name, value in earlier.network.state_dict().items():
         assert torch.equal(model.network.state_dict()[name][: len(value)], value)
     with pytest.raises(InputError, match=r"differs from this run's in sbat\.width"):
@@ -63,8 +64,9 @@ def test_fine_tuning_keeps_what_was_learnt_and_adds_the_new_words(tiny):
 
 
 def test_a_dataset_too_small_for_its_settings_is_told(tiny):
-    _, notes = first_model(tiny.settings("words.min_count=2"), tiny.corpus, tiny.cache)
-    assert [note[:3] for note in notes] == ["60%"]  # all but "ticks", which is two of the five
+    few = copy.copy(tiny.corpus)
+    few.clips = {"train": [replace(tiny.corpus.clips["train"][0], captions=["Clock ticks.", "a whale ticks"])]}
+    assert initialise(tiny.settings("words.min_count=2"), few, tiny.cache).unknown_share == 0.6  # all but "ticks"
     trained = stages.train(tiny.settings("train.epochs=2", "train.warmup_steps=40"), tiny.corpus, tiny.cache)
     (note,) = read(trained, HISTORY)["notes"]
     assert note.startswith("Training was only 8 updates")  # 16 captions, 4 a step

@@ -4,7 +4,8 @@ import torch
 
 from data.errors import InputError
 from data.text.vocabulary import SPECIAL, Vocabulary
-from models.search import Rules, beam_search
+from models.rules import Rules
+from models.search import beam_search
 from pipeline.captioning.word_tokenizer import WordTokenizer
 from pipeline.feeding.bank import FeatureBank
 from pipeline.metrics.prepared import References
@@ -17,7 +18,7 @@ from tests.support.models import END, ONE_MARK, SPECIAL_IDS, logits_of, random_s
 
 VOCABULARY = Vocabulary([*SPECIAL, *"abcdefghij"])
 CAPTIONS = [[[4, 5, 6, 7, 8], [4, 5, 6, 7]], [[9, 10, 11, 12], [13, 9, 10, 11, 12]]]
-REFERENCES = References({str(v): [VOCABULARY.decode(c) for c in video] for v, video in enumerate(CAPTIONS)})
+REFERENCES = References({str(v): [" ".join(VOCABULARY.decode(c)) for c in video] for v, video in enumerate(CAPTIONS)})
 
 
 def bank(device="cpu"):
@@ -84,6 +85,17 @@ def test_the_rate_drops_after_ten_epochs_without_a_better_cider_and_the_best_wei
     assert not torch.equal(seen[1], seen[-1])
 
 
+def test_the_last_epoch_can_be_kept_though_an_earlier_one_validated_better():
+    model, seen = tiny_model("tdam"), []
+
+    def falling(model):
+        seen.append(model.output.bias.detach().clone())
+        return -len(seen)
+
+    fit(model, validate=falling, epochs=3, keep_epoch="last")
+    assert [torch.equal(model.output.bias, bias) for bias in seen] == [False, False, True]
+
+
 def test_divergence_is_named():
     with pytest.raises(InputError, match="lower the learning rate"):
         fit(tiny_model("sbat", keys="all"), epochs=20, learning_rate=1e30)
@@ -96,12 +108,12 @@ def test_step_2s_loss_is_eq_18(reward, special, monkeypatch):
     monkeypatch.setattr(losses, "sample", lambda *arguments: drawn.extend(sample(*arguments)) or drawn)
 
     def r(video, words):
-        arguments = str(video), VOCABULARY.decode(words)
+        arguments = [str(video)], [" ".join(VOCABULARY.decode(words))]
         return (
             REFERENCES.cider(*arguments)
             if reward == "cider"
             else REFERENCES.bleu4(*arguments) + REFERENCES.rouge_l(*arguments)
-        )
+        ).item()
 
     greedy = [found[0].words for found in beam_search(model, model.encode(random_streams(2)), Rules(8))]
     loss = gaps(reward=reward)(model, Batch(both_videos(), CAPTIONS)).value.item()
@@ -140,7 +152,7 @@ def test_the_reward_alone_raises_the_expected_reward(name, precision):
 
     def expected_reward():
         drawn = losses.sample(model, model.encode(random_streams(2)), Rules(8), torch.rand(2, 300, 9))
-        return np.mean([objective.reward(str(video), h.words) for video in (0, 1) for h in drawn[video]])
+        return np.mean([objective.rewards([str(v)] * len(drawn[v]), [h.words for h in drawn[v]]) for v in (0, 1)])
 
     before = expected_reward()
     settings = TrainSettings(epochs=25, learning_rate=0.004, captions_per_video=32, precision=precision)

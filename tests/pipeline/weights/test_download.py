@@ -4,11 +4,10 @@ import socket
 import zipfile
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import close_session, constants
 
 from data.errors import InputError
 from extractors.spec import Download, HubFiles
-from pipeline.weights import word_vectors
 from pipeline.weights.download import fetch
 from pipeline.weights.word_vectors import vector_file
 
@@ -85,16 +84,53 @@ def test_an_unreachable_hub_is_not_retried(publisher, tmp_path, monkeypatch):
             fetch(HubFiles(repo="lab/net", checkpoints=("model.safetensors",)), tmp_path / "net", "")
 
 
-def test_glove_is_taken_from_its_archive_once(publisher, tmp_path, monkeypatch):
-    files, address, asked = publisher
+NET = HubFiles(repo="lab/net", checkpoints=("model.safetensors",))
+
+
+@pytest.mark.parametrize(
+    ("headers", "said"),
+    [
+        ({"status": 401, "X-Error-Code": "GatedRepo"}, "is gated.*Accept its terms.*HF_TOKEN"),
+        ({"status": 401, "X-Error-Code": "RepoNotFound"}, "no model called lab/net.*spelling"),
+        ({"status": 401, "X-Error-Message": "Invalid credentials in Authorization header"}, "unset HF_TOKEN"),
+        ({"X-Xet-Hash": "a" * 64, "X-Xet-Refresh-Route": "/token"}, "CAS service error.*HF_HUB_DISABLE_XET=1"),
+    ],
+)
+def test_the_hubs_failures_get_their_cause_and_remedy(publisher, tmp_path, monkeypatch, headers, said):
+    def blocked(*_, **__):
+        raise RuntimeError("Data processing error: CAS service error")
+
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
+    monkeypatch.setattr("huggingface_hub.file_download.xet_get", blocked)
+    publisher[0]["/lab/net/resolve/main/model.safetensors"] = (BODY, headers)
+    with pytest.raises(InputError, match=said):
+        fetch(NET, tmp_path / "net", "")
+
+
+@pytest.mark.parametrize(("scheme", "cause"), [("socks5", "refused"), ("socks", "scheme")])
+def test_a_socks_proxy_that_fails_is_named_without_its_password(publisher, tmp_path, monkeypatch, scheme, cause):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("all_proxy", f"{scheme}://me:secret@127.0.0.1:{closed.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        close_session()
+        with pytest.raises(InputError, match=f"{cause}.*ALL_PROXY.*socks5://") as refusal:
+            fetch(NET, tmp_path / "net", "")
+        close_session()
+    assert "secret" not in str(refusal.value)
+
+
+def test_glove_is_taken_from_its_archive_once_through_the_hubs_client(publisher, tmp_path):
+    files, _, asked = publisher
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as packed:
         packed.writestr("glove.6B.50d.txt", "cat 50")
         packed.writestr("glove.6B.300d.txt", "cat 300")
-    files["/glove.6B.zip"] = archive.getvalue()
-    monkeypatch.setitem(word_vectors.SOURCES, "glove", Download(url=f"{address}/glove.6B.zip"))
-    assert [vector_file("glove", tmp_path).read_text() for _ in range(2)] == ["cat 300"] * 2
-    assert asked == ["/glove.6B.zip"]
+    files["/stanfordnlp/glove/resolve/main/glove.6B.zip"] = archive.getvalue()
+    assert vector_file("glove", tmp_path).read_text() == "cat 300"
+    asked.clear()
+    vector_file("glove", tmp_path).unlink()  # as if the archive had been brought by hand
+    assert (vector_file("glove", tmp_path).read_text(), asked) == ("cat 300", [])
 
 
 def test_any_other_word_vectors_are_the_users_file(tmp_path):

@@ -1,0 +1,136 @@
+"""SmolVLM2 against plain transformers scripts: python -m benchmarks.pretrained [caption] [fine-tune] [--device cuda]
+
+Both sides have the real weights, loaded beforehand, in fp32, and see each clip's middle frame.
+"""
+
+import argparse
+import json
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from benchmarks.baselines import smolvlm as plain
+from benchmarks.extraction import DATA
+from benchmarks.pairs import compare, print_table
+from data.allocator import keep_freed_memory
+from pipeline.cache.files import WEIGHTS_FOLDER
+from pipeline.cache.folders import cache_folder
+from pipeline.caption import LoadedModel
+from pipeline.captioning.untrained import untrained_model
+from pipeline.devices.choice import choose_device
+from pipeline.features.groups import extract_group
+from pipeline.features.identity import identify, streams_of
+from pipeline.features.networks import load_network
+from pipeline.features.plan import manifest, plan
+from pipeline.features.stored import open_features
+from pipeline.feeding.bank import FeatureBank
+from pipeline.load_settings import load_settings
+from pipeline.training.batches import draw_epoch, load_batches
+from pipeline.training.loop import Trainer
+from pipeline.training.losses import CrossEntropy
+from pipeline.weights.pretrained import obtain_pretrained
+from tests.support.smolvlm import plain_model
+from tests.support.videos import write_video
+
+REAL = DATA / "msrvtt-800"
+
+
+def captioned_clips(count, scratch):
+    """Real ones if they are there."""
+    if not REAL.is_dir():
+        captions = [f"a clock ticks while {n} coloured bars flicker" for n in range(20)]
+        return {write_video(scratch / f"{n}.mp4", 5, seed=n, size=(320, 240)): captions for n in range(count)}
+    sentences = json.loads((REAL / "videodatainfo.json").read_bytes())["sentences"]
+    clips = sorted((REAL / "videos").iterdir())[:count]
+    return {clip: [one["caption"] for one in sentences if one["video_id"] == clip.stem] for clip in clips}
+
+
+def captioning(clips, overrides, cache, pairs, notes):
+    ours, written = LoadedModel(overrides=overrides, cache=cache), {}
+    processor, model = plain_model(obtain_pretrained(ours.settings, cache))
+    model.to(choose_device(ours.settings.machine.device))
+    prompt, most = ours.settings.model_config.prompt, ours.settings.words.max_words
+
+    def baseline(some=clips):
+        written["plain"] = [plain.caption(processor, model, plain.middle_frame(clip), prompt, most) for clip in some]
+
+    def reelcap(some=clips):
+        written["ours"] = [list(result.candidates[0].ids) for result in ours.caption(some)]
+
+    baseline(clips[:1]), reelcap(clips[:1])
+    comparison = compare(f"Captioning a folder of {len(clips)} clips", baseline, reelcap, pairs, warm_up=False)
+    same = sum(a == b for a, b in zip(*written.values(), strict=True))
+    notes.append(f"{same} of {len(clips)} captions are the same, token for token.")
+    return comparison
+
+
+def fine_tuning(clips, overrides, cache, pairs, notes):
+    """The preset's epochs and captions a video, from the video files on. Neither side validates."""
+    settings, losses = load_settings("pretrained", [*overrides, "smolvlm.tiled=false", "steps=1"]), {}
+    schedule, config = replace(settings.train, precision="fp32", clip_norm=0), settings.model_config
+    (stream,), device = streams_of(settings), choose_device(settings.machine.device)
+    identity = identify(stream, settings.extract, cache)
+    ours = untrained_model(settings, identity, load_network(identity, settings.extract, cache).extractor.width, cache)
+    processor, model = plain_model(obtain_pretrained(settings, cache))
+    model = plain.with_adapters(model.to(device), config)
+    paths, texts = list(clips), list(clips.values())
+    draws = [draw for epoch in range(schedule.epochs) for draw in draw_epoch(texts, schedule, 0, epoch)]
+
+    def baseline():
+        pictures = [plain.middle_frame(path) for path in paths]
+        updates = [[(pictures[row], text) for row, some in draw for text in some] for draw in draws]
+        losses.setdefault("plain", plain.fine_tune(processor, model, updates, config.prompt, schedule.learning_rate))
+
+    def reelcap():
+        with tempfile.TemporaryDirectory(dir=cache) as folder:
+            planned = plan({path.stem: path for path in paths}, [stream], settings.extract, cache)
+            for group in planned.groups:
+                extract_group(group, settings.extract, Path(folder))
+            features = open_features(manifest(planned, stream, Path(folder)), Path(folder))
+            bank = FeatureBank([features], {path.stem: -1 for path in paths}, device, 1e9)
+            trainer = Trainer(ours.network.to(device), CrossEntropy(500), schedule)
+            encoded = [[(row, list(map(ours.tokenizer.encode, some))) for row, some in draw] for draw in draws]
+            for batch in load_batches(bank, encoded):
+                trainer.update(batch, schedule.learning_rate)
+            trainer.read_losses()
+        losses.setdefault("ours", [figures["loss"] for figures in trainer.progress.figures])
+
+    shown = sum(len(some) for draw in draws for _, some in draw)
+    work = f"Fine-tuning on {len(clips)} clips: {schedule.epochs} epochs, {shown} pairs, extraction included"
+    comparison = compare(work, baseline, reelcap, pairs, warm_up=device.type == "cuda")
+    notes.append(f"The first update's loss is {losses['plain'][0]:.3f} in the script and {losses['ours'][0]:.3f} here.")
+    return comparison
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", metavar="caption|fine-tune")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--cache", help="where the weights are, or are fetched to")
+    parser.add_argument("--clips", type=int, default=16, help="to caption")
+    parser.add_argument("--training-clips", type=int, default=2)
+    parser.add_argument("--pairs", type=int, default=3)
+    options, notes = parser.parse_args(), []
+    if unknown := set(options.only) - {"caption", "fine-tune"}:
+        parser.error(f"no benchmark is called {unknown.pop()}")
+    overrides = ["extract.precision=fp32", f"extract.device={options.device}", f"machine.device={options.device}"]
+    obtain_pretrained(load_settings("pretrained"), kept := cache_folder(options.cache))
+    keep_freed_memory()  # as our extraction does, so that the baselines gain from it too
+    torch.manual_seed(0)
+
+    def comparisons(cache):
+        (cache / WEIGHTS_FOLDER).symlink_to(kept / WEIGHTS_FOLDER)
+        if "caption" in (options.only or ["caption"]):
+            yield captioning(list(captioned_clips(options.clips, cache)), overrides, cache, options.pairs, notes)
+        if "fine-tune" in (options.only or ["fine-tune"]):
+            yield fine_tuning(captioned_clips(options.training_clips, cache), overrides, cache, options.pairs, notes)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        print_table(comparisons(Path(scratch)))
+    print("", *notes, sep="\n")
+
+
+if __name__ == "__main__":
+    main()

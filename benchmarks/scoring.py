@@ -1,0 +1,106 @@
+"""Scoring a large set of predictions, and consensus among many training videos.
+
+python -m benchmarks.scoring [--captions FILE...]
+"""
+
+import argparse
+import math
+import random
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import torch
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
+
+from benchmarks.metrics import generated_captions, real_captions
+from benchmarks.pairs import Comparison, compare, print_table
+from data.store.identity import Identity
+from data.text.words import scored_text
+from models.configs import Sizes
+from pipeline.captioning.card import ModelCard
+from pipeline.captioning.consensus import Neighbours
+from pipeline.captioning.generate import batch_size, generate
+from pipeline.captioning.saved_model import SavedModel, build_network
+from pipeline.captioning.word_tokenizer import WordTokenizer
+from pipeline.feeding.bank import VideoBatch
+from pipeline.load_settings import load_settings
+from pipeline.metrics.grams import GramIndex
+from pipeline.metrics.scoring import score
+
+REFERENCES = 20
+
+
+def many_videos(captions: list[list[list[str]]], count: int) -> list[list[str]]:
+    """Each is one of the given videos with a word of each caption changed, so that few captions repeat."""
+    chance, words = random.Random(0), [word for video in captions for caption in video for word in caption]
+
+    def varied(caption: list[str]) -> str:
+        at = chance.randrange(len(caption))
+        return " ".join([*caption[:at], chance.choice(words), *caption[at + 1 :]])
+
+    return [list(map(varied, chance.choices(captions[at % len(captions)], k=REFERENCES + 1))) for at in range(count)]
+
+
+def scoring(videos: list[list[str]]) -> Comparison:
+    predictions, references = (
+        {str(at): texts[part] for at, texts in enumerate(videos)} for part in (0, slice(1, None))
+    )
+
+    def theirs() -> list[float]:
+        truths = {video: list(map(scored_text, texts)) for video, texts in references.items()}
+        guesses = {video: [scored_text(text)] for video, text in predictions.items()}
+        bleu = Bleu(4).compute_score(truths, guesses, verbose=0)[0]
+        return [*bleu, Rouge().compute_score(truths, guesses)[0], Cider().compute_score(truths, guesses)[0]]
+
+    def ours() -> list[float]:
+        return list(score(predictions, references, java=False, language="en").values.values())
+
+    assert all(math.isclose(100 * a, b, abs_tol=1e-6) for a, b in zip(theirs(), ours(), strict=True))
+    return compare(f"BLEU, ROUGE-L and CIDEr of {len(videos):,} predictions", theirs, ours, warm_up=False)
+
+
+def consensus(videos: list[list[str]], folder: Path) -> Iterator[Comparison]:
+    """`best`'s model with seeded weights, from loading it on. The baseline is the same model without neighbours."""
+    torch.manual_seed(0)
+    settings, cpu = load_settings("best"), torch.device("cpu")
+    tokenizer = WordTokenizer.learn([text for texts in videos for text in texts], 3, None, None)
+    card = ModelCard(
+        model=settings.model,
+        config=settings.model_config,
+        inputs=settings.inputs,
+        sizes=Sizes(streams=(768,), steps=settings.steps, words=len(tokenizer)),
+        streams=[Identity("seeded", settings.steps, "", "", 1, seeded=True)],
+        categories=[],
+    )
+    network = build_network(card, tokenizer, None)
+    neighbours = Neighbours(torch.randn(len(videos), 768), GramIndex.of([texts[1:] for texts in videos]))
+    SavedModel(card, network, tokenizer).save(folder / "plain")
+    SavedModel(card, network, tokenizer, neighbours).save(folder / "consensus")
+
+    def caption(name: str, count: int) -> None:
+        model = SavedModel.load(folder / name, settings, folder, cpu)
+        search = settings.search if model.neighbours else load_settings("best", "search.neighbours=0").search
+        for rows in torch.arange(count).split(batch_size(model, search)):
+            features = torch.randn(len(rows), settings.steps, 768)
+            generate(model, VideoBatch(list(map(str, rows.tolist())), [features], -torch.ones_like(rows)), search, 9)
+
+    for count in (1, 1000):
+        jobs = (partial(caption, name, count) for name in ("plain", "consensus"))
+        yield compare(f"Captioning {count:,}, with consensus of {len(videos):,} videos", *jobs, warm_up=count == 1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--captions", type=Path, nargs="+", help="real caption files; without them, generated text")
+    files = parser.parse_args().captions
+    videos = many_videos(list((real_captions(files) if files else generated_captions()).values()), 8000)
+    with tempfile.TemporaryDirectory() as folder:
+        print_table([scoring(videos[:3000]), *consensus(videos, Path(folder))])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+"""One video a line, in a file that is named for its split: train_split.txt, val.lst."""
+
+import re
+
+from data.captions.fields import find_columns
+from data.captions.records import Contents, Mention
+from data.captions.source import Source
+from data.captions.values import clean_name, split_in_path
+from data.errors import InputError
+from data.ids import without_extension
+from data.settings import DataSettings
+
+
+def read(source: Source) -> Contents | None:
+    names = [line for _, line in source.lines]
+    if not names or not all(_is_one_name(name) for name in names):
+        return None
+    if (split := split_in_path(source.path)) is None:
+        raise InputError(
+            f"{source.path}: a list of videos without captions. "
+            "If it lists a split, put train, val or test in the file's name, as in val_split.txt."
+        )
+    has_header = bool(find_columns((names[0],), DataSettings()).videos)
+    return Contents(
+        "split list", [Mention(clean_name(name, str(source.path)), split=split) for name in names[has_header:]]
+    )
+
+
+def _is_one_name(line: str) -> bool:
+    return not re.search("[,;\t]", line) and (" " not in line or line != without_extension(line))

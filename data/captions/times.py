@@ -1,0 +1,64 @@
+"""Start and end times as caption files write them."""
+
+import math
+import re
+
+from data.errors import InputError
+from data.spans import Span
+
+_TIME = re.compile(r"(-)?(?:(?:(\d{1,4}):)?(\d{1,5}):)?(\d{1,9}(?:[.,]\d*)?(?:[eE]-\d+)?|[.,]\d+) ?s?")
+_DOTTED = re.compile(r"(\d\d)\.(\d\d)\.(\d\d\.\d+)")
+_DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}")
+_PAIR = re.compile(r"(?!\d{4}-\d\d$)\(?([\d.:]+) ?(?:-->|[-–]|,(?= )|,(?=.*\))| to ) ?([\d.:]+)\)?")
+_PREFIX = re.compile(r"([\d.,:]+) ([\d.,:]+) ?##\s*")
+
+
+def seconds_of(text: object) -> float | None:
+    """From seconds or [hh:]mm:ss, with a point or a comma; None for anything else."""
+    if not isinstance(text, str):
+        return None
+    if dotted := _DOTTED.fullmatch(text):  # LSMDC's
+        text = ":".join(dotted.groups())
+    if not (match := _TIME.fullmatch(text.strip())):
+        return None
+    minus, hours, minutes, seconds = match.groups()
+    return (-1 if minus else 1) * (3600 * int(hours or 0) + 60 * int(minutes or 0) + float(seconds.replace(",", ".")))
+
+
+def span_of(start: object, end: object, where: str, unit: float = 1.0) -> Span | None:
+    """An empty start or end is the video's own. Without both, and with dates, there is no span."""
+    if not (start or end) or _DATE.match(str(start or end)):
+        return None
+    first, last = (seconds_of(text) if text else blank for text, blank in ((start, 0.0), (end, math.inf)))
+    if first is None or last is None:
+        raise InputError(
+            f"{where}: {start if first is None else end!r:.60} is not a time. Write seconds or [hh:]mm:ss; or, to have "
+            "each caption describe its whole video, add --set data.spans=false (for `score`, --no-spans)."
+        )
+    return round(first * unit, 3), round(last * unit, 3)
+
+
+def pairs_in(value: object) -> list[list] | None:
+    """[start, end], "start-end", or a list of pairs, as such a list. A `timestamp` may well be something else."""
+    if isinstance(value, str) and (match := _PAIR.fullmatch(value.strip())):
+        return [list(match.groups())]
+    if isinstance(value, dict) and value.keys() >= {"start", "end"}:
+        return [[value["start"], value["end"]]]
+    if isinstance(value, list) and value:
+        pairs = value if isinstance(value[0], list) else [value]
+        if all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
+            return pairs
+    return None
+
+
+def without_times(caption: str, where: str) -> tuple[str, Span | None]:
+    """Charades-STA writes `0.5 4.0##` before a sentence."""
+    if match := _PREFIX.match(caption):
+        return caption[match.end() :], span_of(match[1], match[2], where)
+    return caption, None
+
+
+def in_name(span: Span, name: str) -> bool:
+    """Whether a name ends in these times, as MSVD's, Kinetics' and LSMDC's do: its file was cut out already."""
+    match = re.search(r"[_-]([\d.]+)[_-]([\d.]+)$", name)
+    return match is not None and tuple(map(seconds_of, match.groups())) == span

@@ -1,0 +1,92 @@
+"""The checks on single values: names, captions, splits, and lists that were written into a cell."""
+
+import ast
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from data.errors import InputError
+
+MAX_CAPTION_CHARACTERS = 2000
+
+_SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validate", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u200b\ufeff\ud800-\udfff]")
+_STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+_STRINGS = re.compile(rf"\[\s*(?:{_STRING}\s*,?\s*)*+\]")
+
+
+def clean_name(value: object, where: str) -> str:
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if value is not None and not isinstance(value, str):
+        raise InputError(f"{where}: expected text or a number, not {value!r:.60}.")
+    return spelled(value or "").strip()
+
+
+def spelled(name: str) -> str:
+    """A file's name as an id: without control characters, and with each byte that is not UTF-8 written as %E9 is."""
+    if name.isprintable():
+        return name
+    return _UNPRINTABLE.sub("", re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) - 0xDC00:X}", name))
+
+
+def clean_caption(caption: object, where: str) -> str:
+    """On one line: a line break inside it would shift the scorer's input."""
+    if caption is not None and not isinstance(caption, str):
+        raise InputError(f"{where}: a caption must be text, not {caption!r:.60}.")
+    if caption and len(caption) > MAX_CAPTION_CHARACTERS:
+        raise InputError(
+            f"{where}: a caption of {len(caption):,} characters is over the limit of "
+            f"{MAX_CAPTION_CHARACTERS:,}. Shorten it, or look there for a quotation mark that is not closed."
+        )
+    return " ".join(_UNPRINTABLE.sub(" ", caption or "").split())
+
+
+def listed_in(cell: str) -> list | None:
+    """The list that Python, NumPy or JSON would write so, with its numbers as text; None for any other cell."""
+    if cell.startswith("[") and cell.endswith("]"):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            if _STRINGS.fullmatch(cell):  # one by one, since NumPy writes no commas
+                return [ast.literal_eval(string) for string in re.findall(_STRING, cell)]
+            numbers = re.fullmatch(r"[\d\s.,\[\]]*", cell)
+            return _numbers_as_text(
+                ast.literal_eval(re.sub(r"(?<=[\d.\]])\s+(?=[\d\[])", ",", cell) if numbers else cell)
+            )
+    return None
+
+
+def _numbers_as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _numbers_as_text(one) for key, one in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_numbers_as_text, value))
+    return value if value is None else str(value)
+
+
+def split_named(name: str) -> str | None:
+    return _SPLITS.get(name.casefold())
+
+
+def split_in_file_name(path: Path) -> str | None:
+    """`sents_val_lc_nopunc.txt` names one split; `train_val_videodatainfo.json` does not."""
+    splits = {split for word in re.findall("[a-z]+", path.stem.lower()) if (split := split_named(word))}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def split_in_path(path: Path) -> str | None:
+    """From its name, or else from a folder that is called just that, as in train/metadata.csv."""
+    return split_in_file_name(path) or split_named(path.absolute().parent.name)
+
+
+def known_split(name: str, where: str) -> str | None:
+    if name and not split_named(name):
+        raise InputError(
+            f"{where}: the split {name!r:.60} is not train, val or test. "
+            "Change it, or put the caption in quotation marks if this is a piece of it."
+        )
+    return split_named(name)

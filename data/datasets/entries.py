@@ -1,0 +1,60 @@
+"""What the caption files say of one clip, and the names by which it may be known."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from data.captions.records import Mention
+from data.ids import without_extension
+from data.spans import Span, with_span
+
+
+@dataclass(slots=True)
+class Entry:
+    video: str = ""
+    span: Span | None = None
+    captions: list[str] = field(default_factory=list)
+    aliases: list[str] = field(default_factory=list)  # of the video
+    splits: set[str] = field(default_factory=set)
+    file_splits: set[str | None] = field(default_factory=set)  # what the names of its caption files suggest
+    category: str | None = None
+    group: str | None = None
+    source: str = ""  # the video that the span is of, where `video` is the clip's own name
+    duration: float | None = None  # of the whole video, as the caption files say
+    alone: bool = False  # the span is all that is said of its video, so its id has no times
+    folder: Path | None = None  # that of its caption file
+
+    def take(self, row: Mention) -> None:
+        self.captions += row.captions
+        for name in (row.video, *row.aliases):
+            if name != self.video and name not in self.aliases:
+                self.aliases.append(name)
+        if row.split:
+            self.splits.add(row.split)
+        self.category, self.group = self.category or row.category, self.group or row.group
+        self.duration = self.duration or row.duration
+
+    @property
+    def video_names(self) -> list[str]:
+        """Aliases come first, since `a.mp4` says more than `a`."""
+        return [*self.aliases, self.video]
+
+    @property
+    def timed_names(self) -> list[str]:
+        videos = [*self.video_names, *filter(None, [self.source])]
+        return (
+            list(dict.fromkeys(with_span(without_extension(name), self.span) for name in videos)) if self.span else []
+        )
+
+    @property
+    def whole_video(self) -> str:
+        """The same for all spans of one file."""
+        return without_extension(self.source) or self.video
+
+
+def names_of(entries: Mapping[str, Entry]) -> dict[str, list[str]]:
+    """Each clip's names, for `match_ids`."""
+    return {
+        clip: [*entry.timed_names, *(entry.video_names if entry.alone or not entry.span else [clip])]
+        for clip, entry in entries.items()
+    }

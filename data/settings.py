@@ -1,0 +1,23 @@
+"""The `[data]` table of the settings: what the caption files do not say for themselves."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings:
+    video_field: str = ""
+    """The field that names the video: a name, a dotted path, or a column's number from 1. Empty for a usual name."""
+    caption_field: str = ""
+    """The same for the caption."""
+    spans: bool = True
+    """Start and end times say which part of its file a caption is about."""
+    language: str = ""
+    """The captions' language, such as `en` or `de`, which decides how they are scored. Empty to have it guessed."""
+    score_trained: bool = False
+    """In `evaluate` and in fine-tuning, also score the clips that the model has already been trained on."""
+
+
+def field_overrides(video_field: str | None, caption_field: str | None) -> list[str]:
+    """`--video-field` and `--caption-field` as settings."""
+    fields = {"video_field": video_field, "caption_field": caption_field}
+    return [f'data.{name}="{value}"' for name, value in fields.items() if value]

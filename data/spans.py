@@ -1,0 +1,26 @@
+"""A clip's part of its file, and how that shows in the clip's id."""
+
+import math
+
+Span = tuple[float, float]
+"""Its start and end in seconds."""
+
+WHOLE: Span = (0.0, math.inf)
+
+
+def with_span(name: str, span: Span) -> str:
+    """`film@5-20.25`, to the millisecond; `film@5-end` if it runs to the end."""
+    start, end = ("end" if time == math.inf else f"{time:.3f}".rstrip("0").rstrip(".") for time in span)
+    return f"{name}@{start}-{end}"
+
+
+def is_all_of(span: Span, duration_seconds: float) -> bool:
+    """Whether a file is as long as this span, whose times then only say where it was cut from.
+
+    Cutting is inexact, so a span that does not fit in the file may differ more.
+    """
+    start, end = span
+    if end == math.inf:
+        return start <= 0
+    slack = 0.1 if end <= duration_seconds + 0.1 else min(1.5, max(0.25, 0.15 * (end - start)))
+    return abs(end - start - duration_seconds) <= slack

@@ -1,0 +1,45 @@
+"""Whether captions are in English, the one language that the PTB tokenizer and METEOR's tables know."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from data.text.scripts import script_shares
+
+ENGLISH = "en"
+_SAMPLE = 400
+_MOSTLY = 0.9
+_PLAINLY_ENGLISH = frozenset({"the", "and", "with", "are", "is", "of", "his", "someone", "woman", "people"})
+_DOUBT = 1e-4
+"""Text in Latin letters counts as English unless the chance of that is below this."""
+
+
+def language_of(captions: Sequence[str]) -> str:
+    """A code such as `de`, guessed from a sample."""
+    sample = captions[:: 1 + len(captions) // _SAMPLE]
+    text, scripts = " ".join(sample).lower(), script_shares(sample)
+    latin = not scripts or scripts.get("Latin", 0) >= _MOSTLY
+    words = text.split()
+    if latin and (not scripts or _plainly_english(words)):
+        return ENGLISH
+    chances = dict(_identifier().rank(text))
+    if latin and chances[ENGLISH] >= _DOUBT:
+        return ENGLISH
+    return max(chances.keys() - {ENGLISH}, key=lambda code: (chances[code], code))
+
+
+def is_english(language: str) -> bool:
+    return language.lower().replace("_", "-").partition("-")[0] in (ENGLISH, "english")
+
+
+def _plainly_english(words: list[str]) -> bool:
+    """Which spares the usual case the loading of a model. Dutch has two of these words, so three are asked for."""
+    found = [word for word in words if word in _PLAINLY_ENGLISH]
+    return len(set(found)) >= 3 and len(found) >= 0.08 * len(words)
+
+
+@functools.cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -1,0 +1,48 @@
+"""A video's shots, found by PySceneDetect on small frames from our own decoder."""
+
+import math
+from bisect import bisect
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import pairwise
+
+import numpy as np
+
+from data.spans import Span
+from data.video.faults import Unreadable
+from data.video.grid import Scenes
+from data.video.pictures import Pictures
+from data.video.scan import Scan, Tick
+
+SHORT_SIDE = 96
+
+
+def find_scenes(scan: Scan, wanted: Scenes, tick: Tick) -> list[Span]:
+    return tidy_scenes(_cuts(scan, wanted.threshold, tick), scan.duration_seconds, wanted)
+
+
+def _cuts(scan: Scan, threshold: float, tick: Tick) -> dict[float, float]:
+    """Each cut's time and strength. The detector is given frame numbers, since the rate may vary."""
+    from scenedetect import AdaptiveDetector, FrameTimecode
+
+    detector, pictures, cuts = AdaptiveDetector(threshold, min_scene_len=0), Pictures(scan, tick), {}
+    recent: deque[np.ndarray] = deque(maxlen=detector.event_buffer_length + 2)  # it tells of a cut some frames late
+    with suppress(Unreadable):  # reading the scenes comes upon the same damage, after giving those before it
+        for number in range(len(scan.frame_seconds)):
+            recent.append(np.ascontiguousarray(pictures.frame(number, SHORT_SIDE)[..., ::-1]))
+            for cut in detector.process_frame(FrameTimecode(number, 25.0), recent[-1]):
+                before, after = (recent[cut.frame_num - number - back].astype(np.int16) for back in (2, 1))
+                cuts[float(scan.frame_seconds[cut.frame_num])] = float(np.abs(after - before).mean())
+    return cuts
+
+
+def tidy_scenes(cuts: Mapping[float, float], duration_seconds: float, wanted: Scenes) -> list[Span]:
+    """Of cuts that would make too short a shot, the strongest stays. A shot that is too long is divided evenly."""
+    edges = [0.0, duration_seconds]
+    for cut in sorted(cuts, key=lambda cut: -cuts[cut]):
+        at = bisect(edges, cut)
+        if 0 < cut < duration_seconds and min(cut - edges[at - 1], edges[at] - cut) >= wanted.min_seconds:
+            edges.insert(at, cut)
+    parts = (np.linspace(a, b, math.ceil((b - a) / wanted.max_seconds) + 1).tolist() for a, b in pairwise(edges))
+    return [span for times in parts for span in pairwise(times)]

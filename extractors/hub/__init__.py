@@ -1,0 +1,1 @@
+"""Networks that transformers builds, from the Hugging Face hub or a folder."""

@@ -1,0 +1,107 @@
+"""DINOv2, CLIP and SigLIP image encoders through transformers, from the hub or a folder."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from extractors.checkpoint import Checkpoint, refuse_mismatch
+from extractors.extractor import Extractor
+from extractors.hub.files import import_transformers, read_json
+from extractors.pixels import Pixels
+from extractors.registry import HUB_CHECKPOINTS, HUB_CONFIGS, HUB_PREFIX
+from extractors.spec import ExtractorError, HubFiles
+
+_PIL_BILINEAR = 2
+_TEXT_TOWER = ("text_model.", "text_projection.", "logit_")
+
+
+def _class_token_and_patches(output: Any, config: Any) -> Tensor:
+    tokens = output.last_hidden_state
+    first_patch = 1 + getattr(config, "num_register_tokens", 0)
+    return torch.cat([tokens[:, 0], tokens[:, first_patch:].mean(1)], dim=1)
+
+
+@dataclass(frozen=True)
+class Family:
+    model_class: str
+    pool: Callable[[Any, Any], Tensor]
+
+
+_CLIP = Family("CLIPVisionModelWithProjection", lambda output, _: output.image_embeds)
+_SIGLIP = Family("SiglipVisionModel", lambda output, _: output.pooler_output)
+FAMILIES = {
+    "dinov2": Family("Dinov2Model", _class_token_and_patches),
+    "dinov2_with_registers": Family("Dinov2WithRegistersModel", _class_token_and_patches),
+    "clip": _CLIP,
+    "clip_vision_model": _CLIP,
+    "siglip": _SIGLIP,
+    "siglip_vision_model": _SIGLIP,
+}
+
+
+class HubEncoder(Extractor):
+    def __init__(self, model: nn.Module, family: Family, preprocessing: Pixels) -> None:
+        super().__init__()
+        self.model = model
+        self.family = family
+        self.preprocessing = preprocessing
+
+    def forward(self, windows: Tensor) -> Tensor:
+        return self.family.pool(self.model(pixel_values=windows[:, 0]), self.model.config)
+
+
+def source(name: str) -> HubFiles:
+    import_transformers(name)  # no use downloading what cannot be run
+    return HubFiles(repo=name.removeprefix(HUB_PREFIX), checkpoints=HUB_CHECKPOINTS, configs=HUB_CONFIGS)
+
+
+def build(name: str, checkpoint: Checkpoint) -> Extractor:
+    transformers = import_transformers(name)
+    settings, processor = (read_json(checkpoint.path.with_name(file)) for file in HUB_CONFIGS)
+    if not (family := FAMILIES.get(settings.get("model_type", ""))):
+        raise ExtractorError(f"{name} is a {settings.get('model_type')!r} model. Use DINOv2, CLIP or SigLIP.")
+    model_class = getattr(transformers, family.model_class)
+    # A whole CLIP states its projection's width beside the vision settings, where it is only a default.
+    projection = {key: settings[key] for key in ("projection_dim",) if key in settings}
+    config = model_class.config_class.from_dict(settings.get("vision_config", settings) | projection)
+    tensors = {key: value for key, value in checkpoint.tensors.items() if not key.startswith(_TEXT_TOWER)}
+    # CLIP's published files hold a buffer of positions, which only some versions of transformers pass over.
+    tensors = {key: value for key, value in tensors.items() if not key.endswith(".position_ids")}
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    model, report = model_class.from_pretrained(
+        None,
+        config=config,
+        state_dict=tensors,
+        dtype=torch.float32,
+        ignore_mismatched_sizes=True,  # reported below with the rest
+        output_loading_info=True,
+    )
+    refuse_mismatch(
+        checkpoint.path,
+        name,
+        missing=sorted(report["missing_keys"]),
+        unexpected=sorted(key for key in report["unexpected_keys"] if not key.startswith("classifier.")),
+        misshapen=sorted(key for key, *_ in report["mismatched_keys"]),
+    )
+    try:
+        return HubEncoder(model, family, _pixels(processor))
+    except KeyError as error:
+        raise ExtractorError(f"{checkpoint.path.with_name(HUB_CONFIGS[1])}: {error} is missing.") from None
+
+
+def _pixels(processor: dict[str, Any]) -> Pixels:
+    """Sizes are bare numbers in older files, and tables in newer ones."""
+    size = processor["size"]
+    resize = size if isinstance(size, int) else size.get("shortest_edge") or (size["height"], size["width"])
+    crop = processor["crop_size"] if processor.get("do_center_crop") else size
+    return Pixels(
+        resize=resize,
+        crop=(crop, crop) if isinstance(crop, int) else (crop["height"], crop["width"]),
+        mean=tuple(processor["image_mean"]),
+        std=tuple(processor["image_std"]),
+        interpolation="bilinear" if processor.get("resample") == _PIL_BILINEAR else "bicubic",
+    )

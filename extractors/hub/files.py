@@ -1,0 +1,24 @@
+"""What the extractors that are built by transformers share: that library, and the settings beside their weights."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from extractors.spec import ExtractorError
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return {**json.loads(path.read_bytes())}
+    except (FileNotFoundError, ValueError, TypeError) as error:
+        raise ExtractorError(f"{path}: missing or damaged. Copy it from the model, beside its weights.") from error
+
+
+def import_transformers(name: str) -> Any:
+    try:
+        import transformers
+    except ImportError:
+        raise ExtractorError(
+            f"{name} needs transformers. Install Reelcap's `encoders` extra, or: pip install 'transformers>=5.1,<6'"
+        ) from None
+    return transformers

@@ -1,0 +1,57 @@
+"""SmolVLM2's vision tower and connector. A step's features are its picture's tokens, side by side."""
+
+import torch
+from torch import Tensor, nn
+
+from extractors.checkpoint import Checkpoint, load_strictly
+from extractors.extractor import Extractor
+from extractors.hub.files import import_transformers, read_json
+from extractors.pixels import Pixels
+from extractors.registry import HUB_CONFIGS, TOWER_CHECKPOINTS, hub_model, spec
+from extractors.spec import ExtractorError, HubFiles
+
+
+class Tower(Extractor):
+    def __init__(self, vision_model: nn.Module, connector: nn.Module, patches: int, preprocessing: Pixels) -> None:
+        super().__init__()
+        self.model = nn.ModuleDict({"vision_model": vision_model, "connector": connector})
+        self.patches, self.preprocessing = patches, preprocessing
+
+    def forward(self, windows: Tensor) -> Tensor:
+        """Four frames become one picture, in reading order."""
+        side, vision = round(windows.shape[1] ** 0.5), self.model["vision_model"].get_submodule
+        pictures = windows.unflatten(1, (side, side)).permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3)
+        pictures = pictures.to(next(vision("embeddings").parameters()).dtype)
+        whole = torch.ones(len(pictures), self.patches, self.patches, dtype=torch.bool, device=pictures.device)
+        # The tower's own forward would wait for a GPU, to learn that nothing is masked.
+        hidden = vision("encoder")(vision("embeddings")(pictures, whole)).last_hidden_state
+        return self.model["connector"](vision("post_layernorm")(hidden)).flatten(1)
+
+
+def source(name: str) -> HubFiles:
+    import_transformers(name)  # no use downloading what cannot be run
+    return HubFiles(repo=hub_model(name), checkpoints=TOWER_CHECKPOINTS, configs=HUB_CONFIGS)
+
+
+def build(name: str, checkpoint: Checkpoint) -> Extractor:
+    transformers = import_transformers(name)
+    settings, processor = (read_json(checkpoint.path.with_name(file)) for file in HUB_CONFIGS)
+    if (kind := settings.get("model_type")) != "smolvlm":
+        raise ExtractorError(f"{hub_model(name)} is a {kind!r} model, and not one of the SmolVLM2 family.")
+    from transformers.models.smolvlm.modeling_smolvlm import SmolVLMConnector, SmolVLMVisionTransformer
+
+    try:
+        parts = {key: settings[key] for key in ("vision_config", "text_config", "scale_factor")}
+        size = processor["max_image_size"]["longest_edge"]
+        mean, std = tuple(processor["image_mean"]), tuple(processor["image_std"])
+    except KeyError as error:
+        raise ExtractorError(f"{checkpoint.path.parent}: its {' or '.join(HUB_CONFIGS)} lacks {error}.") from None
+    config = transformers.SmolVLMConfig(**parts, pad_token_id=0)
+    frame = (size // round(spec(name).frames ** 0.5),) * 2
+    pixels = Pixels(resize=frame, crop=frame, mean=mean, std=std, interpolation="lanczos")
+    with torch.device("meta"):
+        vision, connector = SmolVLMVisionTransformer(config.vision_config), SmolVLMConnector(config)
+    tower = Tower(vision, connector, size // config.vision_config.patch_size, pixels)
+    tower.width = (tower.patches // config.scale_factor) ** 2 * config.text_config.hidden_size
+    load_strictly(tower, checkpoint.tensors, checkpoint.path, name)
+    return tower

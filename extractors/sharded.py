@@ -1,0 +1,20 @@
+"""A checkpoint that the hub publishes in parts, under an index. No torch here."""
+
+import json
+from pathlib import Path
+
+from extractors.spec import ExtractorError
+
+WHOLE, SHARD_INDEX = "model.safetensors", "model.safetensors.index.json"
+
+
+def shards(checkpoint: Path) -> list[Path]:
+    """The files that an index lists; none for any other file."""
+    if checkpoint.name != SHARD_INDEX:
+        return []
+    try:
+        return sorted(
+            {checkpoint.with_name(name) for name in json.loads(checkpoint.read_bytes())["weight_map"].values()}
+        )
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise ExtractorError(f"{checkpoint}: damaged. Get it again.") from None

@@ -1,0 +1,46 @@
+"""`reelcap export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flows.cli.options import Cache, CaptionField, Json, SomeCaptions, VideoField, Videos, console, print_json
+from flows.display.console import notices
+
+
+def export(
+    stream: Annotated[str, typer.Argument(metavar="STREAM", help="An extractor's name, an import's, or a store key.")],
+    out: Annotated[Path, typer.Option("--out", metavar="FILE.h5", help="The file to write.")],
+    videos: Videos = None,
+    steps: Annotated[
+        int | None, typer.Option("--steps", metavar="N", help="Which grid, if several are stored.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
+    cache: Cache = None,
+    json: Json = False,
+    captions: SomeCaptions = None,
+    video_field: VideoField = "",
+    caption_field: CaptionField = "",
+) -> None:
+    """Write one stream's stored features as an HDF5 file keyed by video id."""
+    from data.atomic import require_folder
+    from data.settings import DataSettings
+    from data.video.files import find_videos
+    from pipeline.cache.folders import cache_folder
+    from pipeline.checked_dataset import fitted_dataset
+    from pipeline.features.exporting import export_features
+
+    require_folder(out.parent)
+    cache, files, spans = cache_folder(cache), find_videos(videos) if videos else None, {}
+    if captions and videos:
+        settings = DataSettings(video_field=video_field, caption_field=caption_field)
+        clips = fitted_dataset(captions, videos, cache, settings=settings)[0].clips.values()
+        files, spans = {c.id: c.path for c in clips if c.path}, {c.id: c.span for c in clips if c.span}
+    exported = export_features(stream, steps, files, out, cache, overwrite, spans)
+    if missing := exported.missing:
+        notices.print(f"Left out {len(missing):,} videos that the store lacks, such as {missing[0]}.")
+    if json:
+        print_json({"out": str(out), "videos": exported.videos, "missing": missing})
+    else:
+        console.print(f"Wrote {exported.videos:,} videos at {exported.identity.steps} steps to {out}")

@@ -1,0 +1,68 @@
+"""`reelcap extract`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flows.cli.options import (
+    Cache,
+    CaptionField,
+    Json,
+    Overrides,
+    Plugins,
+    Preset,
+    Redo,
+    SomeCaptions,
+    VideoField,
+    console,
+    print_json,
+)
+
+Videos = Annotated[Path, typer.Option("--videos", metavar="DIR", help="The videos' folder, with its subfolders.")]
+
+
+def extract(
+    preset: Preset,
+    videos: Videos,
+    overrides: Overrides = None,
+    cache: Cache = None,
+    json: Json = False,
+    plugins: Plugins = None,
+    redo: Redo = None,
+    captions: SomeCaptions = None,
+    video_field: VideoField = "",
+    caption_field: CaptionField = "",
+) -> None:
+    """Store the features of a folder's videos, and no more."""
+    from data.errors import InputError
+    from data.video.files import find_videos, without_videos
+    from flows.cli.server import connect_to_prefect
+    from pipeline.load_settings import load_recipe
+    from pipeline.plugins import load_plugins
+
+    load_plugins(plugins or ())
+    load_recipe(preset, overrides or ())  # a mistake here should not wait for the server to start
+    if not find_videos(videos):
+        raise InputError(f"{videos}: {without_videos(videos)}.")
+    connect_to_prefect()
+    from flows import main
+
+    result = main.extract(
+        preset,
+        videos,
+        overrides,
+        cache,
+        plugins=plugins,
+        redo=redo,
+        captions=captions,
+        video_field=video_field,
+        caption_field=caption_field,
+    )
+    if json:
+        failed = [{"video": failure.path, "reason": failure.reason} for failure in result.failed]
+        print_json({"extracted": result.extracted, "cached": result.cached, "failed": failed})
+    else:
+        console.print(f"{result.extracted} videos extracted, {result.cached} cached, {len(result.failed)} failed.")
+    if result.failed and not result.extracted + result.cached:
+        raise typer.Exit(2)

@@ -1,0 +1,28 @@
+"""`reelcap subtitles`"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from flows.cli.options import CaptionField, Out, OverwriteFiles, VideoField, console
+from flows.display.console import notices
+
+
+def subtitles(
+    captions: Annotated[list[Path], typer.Argument(help="Caption files with start and end times.")],
+    out: Out,
+    form: Annotated[Literal["srt", "vtt"], typer.Option("--subtitles", help="Their form.")] = "srt",
+    overwrite: OverwriteFiles = False,
+    video_field: VideoField = "",
+    caption_field: CaptionField = "",
+) -> None:
+    """Write subtitles from timed captions, such as those that you have corrected. No model is needed."""
+    from data.settings import DataSettings
+    from pipeline.library.from_captions import write_subtitles
+
+    settings = DataSettings(video_field=video_field, caption_field=caption_field)
+    written, notes = write_subtitles(captions, settings, out, form, overwrite)
+    for note in notes:
+        notices.print(note, style="yellow")
+    console.print(f"Wrote {written:,} files of subtitles to {out}")

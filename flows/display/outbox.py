@@ -1,0 +1,68 @@
+"""What is sent to the Prefect UI goes through one thread of its own, so that no server ever holds up work."""
+
+import threading
+import time
+from collections.abc import Callable, Hashable
+from contextvars import Context, copy_context
+
+from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+
+from pipeline.log import log
+
+PATIENCE_SECONDS = 15.0
+"""A server that takes longer than this over one request counts as lost."""
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self._waiting: dict[Hashable, tuple[Context, Callable[[], object]]] = {}
+        self._lock = threading.Lock()
+        self._sender: threading.Thread | None = None
+        self._sending_since = 0.0
+        self.warned = False
+        self.lost = False
+        """Whether the last flow ended without its server."""
+
+    def post(self, send: Callable[[], object], topic: Hashable = None) -> None:
+        """Sent in order. Of several on one `topic` that are still waiting, only the last is."""
+        with self._lock:
+            self._waiting[topic or object()] = copy_context(), send
+            if self._sender is None:
+                self._sender, self._sending_since = threading.Thread(target=self._send, daemon=True), time.monotonic()
+                self._sender.start()
+            stuck = time.monotonic() - self._sending_since > PATIENCE_SECONDS
+        if stuck:
+            self.warn()
+
+    def wait(self, seconds: float) -> None:
+        """For what is waiting to go out, at most this long."""
+        if sender := self._sender:
+            sender.join(seconds)
+
+    def warn(self) -> None:
+        with self._lock:
+            first, self.warned = not self.warned, True
+        if first:
+            log.warning(
+                "The Prefect server does not answer. The run goes on and writes its outputs; the UI may miss it."
+            )
+
+    def _send(self) -> None:
+        while True:
+            with self._lock:
+                if not self._waiting:
+                    self._sender = None
+                    return
+                context, send = self._waiting.pop(next(iter(self._waiting)))
+                self._sending_since = time.monotonic()
+            context.run(self._try, send)
+
+    def _try(self, send: Callable[[], object]) -> None:
+        try:
+            with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
+                send()
+        except Exception:  # hours of training are worth more than a progress bar
+            self.warn()
+
+
+outbox = Outbox()

@@ -1,0 +1,79 @@
+"""How a flow ends. Its result is the caller's even if there is no longer a server to tell of it."""
+
+import functools
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, ParamSpec, TypeVar
+
+import httpx
+from prefect.client.orchestration import get_client
+from prefect.context import FlowRunContext
+from prefect.exceptions import Abort
+from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+
+from flows.display.outbox import PATIENCE_SECONDS, outbox
+from pipeline.cache.in_use import job
+
+P = ParamSpec("P")
+R = TypeVar("R")
+LAST_ARTIFACTS_SECONDS = 10.0
+
+_outcomes: ContextVar[list[tuple[Any, Exception | None]] | None] = ContextVar("outcomes", default=None)
+"""Set while a flow is called in this process, and not in a deployment's run, whose result only the server wants."""
+
+
+def as_job(function: Callable[P, R]) -> Callable[P, R]:
+    """A flow's function, which holds what it uses of the cache, and ends with its artifacts sent."""
+
+    @functools.wraps(function)
+    def run(*arguments: P.args, **options: P.kwargs) -> R:
+        # Ray is sent this closure with all that it names, and the outbox cannot be sent.
+        return _run_job(functools.partial(function, *arguments, **options))
+
+    return run
+
+
+def _run_job(work: Callable[[], R]) -> R:
+    outbox.warned = outbox.lost = False
+    try:
+        with job():
+            result = work()
+    except Exception as error:
+        _end(None, error)
+        raise
+    _end(result, None)
+    return result
+
+
+def _end(result: object, error: Exception | None) -> None:
+    if (outcomes := _outcomes.get()) is not None and FlowRunContext.get():
+        outcomes.append((result, error))
+        if not _server_answers():
+            raise Abort  # or Prefect would spend minutes trying to report the end
+    outbox.wait(LAST_ARTIFACTS_SECONDS)
+
+
+def _server_answers() -> bool:
+    with (
+        temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}),
+        get_client(sync_client=True, httpx_settings={"timeout": PATIENCE_SECONDS}) as client,
+    ):
+        return client.api_healthcheck() is None
+
+
+def outliving_the_server(call: Callable[[], R]) -> R:
+    outcomes: list[tuple[Any, Exception | None]] = []
+    token = _outcomes.set(outcomes)
+    try:
+        return call()
+    except (Abort, httpx.HTTPError):
+        if not outcomes:
+            raise
+    finally:
+        _outcomes.reset(token)
+    outbox.lost = True
+    outbox.warn()
+    result, error = outcomes[-1]
+    if error:
+        raise error
+    return result

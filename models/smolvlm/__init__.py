@@ -1,0 +1,1 @@
+"""The language model of SmolVLM2, as a captioner."""

@@ -1,0 +1,132 @@
+"""SmolVLM2's language model, with LoRA adapters. It reads a video's pictures and the prompt once for all its captions.
+
+The layers are transformers'. Only the attention between them is ours, so that captions can share what came before.
+"""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+from transformers.models.llama.modeling_llama import apply_rotary_pos_emb
+
+from models.captioner import Captioner, Memory, Words
+from models.configs import Blueprint
+from models.smolvlm.config import SmolVlmConfig
+from models.smolvlm.sentences import first_sentence, whole_sentences
+from models.smolvlm.tokenizer import SmolVlmTokenizer
+from models.smolvlm.weights import load_language_model
+
+ADAPTED = ["q_proj", "k_proj", "v_proj", "o_proj"]
+Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
+"""From a layer's number and its queries, keys and values, each (videos, heads, positions, head width)."""
+
+
+class SmolVlm(Captioner):
+    """The memory is each layer's keys and values for the pictures and the prompt, but for the prompt's last token.
+
+    That token takes the place of the start mark, since its output is the first word's logits.
+    """
+
+    prompt: Tensor
+    most_videos, videos_together = 16, 8
+
+    def __init__(self, config: SmolVlmConfig, blueprint: Blueprint) -> None:
+        assert blueprint.pretrained
+        body, head = load_language_model(blueprint.pretrained)
+        super().__init__(blueprint, head.in_features)
+        self.body, self.head, self.one_sentence = body, head, config.one_sentence
+        parts = SmolVlmTokenizer(blueprint.pretrained).conversation(config.prompt, blueprint.sizes.steps)
+        self.last_of_prompt, self.part_lengths = parts[-1].pop(), [len(part) for part in parts]
+        self.register_buffer("prompt", torch.tensor([one for part in parts for one in part]), persistent=False)
+        if config.rank:
+            from peft import LoraConfig, inject_adapter_in_model
+
+            alpha = config.rank * config.scale
+            lora = LoraConfig(r=config.rank, lora_alpha=alpha, lora_dropout=config.dropout, target_modules=ADAPTED)
+            inject_adapter_in_model(lora, body)
+
+    def encode(self, streams: Sequence[Tensor], categories: Tensor | None = None) -> Memory:
+        pictures = self._tokens(streams).flatten(1, 2) + self.inputs.category(categories)
+        texts = self.body.embed_tokens(self.prompt).expand(len(pictures), -1, -1).split(self.part_lengths, dim=1)
+        pairs = zip(texts, pictures.chunk(len(texts) - 1, dim=1), strict=False)
+        hidden = torch.cat([*(part for pair in pairs for part in pair), texts[-1]], dim=1)
+        memory: Memory = []
+
+        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            memory.extend([keys, values])
+            return scaled_dot_product_attention(queries, keys, values, is_causal=True, enable_gqa=True)
+
+        self._read(hidden, torch.arange(hidden.shape[1], device=self.device)[None], attend)
+        return memory
+
+    def forward(self, memory: Memory, words: Words) -> Tensor:
+        """A video's captions lie end to end in one row, each with the positions that it would have alone."""
+        real, length, before = words.real.flatten(1), words.ids.shape[-1], memory[0].shape[2]
+        counts = real.sum(dim=1)
+        order = (~real).int().argsort(dim=1, stable=True)[:, : int(counts.max())]  # the words first, then padding
+        caption, place = order // length, order % length
+        own = (caption[:, :, None] == caption[:, None]) & (place[:, :, None] >= place[:, None])
+        visible = words.beside(torch.cat([own.new_ones(*order.shape, before), own], dim=-1)[:, None])
+
+        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            keys, values = torch.cat([memory[2 * layer], keys], 2), torch.cat([memory[2 * layer + 1], values], 2)
+            return scaled_dot_product_attention(queries, keys, values, visible, enable_gqa=True)
+
+        ids = words.ids.flatten(1).gather(1, words.beside(order))
+        ids = ids.masked_fill(words.beside(place == 0), self.last_of_prompt)
+        hidden = self._read(self.body.embed_tokens(ids), words.beside(before + place), attend)
+        kept = (torch.arange(order.shape[1]) < counts[:, None]).flatten().nonzero()[:, 0]
+        return self.head(hidden.flatten(0, 1).index_select(0, words.beside(kept)))
+
+    def next_word(self, memory: Memory, state: list[Tensor] | None, words: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The state is each layer's keys and values for the words so far, (videos, captions, heads, words, width)."""
+        before, following = memory[0].shape[2], list[Tensor]()
+
+        def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+            for number, new in enumerate((keys, values), start=2 * layer):
+                new = new.transpose(1, 2)[..., None, :]
+                following.append(torch.cat([state[number], new], dim=3) if state else new)
+            return _attend_to_both(queries, *memory[2 * layer : 2 * layer + 2], *following[-2:])
+
+        position = torch.full((1, 1), before + (state[0].shape[3] if state else 0), device=self.device)
+        ids = words if state else torch.full_like(words, self.last_of_prompt)
+        return self.head(self._read(self.body.embed_tokens(ids), position, attend)), following
+
+    def finish(self, text: str, at_limit: bool) -> tuple[str, bool]:
+        if self.one_sentence:
+            sentence = first_sentence(text, at_limit)
+            return sentence, at_limit or len(sentence) < len(text)
+        return whole_sentences(text) if at_limit else text, at_limit
+
+    def summary(self, streams: Sequence[Tensor]) -> Tensor:
+        return self._tokens(streams).mean(dim=(1, 2))
+
+    def _tokens(self, streams: Sequence[Tensor]) -> Tensor:
+        """(videos, steps, tokens, width)."""
+        return self.inputs(streams).unflatten(-1, (-1, self.head.in_features))
+
+    def _read(self, hidden: Tensor, positions: Tensor, attend: Attend) -> Tensor:
+        turns = self.body.rotary_emb(hidden, positions)
+        for number, layer in enumerate(self.body.layers):
+            attention, normed = layer.self_attn, layer.input_layernorm(hidden)
+            queries, keys, values = (
+                project(normed).unflatten(-1, (-1, attention.head_dim)).transpose(1, 2)
+                for project in (attention.q_proj, attention.k_proj, attention.v_proj)
+            )
+            attended = attend(number, *apply_rotary_pos_emb(queries, keys, *turns), values)  # type: ignore[call-arg]
+            hidden = hidden + attention.o_proj(attended.transpose(1, 2).flatten(2))
+            hidden = hidden + layer.mlp(layer.post_attention_layernorm(hidden))
+        return self.body.norm(hidden)
+
+
+def _attend_to_both(queries: Tensor, keys: Tensor, values: Tensor, own_keys: Tensor, own_values: Tensor) -> Tensor:
+    """One query a caption, over its video's keys and its own, with no copy of the video's for each caption.
+
+    The axes are v: video, h: head of the keys, g: query head within it, c: caption, p: position, d: width.
+    """
+    queries = queries.unflatten(1, (keys.shape[1], -1)) * queries.shape[-1] ** -0.5
+    scores = [torch.einsum("vhgcd,vhpd->vhgcp", queries, keys), torch.einsum("vhgcd,vchpd->vhgcp", queries, own_keys)]
+    shared, own = torch.cat(scores, dim=-1).softmax(dim=-1).split([part.shape[-1] for part in scores], dim=-1)
+    attended = torch.einsum("vhgcp,vhpd->vhgcd", shared, values) + torch.einsum("vhgcp,vchpd->vhgcd", own, own_values)
+    return attended.flatten(1, 2)

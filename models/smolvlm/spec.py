@@ -1,0 +1,36 @@
+"""SmolVLM2's spec. It imports the network only to build one, so that a cached run needs no torch."""
+
+from typing import TYPE_CHECKING
+
+from models.configs import Blueprint
+from models.smolvlm.config import SmolVlmConfig
+from models.smolvlm.tokenizer import TOKENIZER, SmolVlmTokenizer
+from models.spec import CaptionerSpec, Pretrained
+
+if TYPE_CHECKING:
+    from models.captioner import Captioner
+
+FILES = ("config.json", "preprocessor_config.json", TOKENIZER, "model.safetensors")
+
+
+def _build(config: SmolVlmConfig, blueprint: Blueprint) -> "Captioner":
+    from models.smolvlm.network import SmolVlm
+
+    return SmolVlm(config, blueprint)
+
+
+def _pretrained(config: SmolVlmConfig) -> Pretrained:
+    libraries = ("transformers", "peft") if config.rank else ("transformers",)
+    return Pretrained(config.checkpoint, FILES, libraries, check=SmolVlmTokenizer)
+
+
+SPEC = CaptionerSpec(
+    name="smolvlm",
+    settings=SmolVlmConfig,
+    build=_build,
+    tokenizer=SmolVlmTokenizer,
+    pretrained=_pretrained,
+    extractor=lambda config: f"smolvlm:{'tiled:' if config.tiled else ''}{config.checkpoint}",
+    trains=lambda name: "lora_" in name,
+    saves=lambda name: False,
+)

@@ -1,0 +1,58 @@
+"""What is asked of every video of a library, and its key in the cache. No torch here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from data.video.grid import Cutting
+from pipeline.cache.redo import Redo, require_among
+from pipeline.cache.sealed import digest_of
+from pipeline.captioning.card import ModelCard
+from pipeline.captioning.options import cutting_of, require_n_best
+from pipeline.runs.model_settings import model_and_settings
+from pipeline.settings.records import Settings
+from pipeline.stages import captioner_code, saved_model
+
+VERSION = 1
+"""Raised whenever the same model and settings would give other captions."""
+
+
+@dataclass(frozen=True)
+class CaptionJob:
+    key: str
+    """The digest of all that decides a video's captions, but for the video."""
+    model: Path | None
+    settings: Settings = field(repr=False)
+    cache: Path
+    cutting: Cutting
+    n_best: int
+    category: str | None
+    redo: bool
+    notes: list[str]
+
+
+def caption_job(
+    run: str | Path | None,
+    cache: Path,
+    *,
+    overrides: Sequence[str] = (),
+    prompt: str | None = None,
+    window_seconds: float | None = None,
+    scenes: bool = False,
+    n_best: int = 1,
+    category: str | None = None,
+    redo: Redo | None = None,
+) -> CaptionJob:
+    require_among(redo, "extract", "predict")
+    require_n_best(n_best)
+    model, settings = model_and_settings(run, overrides, prompt)
+    cutting = cutting_of(window_seconds, scenes, settings)
+    key = digest_of(
+        VERSION,
+        saved_model(model, cache).digest if model else (settings.model_config, settings.steps),
+        captioner_code(settings, cache),
+        sorted(plugin.digest for plugin in settings.plugins),
+        (settings.search, settings.words.max_words, cutting, n_best, category),
+    )
+    notes = ModelCard.load(model).notes if model else []
+    return CaptionJob(key[:24], model, settings, cache, cutting, n_best, category, bool(redo), notes)

@@ -1,0 +1,36 @@
+"""A template as one page that opens offline, with its pictures, style and script inside."""
+
+import base64
+import hashlib
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+def render(template: str, **values: object) -> str:
+    pages = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters["duration"] = _duration
+    script = (_TEMPLATES / "gallery.js").read_text(encoding="utf-8")
+    digest = in_base64(hashlib.sha256(script.encode()).digest())
+    page = pages.get_template(template).render(**values, script=script, script_digest=digest)
+    # A file name that is not valid UTF-8 reaches here with surrogates in it, which no encoding can write.
+    return page.encode(errors="replace").decode()
+
+
+def in_base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    hours, minutes = divmod(int(seconds) // 60, 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min {int(seconds) % 60} s"

@@ -1,0 +1,33 @@
+"""Small cases of the shapes in which datasets are published, each with the result that it must give."""
+
+import functools
+import json
+
+import pytest
+
+from data.errors import InputError
+from tests.support.commands import command
+
+CASES = """
+charades-semicolons charades-sta chinese-scores damage-unreported datainfo-captions-key descs-jsonl golden-caption
+hf-split-folders import-stack-without-ids jpeg-folders label-studio llava lsmdc-tsv msrvtt-9k-lists panda-list-cell
+prompt-column score-off-by-one sidecar-txt still-first-track timed-segments two-languages webvid-name youcook2-database
+"""
+
+
+@pytest.mark.parametrize("case", CASES.split())
+def test_a_published_shape_gives_its_right_result(shared, case, tmp_path, monkeypatch):
+    expected = json.loads((shared / "hard-inputs" / "expected.json").read_text())[case]
+    monkeypatch.chdir(shared / "hard-inputs" / case)
+    monkeypatch.setenv("REELCAP_CACHE", str(tmp_path / "cache"))
+    right = dict(expected["right"])
+    try:
+        result = command(*(tmp_path / "out" if word == "OUT" else word for word in expected["arguments"]))
+        status, said = result.exit_code, result.output
+    except InputError as error:
+        status, said = 2, str(error)
+    assert status == right.pop("status", 0), said
+    assert right.pop("says", "") in " ".join(said.split())
+    for path, value in right.items():
+        found = functools.reduce(dict.get, path.split("."), json.loads(result.stdout))
+        assert found >= value["at_least"] if isinstance(value, dict) else found == value

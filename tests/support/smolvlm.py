@@ -1,0 +1,108 @@
+"""A tiny seeded model of SmolVLM2's architecture, in the files that the real one is published in."""
+
+import json
+
+import torch
+from safetensors.torch import save_file
+
+from extractors.checkpoint import SEEDED_KEY
+from models.configs import Blueprint, InputConfig, Sizes
+from models.smolvlm.config import SmolVlmConfig
+from models.smolvlm.tokenizer import SmolVlmTokenizer
+
+SIDE, TOKENS, WIDTH = 32, 4, 32
+MARKS = ["<|im_start|>", "<|im_end|>", "<global-img>", "<fake_token_around_image>", "<image>", "<end_of_utterance>"]
+TEXT = ["User: Assistant: A clock ticks loudly. A clock ticks in silence. the bars flicker", SmolVlmConfig.prompt]
+
+
+def write_tiny_smolvlm(folder, seed=0, sharded=False):
+    import transformers
+    from tokenizers import ByteLevelBPETokenizer
+
+    folder.mkdir(parents=True, exist_ok=True)
+    pieces = ByteLevelBPETokenizer()
+    pieces.train_from_iterator(TEXT, min_frequency=1, special_tokens=MARKS, show_progress=False)
+    pieces.save(str(folder / "tokenizer.json"))
+    layers = {"hidden_size": WIDTH, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+    text = {"model_type": "llama", "num_key_value_heads": 2, "vocab_size": pieces.get_vocab_size()}
+    config = transformers.SmolVLMConfig(
+        vision_config=layers | {"image_size": SIDE, "patch_size": 8},
+        text_config=layers | text,
+        scale_factor=2,
+        image_token_id=MARKS.index("<image>"),
+        pad_token_id=MARKS.index("<|im_end|>"),
+    )
+    config.save_pretrained(folder)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        shapes = transformers.SmolVLMForConditionalGeneration(config).state_dict()
+        tensors = {key: torch.randn(w.shape) / w[0].numel() ** 0.5 if w.ndim > 1 else w for key, w in shapes.items()}
+    tensors["lm_head.weight"] *= 3  # so that adapters alone can make it sure of a word
+    _save(tensors | {SEEDED_KEY: torch.ones(1)}, folder, sharded)
+    processor = {"max_image_size": {"longest_edge": SIDE}, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    return folder
+
+
+def _save(tensors, folder, sharded):
+    parts = {key: f"model-{n % 2 + 1:05}-of-00002" if sharded else "model" for n, key in enumerate(tensors)}
+    for part in set(parts.values()):
+        save_file({k: v for k, v in tensors.items() if parts[k] == part}, folder / f"{part}.safetensors")
+    if sharded:
+        index = {"metadata": {}, "weight_map": {key: f"{part}.safetensors" for key, part in parts.items()}}
+        (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+
+
+def language_model(folder, steps=1, width=TOKENS * WIDTH, **settings):
+    """The captioner and its tokenizer. Adapters, which start at nothing, are given values."""
+    from models.smolvlm.network import SmolVlm
+
+    tokenizer = SmolVlmTokenizer(folder)
+    sizes = Sizes(streams=(width,), steps=steps, words=len(tokenizer))
+    torch.manual_seed(0)
+    blueprint = Blueprint(inputs=InputConfig(), sizes=sizes, special=tokenizer.special, pretrained=folder)
+    model = SmolVlm(SmolVlmConfig(**settings), blueprint).eval()
+    for name, weight in model.named_parameters():
+        if weight.requires_grad_("lora_" in name).requires_grad:
+            torch.nn.init.normal_(weight, std=0.1)
+    return model, tokenizer
+
+
+def plain_model(folder):
+    """transformers' own processor and model."""
+    import transformers as hf
+
+    sizes = json.loads((folder / "preprocessor_config.json").read_bytes())
+    pictures = hf.SmolVLMImageProcessor(**{key: sizes[key] for key in ("max_image_size", "image_mean", "image_std")})
+    text = hf.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"), pad_token="<|im_end|>")
+    model = hf.SmolVLMForConditionalGeneration.from_pretrained(folder, dtype=torch.float32).eval()
+    tokens = model.model.image_seq_len
+    return hf.SmolVLMProcessor(pictures, text, hf.SmolVLMVideoProcessor(), image_seq_len=tokens), model
+
+
+def plain_inputs(processor, frames, prompt):
+    """A chat of whole pictures and a prompt, as the model card writes it."""
+    from transformers.models.smolvlm.processing_smolvlm import DEFAULT_CHAT_TEMPLATE
+
+    chat = [{"role": "user", "content": [*[{"type": "image"}] * len(frames), {"type": "text", "text": prompt}]}]
+    text = processor.tokenizer.apply_chat_template(
+        chat, chat_template=DEFAULT_CHAT_TEMPLATE, add_generation_prompt=True, tokenize=False
+    )
+    return processor(text=text, images=[frames], do_image_splitting=False, do_resize=False, return_tensors="pt")
+
+
+def plain_caption(processor, model, frames, prompt, most_tokens):
+    inputs = plain_inputs(processor, frames, prompt).to(model.device)
+    end, pad = processor.tokenizer.convert_tokens_to_ids(["<end_of_utterance>", "<|im_end|>"])
+    marks = sorted(set(processor.tokenizer.added_tokens_decoder) - {end})
+    written = model.generate(
+        **inputs,
+        do_sample=False,
+        max_new_tokens=most_tokens,
+        min_new_tokens=1,
+        eos_token_id=end,
+        pad_token_id=pad,
+        suppress_tokens=marks,
+        use_cache=True,
+    )
+    return [word for word in written[0, inputs["input_ids"].shape[1] :].tolist() if word != end]
