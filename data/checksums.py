@@ -3,7 +3,11 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
+
+from data.atomic import written_aside
 
 KEY = "checksum"
 RECORD_ERRORS = (ValueError, KeyError, TypeError, AttributeError, IndexError)
@@ -20,6 +24,16 @@ def verified(record: Mapping[str, Any]) -> dict[str, Any]:
     if KEY in record and record[KEY] != _checksum(rest):
         raise ValueError("its checksum does not match")
     return rest
+
+
+def read_verified(path: Path) -> dict[str, Any]:
+    return verified(json.loads(path.read_bytes()))
+
+
+def write_if_possible(path: Path, record: Mapping[str, Any]) -> None:
+    """For a record that only saves work, and so may be lost."""
+    with suppress(OSError), written_aside(path, durable=False) as aside:
+        aside.write_text(json.dumps(with_checksum(record)))
 
 
 def _checksum(record: Mapping[str, Any]) -> str:

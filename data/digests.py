@@ -9,8 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from data.atomic import written_aside
-from data.checksums import RECORD_ERRORS, verified, with_checksum
+from data.checksums import RECORD_ERRORS, verified, write_if_possible
 
 FOLDER = "digests/v1"
 CLOCK_TICK_SECONDS = 0.02
@@ -46,8 +45,7 @@ def file_digests(paths: Iterable[Path], cache: Path, read: bool = True) -> dict[
         for path in filter(digests.get, some):
             records[path.parent][1][path.name] = [stamps[path], digests[path]]
         for record, known in (records[folder] for folder in {path.parent for path in some}):
-            with suppress(OSError), written_aside(record, durable=False) as aside:
-                aside.write_text(json.dumps(with_checksum({"files": known})))
+            write_if_possible(record, {"files": known})
     return {path: digest for path, digest in digests.items() if digest}
 
 

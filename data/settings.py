@@ -1,5 +1,6 @@
 """The `[data]` table of the settings: what the caption files do not say for themselves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -17,7 +18,7 @@ class DataSettings:
     """In `evaluate` and in fine-tuning, also score the clips that the model has already been trained on."""
 
 
-def field_overrides(video_field: str | None, caption_field: str | None) -> list[str]:
-    """`--video-field` and `--caption-field` as settings."""
+def with_fields(overrides: Sequence[str] | None, video_field: str | None, caption_field: str | None) -> list[str]:
+    """`overrides`, then `--video-field` and `--caption-field` as settings."""
     fields = {"video_field": video_field, "caption_field": caption_field}
-    return [f'data.{name}="{value}"' for name, value in fields.items() if value]
+    return [*(overrides or ()), *(f'data.{name}="{value}"' for name, value in fields.items() if value)]

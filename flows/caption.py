@@ -19,7 +19,7 @@ from flows.server.decorators import flow
 from pipeline.cache.folders import cache_folder
 from pipeline.captioning.paths import video_places
 from pipeline.library.job import CaptionJob, caption_job
-from pipeline.library.outputs import WINDOW_SECONDS, Outputs
+from pipeline.library.outputs import Outputs
 from pipeline.library.remembered import VideoCaptions, recall_unread
 from pipeline.library.work import forget_model, in_groups
 from pipeline.log import log
@@ -59,8 +59,9 @@ def caption(
             cache_folder(cache),
             overrides=overrides or (),
             prompt=prompt or None,
-            window_seconds=WINDOW_SECONDS if subtitles and window_seconds is None and not scenes else window_seconds,
+            window_seconds=window_seconds,
             scenes=scenes,
+            for_subtitles=bool(subtitles),
             redo=redo,
         )
         outputs = Outputs(job, places, out, ["json", "html", *(write or ()), *filter(None, [subtitles])], overwrite)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from data.atomic import write_text
-from data.settings import field_overrides
+from data.settings import with_fields
 from data.video.files import find_videos, settled
 from flows import tasks
 from flows.chains import (
@@ -71,7 +71,7 @@ def end_to_end(
 ) -> dict[str, Results]:
     """From raw videos and their captions to a trained captioner, its scores and a report."""
     load_plugins(plugins or (), afresh=bool(redo))
-    overrides = [*(overrides or ()), *field_overrides(video_field, caption_field)]
+    overrides = with_fields(overrides, video_field, caption_field)
     recipe, cache = load_recipe(preset, overrides), cache_folder(cache)
     with _training(recipe, captions, videos, out_folder(out), cache, overwrite, redo, SCORE_OUTPUTS) as models:
         return {
@@ -96,7 +96,7 @@ def extract(
     """Store the features of every video in a folder that does not have them yet."""
     require_among(redo, "extract")
     load_plugins(plugins or (), afresh=bool(redo))
-    overrides = [*(overrides or ()), *field_overrides(video_field, caption_field)]
+    overrides = with_fields(overrides, video_field, caption_field)
     models = list(load_recipe(preset, overrides).values())
     if captions:
         dataset, _ = fitted_dataset(captions, videos, cache_folder(cache), models[0].limit, models[0].data)
@@ -127,7 +127,7 @@ def train(
     """Train a captioner and save it, without looking at the test split. Missing features are extracted first."""
     require_among(redo, "extract", "train", "step2")
     load_plugins(plugins or (), afresh=bool(redo))
-    overrides = [*(overrides or ()), *field_overrides(video_field, caption_field)]
+    overrides = with_fields(overrides, video_field, caption_field)
     out = out_folder(out)
     with _training(load_recipe(preset, overrides), captions, videos, out, cache_folder(cache), overwrite, redo):
         return out
@@ -153,7 +153,7 @@ def evaluate(
     """
     require_among(redo, "extract", "predict", "score")
     load_plugins(plugins or (), afresh=bool(redo))
-    overrides = [*(overrides or ()), *field_overrides(video_field, caption_field)]
+    overrides = with_fields(overrides, video_field, caption_field)
     out, cache = out_folder(out), cache_folder(cache)
     trained = model_folders(Path(run)) if run and not is_untrained(run) else {}
     recipe = {name: run_settings(folder, overrides) for name, folder in trained.items()}

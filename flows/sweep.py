@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from data.errors import InputError
-from data.settings import field_overrides
+from data.settings import with_fields
 from flows import tasks
 from flows.chains import check_dataset, extract_features, require_downloads, run_stage, train_models, training_corpora
 from flows.display import artifacts
@@ -61,7 +61,7 @@ def sweep(
     """Train and score every row of a table with every seed, and write the table and its plot."""
     load_plugins(plugins or (), afresh=bool(redo))
     definition, out, cache = load_sweep(sweep, preset, seeds), out_folder(out), cache_folder(cache)
-    overrides = [*(overrides or ()), *field_overrides(video_field, caption_field)]
+    overrides = with_fields(overrides, video_field, caption_field)
     rows = definition.settings(overrides)
     models = list(rows.values())
     dataset = check_dataset(captions, videos, rows, cache)

@@ -171,7 +171,7 @@ def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path, upd
 def _kept_if_complete(scores: Output) -> Output:
     """Scores whose METEOR crashed serve this run, and the next one tries again."""
     records = read(scores, SCORES).values()
-    if java_available() and any(is_english(one["language"]) and "METEOR" not in one["values"] for one in records):
+    if any(is_english(one["language"]) and "METEOR" not in one["values"] for one in records) and java_available():
         (scores.folder / SEAL).unlink(missing_ok=True)
     return scores
 

@@ -60,7 +60,7 @@ def load_dataset(
     if not any(any(entry.captions) for entry in annotations.entries.values()):
         cause = "every caption is empty." if annotations.entries else annotations.notes[-1]
         raise InputError(f"{some(map(str, caption_files))}: {cause}")
-    entries = {clip: entry for clip, entry in annotations.entries.items() if any(entry.captions) or _is_tested(entry)}
+    entries = {clip: entry for clip, entry in annotations.entries.items() if any(entry.captions) or entry.is_tested}
     joined = join_files(entries, videos) if videos else Joined([], {clip: [] for clip in entries}, set())
     entries, unscored_notes = _without_strays(entries, joined)
     splits = choose_splits(entries)
@@ -105,14 +105,10 @@ def load_dataset(
     return dataset if limit is None else limited(dataset, limit)
 
 
-def _is_tested(entry: Entry) -> bool:
-    return (entry.splits or entry.file_splits) == {"test"}
-
-
 def _without_strays(entries: dict[str, Entry], joined: Joined) -> tuple[dict[str, Entry], list[str]]:
     """Test clips without captions are predicted, as for a challenge. A few among others that have them need a file."""
     bare = {clip for clip, entry in entries.items() if not any(entry.captions)}
-    challenge = bool(bare) and all(clip in bare for clip, entry in entries.items() if _is_tested(entry))
+    challenge = bool(bare) and all(clip in bare for clip, entry in entries.items() if entry.is_tested)
     strays = [] if challenge else [clip for clip in entries if clip in bare and not joined.found[clip]]
     notes = counted_note("Listed without captions, and left out", strays)
     if kept := bare.difference(strays):

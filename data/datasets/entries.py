@@ -35,6 +35,10 @@ class Entry:
         self.duration = self.duration or row.duration
 
     @property
+    def is_tested(self) -> bool:
+        return (self.splits or self.file_splits) == {"test"}
+
+    @property
     def video_names(self) -> list[str]:
         """Aliases come first, since `a.mp4` says more than `a`."""
         return [*self.aliases, self.video]

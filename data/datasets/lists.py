@@ -87,7 +87,7 @@ def merge_lists(
                 (listed[key] if extras is lists else entry.splits).update(extra.splits)
                 entry.category, entry.group = entry.category or extra.category, entry.group or extra.group
     notes = _override(entries, listed)
-    test = {key: extra for key, extra in unknown.items() if (extra.splits or extra.file_splits) == {"test"}}
+    test = {key: extra for key, extra in unknown.items() if extra.is_tested}
     for extra in test.values():
         extra.splits = {"test"}
     left = [video for video, span in unknown if (video, span) not in test]

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from data.atomic import write_json
-from data.checksums import RECORD_ERRORS, verified, with_checksum
+from data.checksums import RECORD_ERRORS, read_verified, with_checksum
 from data.store.shards import require_format
 
 FOLDER = "features"
@@ -64,7 +64,7 @@ def stored_identities(cache: Path) -> list[Identity]:
     identities = []
     for path in sorted((cache / FOLDER).glob(f"*/{FILE}")):
         with suppress(FileNotFoundError, *RECORD_ERRORS):  # a damaged one is written again by the next run to use it
-            record = verified(json.loads(path.read_bytes()))
+            record = read_verified(path)
             require_format(record["format"], path, FORMAT)
             if (identity := Identity(**record["identity"])).key == path.parent.name:
                 identities.append(identity)

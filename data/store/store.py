@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from data.atomic import write_json, write_text
-from data.checksums import RECORD_ERRORS, verified, with_checksum
+from data.checksums import RECORD_ERRORS, read_verified, with_checksum
 from data.digests import stamp
 from data.errors import InputError
 from data.store.identity import FOLDER, Identity
@@ -77,7 +77,7 @@ class Store:
         lists = {}
         for path in sorted((self.folder / "retired").glob("*.json")):
             try:
-                record = verified(json.loads(path.read_bytes()))
+                record = read_verified(path)
                 require_format(record["format"], path)
                 lists[path.stem] = record["keys"]
             except RECORD_ERRORS:  # it may have named any feature older than itself
@@ -142,7 +142,7 @@ class Store:
 
     def _indexed(self, path: Path) -> ShardContents | None:
         with suppress(FileNotFoundError, *RECORD_ERRORS):
-            entry = verified(json.loads(self._entry(path).read_bytes()))
+            entry = read_verified(self._entry(path))
             require_format(entry["format"], path)
             if entry["stamp"] == stamp(path):
                 return ShardContents(**entry["contents"])

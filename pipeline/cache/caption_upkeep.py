@@ -26,5 +26,6 @@ def _records(cache: Path) -> list[tuple[Path, int, float]]:
     found = []
     for path in (cache / LIBRARY).glob("*/*.json"):
         with suppress(FileNotFoundError):
-            found.append((path, path.stat().st_size, time.time() - path.stat().st_mtime))
+            status = path.stat()
+            found.append((path, status.st_size, time.time() - status.st_mtime))
     return found

@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from data.atomic import PARTIAL_SUFFIX, write_json, writing
-from data.checksums import RECORD_ERRORS, verified, with_checksum
+from data.checksums import RECORD_ERRORS, read_verified, with_checksum
 from data.digests import file_digests
 from data.errors import InputError
 from pipeline.cache.files import CHECKPOINT, SEAL, STAGES
@@ -60,7 +60,7 @@ class Stage:
     def seal(self) -> tuple[dict[str, str], float] | None:
         """Its files' digests and the seconds that it took. None if there is no seal, or a damaged one."""
         with suppress(FileNotFoundError, *RECORD_ERRORS):
-            seal = verified(json.loads((self.folder / SEAL).read_bytes()))
+            seal = read_verified(self.folder / SEAL)
             return dict(seal["files"]), float(seal["seconds"])
         return None
 

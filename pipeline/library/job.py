@@ -15,6 +15,8 @@ from pipeline.stages import captioner_code, saved_model
 
 VERSION = 1
 """Raised whenever the same model and settings would give other captions."""
+WINDOW_SECONDS = 10.0
+"""Of subtitles for which neither scenes nor windows were asked."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ def caption_job(
     prompt: str | None = None,
     window_seconds: float | None = None,
     scenes: bool = False,
+    for_subtitles: bool = False,
     n_best: int = 1,
     category: str | None = None,
     redo: Redo | None = None,
@@ -46,6 +49,8 @@ def caption_job(
     require_among(redo, "extract", "predict")
     require_n_best(n_best)
     model, settings = model_and_settings(run, overrides, prompt)
+    if for_subtitles and window_seconds is None and not scenes:
+        window_seconds = WINDOW_SECONDS
     cutting = cutting_of(window_seconds, scenes, settings)
     key = digest_of(
         VERSION,

@@ -19,8 +19,6 @@ from pipeline.library.remembered import VideoCaptions
 from pipeline.library.subtitles import subtitles
 
 PAGE = "library.html"
-WINDOW_SECONDS = 10.0
-"""Of subtitles for which neither scenes nor windows were asked."""
 _TABLES = {form: f"captions.{form}" for form in ("csv", "jsonl", "json")}
 _REST = 20
 """The tables are written whole each time, so the next time waits this many times as long as the last one took."""

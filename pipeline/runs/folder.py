@@ -1,6 +1,5 @@
 """Taking a folder for a run: one run at a time, and never at the cost of somebody's files."""
 
-import json
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from data.atomic import PARTIAL_SUFFIX, require_folder, write_json
-from data.checksums import RECORD_ERRORS, verified, with_checksum
+from data.checksums import RECORD_ERRORS, read_verified, with_checksum
 from data.datasets.dataset import Dataset
 from data.errors import InputError
 from pipeline.cache.files import HISTORY, TENSORBOARD
@@ -100,7 +99,7 @@ def _has_model(outputs: Iterable[str]) -> bool:
 
 def _earlier(out: Path, overwrite: bool) -> dict:
     try:
-        earlier = verified(json.loads((out / MARKER).read_bytes()))
+        earlier = read_verified(out / MARKER)
         if earlier["version"] > VERSION:
             raise InputError(f"{out}: written by a newer Reelcap. Upgrade, or give another folder.")
         return {"settings": dict(earlier["settings"]), "outputs": list(map(str, earlier["outputs"]))}

@@ -58,7 +58,7 @@ def caption(
     from pipeline.cache.folders import cache_folder
     from pipeline.captioning.paths import output_names, video_places
     from pipeline.library.job import caption_job
-    from pipeline.library.outputs import WINDOW_SECONDS, Outputs
+    from pipeline.library.outputs import Outputs
     from pipeline.plugins import load_plugins
     from pipeline.runs.recognise import run_and_videos
 
@@ -73,8 +73,9 @@ def caption(
         cache_folder(cache),
         overrides=overrides or (),
         prompt=prompt,
-        window_seconds=WINDOW_SECONDS if subtitles and window is None and not scenes else window,
+        window_seconds=window,
         scenes=scenes,
+        for_subtitles=bool(subtitles),
         n_best=n_best,
         category=category,
         redo=redo,

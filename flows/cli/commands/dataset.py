@@ -34,7 +34,7 @@ def dataset(
 ) -> None:
     """Count a dataset's videos, captions and splits, and list what is wrong with it."""
     from data.datasets.check import check_dataset
-    from data.settings import field_overrides
+    from data.settings import with_fields
     from pipeline.cache.folders import cache_folder
     from pipeline.checked_dataset import fitted_dataset
     from pipeline.cut_captions import cuts_by_limit
@@ -42,7 +42,7 @@ def dataset(
     from pipeline.plugins import load_plugins
 
     load_plugins(plugins or ())
-    overrides = [*(overrides or ()), *field_overrides(video_field, caption_field)]
+    overrides = with_fields(overrides, video_field, caption_field)
     models = list(load_recipe(preset or "laptop-sbat", overrides).values())
     loaded, digests = fitted_dataset(captions, videos, cache_folder(cache), models[0].limit, models[0].data)
     summary = check_dataset(loaded, digests)
