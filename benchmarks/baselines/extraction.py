@@ -23,7 +23,7 @@ def extract_one(path, spec, grids, prepare, network, device):
             return None
         centres = np.concatenate([step_centres(steps, duration) for steps in grids])
         sound = Sound(scan, SAMPLE_RATE_HZ)
-        patches = {centre: sound.patch(PATCH_SAMPLES, centre, 0, duration) for centre in sorted(centres)}
+        patches = {at: sound.patch(sound.patch_at(PATCH_SAMPLES, at, 0, duration)) for at in sorted(centres)}
         inputs = torch.from_numpy(np.stack([patches[centre] for centre in centres])).to(device)
     else:
         times = [window for steps in grids for window in Windows(steps, spec.frames, spec.frame_rate).seconds(duration)]
