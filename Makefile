@@ -42,7 +42,8 @@ test-newest test-oldest:
 bench: install
 	.ci/fetch-test-weights
 	$(BIN)/python -m benchmarks.extraction
-	$(BIN)/python -m benchmarks.dealing
+	$(BIN)/python -m benchmarks.ceiling
+	$(BIN)/python -m benchmarks.seeking
 	$(BIN)/python -m benchmarks.feeding
 	$(BIN)/python -m benchmarks.captioning
 	$(BIN)/python -m benchmarks.pretrained
@@ -52,17 +53,16 @@ bench: install
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.server_start
 
-# These two install nothing and need no Prefect, so that they run on a GPU image: make test-gpu PYTHON=...
+# These two install and download nothing, and need no Prefect, so that they run on a GPU image: make test-gpu PYTHON=...
 test-gpu:
-	$(PYTHON) -m pytest -m gpu tests/extractors/test_network_contract.py tests/models tests/pipeline/training/test_loop.py \
-		tests/pipeline/feeding
+	$(PYTHON) -m pytest -m gpu tests/extractors/test_network_contract.py tests/models tests/pipeline/feeding \
+		tests/pipeline/training/test_loop.py tests/pipeline/training/test_graphs.py tests/pipeline/test_on_each_device.py
 
 # PRESET="sbat-msvd --videos DIR --captions FILE --weights CACHE" times that, in place of `both` on generated clips.
-# The last comparison needs the `encoders` extra, num2words, and `reelcap fetch pretrained` into REELCAP_CACHE.
 bench-gpu:
 	$(PYTHON) -m benchmarks.captioning --device cuda
-	$(PYTHON) -m benchmarks.captioning --device cuda --batch-factor 8
 	$(PYTHON) -m benchmarks.feeding --device cuda
 	$(PYTHON) -m benchmarks.extraction --device cuda
+	$(PYTHON) -m benchmarks.ceiling --device cuda
 	$(PYTHON) -m benchmarks.preset --device cuda $(PRESET)
 	$(PYTHON) -m benchmarks.pretrained --device cuda --clips 64 --training-clips 16

@@ -9,7 +9,7 @@ import csv
 import tempfile
 from pathlib import Path
 
-from benchmarks.extraction import DATA, typical_clips
+from benchmarks.clips import WITH_SOUND, typical_clips
 from benchmarks.pairs import seconds
 from extractors.registry import hub_model, spec
 from pipeline import stages
@@ -49,7 +49,7 @@ def main():
     parser.add_argument("presets", nargs="*", default=PRESETS)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--cache", help="where the hub's weights are, or are fetched to")
-    parser.add_argument("--videos", type=Path, default=DATA / "with-sound")
+    parser.add_argument("--videos", type=Path, default=WITH_SOUND)
     options = parser.parse_args()
     overrides = ["words.max_words=12", f"extract.device={options.device}", f"machine.device={options.device}"]
     (weights := cache_folder(options.cache) / WEIGHTS_FOLDER).mkdir(parents=True, exist_ok=True)

@@ -76,7 +76,7 @@ def operations(name, features, some):
 
 
 def training(name, device, options, notes):
-    size, updates = BATCH_SIZES[name] * options.batch_factor, 20 if device.type == "cuda" else 2
+    size, updates = round(BATCH_SIZES[name] * options.batch_factor), 20 if device.type == "cuda" else 2
     pairs, by_video = draws(updates, size, 1), draws(updates, size, PER_VIDEO)
     with tempfile.TemporaryDirectory() as cache:
         stores, features = generate(name, STORED_VIDEOS, Path(cache))
@@ -106,7 +106,7 @@ def training(name, device, options, notes):
         yield from rows.values()
         trade = f"Other work: our pairs against our {PER_VIDEO} captions a video, fp32"
         yield compare(trade, ours("fp32", pairs), ours("fp32", by_video), options.pairs)
-        counted = operations(name, features, pairs[:2]) * updates / 2
+        counted = operations(name, features, pairs[:1]) * updates
     for dtype, row in rows.items():
         rate, reached = product_rate(device, dtype), counted / statistics.median(row.our_seconds)
         notes.append(
@@ -142,7 +142,7 @@ def search(videos, device, pairs, notes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--batch-factor", type=int, default=1, help="multiplies the papers' batch sizes")
+    parser.add_argument("--batch-factor", type=float, default=1, help="multiplies the papers' batch sizes")
     parser.add_argument("--videos", type=int, help="in the search; default: 16 on a CPU, 128 on a GPU")
     parser.add_argument("--pairs", type=int, default=3)
     options = parser.parse_args()

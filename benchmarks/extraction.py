@@ -15,6 +15,7 @@ import torch
 
 from benchmarks.baselines.extraction import extract_one
 from benchmarks.baselines.networks import plain_network
+from benchmarks.clips import DATA, MSVD, WITH_SOUND, typical_clips
 from benchmarks.extraction_command import command_against_networks
 from benchmarks.pairs import compare, print_table
 from data.allocator import keep_freed_memory
@@ -26,16 +27,13 @@ from pipeline.features.build import build_extractor
 from pipeline.features.groups import extract_group
 from pipeline.features.identity import Stream
 from pipeline.features.networks import load_network
-from pipeline.features.plan import manifest, plan
+from pipeline.features.plan import manifest, merged, plan
 from pipeline.features.stored import open_features
 from pipeline.load_settings import load_recipe
 from pipeline.settings.extract import ExtractSettings
 from tests.support.checkpoints import write_seeded
 from tests.support.kinetics_weights import ARCHIVE, write_kinetics_checkpoint
-from tests.support.videos import write_video
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-MSVD = DATA / "msvd" / "YouTubeClips"
 PRESETS = ["sbat-msrvtt", "tdam-msrvtt", "both"]
 CHOICES = [*PRESETS, "shared", "laptop"]
 
@@ -51,7 +49,7 @@ class Ours:
 
     def __call__(self):
         self.cache = Path(tempfile.mkdtemp(dir=self.scratch))
-        for group in self.plan.groups:
+        for group in merged(self.plan.groups, 1):
             if failed := extract_group(group, self.settings, self.cache).failed:
                 sys.exit(f"Could not extract {failed}")
 
@@ -123,17 +121,6 @@ def shared(clips, options, scratch, notes):
         )
 
 
-def typical_clips(folder, count, scratch):
-    """Those nearest the folder's median duration; generated ones if there is no such folder."""
-    if not folder.is_dir():
-        print(f"{folder} is not there, so the clips are generated.", file=sys.stderr)
-        paths = [scratch / "clips" / f"{seed}.mp4" for seed in range(count)]
-        return [write_video(path, 9, True, seed, rate=30, size=(480, 360)) for seed, path in enumerate(paths)]
-    durations = {path: scan_video(path).duration_seconds for path in sorted(folder.iterdir())}
-    median = np.median(list(durations.values()))
-    return sorted(durations, key=lambda path: abs(durations[path] - median))[:count]
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", metavar="|".join(CHOICES), help="default: all; on a GPU, all but laptop")
@@ -154,7 +141,7 @@ def main():
 
     def comparisons(scratch):
         for preset in (name for name in PRESETS if name in chosen):
-            clips = typical_clips(options.videos or DATA / "with-sound", count, scratch)
+            clips = typical_clips(options.videos or WITH_SOUND, count, scratch)
             if not all(scan_video(clip).has_sound for clip in clips):
                 parser.error("these clips have no sound, so VGGish would run on neither side")
             yield from networks(preset, clips, options, scratch, notes)

@@ -6,7 +6,7 @@ from data.store.identity import Identity
 from data.store.shards import StoredVideo
 from data.store.store import Store
 from pipeline.features.stored import Manifest, open_features
-from pipeline.settings.extract import ExtractSettings
+from pipeline.settings.extract import GROUP_SIZE
 
 SHAPES = {"sbat": (80, (1536, 1024)), "tdam": (60, (2048, 4096, 128))}
 """The steps, and each stream's width."""
@@ -15,7 +15,7 @@ BATCH_SIZES = {"sbat": 32, "tdam": 64}
 
 def generate(model, videos, cache):
     """Each stream's store, and its features by id. A shard holds one group of videos, as after extraction."""
-    (steps, widths), ids, group = SHAPES[model], list(map(str, range(videos))), ExtractSettings().group_size
+    (steps, widths), ids, group = SHAPES[model], list(map(str, range(videos))), GROUP_SIZE
     stores = []
     for number, width in enumerate(widths):
         store = Store(cache, Identity(f"{model}-{number}", steps, "", "", 1))

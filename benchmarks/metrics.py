@@ -81,8 +81,9 @@ def comparisons(captions: Captions | None = None) -> Iterator[Comparison]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--captions", type=Path, nargs="+", help="real caption files; without them, generated text")
-    files = parser.parse_args().captions
-    captions = real_captions(files) if files else generated_captions()
+    parser.add_argument("--videos", type=int, default=VIDEOS)
+    files, count = (options := parser.parse_args()).captions, options.videos
+    captions = dict(list((real_captions(files) if files else generated_captions()).items())[:count])
     print_table(comparisons(captions))
     texts = {video: list(map(" ".join, sentences)) for video, sentences in captions.items()}
     preparing = seconds(lambda: References(texts))

@@ -7,11 +7,18 @@ scores mean nothing.
 
 import argparse
 import logging
+import statistics
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
+from importlib.util import find_spec
+from itertools import cycle, pairwise
 from pathlib import Path
 
+from benchmarks.clips import distinct_copy
+from data.datasets.dataset import load_dataset
+from data.video.files import find_videos
 from extractors.registry import hub_model, spec
 from pipeline import stages
 from pipeline.cache.files import HISTORY, SCORES, WEIGHTS_FOLDER
@@ -20,9 +27,10 @@ from pipeline.checked_dataset import checked_dataset
 from pipeline.corpus import Corpus
 from pipeline.features.groups import extract_group
 from pipeline.features.identity import streams_of
-from pipeline.features.plan import manifest, plan
+from pipeline.features.plan import manifest, merged, plan
 from pipeline.load_settings import load_recipe
 from pipeline.log import log
+from pipeline.metrics import scoring
 from pipeline.tools.demo_clips import render_demo
 from tests.support.checkpoints import write_seeded
 
@@ -34,21 +42,28 @@ def timed(stage):
     print(f"| {stage} | {time.perf_counter() - start:.1f} s | {'; '.join(details)} |", flush=True)
 
 
+def note_epoch(ends, done, total, history):
+    ends.setdefault(len(history), time.perf_counter())
+
+
 def run(recipe, videos, captions, cache):
     first = next(iter(recipe.values()))
     with timed("extract") as say:
-        dataset, _ = checked_dataset(captions, videos, cache, first.limit)
+        dataset = checked_dataset(captions, videos, cache, first.limit)
         streams = list(dict.fromkeys(stream for settings in recipe.values() for stream in streams_of(settings)))
         planned = plan(
             {clip.id: clip.path for clip in dataset.clips.values() if clip.path}, streams, first.extract, cache
         )
-        results = [extract_group(group, first.extract, cache) for group in planned.groups]
+        results = [extract_group(group, first.extract, cache) for group in merged(planned.groups, 1)]
         failed = {one.video: one.reason for part in (planned, *results) for one in part.failed}
         say(f"{sum(result.extracted for result in results):,} videos, {len(failed)} failed")
     for settings in recipe.values():
         corpus = Corpus(dataset, [manifest(planned, stream, cache) for stream in streams_of(settings)], failed)
         with timed(f"train {settings.model}") as say:
-            model = stages.train(settings, corpus, cache)
+            ends = {}
+            model = stages.train(settings, corpus, cache, partial(note_epoch, ends))
+            if epochs := [end - start for start, end in pairwise(ends.values())]:
+                say(f"{statistics.median(epochs):.1f} s an epoch")
             if settings.step2.epochs:
                 model = stages.step2(settings, corpus, model, cache)
             say(f"{len(read(model, HISTORY)['epochs'])} epochs")
@@ -59,6 +74,14 @@ def run(recipe, videos, captions, cache):
                 say(f"{split} CIDEr {scores['values']['CIDEr']:.1f}")
 
 
+def filled(videos, captions, folder):
+    """A dataset of the captions' full size, from the few videos that are at hand."""
+    folder.mkdir()
+    for clip, video in zip(load_dataset(captions, None).clips, cycle(find_videos(videos).values()), strict=False):
+        distinct_copy(video, folder / f"{clip}{video.suffix}")
+    return folder
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("preset", nargs="?", default="both")
@@ -66,16 +89,23 @@ def main():
     parser.add_argument("--videos", type=Path)
     parser.add_argument("--captions", type=Path, nargs="+")
     parser.add_argument("--weights", type=Path, metavar="CACHE", help="a cache folder that `reelcap fetch` has filled")
+    parser.add_argument("--fill", action="store_true", help="give every captioned id a copy of one of the videos")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     options = parser.parse_args()
     if bool(options.videos) != bool(options.captions):
         parser.error("give both --videos and --captions, or neither")
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO)
+    if not find_spec("pycocoevalcap"):
+        print("pycocoevalcap is not installed, so METEOR is left out.\n")
+        scoring.java_available = lambda: False
 
     with tempfile.TemporaryDirectory() as scratch:
         cache, overrides = Path(scratch), [f"extract.device={options.device}", f"machine.device={options.device}"]
         videos, *captions = (options.videos, *options.captions) if options.videos else render_demo(cache / "clips")
+        if options.fill:
+            videos = filled(videos, captions, cache / "filled")
+            print("The videos are copies of a few, so the scores mean nothing.\n")
         if options.weights:
             (cache / WEIGHTS_FOLDER).symlink_to((options.weights / WEIGHTS_FOLDER).absolute())
         else:

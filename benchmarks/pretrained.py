@@ -1,6 +1,7 @@
 """SmolVLM2 against plain transformers scripts: python -m benchmarks.pretrained [caption] [fine-tune] [--device cuda]
 
-Both sides have the real weights, loaded beforehand, in fp32, and see each clip's middle frame.
+Both sides have the real weights, loaded beforehand, in fp32, and see each clip's middle frame. Where those
+cannot be had, both have seeded weights of the same size.
 """
 
 import argparse
@@ -12,10 +13,10 @@ from pathlib import Path
 import torch
 
 from benchmarks.baselines import smolvlm as plain
-from benchmarks.extraction import DATA
+from benchmarks.clips import DATA
 from benchmarks.pairs import compare, print_table
 from data.allocator import keep_freed_memory
-from pipeline.cache.files import WEIGHTS_FOLDER
+from data.errors import InputError
 from pipeline.cache.folders import cache_folder
 from pipeline.caption import LoadedModel
 from pipeline.captioning.untrained import untrained_model
@@ -31,7 +32,7 @@ from pipeline.training.batches import draw_epoch, load_batches
 from pipeline.training.loop import Trainer
 from pipeline.training.losses import CrossEntropy
 from pipeline.weights.pretrained import obtain_pretrained
-from tests.support.smolvlm import plain_model
+from tests.support.smolvlm import plain_model, write_full_size_smolvlm
 from tests.support.videos import write_video
 
 REAL = DATA / "msrvtt-800"
@@ -109,6 +110,7 @@ def main():
     parser.add_argument("only", nargs="*", metavar="caption|fine-tune")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--cache", help="where the weights are, or are fetched to")
+    parser.add_argument("--checkpoint", type=Path, help="a folder with another model of the family")
     parser.add_argument("--clips", type=int, default=16, help="to caption")
     parser.add_argument("--training-clips", type=int, default=2)
     parser.add_argument("--pairs", type=int, default=3)
@@ -116,12 +118,18 @@ def main():
     if unknown := set(options.only) - {"caption", "fine-tune"}:
         parser.error(f"no benchmark is called {unknown.pop()}")
     overrides = ["extract.precision=fp32", f"extract.device={options.device}", f"machine.device={options.device}"]
-    obtain_pretrained(load_settings("pretrained"), kept := cache_folder(options.cache))
+    kept = cache_folder(options.cache)
     keep_freed_memory()  # as our extraction does, so that the baselines gain from it too
     torch.manual_seed(0)
 
     def comparisons(cache):
-        (cache / WEIGHTS_FOLDER).symlink_to(kept / WEIGHTS_FOLDER)
+        try:
+            folder = options.checkpoint or obtain_pretrained(load_settings("pretrained"), kept)
+        except InputError:
+            texts = [text for some in captioned_clips(options.training_clips, cache).values() for text in some]
+            folder = write_full_size_smolvlm(cache / "seeded", texts)
+            notes.append("SmolVLM2 could not be fetched, so its weights are seeded and no caption ends by itself.")
+        overrides.append(f"smolvlm.checkpoint={folder}")
         if "caption" in (options.only or ["caption"]):
             yield captioning(list(captioned_clips(options.clips, cache)), overrides, cache, options.pairs, notes)
         if "fine-tune" in (options.only or ["fine-tune"]):

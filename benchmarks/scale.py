@@ -24,7 +24,7 @@ from pipeline.features.groups import extract_group
 from pipeline.features.identity import Stream, identify
 from pipeline.features.plan import manifest, plan
 from pipeline.features.stored import open_features
-from pipeline.settings.extract import ExtractSettings
+from pipeline.settings.extract import GROUP_SIZE, ExtractSettings
 
 SETTINGS = ExtractSettings(device="cpu", workers=1)
 STORED = Stream("frame-difference", 12)
@@ -62,7 +62,7 @@ def fill_store(folder: Path, count: int) -> None:
         path.write_text(path.stem)
     keys = list(file_digests(paths, folder).values())
     store = Store(folder, identify(STORED, SETTINGS, folder))
-    values = np.random.default_rng(0).random((SETTINGS.group_size, STORED.steps, STORED_WIDTH), np.float32)
+    values = np.random.default_rng(0).random((GROUP_SIZE, STORED.steps, STORED_WIDTH), np.float32)
     for start in range(0, count, len(values)):
         store.write([StoredVideo(*row) for row in zip(keys[start : start + len(values)], values, strict=False)], "fp32")
 

@@ -88,7 +88,7 @@ def consensus(videos: list[list[str]], folder: Path) -> Iterator[Comparison]:
             features = torch.randn(len(rows), settings.steps, 768)
             generate(model, VideoBatch(list(map(str, rows.tolist())), [features], -torch.ones_like(rows)), search, 9)
 
-    for count in (1, 1000):
+    for count in (1, len(videos) // 8):
         jobs = (partial(caption, name, count) for name in ("plain", "consensus"))
         yield compare(f"Captioning {count:,}, with consensus of {len(videos):,} videos", *jobs, warm_up=count == 1)
 
@@ -96,10 +96,11 @@ def consensus(videos: list[list[str]], folder: Path) -> Iterator[Comparison]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--captions", type=Path, nargs="+", help="real caption files; without them, generated text")
-    files = parser.parse_args().captions
-    videos = many_videos(list((real_captions(files) if files else generated_captions()).values()), 8000)
+    parser.add_argument("--videos", type=int, default=8000, help="in training; 3/8 as many are scored, 1/8 captioned")
+    files, count = (options := parser.parse_args()).captions, options.videos
+    videos = many_videos(list((real_captions(files) if files else generated_captions()).values()), count)
     with tempfile.TemporaryDirectory() as folder:
-        print_table([scoring(videos[:3000]), *consensus(videos, Path(folder))])
+        print_table([scoring(videos[: count * 3 // 8]), *consensus(videos, Path(folder))])
 
 
 if __name__ == "__main__":

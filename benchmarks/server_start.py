@@ -1,5 +1,6 @@
 """A new process's first flow, on our embedded server and on Prefect's own: python -m benchmarks.server_start"""
 
+import argparse
 import os
 import subprocess
 import sys
@@ -20,5 +21,8 @@ def first_flow(decorators: str) -> None:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pairs", type=int, default=3)
+    pairs = parser.parse_args().pairs
     theirs, ours = (lambda: first_flow("prefect")), (lambda: first_flow("flows.server.decorators"))
-    print_table([compare("A process that runs one empty flow", theirs, ours)])
+    print_table([compare("A process that runs one empty flow", theirs, ours, pairs, warm_up=pairs > 1)])

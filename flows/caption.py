@@ -21,10 +21,11 @@ from pipeline.captioning.paths import video_places
 from pipeline.library.job import CaptionJob, caption_job
 from pipeline.library.outputs import Outputs
 from pipeline.library.remembered import VideoCaptions, recall_unread
-from pipeline.library.work import forget_model, in_groups
+from pipeline.library.work import forget_model
 from pipeline.log import log
 from pipeline.plugins import load_plugins
 from pipeline.runs.folder import claimed
+from pipeline.settings.extract import GROUP_SIZE
 
 RESULT = "captions.json"
 
@@ -86,9 +87,9 @@ def caption(
 
 def _caption_groups(job: CaptionJob, videos: list[Path], outputs: Outputs) -> None:
     """Workers get whole paths, since those of a cluster have another working directory."""
-    machine, adding, before = job.settings.machine, threading.Lock(), len(outputs.done)
-    given = {video.absolute(): video for video in videos}
-    with most_tasks(machine) as most, progress("caption") as update:
+    machine, adding, before = job.machine, threading.Lock(), len(outputs.done)
+    given, group_size = {video.absolute(): video for video in videos}, job.settings.extract.group_size
+    with most_tasks(machine, group_size) as most, progress("caption") as update:
 
         def add(*arrived: VideoCaptions) -> None:
             with adding:
@@ -102,7 +103,8 @@ def _caption_groups(job: CaptionJob, videos: list[Path], outputs: Outputs) -> No
                 done = len(outputs.done) - before
                 update(done, len(given), f"{done:,} of {len(given):,} videos")
 
-        groups = in_groups(list(given), job)
+        paths, size = list(given), group_size or GROUP_SIZE
+        groups = [paths[at : at + size] for at in range(0, len(paths), size)]
         if most:
             groups = [
                 [video for group in groups[first::most] for video in group] for first in range(len(groups[:most]))

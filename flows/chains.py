@@ -14,7 +14,7 @@ from flows import tasks
 from flows.display import artifacts
 from flows.display.progress import progress
 from flows.execution.handles import Call, Handle, call
-from flows.execution.parallel import most_tasks, run_all
+from flows.execution.parallel import most_tasks, require_device, run_all
 from flows.server.caching import cached, literal, stage_of
 from pipeline.cache.in_use import hold
 from pipeline.cache.redo import Redo, redoes
@@ -116,9 +116,11 @@ def _named_weights(models: Sequence[Settings]) -> dict[str, str]:
 def _extract_groups(
     plan: Handle[Plan], settings: ExtractSettings, machine: MachineSettings, cache: Path
 ) -> list[Handle[GroupResult]]:
+    if machine.device != settings.device:  # else the extraction's own start tries it
+        require_device(machine)
     groups, machine = plan.value.groups, replace(machine, device=settings.device)
     total, done, counting = sum(len(group.videos) for group in groups), 0, threading.Lock()
-    with most_tasks(machine) as most, progress("extract") as update:
+    with most_tasks(machine, settings.group_size) as most, progress("extract") as update:
         groups = merged(groups, most) if most else groups
 
         def count(videos: int = 1) -> None:

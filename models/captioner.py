@@ -66,9 +66,11 @@ class Captioner(nn.Module, ABC):
     """A subclass must have `encode` and `next_word`. The other methods make it faster, or offer more."""
 
     most_videos = 128
-    """In one search, so that it fits in memory."""
+    """In one search, so that it fits in 4 GB. A GPU with more room takes up to eight times as many."""
     videos_together = 1
     """How many new videos are worth waiting for, however slowly they come, to caption them in one search."""
+    cuda_graphs = False
+    """True if `encode` and `padded_logits` use every weight and copy nothing to or from the CPU. Training is faster."""
 
     def __init__(self, blueprint: Blueprint, width: int) -> None:
         """`width` is that of the vector which `self.inputs.category` gives."""
@@ -90,11 +92,15 @@ class Captioner(nn.Module, ABC):
 
     def forward(self, memory: Memory, words: Words) -> Tensor:
         """Teacher forcing: the logits that follow each word, as (words, ids) in the order of `words.packed`."""
+        return words.packed(self.padded_logits(memory, words.ids))
+
+    def padded_logits(self, memory: Memory, ids: Tensor) -> Tensor:
+        """The same for every position, padding too: (videos, captions, length) -> (videos, captions, length, ids)."""
         state, logits = None, []
-        for word in words.ids.unbind(dim=-1):
+        for word in ids.unbind(dim=-1):
             following, state = self.next_word(memory, state, word)
             logits.append(following)
-        return words.packed(torch.stack(logits, dim=2))
+        return torch.stack(logits, dim=2)
 
     def reorder(self, state: State, videos: Tensor, parents: Tensor) -> State:
         """The state of the beams that go on: beam j of video i continues beam `parents[i, j]` of video `videos[i]`.

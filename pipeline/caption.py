@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -15,6 +16,7 @@ from data.errors import InputError
 from data.video.grid import Cutting
 from models.captioner import Captioner
 from pipeline.cache.folders import cache_folder
+from pipeline.captioning.ahead import ahead
 from pipeline.captioning.explanation_picture import draw_explanation
 from pipeline.captioning.generate import batch_size, explain, generate
 from pipeline.captioning.options import cutting_of, require_n_best
@@ -112,35 +114,37 @@ class LoadedModel:
         model, most_words = self._model, self._model.card.max_words(self.settings)
         self._require_usable(n_best, category, explains=bool(pictures))
         search = replace(self.settings.search, beam=max(self.settings.search.beam, n_best))
-        for some in _batches(self._pieces(files, cutting), model.network.videos_together, batch_size(model, search)):
-            pieces = [piece for piece in some if isinstance(piece, Piece)]
-            with self._generating:
-                ranked = iter(generate(model, self._batch(pieces, category), search, most_words) if pieces else ())
-            for piece in some:
-                if isinstance(piece, Failure):
-                    yield piece
-                    continue
-                candidates, picture = next(ranked)[:n_best], None
+        most = batch_size(model, search)
+        with closing(ahead(self._pieces(files, cutting), most)) as arriving:
+            for some in _batches(arriving, model.network.videos_together, most):
+                pieces = [piece for piece in some if isinstance(piece, Piece)]
                 with self._generating:
-                    if pictures and (seen := explain(model, self._batch([piece], category), candidates[0])):
-                        window = f"-{piece.start_seconds:07.1f}s" if cutting else ""
-                        picture = Path(f"{pictures[piece.path]}{window}.reelcap.png")  # never a user's own
-                        draw_explanation(picture, candidates[0].words, seen, piece)
-                yield Captioned(
-                    piece.path,
-                    piece.start_seconds,
-                    piece.end_seconds,
-                    candidates,
-                    picture,
-                    piece.filmstrip,
-                    piece.damaged_frames,
-                )
+                    ranked = iter(generate(model, self._batch(pieces, category), search, most_words) if pieces else ())
+                for piece in some:
+                    if isinstance(piece, Failure):
+                        yield piece
+                        continue
+                    candidates, picture = next(ranked)[:n_best], None
+                    with self._generating:
+                        if pictures and (seen := explain(model, self._batch([piece], category), candidates[0])):
+                            window = f"-{piece.start_seconds:07.1f}s" if cutting else ""
+                            picture = Path(f"{pictures[piece.path]}{window}.reelcap.png")  # never a user's own
+                            draw_explanation(picture, candidates[0].words, seen, piece)
+                    yield Captioned(
+                        piece.path,
+                        piece.start_seconds,
+                        piece.end_seconds,
+                        candidates,
+                        picture,
+                        piece.filmstrip,
+                        piece.damaged_frames,
+                    )
 
     def features(self, video: str | Path) -> dict[str, np.ndarray]:
         """One video's streams by their roles in the settings, each float32 (steps, width)."""
         if Path(video).is_dir():
             raise InputError(f"{video}: a folder. Give one video.")
-        piece, *_ = self._pieces(video_files(video), None)
+        piece, *_ = filter(None, self._pieces(video_files(video), None))
         if isinstance(piece, Failure):
             raise _unreadable(piece)
         roles = [role for role, extractor in self.settings.streams.items() if extractor]
@@ -152,7 +156,7 @@ class LoadedModel:
         categories = torch.tensor([self._model.category(category)] * len(pieces), device=device)
         return VideoBatch([str(piece.path) for piece in pieces], streams, categories)
 
-    def _pieces(self, files: Sequence[Path], cutting: Cutting) -> Iterator[Piece | Failure]:
+    def _pieces(self, files: Sequence[Path], cutting: Cutting) -> Generator[Piece | Failure | None, None, None]:
         for piece in features_of(files, self._streams, self.settings.extract, cutting):
             if isinstance(piece, Piece):
                 self._model.require_widths([stream.shape[1] for stream in piece.features])

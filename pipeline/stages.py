@@ -21,6 +21,7 @@ from pipeline.metrics.java import java_available
 from pipeline.plugins import install, plugin_of, require_installed
 from pipeline.progress import Update, unshown
 from pipeline.settings.records import Settings, counts
+from pipeline.training.scales import stream_scales
 from pipeline.training.watching import OnUpdate, unwatched
 from pipeline.weights.pretrained import obtain_pretrained, pretrained_digests
 from pipeline.weights.word_vectors import SOURCES
@@ -65,6 +66,7 @@ def train_stage(settings: Settings, corpus: Corpus, cache: Path) -> Stage:
         wording | {"vectors": contents(words.vectors), "category_vectors": contents(words.category_vectors)},
         schedule | {"start_from": start_from and saved_model(Path(start_from), cache).digest},
         *code,
+        *([] if start_from else stream_scales(settings, corpus, cache).items()),
     )
 
 

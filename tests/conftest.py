@@ -109,6 +109,11 @@ def publisher(tmp_path, monkeypatch):
         yield files, address, asked
 
 
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch

@@ -125,7 +125,7 @@ def _pieces(arrays: Iterable[tuple[int, int, np.ndarray]]) -> Iterator[tuple[int
     pieces: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
     for kind, number, array in arrays:
         pieces[kind][number] = array
-        if len(pieces[kind]) * array.nbytes >= PIECE_BYTES:
+        if (len(pieces[kind]) + 1) * array.nbytes > PIECE_BYTES:
             piece = pieces.pop(kind)
             yield kind, list(piece), np.stack(list(piece.values()))
     yield from ((kind, list(piece), np.stack(list(piece.values()))) for kind, piece in pieces.items())

@@ -1,7 +1,6 @@
 """The decoding process. It reads requests from the socket that is its standard input, and answers there."""
 
 import os
-import pickle
 import socket
 import sys
 import time
@@ -9,35 +8,31 @@ from contextlib import suppress
 
 from data.allocator import keep_freed_memory
 from data.children import die_with_parent
+from data.video.channel import Channel
 from data.video.decode import decode
 from data.video.messages import Failed
 
 HEARTBEAT_SECONDS = 0.1
 
 
-def main() -> None:
+def main(shared_fd: int) -> None:
     die_with_parent()
     keep_freed_memory()
-    channel = socket.socket(fileno=sys.stdin.fileno())
-    requests, replies = channel.makefile("rb"), channel.makefile("wb")
+    channel = Channel(socket.socket(fileno=sys.stdin.fileno()), shared_fd)
     last_beat = time.monotonic()
-
-    def send(message: object) -> None:
-        pickle.dump(message, replies, protocol=5)  # which sends an array's memory without copying it
-        replies.flush()
 
     def tick() -> None:
         nonlocal last_beat
         if time.monotonic() - last_beat > HEARTBEAT_SECONDS:
-            send(None)
+            channel.send(None)
             last_beat = time.monotonic()
 
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())  # decord's FFmpeg cannot be silenced otherwise
     with suppress(EOFError, ConnectionError):  # the parent has gone
-        send(None)
+        channel.send(None)
         while True:
             try:
-                for message in decode(pickle.load(requests), tick):
-                    send(message)
+                for message in decode(channel.receive(), tick):
+                    channel.send(message)
             except (ValueError, IndexError, TypeError, RuntimeError, MemoryError) as error:
-                send(Failed(f"the decoder failed ({type(error).__name__}: {error})"))
+                channel.send(Failed(f"the decoder failed ({type(error).__name__}: {error})"))

@@ -15,6 +15,9 @@ from pathlib import Path
 from queue import Empty, Full, Queue
 from typing import TypeVar
 
+import numpy as np
+
+from data.video.channel import Channel, Keep, shared_file
 from data.video.messages import Done, Failed, Message, Request
 
 T = TypeVar("T")
@@ -23,7 +26,7 @@ START_SECONDS = 300
 QUEUED_MESSAGES = 32
 
 # -P and our own folder first: neither the working directory nor PYTHONPATH can supply another `data`.
-_CODE = "import sys; sys.path.insert(0, sys.argv[1]); from data.video.decode_worker import main; main()"
+_CODE = "import sys; sys.path.insert(0, sys.argv[1]); from data.video.decode_worker import main; main(int(sys.argv[2]))"
 _COMMAND = [sys.executable, "-P", "-c", _CODE, str(Path(__file__).resolve().parents[2])]
 _ENVIRONMENT = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "DECORD_NUM_THREADS"], "1")
 
@@ -33,22 +36,23 @@ _launcher = ThreadPoolExecutor(1, thread_name_prefix="decoder-launcher")
 
 class Decoder:
     def __init__(self) -> None:
-        self._socket, theirs = socket.socketpair()
-        with theirs:
+        ours, theirs = socket.socketpair()
+        with theirs, shared_file() as shared:
+            self._channel = Channel(ours, shared.fileno())
             self.process = _launcher.submit(
                 lambda: subprocess.Popen(
-                    _COMMAND,
+                    [*_COMMAND, str(shared.fileno())],
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
+                    pass_fds=[shared.fileno()],
                     cwd="/",
                     env=os.environ | _ENVIRONMENT,
                     process_group=0,  # Ctrl-C is for the parent, which then ends us
                 )
             ).result()
-        self._replies = self._socket.makefile("rb")
-        self._socket.settimeout(START_SECONDS)
+        ours.settimeout(START_SECONDS)
         try:
-            pickle.load(self._replies)
+            self._channel.receive()
         except (EOFError, OSError) as error:
             self.close()
             raise RuntimeError("A decoding process could not start; its own message is above.") from error
@@ -57,14 +61,14 @@ class Decoder:
     def alive(self) -> bool:
         return self.process.poll() is None
 
-    def decode(self, request: Request, stall_seconds: float) -> Iterator[Message]:
+    def decode(self, request: Request, stall_seconds: float, keep: Keep) -> Iterator[Message]:
         """Only time spent waiting on the decoder counts as a stall, not time that it spends waiting on us."""
-        self._socket.settimeout(stall_seconds)
+        self._channel.socket.settimeout(stall_seconds)
         message = None
         try:
-            self._socket.sendall(pickle.dumps(request))
+            self._channel.send(request)
             while not isinstance(message, Done | Failed):
-                if message := pickle.load(self._replies):
+                if message := self._channel.receive(keep):
                     yield message
         except TimeoutError:
             self.close()
@@ -76,8 +80,7 @@ class Decoder:
     def close(self) -> None:
         self.process.kill()
         self.process.wait()
-        self._replies.close()
-        self._socket.close()
+        self._channel.close()
 
 
 _idle: deque[Decoder] = deque()
@@ -90,7 +93,7 @@ def close_idle() -> None:
 
 
 def decode_all(
-    requests: Sequence[Request], workers: int, stall_seconds: float
+    requests: Sequence[Request], workers: int, stall_seconds: float, keep: Keep = np.copy
 ) -> Generator[tuple[int, Message] | None, None, None]:
     """Messages with their request's position, interleaved between videos. Decoding runs ahead by a bounded amount.
 
@@ -113,7 +116,7 @@ def decode_all(
             while not stopped.is_set() and (job := _take(waiting)):
                 position, request = job
                 decoder = busy[position] = _ready_decoder()
-                for message in () if stopped.is_set() else decoder.decode(request, stall_seconds):
+                for message in () if stopped.is_set() else decoder.decode(request, stall_seconds, keep):
                     put((position, message))
                 if busy.pop(position, None):
                     _idle.append(decoder)

@@ -2,6 +2,8 @@
 
 For each span of a video it sends a `Start`, then `Frames` and `Patches` in order of time, then an `End`. Spans that
 overlap share those: all their `Start`s come first, and their `End`s last, in the same order.
+
+Their arrays arrive as whatever the receiver copies them into: NumPy's, or for a GPU tensors in pinned memory.
 """
 
 from dataclasses import dataclass, field
@@ -12,7 +14,7 @@ import numpy as np
 from data.video.grid import Cutting, Sampling
 
 PIECE_BYTES = 4 << 20
-"""A message is sent once it holds this much."""
+"""The most that a message holds, unless one frame is larger."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from av.video.reformatter import VideoReformatter
 
 from data.video.faults import Unreadable, require_size
 from data.video.grid import SHORT_SIDE
-from data.video.scan import Scan, Tick, open_video
+from data.video.pyav_frames import pyav_frames
+from data.video.scan import Scan, Tick
 
 MAX_DAMAGE_SECONDS = 1.0
 """How old a frame may be when it stands in for one that does not decode."""
@@ -21,7 +22,6 @@ DECORD_READS = {("avi", "h264"), ("avi", "mpeg4"), ("mov", "h264")}
 """Containers and codecs for which tests show that decord's `next()` gives PyAV's frames. "mov" includes MP4."""
 DECORD_MAX_PIXELS = 854 * 480  # decord converts every frame to RGB; PyAV converts only those wanted
 DECORD_MAX_BYTES = 400_000_000  # of all frames as RGB: decord decodes ahead with no bound of its own
-THREADED_PIXELS = range(1280 * 720, 4096 * 2304)  # below, threads gain nothing; above, they cost too much memory
 
 Numbered = tuple[int, av.VideoFrame | np.ndarray]
 
@@ -48,12 +48,13 @@ class Geometry:
 
 
 class Pictures:
-    """Gives frames by number. Numbers must not decrease, since nothing is ever sought."""
+    """Gives frames by number. Numbers must not decrease, since the decoder never goes back."""
 
     def __init__(self, scan: Scan, tick: Tick = lambda: None) -> None:
         self.scan = scan
         self._to_rgb, self._scaler = VideoReformatter(), VideoReformatter()
-        frames = pyav_frames(scan, tick)
+        wanted = self._wanted = [0]  # shared with the reader, which must not keep us alive
+        frames = pyav_frames(scan, tick, lambda: wanted[0])
         first = next(frames, None)
         if first is None:
             raise Unreadable("damaged: none of its frames can be decoded")
@@ -68,6 +69,7 @@ class Pictures:
 
     def frame(self, number: int, short_side: int = SHORT_SIDE) -> np.ndarray:
         """uint8 (height, width, 3)."""
+        self._wanted[0] = number
         while self._current[0] < number:
             self._ahead = self._ahead or next(self._frames, None)
             if self._ahead is None or self._ahead[0] > number:
@@ -94,36 +96,12 @@ class Pictures:
         return np.ascontiguousarray(pixels[:: -1 if to.flip_y else 1, :: -1 if to.flip_x else 1])
 
 
-def pyav_frames(scan: Scan, tick: Tick) -> Iterator[tuple[int, av.VideoFrame]]:
-    """Each frame that decodes, with its number in the scan."""
-    last = len(scan.frame_seconds) - 1
-    with open_video(scan.path) as container:
-        stream = container.streams.video[scan.track]
-        codec = stream.codec_context
-        codec.thread_type, codec.thread_count = "AUTO", 2 if codec.width * codec.height in THREADED_PIXELS else 1
-        number, started = -1, False
-        for packet in container.demux(stream):
-            tick()
-            started = started or packet.is_keyframe
-            try:
-                frames = packet.decode() if started else []
-            except av.FFmpegError:
-                number += 1
-                continue
-            for frame in frames:
-                number += 1
-                if scan.stamped and frame.pts is not None:
-                    seconds = frame.time - scan.origin_seconds
-                    number = int(np.searchsorted(scan.frame_seconds, seconds - 1e-6))
-                yield min(number, last), frame
-
-
 def _decord_frames(scan: Scan, reserve: Iterator[Numbered], tick: Tick) -> Iterator[Numbered]:
     """By `next()` alone: decord's seeking silently gives wrong frames. PyAV takes over wherever decord falters."""
-    import decord
-
     number = 0
-    with suppress(decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError, StopIteration, UnicodeError):
+    with suppress(Exception):  # its library may not even load, and its errors share no base class
+        import decord
+
         reader = decord.VideoReader(str(scan.path.absolute()), num_threads=1, fault_tol=0)
         while number < len(reader) == len(scan.frame_seconds):
             tick()

@@ -40,6 +40,8 @@ class Scan:
     hidden_packets: int
     """Packets that give no frame to show: those before the first key frame, or cut by an edit list."""
     has_sound: bool
+    key_frames: np.ndarray
+    """The numbers of those at which the container says that decoding can begin. None are known unless `stamped`."""
     track: int = 0
     """The film's position among the video streams."""
     other_tracks: int = 0
@@ -82,7 +84,7 @@ def scan_video(path: Path, tick: Tick = lambda: None) -> Scan:
         if codec is None or not stream.time_base:
             raise Unreadable("its video codec is not one that FFmpeg decodes. Convert it to H.264")
         require_size(codec.width, codec.height)
-        shown, decoded, lengths, hidden = _packets(container, stream, tick)
+        (shown, decoded, lengths, is_key), hidden = _packets(container, stream, tick)
         if not len(shown):
             raise Unreadable("its video stream holds no frames that can be decoded")
         usual = 1 / float(stream.guessed_rate) if stream.guessed_rate else FALLBACK_FRAME_SECONDS
@@ -92,7 +94,7 @@ def scan_video(path: Path, tick: Tick = lambda: None) -> Scan:
         else:  # AVI stamps packets in the order of decoding, even where frames are shown in another
             stamped = not (codec.has_b_frames and (np.diff(shown) >= 0).all())
             order = np.argsort(shown, kind="stable")
-            times, lengths = shown[order], lengths[order]
+            times, lengths, is_key = shown[order], lengths[order], is_key[order]
         return Scan(
             path=path,
             container=container.format.name.split(",")[0],
@@ -104,15 +106,17 @@ def scan_video(path: Path, tick: Tick = lambda: None) -> Scan:
             stamped=stamped,
             hidden_packets=hidden,
             has_sound=bool(container.streams.audio),
+            key_frames=np.flatnonzero(is_key * stamped),
             track=track,
             other_tracks=len(container.streams.video) - 1,
         )
 
 
-def _packets(
-    container: InputContainer, stream: VideoStream, tick: Tick
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-    """Presentation times, decoding times and lengths in seconds (NaN if absent), and the count of packets left out."""
+def _packets(container: InputContainer, stream: VideoStream, tick: Tick) -> tuple[np.ndarray, int]:
+    """Presentation times, decoding times and lengths in seconds (NaN if absent), and 1 for each key frame.
+
+    Also the count of the packets that are left out.
+    """
     unit = float(stream.time_base or 0)
     rows, hidden, started = array("d"), 0, False
     for packet in container.demux(stream):
@@ -124,6 +128,6 @@ def _packets(
             hidden += 1
             continue
         rows.extend(math.nan if value is None else value * unit for value in (packet.pts, packet.dts, packet.duration))
-        require_length(rows[-3] - rows[0], len(rows) // 3)
-    shown, decoded, lengths = np.array(rows).reshape(-1, 3).T
-    return shown, decoded, lengths, hidden
+        rows.append(packet.is_keyframe)
+        require_length(rows[-4] - rows[0], len(rows) // 4)
+    return np.array(rows).reshape(-1, 4).T, hidden

@@ -8,12 +8,14 @@ from typing import TypeVar
 
 from flows.execution.handles import Call, Handle
 from flows.execution.pool import Workers, current_pool
+from flows.execution.worker_process import Worker
+from pipeline.devices.choice import choose_device
 from pipeline.devices.gpus import gpus_for
 from pipeline.settings.records import MachineSettings
 
 R = TypeVar("R")
-TASKS_A_GPU = 3
-"""Enough that a GPU which finishes early finds more to do."""
+TASKS_A_WORKER = 3
+"""Enough that a worker which finishes early finds more to do."""
 
 
 def run_all(
@@ -37,18 +39,29 @@ def run_all(
 
 
 @contextmanager
-def most_tasks(machine: MachineSettings) -> Iterator[int | None]:
-    """Into how many tasks at most to cut work whose networks take long to load; None for any number.
+def most_tasks(machine: MachineSettings, group_size: int = 0) -> Iterator[int | None]:
+    """Into how many tasks at most to cut work on videos; None for a task to each group.
 
-    On a Ray cluster's GPUs every task starts a new process. Everywhere else a worker keeps its networks.
+    A worker's decoders run dry at the end of each task, and on a Ray cluster's GPUs each task starts a new process.
     """
     if not machine.ray_address:
-        yield None
+        workers = Workers(gpus_for(machine.device), machine.jobs).size
+        yield None if group_size else 1 if workers == 1 else TASKS_A_WORKER * workers
         return
     from flows.execution.ray_cluster import cluster_gpus
 
     with cluster_gpus(machine.ray_address, machine.device) as gpus:
-        yield TASKS_A_GPU * gpus or None
+        yield TASKS_A_WORKER * gpus or None
+
+
+def require_device(machine: MachineSettings) -> None:
+    """Rehearse on a GPU that a later stage will need. A process of its own does it, and gives the memory back."""
+    if not machine.ray_address and machine.device not in ("auto", "cpu"):
+        worker = Worker({})
+        try:
+            worker.call(choose_device, (machine.device,), None)
+        finally:
+            worker.end()
 
 
 def _run_on(pool: Workers, calls: Sequence[Call[R]], on_result: Callable[[R], None]) -> list[Handle[R]]:

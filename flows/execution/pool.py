@@ -5,6 +5,7 @@ and progress reaches the terminal and the UI in one way wherever the work is don
 """
 
 import os
+import signal
 import threading
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -15,13 +16,12 @@ from filelock import FileLock
 from data.errors import InputError
 from flows.execution.worker_process import Worker, WorkerDiedError
 from pipeline.devices.cores import usable_cores
-from pipeline.devices.gpus import Gpu
+from pipeline.devices.gpus import ALL_TAKEN, POLL_SECONDS, Gpu, lock_any
 from pipeline.devices.memory import SHARERS
 from pipeline.log import log
 
 R = TypeVar("R")
 ATTEMPTS = 3
-GPU_POLL_SECONDS = 0.5
 
 
 class Workers:
@@ -45,15 +45,20 @@ class Workers:
                 self._dismiss(worker)
                 if not isinstance(error, WorkerDiedError):
                     raise
-                cause = str(error)
+                status = error.status
             else:
                 with self._changed:
                     self._idle.append(worker)
                     self._changed.notify()
                 return result
+        advice = "Its own message, if it left one, is above. Run again"
+        if status == -signal.SIGKILL:  # which is how the kernel frees memory
+            advice = (
+                "It was killed, most likely for want of memory. Lower machine.jobs or the batch size, and run again"
+            )
         raise InputError(
-            f"A worker process died {ATTEMPTS} times on the same task ({cause}), most likely for want of memory. "
-            "Lower machine.jobs or the batch size, and run again: what was finished is kept."
+            f"A worker process died {ATTEMPTS} times on the same task (exit status {status}). "
+            f"{advice}: what was finished is kept."
         )
 
     def close(self) -> None:
@@ -71,20 +76,18 @@ class Workers:
                 if len(self._held) < self.size and (worker := self._start()):
                     return worker
                 if not self._held and not self._told_of_waiting:
-                    log.warning("Another run has every GPU. Waiting for one.")
+                    log.warning(ALL_TAKEN)
                     self._told_of_waiting = True
-                self._changed.wait(GPU_POLL_SECONDS)
+                self._changed.wait(POLL_SECONDS)
         raise InterruptedError("The run has ended.")
 
     def _start(self) -> Worker | None:
         environment = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, usable_cores() // self.size))}
         environment[SHARERS] = str(self.size)
-        lock = None
-        for gpu in self._gpus:
-            if lock := gpu.try_lock():
-                environment["CUDA_VISIBLE_DEVICES"] = gpu.visible
-                break
-        if self._gpus and not lock:
+        gpu, lock = lock_any(self._gpus) or (None, None)
+        if gpu:
+            environment["CUDA_VISIBLE_DEVICES"] = gpu.visible
+        elif self._gpus:
             return None
         worker = Worker(environment)
         self._held[worker] = lock

@@ -12,6 +12,7 @@ from prefect.settings import get_current_settings
 from data.errors import InputError
 from flows.execution.handles import Call, Handle
 from flows.execution.pool import ATTEMPTS
+from pipeline.devices.memory import SHARERS
 from pipeline.log import log
 
 
@@ -30,9 +31,11 @@ def run_on_ray(
         options = task_resources([node["Resources"] for node in nodes], device, jobs)
         gpu = "a GPU" if "num_gpus" in options else "no GPU"
         log.info(f"On Ray, each task gets {gpu} and {options['num_cpus']:g} cores.")
+        sharers = {SHARERS: str(int(max(node["Resources"].get("GPU", 1) for node in nodes)))}
+        on_gpu = {"max_calls": 1, "runtime_env": {"env_vars": sharers}} if "num_gpus" in options else {"max_calls": 0}
         # CUDA reads its GPU once a process, so a worker that was kept would stay on its first whatever Ray allots it.
         # Without a GPU the worker is kept, and with it its networks.
-        with remote_options(**options, max_calls=1 if "num_gpus" in options else 0, max_retries=ATTEMPTS):
+        with remote_options(**options, **on_gpu, max_retries=ATTEMPTS):
             # Unquoted, since a quote does not survive the trip. Nothing large that is sent here is a dataclass.
             futures = [runner.submit(call.task, call.values(), call.wait_for()) for call in calls]
         results = {}

@@ -6,6 +6,7 @@ progress back; and pebble's run the user's main script again.
 
 import logging
 import os
+import pickle
 import socket
 import subprocess
 import sys
@@ -21,6 +22,9 @@ from pipeline.log import log
 
 class WorkerDiedError(Exception):
     """The process ended before it answered."""
+
+    def __init__(self, status: int) -> None:
+        self.status = status
 
 
 class Worker:
@@ -47,7 +51,7 @@ class Worker:
                     self._connection.send(request)
                 kind, value = self._connection.recv()
             except (EOFError, ConnectionError):
-                raise WorkerDiedError(f"exit status {self._process.wait()}") from None
+                raise WorkerDiedError(self._process.wait()) from None
             if kind == "result":
                 return value
             if kind == "error":
@@ -80,12 +84,23 @@ def _work(connection: Connection) -> None:
     log.addHandler(Notices())
     log.setLevel(logging.INFO)
     while True:
-        function, arguments, watched = connection.recv()
+        request = connection.recv_bytes()
         try:
+            function, arguments, watched = pickle.loads(request)
             send("result", function(*arguments, watcher) if watched else function(*arguments))
         except Exception as error:
-            error.add_note(f"In the worker:\n{traceback.format_exc()}")
-            send("error", error)
+            sendable = _sendable(error)
+            sendable.add_note(f"In the worker:\n{traceback.format_exc()}")
+            send("error", sendable)
+
+
+def _sendable(error: Exception) -> Exception:
+    """The error itself if it can be pickled and unpickled, else its type and its message."""
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(f"{type(error).__name__}: {error}")
+    return error
 
 
 if __name__ == "__main__":

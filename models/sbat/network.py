@@ -130,6 +130,8 @@ class DecoderBlock(nn.Module):
 
 
 class Sbat(Captioner):
+    cuda_graphs = True
+
     def __init__(self, config: SbatConfig, blueprint: Blueprint) -> None:
         super().__init__(blueprint, config.width)
         sizes = blueprint.sizes
@@ -181,6 +183,10 @@ class Sbat(Captioner):
     def forward(self, memory: Memory, words: Words) -> Tensor:
         packing = Packing(words, padded=True)
         return self.output(self.decode(memory, [], words.ids, packing)[0])[: packing.count]  # eq. 13
+
+    def padded_logits(self, memory: Memory, ids: Tensor) -> Tensor:
+        hidden, _ = self.decode(memory, [], ids, Packing(Words.unpadded(ids), padded=False))
+        return self.output(hidden).view(*ids.shape, -1)
 
     def next_word(self, memory: Memory, state: State | None, words: Tensor) -> tuple[Tensor, State]:
         last = Words.unpadded(words[..., None])

@@ -12,9 +12,13 @@ from models.search import Hypothesis, beam_search
 from pipeline.captioning.finite import found_some
 from pipeline.captioning.results import Candidate
 from pipeline.captioning.saved_model import SavedModel
-from pipeline.devices.memory import if_out_of_memory
+from pipeline.devices.memory import free_bytes, if_out_of_memory
 from pipeline.feeding.bank import VideoBatch
 from pipeline.settings.records import SearchSettings
+
+SEARCH_BYTES = 4e9
+"""Room for a search of a captioner's `most_videos`."""
+MOST_TIMES = 8
 
 
 def search_rules(model: SavedModel, search: SearchSettings, max_words: int) -> Rules:
@@ -23,14 +27,27 @@ def search_rules(model: SavedModel, search: SearchSettings, max_words: int) -> R
 
 
 def batch_size(model: SavedModel, search: SearchSettings) -> int:
-    """Videos that make about eight captions in flight for each that the model can search at once."""
-    return max(1, model.network.most_videos * 8 // max(8, search.beam))
+    """Videos that make about eight captions in flight for each that the model can search at once. A GPU takes more."""
+    device = model.network.device
+    times = min(max(1, int(free_bytes(device) / SEARCH_BYTES)), MOST_TIMES) if device.type == "cuda" else 1
+    return max(1, times * model.network.most_videos * 8 // max(8, search.beam))
 
 
 @torch.no_grad()
 @if_out_of_memory("Captioning", "lower search.beam")
 def generate(model: SavedModel, videos: VideoBatch, search: SearchSettings, max_words: int) -> list[list[Candidate]]:
-    """Each video's captions, best first. They do not depend on the other videos of the batch."""
+    """Each video's captions, best first. They do not depend on the other videos, so a batch too large is halved."""
+    rows = range(len(videos.ids))
+    try:
+        return _generate(model, videos, search, max_words)
+    except torch.OutOfMemoryError:
+        if len(rows) == 1:
+            raise
+    halves = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+    return [ranked for half in halves for ranked in generate(model, videos.select(half), search, max_words)]
+
+
+def _generate(model: SavedModel, videos: VideoBatch, search: SearchSettings, max_words: int) -> list[list[Candidate]]:
     rules = search_rules(model, search, max_words)
     memory = model.network.encode(videos.streams, videos.categories)
     beams = found_some(beam_search(model.network, memory, rules, search.beam, search.length_penalty))

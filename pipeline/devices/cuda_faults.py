@@ -5,7 +5,7 @@ import warnings
 from dataclasses import dataclass
 from functools import cache
 
-from pipeline.devices.gpus import ask_driver, gpus_for
+from pipeline.devices.gpus import ask_driver, gpus_for, number_gpus_by_bus
 
 
 @dataclass(frozen=True)
@@ -26,16 +26,19 @@ RELEASE = "torch==2.14.1 torchvision==0.29.1"
 
 @cache
 def cuda_fault(index: int) -> str:
-    """Empty if one small kernel runs there. `is_available` alone says yes to a card that torch has no kernels for."""
+    """Empty if a rehearsal runs there. `is_available` alone says yes to a card that torch has no kernels for."""
     import torch
 
     if not torch.version.cuda:
         return "this torch was built without CUDA"
+    from pipeline.devices.rehearsal import rehearse, use_compiled_kernels
+
+    use_compiled_kernels()
     try:
         with warnings.catch_warnings(action="ignore"):  # torch's own, which say less than we go on to
-            torch.ones(1, device=f"cuda:{index}").add(1).item()
-    except RuntimeError as error:
-        return str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+            rehearse(torch.device("cuda", index))
+    except Exception as error:
+        return str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".") or type(error).__name__
     return ""
 
 
@@ -43,6 +46,7 @@ def has_gpu() -> bool:
     """Whether there is one that CUDA_VISIBLE_DEVICES does not hide, usable or not."""
     import torch
 
+    number_gpus_by_bus()
     with warnings.catch_warnings(action="ignore"):
         return bool(gpus_for("auto")) or torch.cuda.is_available()
 

@@ -4,10 +4,18 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+
+from pipeline.log import log
+
+ALL_TAKEN = "Another run has every GPU. Waiting for one."
+POLL_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,34 @@ def gpus_for(device: str) -> list[Gpu]:
     if device in ("auto", "cuda"):
         return [Gpu(uuid, uuid) for uuid in uuids]
     return [Gpu(uuid, ",".join(uuids)) for index, uuid in enumerate(uuids) if device == f"cuda:{index}"]
+
+
+def number_gpus_by_bus() -> None:
+    """Have CUDA count the cards as nvidia-smi does, and not from the fastest. It reads this when it starts."""
+    os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+
+
+@contextmanager
+def one_gpu(device: str) -> Iterator[None]:
+    """Lock a GPU for this process, before it starts CUDA, and hide the others from it. Without any, do nothing."""
+    if not (gpus := gpus_for(device)):
+        yield
+        return
+    if not (taken := lock_any(gpus)):
+        log.warning(ALL_TAKEN)
+    while not taken:
+        time.sleep(POLL_SECONDS)
+        taken = lock_any(gpus)
+    gpu, lock = taken
+    os.environ["CUDA_VISIBLE_DEVICES"] = gpu.visible
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def lock_any(gpus: Sequence[Gpu]) -> tuple[Gpu, FileLock] | None:
+    return next(((gpu, lock) for gpu in gpus if (lock := gpu.try_lock())), None)
 
 
 def ask_driver(field: str) -> list[str]:

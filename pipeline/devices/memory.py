@@ -33,6 +33,10 @@ def free_bytes(device: torch.device) -> float:
             + torch.cuda.memory_reserved(device)
             - torch.cuda.memory_allocated(device)
         )
+    return free_host_bytes()
+
+
+def free_host_bytes() -> float:
     return min([psutil.virtual_memory().available, *_room_in_cgroups()]) / int(os.environ.get(SHARERS) or 1)
 
 

@@ -5,6 +5,13 @@ import torch
 from torch import Tensor
 
 
+def pinned_copy(values: np.ndarray) -> Tensor:
+    """In memory that a GPU reads by itself. NumPy copies with one thread, where torch would wake them all."""
+    pinned = torch.empty(values.shape, dtype=getattr(torch, values.dtype.name), pin_memory=True)
+    np.copyto(pinned.numpy(), values)
+    return pinned
+
+
 def upload(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     if isinstance(values, np.ndarray):  # a decoder's buffer may be read-only or strided, which torch does not take
         values = torch.from_numpy(np.require(values, requirements=["C", "W"]))
@@ -18,5 +25,6 @@ def download(values: Tensor) -> np.ndarray:
     if not values.is_cuda:
         return values.cpu().numpy()
     pinned = values.to("cpu", non_blocking=True)
-    torch.cuda.current_stream(values.device).record_event().synchronize()
+    arrived = torch.cuda.Event(blocking=True)  # which sleeps, and leaves its core to a decoder
+    torch.cuda.current_stream(values.device).record_event(arrived).synchronize()
     return pinned.numpy().copy()

@@ -15,11 +15,13 @@ import numpy as np
 import torch
 
 from data.store.identity import Identity
+from data.video.channel import Keep
 from data.video.decoders import decode_all
 from data.video.grid import Cutting
 from data.video.messages import Done, End, Failed, Frames, Listening, Patches, Request, Start
 from extractors.spec import PATCH_SAMPLES, SAMPLE_RATE_HZ, ExtractorSpec
-from pipeline.devices.cores import usable_cores
+from pipeline.devices.cores import decoder_count
+from pipeline.devices.transfers import pinned_copy
 from pipeline.features.lanes import lane_count, lanes
 from pipeline.features.networks import Network
 from pipeline.features.samplings import sampling, step_rows
@@ -127,8 +129,9 @@ def extract_videos(
     queues = {identity: shared[network] for identity, network in networks.items()}
     pending: dict[int, deque[_Clip | Done | Failed]] = {}
     running: deque[Future] = deque()
+    device = next(iter(shared)).device
     # Fixed batches promise the same bits for a video alone as in a group, so their threads are not divided either.
-    count = lane_count(next(iter(shared)).device, len(jobs) >= MANY_VIDEOS and not settings.fixed_batches)
+    count = lane_count(device, len(jobs) >= MANY_VIDEOS and not settings.fixed_batches)
 
     def collect(leave: int) -> Iterator[tuple[int, Outcome] | None]:
         while running and (len(running) > leave or running[0].done()):
@@ -146,8 +149,9 @@ def extract_videos(
         yield None
 
     requests = [_request(job, networks) for job in jobs]
-    decoders = settings.workers or min(8, max(1, usable_cores() // 2))
-    with lanes(count) as pool, closing(decode_all(requests, decoders, settings.stall_seconds)) as messages:
+    decoders = settings.workers or decoder_count(networks_on_cpu=device.type == "cpu")
+    keep: Keep = pinned_copy if device.type == "cuda" else np.copy
+    with lanes(count) as pool, closing(decode_all(requests, decoders, settings.stall_seconds, keep)) as messages:
         for item in messages:
             match item:
                 case (position, Start() as start):

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median
 
 from data.allocator import keep_freed_memory
 from data.digests import file_digests
@@ -17,6 +18,8 @@ from pipeline.features.plan import Failure, Group, Wanted, by_digest
 from pipeline.features.store_writer import StoreWriter
 from pipeline.plugins import install, require_installed
 from pipeline.settings.extract import ExtractSettings
+
+LARGE_FILE_RATIO = 4
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ def extract_group(
 
     work: list[dict[Span, list[Wanted]]] = []  # for each job, its clips in the order in which they will come
     jobs: list[Job] = []
-    for of_file in by_digest(group.videos):
+    for of_file in _large_first(by_digest(group.videos)):
         clips, lacking = defaultdict[Span, list[Wanted]](list), dict[Identity, None]()
         for wanted in sorted(of_file, key=lambda one: one.span or WHOLE):
             if its := [identity for identity in wanted.identities if wanted.key not in stores[identity]]:
@@ -81,6 +84,16 @@ def extract_group(
                     report(copies)
             writer.flush_if_due()
     return GroupResult(len(group.videos) - len(failed), sorted(failed, key=lambda failure: failure.video))
+
+
+def _large_first(files: list[list[Wanted]]) -> list[list[Wanted]]:
+    """One decoder reads a whole file, so a very large one that came last would leave the others idle."""
+    sizes = {}
+    for first, *_ in files:
+        with suppress(OSError):  # reading it will say why
+            sizes[first.digest] = first.path.stat().st_size
+    usual = LARGE_FILE_RATIO * median(sizes.values() or [0])
+    return sorted(files, key=lambda copies: -max(usual, sizes.get(copies[0].digest, 0)))
 
 
 def _changed(path: Path, since_ns: int) -> bool:

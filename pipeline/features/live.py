@@ -1,7 +1,7 @@
 """Features for `caption`: the same numbers as the store would hold, with nothing stored."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -48,10 +48,11 @@ def features_of(
     streams: Streams,
     settings: ExtractSettings,
     cutting: Cutting = None,
-) -> Iterator[Piece | Failure]:
+) -> Generator[Piece | Failure | None, None, None]:
     """In the order of `paths`, then of time. Each window or shot is read as if it were a clip of its own.
 
-    A video that is damaged part-way gives the parts before the damage, then a `Failure`.
+    A video that is damaged part-way gives the parts before the damage, then a `Failure`. None comes between batches
+    and while waiting, as from `extract_videos`.
     """
     identities = [identity for identity, _ in streams]
     early: dict[int, deque[Outcome]] = defaultdict(deque)
@@ -59,7 +60,11 @@ def features_of(
     with closing(
         extract_videos([Job(path, identities, cutting) for path in paths], dict(streams), settings)
     ) as outcomes:
-        for position, arrived in filter(None, outcomes):
+        for item in outcomes:
+            if not item:
+                yield None
+                continue
+            position, arrived = item
             early[position].append(arrived)
             while early[turn]:
                 path, outcome = paths[turn], early[turn].popleft()

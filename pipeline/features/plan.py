@@ -19,7 +19,7 @@ from pipeline.features.identity import Stream, ask_network, identify, require_we
 from pipeline.features.stored import Manifest
 from pipeline.log import log
 from pipeline.plugins import plugins_of
-from pipeline.settings.extract import ExtractSettings
+from pipeline.settings.extract import GROUP_SIZE, ExtractSettings
 from pipeline.settings.records import Plugin
 
 
@@ -158,7 +158,7 @@ def _plan(
     for identity in dict.fromkeys(identity for one in wanted for identity in one.identities):
         require_weights(identity, settings, cache)
     plugins = plugins_of(stream.name for stream in identities)
-    groups = [Group(tuple(some), planned_ns, plugins) for some in _grouped(wanted, settings.group_size)]
+    groups = [Group(tuple(some), planned_ns, plugins) for some in _grouped(wanted, settings.group_size or GROUP_SIZE)]
     cached, files = len(videos) - len(wanted) - len(failed), {clip: digests[clip] for clip in spans if clip in digests}
     return Plan(identities, list(videos), keys, groups, cached, failed, imported_as, files)
 

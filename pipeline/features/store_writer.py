@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,29 +21,52 @@ FLUSH_SECONDS = 30.0
 
 
 class StoreWriter:
+    """Writes in a thread of its own, so that the networks never wait for the disk."""
+
     def __init__(self, cache: Path) -> None:
         self._cache = cache
-        self._rows: dict[tuple[Identity, str], list[StoredVideo]] = defaultdict(list)
-        self._oldest = 0.0
+        self._held: list[tuple[str, Extracted]] = []
+        self._held_bytes, self._oldest = 0, 0.0
+        self._thread = ThreadPoolExecutor(1, "store-writer")
+        self._writing: Future[None] | None = None
 
     def add(self, key: str, video: "Extracted") -> None:
-        if not (strip := filmstrip_path(self._cache, key)).exists():
-            with written_aside(strip) as aside:
-                aside.write_bytes(video.filmstrip)
-        if video.damaged_frames:
-            record_damage(self._cache, key, video.damaged_frames)
-        if not self._rows:
+        if not self._held:
             self._oldest = time.monotonic()
-        for identity, features in video.features.items():
-            self._rows[identity, video.precisions[identity]].append(StoredVideo(key, features, video.has_sound))
+        self._held.append((key, video))
+        self._held_bytes += max((features.nbytes for features in video.features.values()), default=0)
 
     def flush_if_due(self) -> None:
-        large = any(len(rows) * rows[0].features.nbytes >= SHARD_BYTES for rows in self._rows.values())
-        if large or time.monotonic() - self._oldest >= FLUSH_SECONDS:
-            self.close()
+        if self._writing and self._writing.done():
+            self._wait()
+        if self._held and (self._held_bytes >= SHARD_BYTES or time.monotonic() - self._oldest >= FLUSH_SECONDS):
+            self._flush()
 
     def close(self) -> None:
-        """Write all that is held. More may be added afterwards."""
-        held, self._rows = self._rows, defaultdict(list)
-        for (identity, precision), rows in held.items():
+        with self._thread:
+            self._flush()
+            self._wait()
+
+    def _flush(self) -> None:
+        self._wait()
+        self._writing = self._thread.submit(self._write, self._held)
+        self._held, self._held_bytes = [], 0
+
+    def _wait(self) -> None:
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
+
+    def _write(self, videos: list[tuple[str, "Extracted"]]) -> None:
+        """Shards come last, since a video that is in one counts as finished."""
+        shards: dict[tuple[Identity, str], list[StoredVideo]] = defaultdict(list)
+        for key, video in videos:
+            if not (strip := filmstrip_path(self._cache, key)).exists():
+                with written_aside(strip) as aside:
+                    aside.write_bytes(video.filmstrip)
+            if video.damaged_frames:
+                record_damage(self._cache, key, video.damaged_frames)
+            for identity, features in video.features.items():
+                shards[identity, video.precisions[identity]].append(StoredVideo(key, features, video.has_sound))
+        for (identity, precision), rows in shards.items():
             Store(self._cache, identity).write(rows, precision)

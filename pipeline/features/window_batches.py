@@ -1,6 +1,6 @@
 """Gathers a network's inputs from arriving frames, and runs them in batches that span videos."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ Prepared = Future[dict[Network, Sequence[Tensor]]]
 """What each network needs of one piece of a video."""
 
 
-def prepare_piece(piece: np.ndarray, rows: Mapping[Network, list[int]]) -> dict[Network, Sequence[Tensor]]:
+def prepare_piece(piece: np.ndarray | Tensor, rows: Mapping[Network, list[int]]) -> dict[Network, Sequence[Tensor]]:
     """The piece goes to the device once, whatever the number of networks. Each takes its own `rows` there."""
     uploaded = {device: upload(piece, device) for device in {network.device for network in rows}}
     prepared: dict[Network, Sequence[Tensor]] = {}
@@ -69,7 +69,7 @@ class ClipWindows:
         self.outputs: dict[Window, np.ndarray] = {}
         self._waiting = deque(sorted(set(windows), key=lambda window: window[::-1]))
         self._count = len(self._waiting)
-        self._uses = Counter(number for window in self._waiting for number in window)
+        self._last_use = {number: window for window in self._waiting for number in window}
         self._held: dict[int, tuple[Prepared, int]] = {}
 
     @property
@@ -77,7 +77,7 @@ class ClipWindows:
         return len(self.outputs) == self._count
 
     def needed_rows(self, numbers: list[int]) -> list[int]:
-        return [row for row, number in enumerate(numbers) if self._uses[number]]
+        return [row for row, number in enumerate(numbers) if number in self._last_use]
 
     def add(self, numbers: list[int], prepared: Prepared) -> None:
         """Take the needed rows of a piece, queue each window that is now whole, and let go of what none needs."""
@@ -85,5 +85,6 @@ class ClipWindows:
         while self._waiting and self._waiting[0][-1] <= numbers[-1]:
             window = self._waiting.popleft()
             self.batches.queue.append(Queued([self._held[number] for number in window], window, self.outputs))
-            self._uses.subtract(window)
-        self._held = {number: frame for number, frame in self._held.items() if self._uses[number]}
+            for number in window:
+                if self._last_use[number] is window:
+                    self._held.pop(number, None)

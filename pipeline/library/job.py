@@ -1,7 +1,7 @@
 """What is asked of every video of a library, and its key in the cache. No torch here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from data.video.grid import Cutting
@@ -10,7 +10,7 @@ from pipeline.cache.sealed import digest_of
 from pipeline.captioning.card import ModelCard
 from pipeline.captioning.options import cutting_of, require_n_best
 from pipeline.runs.model_settings import model_and_settings
-from pipeline.settings.records import Settings
+from pipeline.settings.records import MachineSettings, Settings
 from pipeline.stages import captioner_code, saved_model
 
 VERSION = 1
@@ -31,6 +31,12 @@ class CaptionJob:
     category: str | None
     redo: bool
     notes: list[str]
+
+    @property
+    def machine(self) -> MachineSettings:
+        """Its device is the one whose GPU is locked: the search's, or the extractors' if only they take one."""
+        machine = self.settings.machine
+        return replace(machine, device=self.settings.extract.device) if machine.device == "cpu" else machine
 
 
 def caption_job(

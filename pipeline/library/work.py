@@ -11,26 +11,33 @@ from pipeline.features.plan import Failure
 from pipeline.library.job import CaptionJob
 from pipeline.library.remembered import VideoCaptions, recall, remember
 from pipeline.log import log
+from pipeline.settings.extract import GROUP_SIZE
 
 if TYPE_CHECKING:
     from pipeline.caption import LoadedModel
 
+LARGEST_GROUP = 2048
 _loaded: dict[str, "LoadedModel"] = {}
 
 
-def in_groups(videos: Sequence[Path], job: CaptionJob) -> list[Sequence[Path]]:
-    size = max(1, job.settings.extract.group_size)
-    return [videos[at : at + size] for at in range(0, len(videos), size)]
+def in_groups(videos: Sequence[Path], job: CaptionJob) -> Iterator[Sequence[Path]]:
+    """Groups start small and grow: each is hashed before its first caption, and its decoders run dry at its end."""
+    fixed, done = job.settings.extract.group_size, 0
+    while done < len(videos):
+        size = fixed or min(max(GROUP_SIZE, done), LARGEST_GROUP)
+        yield videos[done : done + size]
+        done += size
 
 
 def caption_group(
     job: CaptionJob, videos: Sequence[Path], on_video: Callable[[VideoCaptions], None] | None = None
 ) -> list[VideoCaptions]:
     done = []
-    for video in each_video(job, videos):
-        done.append(video)
-        if on_video:
-            on_video(video)
+    for group in in_groups(videos, job):
+        for video in each_video(job, group):
+            done.append(video)
+            if on_video:
+                on_video(video)
     return done
 
 

@@ -5,6 +5,9 @@ from typing import Literal
 
 from models.configs import MANY, within
 
+GROUP_SIZE = 64
+"""Videos in a group, unless `group_size` says otherwise. A task may take several groups."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class ExtractSettings:
@@ -15,9 +18,9 @@ class ExtractSettings:
     precision: Literal["auto", "fast", "fp32", "fp16", "bf16"] = "auto"
     """`auto` is half precision on CUDA and fp32 elsewhere. `fast` also takes bf16 on a CPU that has it."""
     workers: int = within(0, 0, 256)
-    """Decoding processes; 0 is half the cores, from 1 to 8."""
-    group_size: int = within(64, 1, MANY)
-    """Videos in one extraction task."""
+    """Decoding processes; 0 is one a core beside a GPU and half as many without, up to 32 and as memory allows."""
+    group_size: int = within(0, 0, MANY)
+    """Videos in one extraction task. 0 makes few tasks, since the decoders run dry at the end of each."""
     fixed_batches: bool = False
     """Pad every batch to one size, so that a video's features do not depend on its neighbours."""
     stall_seconds: float = within(60.0, 0.1, 86_400)

@@ -12,7 +12,7 @@ from models.registry import BUILT_IN, CAPTIONERS
 from pipeline.settings.extract import ExtractSettings
 
 MOST_WORDS = 500
-_ADDED: dict[str, object] = {"train.keep_epoch": "best", "words.tokenizer": "papers"}
+_ADDED: dict[str, object] = {"train.keep_epoch": "best", "words.tokenizer": "papers", "train.rescale_streams": True}
 _ADDED |= {f"data.{key}": value for key, value in asdict(DataSettings()).items()}
 """Settings that a release lacked, each with the value that says what it did."""
 
@@ -70,6 +70,8 @@ class TrainSettings:
     """Whose weights step 1 ends with. On few validation videos, the best epoch may be only the luckiest."""
     precision: Literal["auto", "fast", "fp32", "bf16"] = "auto"
     """`auto` is bf16 on a GPU that has it, else fp32. `fast` also takes bf16 on a CPU that has it."""
+    rescale_streams: bool = True
+    """Without `inputs.standardise`, bring the streams to one size if one is ten times as large as another."""
     keep_captions: bool = False
     """Save the training captions with the model, which `search.neighbours` needs."""
     start_from: str = ""

@@ -17,7 +17,8 @@ from pipeline.feeding.bank import FeatureBank
 from pipeline.settings.records import TrainSettings
 from pipeline.training import checkpoint
 from pipeline.training.batches import Batch, Caption, draw_epoch, load_batches
-from pipeline.training.losses import Objective
+from pipeline.training.graphs import GraphedCrossEntropy
+from pipeline.training.losses import CrossEntropy, Loss, Objective
 from pipeline.training.watching import Epoch, OnUpdate, unwatched
 
 UPDATES_BETWEEN_READS = 50
@@ -55,14 +56,15 @@ class Trainer:
         self.dtype = training_dtype(settings.precision, self.device)
         self._unread: list[tuple[int, dict[str, float], Tensor]] = []
         """Each update's number, figures and loss, while that loss is still on the device."""
+        self._graphed = None
+        if self.device.type == "cuda" and model.cuda_graphs and isinstance(objective, CrossEntropy):
+            self._graphed = GraphedCrossEntropy(model, objective, self.weights, self.dtype == torch.bfloat16)
 
     def update(self, batch: Batch, rate: float) -> None:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
-            loss = self.objective(self.model, batch)
+        loss = self._graphed.backward(batch) if self._graphed else self._backward(batch)
         figures = {"learning_rate": rate, **loss.figures}
         if loss.value is not None:
             self.optimiser.param_groups[0]["lr"] = rate
-            loss.value.backward()
             if self.settings.clip_norm:
                 torch.nn.utils.clip_grad_norm_(self.weights, self.settings.clip_norm, foreach=True)
             self.optimiser.step()
@@ -72,6 +74,13 @@ class Trainer:
         self.progress.updates += 1
         if len(self._unread) >= (1 if self.device.type == "cpu" else UPDATES_BETWEEN_READS):
             self.read_losses()
+
+    def _backward(self, batch: Batch) -> Loss:
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+            loss = self.objective(self.model, batch)
+        if loss.value is not None:
+            loss.value.backward()
+        return loss
 
     def read_losses(self) -> None:
         """The only time between two epochs' ends that cross-entropy training waits for a GPU, checkpoints aside."""

@@ -15,6 +15,7 @@ from data.atomic import write_json
 from data.errors import InputError
 from data.text.words import scored_text
 from models.captioner import Captioner
+from models.inputs import Inputs
 from models.rules import Rules
 from models.search import beam_search
 from pipeline.cache.files import CHECKPOINT, HISTORY, TENSORBOARD
@@ -33,7 +34,7 @@ from pipeline.training.batches import Caption, draw_epoch
 from pipeline.training.initialise import initialise, training_captions
 from pipeline.training.loop import Trainer
 from pipeline.training.losses import CheckForGaps, CrossEntropy, Objective
-from pipeline.training.scales import scale_notes
+from pipeline.training.scales import stream_scales
 from pipeline.training.watching import Epoch, OnUpdate
 
 _SMALLER = "lower train.batch_size or machine.resident_gigabytes"
@@ -60,10 +61,8 @@ class Training:
         model = beginning.model
         inputs = model.network.to(choose_device(settings.machine.device)).inputs.eval()
         bank = self._bank(model, "train")
-        if settings.inputs.standardise and not settings.train.start_from:
-            inputs.standardise(*bank.statistics())
-        drowned = scale_notes(bank, inputs, settings)
-        for note in drowned:
+        scaling = self._scale(inputs, bank)
+        for note in scaling:
             log.warning(note)
         if settings.train.keep_captions:
             vectors = torch.cat([model.network.summary(videos.streams).cpu() for videos in bank.batches()])
@@ -72,7 +71,7 @@ class Training:
             )
         objective = CrossEntropy(model.card.max_words(settings), settings.train.label_smoothing)
         history = self._fit(model, bank, beginning.captions, objective, settings.train)
-        notes = beginning.notes + drowned + _too_short(settings, beginning.captions)
+        notes = beginning.notes + scaling + _too_short(settings, beginning.captions)
         epochs = [{"stage": "step 1", **one} for one in history]
         write_json(self.folder / HISTORY, {"notes": notes, "unknown_share": beginning.unknown_share, "epochs": epochs})
 
@@ -91,6 +90,24 @@ class Training:
         record = json.loads((first / HISTORY).read_bytes())
         record["epochs"] += [{"stage": "step 2", **epoch} for epoch in history]
         write_json(self.folder / HISTORY, record)
+
+    def _scale(self, inputs: Inputs, bank: FeatureBank) -> list[str]:
+        """Set the scale of the features, which is saved with the weights. Returns what should be said of it."""
+        settings, scales = self.settings, stream_scales(self.settings, self.corpus, self.cache)
+        if settings.train.start_from:
+            unscaled = bool(scales) and bool((inputs.scale == 1).all())
+            return unscaled * [
+                "The streams differ so much in size that the model may hardly see the smallest, and fine-tuning keeps "
+                "the earlier run's scale. A model that is trained afresh rescales them."
+            ]
+        if settings.inputs.standardise:
+            inputs.standardise(*bank.statistics())
+        for at, factor in scales.items():
+            inputs.scale.split(list(inputs.widths))[at].fill_(factor)
+        return [
+            f"The features of {settings.extractors[at]} are multiplied by {factor:g}, so that no stream swamps another."
+            for at, factor in scales.items()
+        ]
 
     def _bank(self, model: SavedModel, split: str, beside: FeatureBank | None = None) -> FeatureBank:
         cap = self.settings.machine.resident_gigabytes

@@ -1,38 +1,44 @@
-"""Whether one stream's numbers are so much larger than another's that a model will hardly see the smaller."""
+"""Rescaling a stream whose numbers are so large that a model would hardly see the others. No torch here."""
 
-import torch
+import math
+from functools import lru_cache
+from pathlib import Path
 
-from models.inputs import Inputs
-from pipeline.feeding.bank import FeatureBank
+import numpy as np
+
+from pipeline.corpus import Corpus
+from pipeline.features.stored import open_features
 from pipeline.settings.records import Settings
 
-DROWNING_RATIO = 10
+SWAMPING_RATIO = 10
 SAMPLE_VIDEOS = 64
 
 
-def scale_notes(bank: FeatureBank, inputs: Inputs, settings: Settings) -> list[str]:
-    """By the root mean square of what the model is given, over videos spread through the split.
+def stream_scales(settings: Settings, corpus: Corpus, cache: Path) -> dict[int, float]:
+    """The factor for each stream that needs one, by its position.
 
-    Zeros do not count where they are all that a video has, as in the sound of a silent one.
+    The stream whose size is nearest to 1 stays as it is, and those that are far from it are brought to its size.
     """
-    (videos,) = bank.serve([range(0, len(bank.ids), max(1, len(bank.ids) // SAMPLE_VIDEOS))])
-    sizes = {}
-    with torch.no_grad():
-        for name, stream in zip(
-            settings.extractors, inputs(videos.streams).split(list(inputs.widths), -1), strict=True
-        ):
-            squares = stream.square().mean(dim=(1, 2)).cpu()
-            if squares.any():
-                sizes[name] = float(squares[squares > 0].mean().sqrt())
-    if not sizes or max(sizes.values()) < DROWNING_RATIO * min(sizes.values()):
-        return []
-    small, *_, large = sorted(sizes, key=sizes.__getitem__)
-    advice = (
-        "Fine-tuning keeps the earlier run's scaling."
-        if settings.train.start_from
-        else "Add --set inputs.standardise=true."
-    )
-    return [
-        f"The features of {large} are {sizes[large] / sizes[small]:.0f} times as large as those of {small}, which "
-        f"the model may hardly see. {advice}"
-    ]
+    if settings.inputs.standardise or not settings.train.rescale_streams or len(corpus.manifests) < 2:
+        return {}
+    sizes = _sizes(corpus, cache)
+    if not sizes or max(sizes.values()) < SWAMPING_RATIO * min(sizes.values()):
+        return {}
+    usual = min(sizes.values(), key=lambda size: abs(math.log(size)))
+    far = {at: size for at, size in sizes.items() if max(size / usual, usual / size) ** 2 >= SWAMPING_RATIO}
+    return {at: float(f"{usual / size:.2g}") for at, size in far.items()}
+
+
+@lru_cache(maxsize=4)
+def _sizes(corpus: Corpus, cache: Path) -> dict[int, float]:
+    """Each stream's root mean square, over videos spread through the training split.
+
+    A video that has only zeros, as the sound of a silent one does, is not counted.
+    """
+    clips, sizes = corpus.clips["train"], {}
+    for at, manifest in enumerate(corpus.manifests):
+        features = open_features(manifest, cache)
+        sample = (features[clip.id] for clip in clips[:: max(1, len(clips) // SAMPLE_VIDEOS)])
+        if squares := [square for one in sample if (square := np.square(one, dtype=np.float64).mean())]:
+            sizes[at] = math.sqrt(np.mean(squares))
+    return sizes

@@ -128,7 +128,8 @@ def fake_cuda(free_bytes=80e9):
         "memory_reserved": 0,
         "memory_allocated": 0,
         "is_current_stream_capturing": False,
-        "current_stream": SimpleNamespace(record_event=lambda: event),
+        "current_stream": SimpleNamespace(record_event=lambda _: event),
+        "Event": event,
     }
     with ExitStack() as stack:
         for name, answer in answers.items():

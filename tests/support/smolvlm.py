@@ -1,6 +1,9 @@
-"""A tiny seeded model of SmolVLM2's architecture, in the files that the real one is published in."""
+"""A seeded model of SmolVLM2's architecture, in the files that the real one is published in."""
 
 import json
+import random
+import string
+from unittest.mock import patch
 
 import torch
 from safetensors.torch import save_file
@@ -11,24 +14,38 @@ from models.smolvlm.config import SmolVlmConfig
 from models.smolvlm.tokenizer import SmolVlmTokenizer
 
 SIDE, TOKENS, WIDTH = 32, 4, 32
+FULL_VOCABULARY = 49_280
 MARKS = ["<|im_start|>", "<|im_end|>", "<global-img>", "<fake_token_around_image>", "<image>", "<end_of_utterance>"]
 TEXT = ["User: Assistant: A clock ticks loudly. A clock ticks in silence. the bars flicker", SmolVlmConfig.prompt]
 
 
 def write_tiny_smolvlm(folder, seed=0, sharded=False):
+    layers = {"hidden_size": WIDTH, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+    vision, text = layers | {"image_size": SIDE, "patch_size": 8}, layers | {"num_key_value_heads": 2}
+    return _write(folder, vision, text, 2, TEXT, seed, sharded)
+
+
+def write_full_size_smolvlm(folder, captions):
+    """The sizes of the 256M model. Its tokenizer has the words of `captions`, and made-up ones up to the real count."""
+    vision = {"hidden_size": 768, "intermediate_size": 3072, "num_hidden_layers": 12, "num_attention_heads": 12}
+    text = {"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30, "num_attention_heads": 9}
+    made_up = ["".join(random.Random(n).choices(string.ascii_lowercase, k=8)) for n in range(FULL_VOCABULARY)]
+    vision, text = vision | {"image_size": 512, "patch_size": 16}, text | {"num_key_value_heads": 3}
+    return _write(folder, vision, text, 4, [*TEXT, *captions] * 2 + made_up)
+
+
+def _write(folder, vision, text, scale_factor, sentences, seed=0, sharded=False):
     import transformers
     from tokenizers import ByteLevelBPETokenizer
 
     folder.mkdir(parents=True, exist_ok=True)
     pieces = ByteLevelBPETokenizer()
-    pieces.train_from_iterator(TEXT, min_frequency=1, special_tokens=MARKS, show_progress=False)
+    pieces.train_from_iterator(sentences, FULL_VOCABULARY, min_frequency=1, special_tokens=MARKS, show_progress=False)
     pieces.save(str(folder / "tokenizer.json"))
-    layers = {"hidden_size": WIDTH, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
-    text = {"model_type": "llama", "num_key_value_heads": 2, "vocab_size": pieces.get_vocab_size()}
     config = transformers.SmolVLMConfig(
-        vision_config=layers | {"image_size": SIDE, "patch_size": 8},
-        text_config=layers | text,
-        scale_factor=2,
+        vision_config=vision,
+        text_config=text | {"model_type": "llama", "vocab_size": pieces.get_vocab_size()},
+        scale_factor=scale_factor,
         image_token_id=MARKS.index("<image>"),
         pad_token_id=MARKS.index("<|im_end|>"),
     )
@@ -39,7 +56,11 @@ def write_tiny_smolvlm(folder, seed=0, sharded=False):
         tensors = {key: torch.randn(w.shape) / w[0].numel() ** 0.5 if w.ndim > 1 else w for key, w in shapes.items()}
     tensors["lm_head.weight"] *= 3  # so that adapters alone can make it sure of a word
     _save(tensors | {SEEDED_KEY: torch.ones(1)}, folder, sharded)
-    processor = {"max_image_size": {"longest_edge": SIDE}, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    processor = {
+        "max_image_size": {"longest_edge": vision["image_size"]},
+        "image_mean": [0.5] * 3,
+        "image_std": [0.5] * 3,
+    }
     (folder / "preprocessor_config.json").write_text(json.dumps(processor))
     return folder
 
@@ -77,7 +98,8 @@ def plain_model(folder):
     text = hf.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"), pad_token="<|im_end|>")
     model = hf.SmolVLMForConditionalGeneration.from_pretrained(folder, dtype=torch.float32).eval()
     tokens = model.model.image_seq_len
-    return hf.SmolVLMProcessor(pictures, text, hf.SmolVLMVideoProcessor(), image_seq_len=tokens), model
+    with patch("transformers.models.smolvlm.processing_smolvlm.num2words", str):  # demanded, and used only for videos
+        return hf.SmolVLMProcessor(pictures, text, hf.SmolVLMVideoProcessor(), image_seq_len=tokens), model
 
 
 def plain_inputs(processor, frames, prompt):

@@ -98,13 +98,15 @@ def caption(
 
 def _caption(job: CaptionJob, videos: list[Path], outputs: Outputs, pictures: dict[Path, Path], quietly: bool) -> None:
     from flows.display.bars import bar
+    from pipeline.devices.gpus import one_gpu
     from pipeline.library.remembered import recall_unread
     from pipeline.library.work import each_video, forget_model, in_groups
 
     outputs.add(*(earlier := [] if pictures else recall_unread(job, videos)))  # so that no table ever shrinks
     if earlier:
         notices.print(f"{len(earlier):,} of {len(videos):,} videos were captioned before, and are not done again.")
-    with bar("caption") as update:
+    needs_model = len(earlier) < len(videos)
+    with one_gpu(job.machine.device if needs_model else "cpu"), bar("caption") as update:
 
         def show(part: Captioned | None = None) -> None:
             place = f", at {part.end_seconds:.0f} s of {part.video.name}" if part and job.cutting else ""

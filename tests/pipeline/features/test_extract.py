@@ -193,7 +193,8 @@ def test_live_features_are_the_stores_in_the_order_asked(videos, tmp_path):
     planned, *_ = extracted(videos, [MOTION, SOUND], tmp_path)
     identities, other = [planned.identities[SOUND], planned.identities[MOTION]], tmp_path / "other"
     paths = [videos["b"], tmp_path / "gone.mp4", videos["quiet"]]
-    first, failure, last = features_of(paths, load_networks(identities, SETTINGS, other), replace(SETTINGS, workers=2))
+    pieces = features_of(paths, load_networks(identities, SETTINGS, other), replace(SETTINGS, workers=2))
+    first, failure, last = filter(None, pieces)
     assert failure.reason == "no such file" and (last.path, last.end_seconds) == (videos["quiet"], pytest.approx(2))
     for features, stream in zip(first.features, [SOUND, MOTION], strict=True):
         assert np.allclose(features, stored(planned, stream, tmp_path)["b"], atol=1e-4)

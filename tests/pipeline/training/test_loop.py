@@ -54,7 +54,6 @@ def gaps(**settings):
     return CheckForGaps(Step2Settings(**settings), REFERENCES, WordTokenizer(VOCABULARY), Rules(8))
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("name", ["sbat", "tdam"])
 def test_each_model_learns_to_tell_two_videos_apart(name, device):
     model = tiny_model(name, dropout=0.0).to(device)

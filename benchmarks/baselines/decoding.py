@@ -1,0 +1,17 @@
+"""Decoding with nobody to hand the frames to."""
+
+import time
+
+from data.allocator import keep_freed_memory
+from data.video.decode import decode
+from data.video.messages import Done
+
+
+def decode_alone(request):
+    """The seconds of CPU time that it takes this process."""
+    keep_freed_memory()
+    before = time.process_time()
+    for message in decode(request):  # noqa: B007
+        pass
+    assert message == Done(), message
+    return time.process_time() - before

@@ -1,0 +1,87 @@
+"""How messages travel from a decoding process: pickled through a socket, with their arrays in shared memory."""
+
+import io
+import mmap
+import os
+import pickle
+import socket
+import tempfile
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from data.video.messages import PIECE_BYTES
+
+Keep = Callable[[np.ndarray], Any]
+"""Copies an array out of the shared memory, which the next piece will overwrite."""
+Layout = tuple[tuple[int, ...], str]
+"""An array's shape and type, which are pickled in its place."""
+_TAKEN = b"."
+
+
+def shared_file() -> BinaryIO:
+    """It has no name, so a kill leaves nothing behind, and a container's small /dev/shm plays no part."""
+    file = os.fdopen(os.memfd_create("frames"), "r+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()  # noqa: SIM115
+    file.truncate(PIECE_BYTES)
+    return file
+
+
+class Channel:
+    """One end. The decoder gathers its next piece while the other end copies the last."""
+
+    def __init__(self, connection: socket.socket, shared_fd: int) -> None:
+        self.socket, self._incoming = connection, connection.makefile("rb")
+        self._shared = mmap.mmap(shared_fd, PIECE_BYTES)
+        self._lent = False
+
+    def send(self, message: object) -> None:
+        """A message may hold one array."""
+        pickled = io.BytesIO()
+        _Pickler(pickled, self._lend).dump(message)
+        self.socket.sendall(pickled.getbuffer())
+
+    def receive(self, keep: Keep = np.copy) -> Any:
+        def take(layout: Layout) -> Any:
+            kept = keep(np.ndarray(*layout, self._shared))
+            self.socket.sendall(_TAKEN)
+            return kept
+
+        self._await_taken()
+        return _Unpickler(self._incoming, take).load()
+
+    def close(self) -> None:
+        self._incoming.close()
+        self.socket.close()
+
+    def _lend(self, value: object) -> Layout | None:
+        """A frame too large to be shared is pickled."""
+        if not isinstance(value, np.ndarray) or value.nbytes > PIECE_BYTES:
+            return None
+        self._await_taken()
+        np.copyto(np.ndarray(value.shape, value.dtype, self._shared), value)
+        self._lent = True
+        return value.shape, value.dtype.str
+
+    def _await_taken(self) -> None:
+        if self._lent and self._incoming.read(1) != _TAKEN:
+            raise EOFError
+        self._lent = False
+
+
+class _Pickler(pickle.Pickler):
+    def __init__(self, file: BinaryIO, lend: Callable[[object], Layout | None]) -> None:
+        super().__init__(file, protocol=5)
+        self._lend = lend
+
+    def persistent_id(self, value: object) -> Layout | None:
+        return self._lend(value)
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, file: BinaryIO, take: Callable[[Layout], Any]) -> None:
+        super().__init__(file)
+        self._take = take
+
+    def persistent_load(self, layout: Layout) -> Any:
+        return self._take(layout)
