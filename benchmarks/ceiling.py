@@ -12,6 +12,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from itertools import cycle, islice
 from multiprocessing import get_context
 from pathlib import Path
@@ -29,7 +30,7 @@ from data.video.decoders import close_idle
 from extractors.registry import spec
 from pipeline.devices.choice import choose_device
 from pipeline.devices.cores import decoder_count
-from pipeline.features import compute, networks, window_batches
+from pipeline.features import compute, networks
 from pipeline.features.groups import extract_group
 from pipeline.features.plan import Group, Wanted
 from pipeline.load_settings import load_recipe
@@ -58,6 +59,11 @@ class FreeNetwork:
         return self.features[: len(steps)].copy()
 
 
+def without_copies(decode_all, requests, workers, stall_seconds, _):
+    """A GPU reads a piece by itself, and picks each network's frames by itself. In its place, frames have no pixels."""
+    return decode_all(requests, workers, stall_seconds, lambda shared: torch.empty(len(shared), 0))
+
+
 def against_decoding(preset, title, clips, options, scratch, notes):
     """`clips` has any long video last, where it does the most harm. The baseline is given it first."""
     models, device = list(load_recipe(preset).values()), choose_device(options.device)
@@ -82,8 +88,8 @@ def against_decoding(preset, title, clips, options, scratch, notes):
         stack.enter_context(patch.dict(os.environ, OMP_NUM_THREADS="1", DECORD_NUM_THREADS="1"))
         processes = stack.enter_context(ProcessPoolExecutor(options.decoders, get_context("spawn")))
         stack.enter_context(patch.object(networks, "load_network", lambda identity, *_: by_identity[identity]))
-        if device.type == "cpu":  # where picking each network's frames would be a copy, which a GPU makes by itself
-            stack.enter_context(patch.object(window_batches, "upload", lambda piece, _: torch.empty(len(piece))))
+        if device.type == "cpu" and not options.copy:
+            stack.enter_context(patch.object(compute, "decode_all", partial(without_copies, compute.decode_all)))
         comparison = compare(f"`{preset}`, {title}", baseline, ours, options.pairs)
     close_idle()
     decoder, feeder = (1000 * statistics.median(times[1:]) / len(clips) for times in (decoding, feeding))
@@ -102,6 +108,7 @@ def main():
     parser.add_argument("--decoders", type=int, default=decoder_count(networks_on_cpu=False))
     parser.add_argument("--clips", type=int, help="default: 75 for each decoder")
     parser.add_argument("--long-minutes", type=float, default=2, help="of the 1280x720 video in the first preset's mix")
+    parser.add_argument("--copy", action="store_true", help="on a CPU, copy the frames as its own networks need")
     parser.add_argument("--pairs", type=int, default=3)
     options, notes = parser.parse_args(), []
     count = options.clips or 75 * options.decoders

@@ -57,6 +57,7 @@ def train_stage(settings: Settings, corpus: Corpus, cache: Path) -> Stage:
         {key: value for key, value in asdict(getattr(settings, table)).items() if counts(f"{table}.{key}", value)}
         for table in ("train", "words")
     )
+    schedule.pop("rescale_streams", None)  # the scales say what it did
     return Stage.of(
         "train",
         1,

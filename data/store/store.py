@@ -34,8 +34,8 @@ from data.store.shards import (
 )
 
 DAMAGED_SUFFIX = ".damaged"
-SHARD_BYTES = 64 << 20
-"""Writers start a new shard at about this size."""
+SHARD_BYTES = 24 << 20
+"""Writers start a new shard at about this size, up to which the allocator reuses the memory that it is built in."""
 
 
 class Store:

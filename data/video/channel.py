@@ -27,12 +27,19 @@ def shared_file() -> BinaryIO:
     return file
 
 
+class SharedMemory(mmap.mmap):
+    """The `base` of every array that `Keep` is given."""
+
+    unpin: Callable[[], object] | None = None
+    """Set by whoever has locked its pages for a GPU, and called before it goes."""
+
+
 class Channel:
     """One end. The decoder gathers its next piece while the other end copies the last."""
 
     def __init__(self, connection: socket.socket, shared_fd: int) -> None:
         self.socket, self._incoming = connection, connection.makefile("rb")
-        self._shared = mmap.mmap(shared_fd, PIECE_BYTES)
+        self._shared = SharedMemory(shared_fd, PIECE_BYTES)
         self._lent = False
 
     def send(self, message: object) -> None:
@@ -51,6 +58,9 @@ class Channel:
         return _Unpickler(self._incoming, take).load()
 
     def close(self) -> None:
+        unpin, self._shared.unpin = self._shared.unpin, None
+        if unpin:
+            unpin()
         self._incoming.close()
         self.socket.close()
 

@@ -14,6 +14,7 @@ from data.video.faults import Unreadable
 from data.video.grid import SHORT_SIDE, Cutting, Scenes, frames_shown, spans, step_centres
 from data.video.messages import (
     PIECE_BYTES,
+    PIECE_LENGTH,
     Done,
     End,
     Failed,
@@ -125,7 +126,7 @@ def _pieces(arrays: Iterable[tuple[int, int, np.ndarray]]) -> Iterator[tuple[int
     pieces: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
     for kind, number, array in arrays:
         pieces[kind][number] = array
-        if (len(pieces[kind]) + 1) * array.nbytes > PIECE_BYTES:
+        if (len(pieces[kind]) + 1) * array.nbytes > PIECE_BYTES or len(pieces[kind]) == PIECE_LENGTH:
             piece = pieces.pop(kind)
             yield kind, list(piece), np.stack(list(piece.values()))
     yield from ((kind, list(piece), np.stack(list(piece.values()))) for kind, piece in pieces.items())

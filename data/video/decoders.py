@@ -23,7 +23,9 @@ from data.video.messages import Done, Failed, Message, Request
 T = TypeVar("T")
 
 START_SECONDS = 300
-QUEUED_MESSAGES = 32
+QUEUED_MESSAGES = 12
+HEARTBEATS = 20
+"""How often a decoder that is at work says so, within the time that counts as a stall."""
 
 # -P and our own folder first: neither the working directory nor PYTHONPATH can supply another `data`.
 _CODE = "import sys; sys.path.insert(0, sys.argv[1]); from data.video.decode_worker import main; main(int(sys.argv[2]))"
@@ -66,7 +68,7 @@ class Decoder:
         self._channel.socket.settimeout(stall_seconds)
         message = None
         try:
-            self._channel.send(request)
+            self._channel.send((request, stall_seconds / HEARTBEATS))
             while not isinstance(message, Done | Failed):
                 if message := self._channel.receive(keep):
                     yield message

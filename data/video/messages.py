@@ -3,7 +3,7 @@
 For each span of a video it sends a `Start`, then `Frames` and `Patches` in order of time, then an `End`. Spans that
 overlap share those: all their `Start`s come first, and their `End`s last, in the same order.
 
-Their arrays arrive as whatever the receiver copies them into: NumPy's, or for a GPU tensors in pinned memory.
+Their arrays arrive as whatever the receiver copies them into: NumPy's, or tensors on a GPU.
 """
 
 from dataclasses import dataclass, field
@@ -13,8 +13,8 @@ import numpy as np
 
 from data.video.grid import Cutting, Sampling
 
-PIECE_BYTES = 4 << 20
-"""The most that a message holds, unless one frame is larger."""
+PIECE_BYTES, PIECE_LENGTH = 16 << 20, 80
+"""The most that a message holds, unless one frame is larger; and its most frames, which grow when they are prepared."""
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,39 @@
 """Copies to and from a GPU that wait for no work but their own."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
+_FOR_EVERY_GPU = 1
 
-def pinned_copy(values: np.ndarray) -> Tensor:
-    """In memory that a GPU reads by itself. NumPy copies with one thread, where torch would wake them all."""
-    pinned = torch.empty(values.shape, dtype=getattr(torch, values.dtype.name), pin_memory=True)
-    np.copyto(pinned.numpy(), values)
-    return pinned
+
+class SharedUploader:
+    """Copies arrays from the decoders' shared memory to a GPU, which reads them there itself, so no core is used.
+
+    Each decoder's thread calls it. The copies have their own stream, so that they never wait for a network.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self._device, self._networks = device, torch.cuda.current_stream(device)
+        self._stream = torch.cuda.Stream(device)
+
+    def __call__(self, shared: np.ndarray) -> Tensor:
+        with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
+            _pin(shared.base)
+            uploaded = torch.from_numpy(shared).to(self._device, non_blocking=True)
+            _wait_for(self._stream)
+        uploaded.record_stream(self._networks)
+        return uploaded
+
+
+def _pin(memory: Any) -> None:
+    """Lock the pages of a decoder's `SharedMemory`. If the driver will not, it copies through a buffer of its own."""
+    if not memory.unpin:
+        runtime, address = torch.cuda.cudart(), np.frombuffer(memory, np.uint8).ctypes.data
+        pinned = runtime.cudaHostRegister(address, len(memory), _FOR_EVERY_GPU) == runtime.cudaError.success
+        memory.unpin = lambda: pinned and runtime.cudaHostUnregister(address)
 
 
 def upload(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
@@ -25,6 +49,10 @@ def download(values: Tensor) -> np.ndarray:
     if not values.is_cuda:
         return values.cpu().numpy()
     pinned = values.to("cpu", non_blocking=True)
-    arrived = torch.cuda.Event(blocking=True)  # which sleeps, and leaves its core to a decoder
-    torch.cuda.current_stream(values.device).record_event(arrived).synchronize()
+    _wait_for(torch.cuda.current_stream(values.device))
     return pinned.numpy().copy()
+
+
+def _wait_for(stream: torch.cuda.Stream) -> None:
+    """Asleep, which leaves the core to a decoder."""
+    stream.record_event(torch.cuda.Event(blocking=True)).synchronize()

@@ -21,7 +21,7 @@ from data.video.grid import Cutting
 from data.video.messages import Done, End, Failed, Frames, Listening, Patches, Request, Start
 from extractors.spec import PATCH_SAMPLES, SAMPLE_RATE_HZ, ExtractorSpec
 from pipeline.devices.cores import decoder_count
-from pipeline.devices.transfers import pinned_copy
+from pipeline.devices.transfers import SharedUploader
 from pipeline.features.lanes import lane_count, lanes
 from pipeline.features.networks import Network
 from pipeline.features.samplings import sampling, step_rows
@@ -150,7 +150,7 @@ def extract_videos(
 
     requests = [_request(job, networks) for job in jobs]
     decoders = settings.workers or decoder_count(networks_on_cpu=device.type == "cpu")
-    keep: Keep = pinned_copy if device.type == "cuda" else np.copy
+    keep: Keep = SharedUploader(device) if device.type == "cuda" else np.copy
     with lanes(count) as pool, closing(decode_all(requests, decoders, settings.stall_seconds, keep)) as messages:
         for item in messages:
             match item:

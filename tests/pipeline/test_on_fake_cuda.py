@@ -22,6 +22,7 @@ from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import Step2Settings, TrainSettings
 from pipeline.training import loop
 from pipeline.training.batches import load_batches
+from pipeline.training.graphs import padded_inputs, padded_loss
 from pipeline.training.loop import Trainer
 from pipeline.training.losses import CheckForGaps, CrossEntropy
 from tests.support.checkpoints import write_seeded
@@ -100,6 +101,19 @@ def test_cross_entropy_waits_only_when_the_losses_are_read(name, changes, monkey
     assert "_fused_adamw_" in gpu.types
     assert not [operation for operation, types in gpu.types.items() if torch.float16 in types]
     assert name != "tdam" or gpu.types["cudnn_lstm"] == {torch.float32}
+
+
+@each_model
+def test_what_a_cuda_graph_holds_neither_waits_nor_copies_from_the_host(name, changes):
+    model = tiny_model(name, replace(SIZES, categories=2), **changes).train()
+    with fake_cuda() as gpu:
+        (batch,), _ = load_batches(bank(), [DRAW]), model.to(CUDA)
+        gpu.waits.clear()
+        inputs = padded_inputs(batch, 8, model)
+        gpu.uploaded_bytes = 0
+        with torch.autocast("cuda", torch.bfloat16):
+            padded_loss(model, inputs, 0.1)
+    assert (gpu.waits, gpu.uploaded_bytes) == ([], 0)
 
 
 @each_model

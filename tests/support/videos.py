@@ -97,3 +97,12 @@ def panning(seconds, seed, rate=25):
     """A shot that moves slowly over a pattern of the seed's."""
     pattern = np.random.default_rng(seed).integers(0, 256, (3, 4, 3), np.uint8).repeat(32, 0).repeat(32, 1)
     return (np.ascontiguousarray(np.roll(pattern, number, axis=1)) for number in range(round(seconds * rate)))
+
+
+def zero_packets(path, chosen):
+    with av.open(path) as container:
+        places = [(packet.pos, packet.size) for packet in container.demux(video=0) if packet.size][chosen]
+    content = bytearray(path.read_bytes())
+    for start, size in places:
+        content[start : start + size] = bytes(size)
+    path.write_bytes(content)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 
 from data.errors import InputError
 from pipeline.log import log
@@ -25,3 +26,18 @@ def refuse():
 
 def warn():
     log.warning("100% of something")
+
+
+class LayerError(Exception):
+    """It pickles, and then cannot be unpickled."""
+
+    def __init__(self, layer, fault):
+        super().__init__(f"layer {layer}: {fault}")
+
+
+def raise_with_two_arguments():
+    raise LayerError(3, "no good")
+
+
+def raise_with_a_lock():
+    raise ValueError("layer 3", threading.Lock())

@@ -1,4 +1,5 @@
 import json
+import sys
 import wave
 from fractions import Fraction
 
@@ -16,7 +17,7 @@ from data.video.pictures import DECORD_READS, Pictures
 from data.video.scan import scan_video
 from data.video.sound import Sound
 from flows.cli.commands.features.frames import frames
-from tests.support.videos import clock_frame, shown_seconds, write_video
+from tests.support.videos import clock_frame, shown_seconds, write_video, zero_packets
 
 B_FRAMES = {"g": "10", "bf": "2"}
 FORMS = {
@@ -69,15 +70,6 @@ def remux(source, target, keep=lambda index: True, shift_seconds=0):
     return target
 
 
-def zero_packets(path, chosen):
-    with av.open(path) as container:
-        places = [(packet.pos, packet.size) for packet in container.demux(video=0) if packet.size][chosen]
-    content = bytearray(path.read_bytes())
-    for start, size in places:
-        content[start : start + size] = bytes(size)
-    path.write_bytes(content)
-
-
 @pytest.mark.parametrize("name", FORMS)
 def test_each_step_gets_the_frame_shown_at_its_centre(tmp_path, name):
     path = write_video(tmp_path / name, seconds=2, **FORMS[name])
@@ -95,6 +87,14 @@ def test_decord_gives_pyavs_pixels_for_everything_on_its_list(tmp_path):
             by_pyav = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
         assert len(by_decord) == 50
         assert np.abs(np.array(by_decord, int) - by_pyav).mean(axis=(1, 2, 3)).max() < 1
+
+
+@pytest.mark.parametrize("fault", ["OSError('libm.so: wrong ELF class')", "ImportError", "RuntimeError('no library')"])
+def test_pyav_reads_everything_where_decord_does_not_load(tmp_path, monkeypatch, fault):
+    (tmp_path / "decord.py").write_text(f"raise {fault}")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "decord", raising=False)
+    assert windows_of(write_video(tmp_path / "a.mp4", seconds=2), Windows(4)) == [[0.24], [0.72], [1.24], [1.72]]
 
 
 def test_decord_gets_no_video_whose_frames_could_fill_the_memory(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -12,8 +13,10 @@ import pytest
 
 from data.errors import InputError
 from flows.execution import pool as pools
+from flows.execution.parallel import most_tasks, require_device
 from flows.execution.pool import Workers
-from pipeline.devices.gpus import Gpu, gpus_for
+from pipeline.devices.gpus import Gpu, gpus_for, one_gpu
+from pipeline.settings.records import MachineSettings
 from tests.support import worker_jobs
 from tests.support.processes import running
 
@@ -67,8 +70,37 @@ def test_a_second_run_takes_a_free_gpu_or_waits_for_one(monkeypatch):
 def test_work_is_tried_again_when_its_worker_is_killed_but_not_for_ever(tmp_path):
     with closing(Workers([], jobs=2)) as pool:
         assert pool.call(worker_jobs.die_unless, (tmp_path / "died",)) == "survived"
-        with pytest.raises(InputError, match=r"died 3 times.*exit status 7"):
+        with pytest.raises(InputError, match=r"died 3 times.*exit status 7\)\. Its own message"):
             pool.call(os._exit, (7,))
+        with pytest.raises(InputError, match=r"exit status -9.*want of memory"):
+            pool.call(signal.raise_signal, (signal.SIGKILL,))
+
+
+@pytest.mark.parametrize("work", [worker_jobs.raise_with_a_lock, worker_jobs.raise_with_two_arguments])
+def test_an_error_that_does_not_survive_pickling_comes_back_in_words(work):
+    with closing(Workers([], jobs=2)) as pool, pytest.raises(RuntimeError, match=r"^\w+Error: .*layer 3") as raised:
+        pool.call(work, ())
+    assert f"in {work.__name__}" in raised.value.__notes__[0]
+
+
+def test_a_command_locks_one_gpu_and_hides_the_rest(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,2")
+    second, third = gpus_for("auto")
+    busy = second.try_lock()
+    with one_gpu("auto"):
+        assert (os.environ["CUDA_VISIBLE_DEVICES"], third.try_lock()) == ("GPU-cc", None)
+    assert busy.is_locked and third.try_lock()
+
+
+@pytest.mark.parametrize(("jobs", "group_size", "tasks"), [(1, 0, 1), (0, 0, 9), (0, 5, None)])
+def test_videos_make_few_tasks_unless_their_groups_size_is_set(jobs, group_size, tasks):
+    with most_tasks(MachineSettings(jobs=jobs), group_size) as most:
+        assert most == tasks
+
+
+def test_a_device_for_training_is_tried_in_a_process_of_its_own():
+    with pytest.raises(InputError, match=r"cannot use the GPU|There is no cuda:9"):
+        require_device(MachineSettings(device="cuda:9"))
 
 
 def test_an_error_comes_back_as_it_was_raised():

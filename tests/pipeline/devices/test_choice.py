@@ -1,13 +1,16 @@
 import os
 import pwd
+import subprocess
+import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
 
 from data.errors import InputError
-from pipeline.devices import choice, cuda_faults, memory
+from pipeline.devices import choice, cores, cuda_faults, memory
 from pipeline.devices.choice import choose_device, computes_bf16
 from pipeline.devices.gpus import Gpu
 from pipeline.load_settings import load_recipe
@@ -111,3 +114,46 @@ def test_a_jobs_memory_limit_counts_though_it_is_set_on_a_parent_group(tmp_path,
         (tmp_path / group / limit).write_text(f"{value}\n")
         (tmp_path / group / "memory.stat").write_text(f"file 600\n{entry} 300\n")
     assert min(memory._room_in_cgroups(tmp_path / "cgroup", tmp_path)) == 700
+
+
+def test_cuda_is_told_to_number_the_cards_as_nvidia_smi_does_before_it_starts(monkeypatch):
+    monkeypatch.delenv("CUDA_DEVICE_ORDER", raising=False)
+    monkeypatch.setattr(cuda_faults, "gpus_for", lambda _: [])
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: orders.append(os.environ.get("CUDA_DEVICE_ORDER")))
+    orders = []
+    with pytest.raises(InputError):
+        choose_device("cuda:99")
+    assert orders[0] == "PCI_BUS_ID"
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "python_native"), reason="this torch compiles no kernels as it runs")
+def test_after_the_probe_a_gpus_batched_product_needs_no_compiler():
+    """In a new process that has imported torch first, as a user's program may have."""
+    script = """
+import torch
+from pipeline.devices.cuda_faults import cuda_fault
+by_triton = lambda: "/_native/" in torch._C._dispatch_dump("aten::bmm")
+print(by_triton(), (cuda_fault(0), by_triton())[1])
+"""
+    before, after = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    if before == "False":
+        pytest.skip("this build of torch does not send it to Triton")
+    assert after == "False"
+
+
+@pytest.mark.parametrize(
+    ("quota", "sharers", "free_bytes", "decoders"),
+    [
+        ("max", "", 1e12, (32, 32)),
+        ("1600000", "", 1e12, (16, 8)),
+        ("max", "8", 1e12, (12, 6)),
+        ("max", "", 1e9, (2, 2)),
+    ],
+)
+def test_decoders_follow_this_workers_cores_and_memory(tmp_path, monkeypatch, quota, sharers, free_bytes, decoders):
+    (tmp_path / "cpu.max").write_text(f"{quota} 100000\n")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(96), raising=False)
+    monkeypatch.setattr(cores, "usable_cores", partial(cores.usable_cores, tmp_path / "cpu.max"))
+    monkeypatch.setattr(cores, "free_host_bytes", lambda: free_bytes)
+    monkeypatch.setenv(memory.SHARERS, sharers)
+    assert (cores.decoder_count(networks_on_cpu=False), cores.decoder_count(networks_on_cpu=True)) == decoders

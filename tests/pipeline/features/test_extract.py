@@ -183,6 +183,7 @@ def test_a_file_that_changes_after_the_plan_is_not_stored_under_its_old_digest(v
 
 def test_finished_videos_reach_the_disk_before_their_group_ends(videos, tmp_path, monkeypatch):
     monkeypatch.setattr(store_writer, "FLUSH_SECONDS", 0)
+    monkeypatch.setattr(store_writer, "WAITING_WRITES", 0)
     monkeypatch.setattr(compute, "PATIENCE_SECONDS", -1)
     planned, on_disk = plan(videos, [MOTION], SETTINGS, tmp_path), []
     extract_group(planned.groups[0], SETTINGS, tmp_path, lambda: on_disk.append(len(stored(planned, MOTION, tmp_path))))
@@ -240,3 +241,27 @@ def test_merged_groups_hold_every_video_once(videos, tmp_path):
     groups = plan(videos, [MOTION], replace(SETTINGS, group_size=1), tmp_path).groups
     assert [[one.video for one in group.videos] for group in planning.merged(groups, 2)] == [["a", "quiet"], ["b"]]
     assert planning.merged(groups, 9) == groups
+
+
+def test_a_very_large_file_is_begun_first_and_the_rest_keep_their_order(videos, tmp_path, monkeypatch):
+    videos["large"] = write_video(tmp_path / "large.mp4", seed=5)
+    videos["large"].write_bytes(videos["large"].read_bytes() + (200_000).to_bytes(4) + b"free" + bytes(199_992))
+    begun, decode_all = [], compute.decode_all
+    monkeypatch.setattr(compute, "decode_all", lambda asked, *rest: begun.extend(asked) or decode_all(asked, *rest))
+    assert extracted(videos, [MOTION], tmp_path)[1] == 4
+    assert [request.path.stem for request in begun] == ["large", "a", "b", "quiet"]
+
+
+def test_extraction_goes_on_while_a_shard_is_written(videos, tmp_path, monkeypatch):
+    monkeypatch.setattr(store_writer, "SHARD_BYTES", 1)
+    finished, write = threading.Semaphore(0), Store.write
+    planned, waited = plan(videos, [MOTION], SETTINGS, tmp_path), []
+
+    def slow_disk(*given):
+        if not waited:
+            waited.extend(finished.acquire(timeout=60) for _ in videos)
+        write(*given)
+
+    monkeypatch.setattr(Store, "write", slow_disk)
+    extract_group(planned.groups[0], SETTINGS, tmp_path, finished.release)
+    assert waited == [True] * 3 and len(stored(planned, MOTION, tmp_path)) == 3

@@ -16,14 +16,14 @@ from data.store.store import Store
 from data.video import decoders
 from data.video.decoders import close_idle, decode_all
 from data.video.grid import Windows
-from data.video.messages import Done, Listening, Request, Start
+from data.video.messages import PIECE_BYTES, Done, Frames, Listening, Request, Start
 from pipeline.features.groups import extract_group
 from pipeline.features.identity import Stream
 from pipeline.features.plan import manifest, plan
 from pipeline.features.stored import open_features
 from pipeline.settings.extract import ExtractSettings
 from tests.support.processes import decoders_of, running, wait_until
-from tests.support.videos import write_video
+from tests.support.videos import shown_seconds, write_video
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at processes through /proc")
 
@@ -159,8 +159,8 @@ def test_a_hung_decoder_is_ended_and_its_video_is_tried_again_next_time(videos, 
 @pytest.fixture(scope="module")
 def long_request(tmp_path_factory):
     """More pieces than the queue and the socket hold, so its decoder cannot finish until they are taken."""
-    path = write_video(tmp_path_factory.mktemp("long") / "a.mp4", 2, size=(640, 360), options={"preset": "ultrafast"})
-    return Request(path, (Windows(50),))
+    path = write_video(tmp_path_factory.mktemp("long") / "a.mp4", 5, size=(640, 360), options={"preset": "ultrafast"})
+    return Request(path, (Windows(125),))
 
 
 def test_a_crash_fails_one_video_and_the_next_gets_a_new_decoder(videos, long_request, monkeypatch):
@@ -209,3 +209,20 @@ def test_even_a_hung_decoder_dies_with_its_parent():
         os.kill(decoder, signal.SIGSTOP)
         parent.kill()
     wait_until(lambda: not running(decoder))
+
+
+def test_pieces_arrive_whole_through_memory_that_is_reused(long_request):
+    """Every piece is held until the end, by when the shared memory has carried all the later ones."""
+    shared = []
+    messages = decode_all([long_request], 1, 120, lambda array: shared.append(array.ctypes.data) or array.copy())
+    pieces = [message for _, message in filter(None, messages) if isinstance(message, Frames)]
+    assert len(shared) == len(pieces) > 4 and len(set(shared)) == 1
+    shown = [shown_seconds(frame) for piece in pieces for frame in piece.pixels]
+    assert shown == pytest.approx([number / 25 for number in range(125)])
+
+
+def test_a_frame_larger_than_the_shared_memory_arrives_too(tmp_path):
+    path = write_video(tmp_path / "a.mp4", 0.08, size=(3200, 1800), options={"preset": "ultrafast"})
+    messages = filter(None, decode_all([Request(path, (Windows(2, short_side=1800),))], 1, 120))
+    pieces = [message.pixels for _, message in messages if isinstance(message, Frames)]
+    assert pieces[0].nbytes > PIECE_BYTES and [shown_seconds(frame) for (frame,) in pieces] == [0, 0.04]

@@ -11,7 +11,6 @@ from pipeline.cache.files import HISTORY
 from pipeline.cache.sealed import read
 from pipeline.captioning.saved_model import SavedModel
 from pipeline.features.importing import import_features
-from pipeline.log import log
 from pipeline.training.initialise import initialise
 from tests.support.tiny_dataset import corpus_of
 
@@ -90,21 +89,3 @@ def test_another_import_of_the_same_width_may_be_fine_tuned_on_and_scored(tiny):
         first_model(tuning, wider, tiny.cache)
     with pytest.raises(InputError, match=r"mine has 5 numbers a step, and the model was trained on 3"):
         stages.predict(settings, wider, earlier, ["test"], tiny.cache)
-
-
-@pytest.mark.parametrize(("scale", "standardise", "told"), [(50, False, True), (50, True, False), (3, False, False)])
-def test_a_stream_that_drowns_another_is_told_before_training(tiny, tmp_path, monkeypatch, scale, standardise, told):
-    for name, size in (("small", 1), ("large", scale)):
-        signs = np.random.default_rng(0).choice([-1, 1], (12, 4, 3))
-        np.savez(tmp_path / "f.npz", **{f"clip{n:02}": size * signs[n] * (name == "large" or n % 2) for n in range(12)})
-        import_features([tmp_path / "f.npz"], name, [4], tiny.cache)
-    settings = tiny.settings(
-        "streams.motion=small", "streams.sound=large", f"inputs.standardise={standardise}", "train.epochs=1"
-    )
-    monkeypatch.setattr(log, "warning", (said := []).append)
-    trained = stages.train(
-        settings, corpus_of(settings, None, tiny.captions, tiny.cache), tiny.cache, lambda *_: said.append("")
-    )
-    note = "The features of large are 50 times as large as those of small"
-    assert said[0].startswith(note) == told
-    assert read(trained, HISTORY)["notes"] == said[:told]
