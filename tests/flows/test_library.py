@@ -5,6 +5,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +13,9 @@ from data.datasets.dataset import load_dataset
 from data.errors import InputError
 from flows.caption import caption as caption_flow
 from pipeline import caption as captioning
+from pipeline.devices import gpus
+from pipeline.library.job import caption_job
+from pipeline.library.work import in_groups
 from tests.support.browser import chromium_page
 from tests.support.commands import caption, command
 from tests.support.videos import panning, write_film, write_video
@@ -164,3 +168,20 @@ def test_subtitles_say_whose_they_are_and_never_replace_a_corrected_file(first_r
     written = sorted(str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*.srt"))
     assert written == ["b.reelcap.srt", "day1/a.reelcap.srt", "day2/a.reelcap.srt"]
     assert (tmp_path / "b.reelcap.srt").read_text() == "corrected" and "Kept" in said.stderr
+
+
+def test_the_command_waits_for_a_gpu_unless_every_caption_is_remembered(copied, library, searched, monkeypatch):
+    locks, waits = [None, None, SimpleNamespace(release=lambda: None)], []
+    card = SimpleNamespace(visible="", try_lock=lambda: locks.pop(0))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr(gpus, "gpus_for", lambda device: [card] * (device != "cpu"))
+    monkeypatch.setattr(gpus, "POLL_SECONDS", 0)
+    monkeypatch.setattr(gpus.log, "warning", lambda message: waits.append((message, len(searched))))
+    for _ in range(2):
+        assert caption(copied, library).exit_code == 0
+    assert (waits, locks) == ([(gpus.ALL_TAKEN, 0)], [])
+
+
+def test_groups_of_a_large_library_grow(copied):
+    job = caption_job(copied, Path("cache"))
+    assert [len(group) for group in in_groups(range(7000), job)] == [64, 64, 128, 256, 512, 1024, 2048, 2048, 856]
