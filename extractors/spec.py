@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
@@ -86,6 +87,9 @@ class HubFiles:
     """A model on the Hugging Face hub."""
 
     repo: str
+    """NAME, or NAME@REVISION with a commit, a tag or a branch."""
     checkpoints: tuple[str, ...]
     """Alternatives, best first."""
     configs: tuple[str, ...] = ()
+    check: Callable[[Path], object] | None = None
+    """Given each of `configs` as it arrives, to raise an error before any weights of an unusable model are fetched."""

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from extractors.checkpoint import Checkpoint, load_strictly
 from extractors.extractor import Extractor
+from extractors.hub.revisions import split_revision
 from extractors.pixels import Pixels
 from extractors.registry import HUB_CHECKPOINTS, HUB_PREFIX, SPECS
 from extractors.spec import Download, ExtractorError, HubFiles
@@ -40,10 +41,13 @@ class TimmModel(Extractor):
 
 
 def source(name: str) -> HubFiles | Download:
-    config = _config(name)
+    config, revision = _config(name), split_revision(name)[1]
     if config.hf_hub_id:
         files = (config.hf_hub_filename,) if config.hf_hub_filename else HUB_CHECKPOINTS
-        return HubFiles(repo=config.hf_hub_id, checkpoints=files)
+        repo = f"{split_revision(config.hf_hub_id)[0]}@{revision}" if revision else config.hf_hub_id
+        return HubFiles(repo=repo, checkpoints=files)
+    if revision:
+        raise ExtractorError(f"{name}: this model is not on the hub, so it has no revisions. Leave out @{revision}.")
     if config.url:
         return Download(url=config.url)
     raise ExtractorError(f"timm publishes no weights for {name}. Name a checkpoint in the setting extract.weights.")
@@ -51,7 +55,7 @@ def source(name: str) -> HubFiles | Download:
 
 def build(name: str, checkpoint: Checkpoint) -> Extractor:
     config = _config(name)
-    model = timm.create_model(name, pretrained=False, num_classes=0)
+    model = timm.create_model(split_revision(name)[0], pretrained=False, num_classes=0)
     tensors, wanted = checkpoint.tensors, model.state_dict()
     translate = getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)
     if translate and not wanted.keys() <= tensors.keys():  # the original authors' key names
@@ -77,12 +81,14 @@ def timm_pixels(config: PretrainedCfg) -> Pixels:
 
 
 def _config(name: str) -> PretrainedCfg:
-    tagged = timm.list_pretrained()
-    if timm.is_model(name) and ("." not in name or name in tagged):
-        return timm.get_pretrained_cfg(name) or PretrainedCfg()
-    if "/" in name:
+    tagged, model = timm.list_pretrained(), name.partition("@")[0]
+    if timm.is_model(model) and ("." not in model or model in tagged):
+        return timm.get_pretrained_cfg(model) or PretrainedCfg()
+    if model in SPECS:
+        raise ExtractorError(f"{name}: only the name of a model on the hub takes a revision. Write {model}.")
+    if "/" in model:
         raise ExtractorError(f"No extractor is called {name!r}. For the hub or a folder, write {HUB_PREFIX}{name}.")
-    nearest = difflib.get_close_matches(name.lower(), [*SPECS, *tagged, *timm.list_models()], n=1, cutoff=0)[0]
+    nearest = difflib.get_close_matches(model.lower(), [*SPECS, *tagged, *timm.list_models()], n=1, cutoff=0)[0]
     raise ExtractorError(
         f"No extractor is called {name!r}. The nearest name is {nearest!r}. For a plug-in's, add --plugin FILE.py."
     )

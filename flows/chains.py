@@ -2,14 +2,17 @@
 
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from data.datasets.dataset import Dataset
 from data.errors import InputError
+from data.store.identity import stored_identities
 from data.store.store import Store
+from extractors.registry import spec
 from flows import tasks
 from flows.display import artifacts
 from flows.display.progress import progress
@@ -21,6 +24,7 @@ from pipeline.cache.redo import Redo, redoes
 from pipeline.cache.sealed import Output
 from pipeline.captioning.card import ModelCard, model_folder
 from pipeline.corpus import Corpus
+from pipeline.downloads import Need, Request, obtain_all
 from pipeline.features.groups import GroupResult
 from pipeline.features.identity import Stream, streams_of
 from pipeline.features.plan import Failure, Plan, merged, retire_wanted
@@ -31,7 +35,8 @@ from pipeline.runs.model_settings import require_like_start, require_same_featur
 from pipeline.runs.publish import Results
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import MachineSettings, Settings
-from pipeline.weights.pretrained import checked_pretrained
+from pipeline.weights.locate import find_weights
+from pipeline.weights.pretrained import checked_pretrained, pretrained_of
 from pipeline.weights.word_vectors import vector_file
 
 
@@ -166,13 +171,36 @@ def training_corpora(
     return {name: join_features(dataset, extraction, one, cache, starts.get(name)) for name, one in models.items()}
 
 
-def require_downloads(models: Sequence[Settings], cache: Path) -> None:
-    """Training needs these only after extraction, which is too late to learn that they cannot be had or used."""
-    for settings in models:
+def require_downloads(
+    videos: Dataset | Mapping[str, Path],
+    models: Recipe,
+    request: Request,
+    cache: Path,
+    redo: Redo | None,
+    purpose: Literal["extract", "evaluate", "train"] = "train",
+) -> None:
+    """Get what the stages need, before any of them starts. Features that the store holds need no weights."""
+    extract = replace(next(iter(models.values())).extract, weights=_named_weights(list(models.values())))
+    imports = {Stream(known.name, known.steps) for known in stored_identities(cache) if known.imported}
+    for settings in models.values() if purpose == "train" else ():
         require_like_start(settings)
-        checked_pretrained(settings, cache)
-        for source in filter(None, (settings.words.vectors, settings.words.category_vectors)):
-            vector_file(source, cache)
+
+    def needs() -> Iterator[Need]:
+        planned = set(imports)
+        for name, settings in models.items():
+            if purpose != "extract" and (wanted := pretrained_of(settings)):
+                yield Need(wanted.repo, name, partial(checked_pretrained, settings, cache))
+            for stream in streams_of(settings):
+                if stream not in planned and spec(stream.name).files and not find_weights(stream.name, extract, cache):
+                    planned.add(stream)
+                    streams = [stream, *imports.intersection(streams_of(settings))]  # which rule out some videos
+                    plan = partial(tasks.plan.fn, videos, streams, extract, cache, redoes(redo, "extract"))
+                    yield Need(stream.name, name, plan)
+            for source in (settings.words.vectors, settings.words.category_vectors):
+                if source and purpose == "train":
+                    yield Need(source, name, partial(vector_file, source, cache))
+
+    obtain_all(needs(), models, request, cache)
 
 
 def run_stage(

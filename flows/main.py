@@ -1,6 +1,6 @@
 """The flows from raw videos to a scored captioner, whole and in parts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,11 +46,12 @@ from pipeline.cache.sealed import Output
 from pipeline.captioning.card import model_folders
 from pipeline.checked_dataset import fitted_dataset
 from pipeline.corpus import Corpus
+from pipeline.downloads import Request, untrained_request
 from pipeline.load_settings import ONLY, Recipe, load_recipe, to_toml
 from pipeline.log import log
 from pipeline.plugins import load_plugins
 from pipeline.runs.folder import MODEL_OUTPUTS, SCORE_OUTPUTS, claimed, run_identity
-from pipeline.runs.model_settings import is_untrained, run_settings, untrained_settings
+from pipeline.runs.model_settings import is_untrained, run_recipe, untrained_settings, with_start_revisions
 from pipeline.runs.publish import Results
 from pipeline.stages import saved_model, untrained
 
@@ -72,8 +73,9 @@ def end_to_end(
     """From raw videos and their captions to a trained captioner, its scores and a report."""
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
-    recipe, cache = load_recipe(preset, overrides), cache_folder(cache)
-    with _training(recipe, captions, videos, out_folder(out), cache, overwrite, redo, SCORE_OUTPUTS) as models:
+    recipe, cache = with_start_revisions(load_recipe(preset, overrides)), cache_folder(cache)
+    request = _request(preset, overrides)
+    with _training(recipe, request, captions, videos, out_folder(out), cache, overwrite, redo, SCORE_OUTPUTS) as models:
         return {
             name: evaluate_model(recipe[name], model.corpus, model.output, model.seconds, model.folder, cache, redo)
             for name, model in models.items()
@@ -97,17 +99,21 @@ def extract(
     require_among(redo, "extract")
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
-    models = list(load_recipe(preset, overrides).values())
+    recipe, request, cache = load_recipe(preset, overrides), _request(preset, overrides), cache_folder(cache)
+    models = list(recipe.values())
     if captions:
-        dataset, _ = fitted_dataset(captions, videos, cache_folder(cache), models[0].limit, models[0].data)
+        dataset, _ = fitted_dataset(captions, videos, cache, models[0].limit, models[0].data)
         for note in dataset.notes:
             log.warning(note)
-        return extract_features(Handle(dataset), models, cache_folder(cache), redo)
+        require_downloads(dataset, recipe, request, cache, redo, "extract")
+        return extract_features(Handle(dataset), models, cache, redo)
     ids = {path: video for video, path in find_videos(videos).items()}
     whole, notes = settled(list(ids), settle_seconds)
     for note in notes:
         log.warning(note)
-    return extract_features({ids[path]: path for path in whole}, models, cache_folder(cache), redo)
+    files = {ids[path]: path for path in whole}
+    require_downloads(files, recipe, request, cache, redo, "extract")
+    return extract_features(files, models, cache, redo)
 
 
 @flow(name="train")
@@ -128,8 +134,8 @@ def train(
     require_among(redo, "extract", "train", "step2")
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
-    out = out_folder(out)
-    with _training(load_recipe(preset, overrides), captions, videos, out, cache_folder(cache), overwrite, redo):
+    out, recipe = out_folder(out), with_start_revisions(load_recipe(preset, overrides))
+    with _training(recipe, _request(preset, overrides), captions, videos, out, cache_folder(cache), overwrite, redo):
         return out
 
 
@@ -156,10 +162,11 @@ def evaluate(
     overrides = with_fields(overrides, video_field, caption_field)
     out, cache = out_folder(out), cache_folder(cache)
     trained = model_folders(Path(run)) if run and not is_untrained(run) else {}
-    recipe = {name: run_settings(folder, overrides) for name, folder in trained.items()}
-    recipe = recipe or {ONLY: untrained_settings(overrides)}
+    recipe = run_recipe(trained, overrides) or {ONLY: untrained_settings(overrides)}
     dataset = check_dataset(captions, videos, recipe, cache, for_training=False, keep_splits=not trained)
-    folders = trained or {ONLY: untrained(recipe[ONLY], cache).folder}  # a download, so after the dataset's check
+    if not trained:
+        require_downloads(dataset.value, recipe, untrained_request(recipe[ONLY]), cache, redo, "evaluate")
+    folders = trained or {ONLY: untrained(recipe[ONLY], cache).folder}
     if not trained:
         hold(folders[ONLY])
     models = {name: saved_model(folder, cache) for name, folder in folders.items()}
@@ -167,6 +174,8 @@ def evaluate(
         f"the model {name}".strip(): m.digest[:12] for name, m in models.items()
     }
     with claimed(out, identity, _outputs(recipe, SCORE_OUTPUTS), overwrite):
+        if trained:
+            require_downloads(dataset.value, recipe, Request(str(run), overrides), cache, redo, "evaluate")
         extraction = extract_features(dataset, list(recipe.values()), cache, redo, list(folders.values()))
         seconds = {"extract": extraction.seconds}
         corpora = {name: join_features(dataset, extraction, recipe[name], cache, trained.get(name)) for name in recipe}
@@ -187,6 +196,7 @@ class _Trained:
 @contextmanager
 def _training(
     recipe: Recipe,
+    request: Request,
     captions: list[Path],
     videos: Path | None,
     out: Path,
@@ -200,7 +210,7 @@ def _training(
     dataset = check_dataset(captions, videos, recipe, cache)
     outputs = ["config.toml", *_outputs(recipe, MODEL_OUTPUTS + later_outputs)]
     with claimed(out, run_identity(recipe, dataset.value), outputs, overwrite):
-        require_downloads(models, cache)
+        require_downloads(dataset.value, recipe, request, cache, redo)
         extraction = extract_features(dataset, models, cache, redo)
         corpora, results = training_corpora(dataset, extraction, recipe, cache), {}
         for name, phases in train_models(recipe, corpora, cache, redo).items():
@@ -210,6 +220,10 @@ def _training(
             results[name] = _Trained(corpora[name], phases[-1], folder, {"extract": extraction.seconds} | seconds)
         write_text(out / "config.toml", to_toml(recipe))
         yield results
+
+
+def _request(preset: str, overrides: Sequence[str]) -> Request:
+    return Request(str(preset), overrides, lambda more: load_recipe(preset, [*overrides, *more]))
 
 
 def _outputs(recipe: Recipe, names: tuple[str, ...]) -> list[str]:

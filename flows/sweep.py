@@ -29,9 +29,11 @@ from flows.server.decorators import flow
 from pipeline.cache.files import HISTORY, SCORES
 from pipeline.cache.folders import cache_folder
 from pipeline.cache.sealed import read
+from pipeline.downloads import Request
 from pipeline.metrics.scoring import Scores
 from pipeline.plugins import load_plugins
 from pipeline.runs.folder import claimed, run_identity
+from pipeline.runs.model_settings import with_start_revisions
 from pipeline.sweep.definition import load_sweep
 from pipeline.sweep.outputs import OUTPUTS, write_outputs
 from pipeline.sweep.summary import Summary, summarise
@@ -62,13 +64,16 @@ def sweep(
     load_plugins(plugins or (), afresh=bool(redo))
     definition, out, cache = load_sweep(sweep, preset, seeds), out_folder(out), cache_folder(cache)
     overrides = with_fields(overrides, video_field, caption_field)
-    rows = definition.settings(overrides)
+    rows = with_start_revisions(definition.settings(overrides))
+    request = Request(
+        definition.preset, overrides, lambda more: definition.settings([*overrides, *more]), definition.rows
+    )
     models = list(rows.values())
     dataset = check_dataset(captions, videos, rows, cache)
     if not any(clip.captions for clip in dataset.value.split(definition.split)):
         raise InputError(f"This sweep is scored on the {definition.split} split, which has no captions.")
     with claimed(out, run_identity(rows, dataset.value) | {"split": definition.split}, OUTPUTS, overwrite):
-        require_downloads(models, cache)
+        require_downloads(dataset.value, rows, request, cache, redo)
         extraction = extract_features(dataset, models, cache, redo)
         corpora = training_corpora(dataset, extraction, rows, cache)
 

@@ -17,13 +17,15 @@ class Pretrained:
     """Files of a model on the Hugging Face hub, on which a captioner builds."""
 
     repo: str
-    """Its name there, or a folder."""
+    """Its name there, perhaps as NAME@REVISION, or a folder."""
     files: tuple[str, ...]
     """`model.safetensors` also stands for the index and the shards of a model that is published in parts."""
     libraries: tuple[str, ...] = ()
     """Modules without which the files are no use, so that their lack is told before the download."""
     check: Callable[[Path], object] | None = None
     """Given the folder before any long work, to raise `PretrainedError` if its files are not what they should be."""
+    check_config: Callable[[Path], object] | None = None
+    """The same for the first of `files`, as soon as that has arrived, so that no weights are fetched in vain."""
 
 
 class PretrainedError(Exception):

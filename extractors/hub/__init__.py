@@ -1,1 +1,1 @@
-"""Networks that transformers builds, from the Hugging Face hub or a folder."""
+"""Models of the Hugging Face hub: their revisions, and the networks that transformers builds from their files."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -55,14 +57,15 @@ class HubEncoder(Extractor):
 
 def source(name: str) -> HubFiles:
     import_transformers(name)  # no use downloading what cannot be run
-    return HubFiles(repo=name.removeprefix(HUB_PREFIX), checkpoints=HUB_CHECKPOINTS, configs=HUB_CONFIGS)
+    repo = name.removeprefix(HUB_PREFIX)
+    return HubFiles(repo=repo, checkpoints=HUB_CHECKPOINTS, configs=HUB_CONFIGS, check=partial(_check, name))
 
 
 def build(name: str, checkpoint: Checkpoint) -> Extractor:
     transformers = import_transformers(name)
-    settings, processor = (read_json(checkpoint.path.with_name(file)) for file in HUB_CONFIGS)
-    if not (family := FAMILIES.get(settings.get("model_type", ""))):
-        raise ExtractorError(f"{name} is a {settings.get('model_type')!r} model. Use DINOv2, CLIP or SigLIP.")
+    settings_file, processor_file = map(checkpoint.path.with_name, HUB_CONFIGS)
+    settings = read_json(settings_file)
+    family, pixels = _family(name, settings), _read_pixels(processor_file)
     model_class = getattr(transformers, family.model_class)
     # A whole CLIP states its projection's width beside the vision settings, where it is only a default.
     projection = {key: settings[key] for key in ("projection_dim",) if key in settings}
@@ -87,10 +90,27 @@ def build(name: str, checkpoint: Checkpoint) -> Extractor:
         unexpected=sorted(key for key in report["unexpected_keys"] if not key.startswith("classifier.")),
         misshapen=sorted(key for key, *_ in report["mismatched_keys"]),
     )
+    return HubEncoder(model, family, pixels)
+
+
+def _check(name: str, file: Path) -> None:
+    if file.name == HUB_CONFIGS[0]:
+        _family(name, read_json(file))
+    else:
+        _read_pixels(file)
+
+
+def _family(name: str, settings: dict[str, Any]) -> Family:
+    if not (family := FAMILIES.get(settings.get("model_type", ""))):
+        raise ExtractorError(f"{name} is a {settings.get('model_type')!r} model. Use DINOv2, CLIP or SigLIP.")
+    return family
+
+
+def _read_pixels(file: Path) -> Pixels:
     try:
-        return HubEncoder(model, family, _pixels(processor))
+        return _pixels(read_json(file))
     except KeyError as error:
-        raise ExtractorError(f"{checkpoint.path.with_name(HUB_CONFIGS[1])}: {error} is missing.") from None
+        raise ExtractorError(f"{file}: {error} is missing.") from None
 
 
 def _pixels(processor: dict[str, Any]) -> Pixels:

@@ -1,5 +1,8 @@
 """SmolVLM2's vision tower and connector. A step's features are its picture's tokens, side by side."""
 
+from functools import partial
+from pathlib import Path
+
 import torch
 from torch import Tensor, nn
 
@@ -30,14 +33,20 @@ class Tower(Extractor):
 
 def source(name: str) -> HubFiles:
     import_transformers(name)  # no use downloading what cannot be run
-    return HubFiles(repo=hub_model(name), checkpoints=TOWER_CHECKPOINTS, configs=HUB_CONFIGS)
+    return HubFiles(
+        repo=hub_model(name), checkpoints=TOWER_CHECKPOINTS, configs=HUB_CONFIGS, check=partial(_check, name)
+    )
+
+
+def _check(name: str, file: Path) -> None:
+    if file.name == HUB_CONFIGS[0] and (kind := read_json(file).get("model_type")) != "smolvlm":
+        raise ExtractorError(f"{hub_model(name)} is a {kind!r} model, and not one of the SmolVLM2 family.")
 
 
 def build(name: str, checkpoint: Checkpoint) -> Extractor:
     transformers = import_transformers(name)
     settings, processor = (read_json(checkpoint.path.with_name(file)) for file in HUB_CONFIGS)
-    if (kind := settings.get("model_type")) != "smolvlm":
-        raise ExtractorError(f"{hub_model(name)} is a {kind!r} model, and not one of the SmolVLM2 family.")
+    _check(name, checkpoint.path.with_name(HUB_CONFIGS[0]))
     from transformers.models.smolvlm.modeling_smolvlm import SmolVLMConnector, SmolVLMVisionTransformer
 
     try:

@@ -10,7 +10,7 @@ MAX_PROMPT_CHARACTERS = 2000
 @dataclass(frozen=True, kw_only=True)
 class SmolVlmConfig:
     checkpoint: str = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
-    """A model of the family on the Hugging Face hub, or a folder of one."""
+    """A model of the family on the Hugging Face hub, as NAME or NAME@REVISION, or a folder of one."""
     tiled: bool = False
     """Each step is four frames in one picture, which costs what one frame does."""
     prompt: str = "Provide a short one-sentence caption for the provided image."

@@ -1,11 +1,14 @@
 """SmolVLM2's spec. It imports the network only to build one, so that a cached run needs no torch."""
 
+import json
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from models.configs import Blueprint
 from models.smolvlm.config import SmolVlmConfig
 from models.smolvlm.tokenizer import TOKENIZER, SmolVlmTokenizer
-from models.spec import CaptionerSpec, Pretrained
+from models.spec import CaptionerSpec, Pretrained, PretrainedError
 
 if TYPE_CHECKING:
     from models.captioner import Captioner
@@ -21,7 +24,17 @@ def _build(config: SmolVlmConfig, blueprint: Blueprint) -> "Captioner":
 
 def _pretrained(config: SmolVlmConfig) -> Pretrained:
     libraries = ("transformers", "peft") if config.rank else ("transformers",)
-    return Pretrained(config.checkpoint, FILES, libraries, check=SmolVlmTokenizer)
+    require_family = partial(_require_family, config.checkpoint)
+    return Pretrained(config.checkpoint, FILES, libraries, check=SmolVlmTokenizer, check_config=require_family)
+
+
+def _require_family(checkpoint: str, file: Path) -> None:
+    try:
+        kind = json.loads(file.read_bytes()).get("model_type")
+    except (ValueError, AttributeError):
+        raise PretrainedError(f"{checkpoint}: its {file.name} is damaged.") from None
+    if kind != "smolvlm":
+        raise PretrainedError(f"{checkpoint} is a {kind!r} model, and not one of the SmolVLM2 family.")
 
 
 SPEC = CaptionerSpec(

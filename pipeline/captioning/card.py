@@ -12,15 +12,17 @@ from data.checksums import RECORD_ERRORS, verified, with_checksum
 from data.digests import file_digest
 from data.errors import InputError
 from data.store.identity import Identity
+from extractors.hub.revisions import Revision
 from models.configs import InputConfig, Sizes
 from models.registry import CAPTIONERS
 from pipeline.cache.files import CHECKPOINT, HISTORY, SEAL
 from pipeline.plugins import plugin_of
 from pipeline.settings.records import MOST_WORDS, Settings
 
-VERSION = 3
+VERSION = 4
 """Version 2 added the fields from `model_version` on, whose defaults are right for every model of version 1.
-Version 3 added `files`, the checksum and the training videos, and holds the neighbours' captions indexed."""
+Version 3 added `files`, the checksum and the training videos, and holds the neighbours' captions indexed.
+Version 4 added `revisions`."""
 CARD, WEIGHTS, VOCABULARY = "model.json", "weights.safetensors", "vocabulary.json"
 NEIGHBOURS = "neighbours.safetensors"
 """Only in a model that was trained with `train.keep_captions`."""
@@ -48,6 +50,8 @@ class ModelCard:
     """The most words in a training caption; 0 if that is not known."""
     files: dict[str, str] = field(default_factory=dict)
     """The digest of each of the model's other files, but for its settings, which users may edit."""
+    revisions: dict[str, Revision] = field(default_factory=dict)
+    """Of the extractors, pretrained files and word vectors that came from the hub, by the name of their weights."""
 
     def max_words(self, settings: Settings) -> int:
         """`auto` allows one word more than the model ever saw, so that a caption which reaches it has run on."""
@@ -80,6 +84,7 @@ class ModelCard:
                     "inputs": InputConfig(**card["inputs"]),
                     "sizes": Sizes(**card["sizes"] | {"streams": tuple(card["sizes"]["streams"])}),
                     "streams": [Identity(**stream) for stream in card["streams"]],
+                    "revisions": {name: Revision(**one) for name, one in card.get("revisions", {}).items()},
                 }
             )
         except (OSError, *RECORD_ERRORS) as error:

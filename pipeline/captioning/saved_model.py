@@ -28,6 +28,7 @@ from pipeline.plugins import plugin_of
 from pipeline.settings.records import Settings
 from pipeline.weights.locate import as_input_errors
 from pipeline.weights.pretrained import obtain_pretrained
+from pipeline.weights.revisions import with_revisions
 from pipeline.weights.tensors import tensors_digest
 
 
@@ -114,7 +115,7 @@ class SavedModel:
         card = ModelCard.load(folder)
         require_whole(folder)
         its_own = replace(settings, model=card.model, tables={card.model: asdict(card.config)})
-        pretrained = obtain_pretrained(its_own, cache)
+        pretrained = obtain_pretrained(with_revisions(its_own, card.revisions), cache)
         try:
             with as_input_errors():
                 tokenizer = tokenizer_class(card.model, TOKENS in card.tokenizer_files).load(folder, pretrained)

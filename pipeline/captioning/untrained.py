@@ -17,6 +17,7 @@ from pipeline.features.identity import checkpoint_of
 from pipeline.settings.records import Settings
 from pipeline.weights.locate import as_input_errors
 from pipeline.weights.pretrained import obtain_pretrained, pretrained_of
+from pipeline.weights.revisions import model_revisions
 
 
 def untrained_model(settings: Settings, stream: Identity, width: int, cache: Path) -> SavedModel:
@@ -32,6 +33,7 @@ def untrained_model(settings: Settings, stream: Identity, width: int, cache: Pat
         streams=[stream],
         categories=[],
         model_version=CAPTIONERS[settings.model].version,
+        revisions=model_revisions(settings, [stream], cache),
     )
     with torch.random.fork_rng(devices=[]):
         return SavedModel(card, build_network(card, tokenizer, pretrained).eval(), tokenizer)

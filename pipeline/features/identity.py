@@ -10,7 +10,15 @@ from extractors.registry import spec
 from pipeline.plugins import plugin_of
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import Settings
-from pipeline.weights.locate import find_weights, named_weights, obtain_weights, weights_digest
+from pipeline.weights.locate import (
+    find_weights,
+    named_weights,
+    obtain_weights,
+    revision_digest,
+    weights_digest,
+    weights_name,
+)
+from pipeline.weights.revisions import with_revisions_of
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,8 @@ def identify(stream: Stream, settings: ExtractSettings, cache: Path) -> Identity
             return _only(imported, "Remove the unwanted import with `reelcap cache`, or import under another name.")
         # Seeded features stand in for real ones only when their weights are asked for by name.
         real = [known for known in extracted if known.steps == stream.steps and not known.seeded]
+        if recorded := settings.revisions.get(weights_name(name)):
+            real = [known for known in real if known.weights == revision_digest(name, recorded)]
         if real and spec(name).files and not find_weights(name, settings, cache):
             return _only(real, "Name the weights that you mean in the setting extract.weights.")
 
@@ -90,6 +100,7 @@ def checkpoint_of(identity: Identity, settings: ExtractSettings, cache: Path) ->
             f"{spec(name).version}. Use the {'plug-in' if plugin_of(name) else 'release'} that made them, "
             "or train again."
         )
+    settings = with_revisions_of([identity], settings, cache)
     advice = f"Name the file that was used, with --set extract.weights.{name}=FILE."
     if identity.seeded and not find_weights(name, settings, cache):
         raise InputError(f"These features of {name} came from seeded weights, which nobody publishes. {advice}")

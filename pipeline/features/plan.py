@@ -21,6 +21,7 @@ from pipeline.log import log
 from pipeline.plugins import plugins_of
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import Plugin
+from pipeline.weights.revisions import with_revisions_of
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,7 @@ def _changed_networks(planned: Plan, settings: ExtractSettings, cache: Path) -> 
     growing = {identity for group in planned.groups for one in group.videos for identity in one.identities}
     stored = {replace(known, steps=0) for known in stored_identities(cache)}
     asked = {
-        stream: ask_network(stream, settings, cache)
+        stream: ask_network(stream, with_revisions_of([identity], settings, cache), cache)
         for stream, identity in planned.identities.items()
         if identity in growing and replace(identity, steps=0) in stored
     }

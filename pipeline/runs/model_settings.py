@@ -1,6 +1,6 @@
 """The settings with which to use a finished run's model, here or on another machine, or the pretrained one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -8,9 +8,11 @@ from data.arguments import listed
 from data.errors import InputError
 from data.settings import DataSettings
 from data.store.identity import Identity
+from extractors.hub.revisions import Revision
 from pipeline.captioning.card import CONFIG, ModelCard, model_folder
-from pipeline.load_settings import PRESETS, load_settings
+from pipeline.load_settings import PRESETS, Recipe, load_settings
 from pipeline.settings.records import Settings
+from pipeline.weights.revisions import with_revisions
 
 PRETRAINED, PROMPTED_WORDS = "pretrained", 200
 _UNTRAINED = PRESETS.with_name("untrained.toml")
@@ -19,13 +21,29 @@ _CHANGEABLE = ("search.", "extract.", "machine.", "scenes.", "data.", "words.max
 
 def run_settings(model: Path, overrides: str | Sequence[str] = ()) -> Settings:
     """The model's own, without what held only for its training data and its machine."""
-    ModelCard.load(model)  # which names any plug-in that is needed to read the settings
+    card = ModelCard.load(model)  # which names any plug-in that is needed to read the settings
     overrides = _allowed(overrides, _CHANGEABLE, "a trained model")
     path = model / CONFIG
     gone = [name for name, file in load_settings(path).extract.weights.items() if not Path(file).exists()]
     fresh = ["limit=0", "extract.device=auto", "machine.device=auto", "machine.ray_address=", "machine.jobs=0"]
     fresh += [f"data.{key}={value}" for key, value in asdict(DataSettings()).items()]
-    return load_settings(path, [*fresh, *(f"extract.weights.{name}=" for name in gone), *overrides])
+    settings = load_settings(path, [*fresh, *(f"extract.weights.{name}=" for name in gone), *overrides])
+    return with_revisions(settings, card.revisions)
+
+
+def run_recipe(folders: Mapping[str, Path], overrides: str | Sequence[str] = ()) -> Recipe:
+    """`run_settings` for models that share one extraction, so each gets the revisions of all."""
+    revisions = {name: one for folder in folders.values() for name, one in ModelCard.load(folder).revisions.items()}
+    return {name: with_revisions(run_settings(folder, overrides), revisions) for name, folder in folders.items()}
+
+
+def with_start_revisions(models: Mapping[str, Settings]) -> Recipe:
+    """With the revisions of the models that they fine-tune. They share one extraction, so each gets those of all."""
+    revisions: dict[str, Revision] = {}
+    for settings in models.values():
+        run = settings.train.start_from
+        revisions |= ModelCard.load(model_folder(Path(run))).revisions if run else {}
+    return {name: with_revisions(settings, revisions) for name, settings in models.items()}
 
 
 def model_and_settings(

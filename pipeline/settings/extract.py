@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from extractors.hub.revisions import Revision
 from models.configs import MANY, within
 
 
@@ -24,3 +25,5 @@ class ExtractSettings:
     """A decoder that makes no progress for this long is ended, and its video fails."""
     max_failed: float = within(0.05, 0, 1)
     """The share of a split's videos that may fail before the run does."""
+    revisions: dict[str, Revision] = field(default_factory=dict)
+    """Those in the card of the model that is being used. No file sets this, and no key covers it."""

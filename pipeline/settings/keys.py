@@ -41,7 +41,7 @@ def _fields(record: Any, prefix: str = "") -> Iterator[tuple[str, Key]]:
             yield f"{prefix}{field.name}", Key(kinds[field.name], *field.metadata.get("range", ()))
 
 
-_COMMON = {name: key for name, key in _fields(Settings) if name not in ("tables", "plugins")}
+_COMMON = {name: key for name, key in _fields(Settings) if name not in ("tables", "plugins", "extract.revisions")}
 _OPEN_TABLES = [name for name, key in _COMMON.items() if get_origin(key.kind) is dict]
 """Tables whose keys are the user's own, dots and all."""
 _RESERVED = {"base", "models", "version", *(field.name for field in fields(Settings))}

@@ -203,6 +203,7 @@ class Settings:
         for name, value in asdict(self).items():
             if name != "plugins":
                 tables |= value if name == "tables" else {name: value}
+        del tables["extract"]["revisions"]
         return tables
 
     def acting(self) -> "Settings":

@@ -19,8 +19,14 @@ from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import Settings
 from pipeline.tools.fetch import weighted_extractors, word_vectors
 from pipeline.weights.download import address
-from pipeline.weights.locate import find_weights, weights_folder, weights_source
-from pipeline.weights.pretrained import checked_pretrained, find_pretrained, pretrained_of, require_libraries
+from pipeline.weights.locate import as_input_errors, find_weights, weights_folder, weights_source
+from pipeline.weights.pretrained import (
+    checked_pretrained,
+    find_pretrained,
+    pretrained_of,
+    pretrained_source,
+    require_libraries,
+)
 from pipeline.weights.word_vectors import SOURCES, find_vectors
 
 CODECS = ("h264", "hevc", "vp9", "av1", "mpeg4", "aac", "mp3", "opus")
@@ -129,7 +135,8 @@ def _weights(stream: Stream, settings: ExtractSettings, preset: str, cache: Path
     name = stream.name
     try:
         if not (checkpoint := find_weights(name, settings, cache)):
-            return _not_fetched(name, address(weights_source(name)), weights_folder(name, cache), preset)
+            with as_input_errors():
+                return _not_fetched(name, address(weights_source(name)), weights_folder(name, cache), preset)
         seeded = build_extractor(name, checkpoint, stream.settings).seeded
     except InputError as error:
         return Finding(name, "broken", "cannot be loaded", str(error))
@@ -144,9 +151,10 @@ def _pretrained(settings: Settings, wanted: Pretrained, preset: str, cache: Path
     try:
         if find_pretrained(settings, cache):
             return Finding(settings.model, "ok", str(checked_pretrained(settings, cache)))
+        with as_input_errors():
+            files = address(pretrained_source(wanted))
     except InputError as error:
         return Finding(settings.model, "broken", "cannot be loaded", str(error))
-    files = f"{' and '.join(wanted.files)} of https://huggingface.co/{wanted.repo}"
     return _not_fetched(settings.model, files, weights_folder(wanted.repo, cache), preset)
 
 

@@ -1,6 +1,7 @@
 """Everything that a preset or a finished run would download, fetched ahead of time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from extractors.registry import spec
 from pipeline.captioning.card import ModelCard, model_folders
 from pipeline.features.identity import Stream, checkpoint_of, streams_of
 from pipeline.load_settings import PRESETS, Recipe, load_recipe, names_in
-from pipeline.runs.model_settings import run_settings
+from pipeline.runs.model_settings import run_settings, with_start_revisions
 from pipeline.settings.extract import ExtractSettings
 from pipeline.weights.locate import obtain_weights
 from pipeline.weights.pretrained import checked_pretrained
@@ -58,6 +59,8 @@ def word_vectors(recipe: Recipe) -> list[str]:
 
 
 def _of_recipe(recipe: Recipe, cache: Path) -> Iterator[Need]:
+    with suppress(InputError):  # the run to be fine-tuned may be on another machine
+        recipe = with_start_revisions(recipe)
     for stream, settings in weighted_extractors(recipe, cache):
         yield stream.name, partial(_loadable_weights, stream, settings, cache)
     yield from ((model.model, partial(checked_pretrained, model, cache)) for model in recipe.values())

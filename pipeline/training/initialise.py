@@ -28,6 +28,7 @@ from pipeline.settings.records import Settings
 from pipeline.training.batches import Caption
 from pipeline.weights.locate import as_input_errors
 from pipeline.weights.pretrained import obtain_pretrained
+from pipeline.weights.revisions import model_revisions
 from pipeline.weights.word_vectors import vector_file
 
 
@@ -80,6 +81,7 @@ def initialise(settings: Settings, corpus: Corpus, cache: Path) -> Beginning:
     )
     longest = max([*lengths, earlier.card.longest_caption if earlier else 0])
     card = replace(card, tokenizer_files=files_of(tokenizer, settings.model), longest_caption=longest)
+    card = replace(card, revisions=model_revisions(settings, corpus.identities, cache))
     if cut := sum(length > card.max_words(settings) for length in lengths):
         notes.append(cut_captions_note(cut, len(lengths), card.max_words(settings)))
     _require_room(card, tokenizer, settings)

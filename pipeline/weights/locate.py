@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 from data.digests import file_digests
 from data.errors import InputError
+from extractors.hub.revisions import PINS, Revision
 from extractors.registry import hub_model, network_file, spec
 from extractors.sharded import SHARD_INDEX, WHOLE, shards
 from extractors.spec import Download, ExtractorError, HubFiles
@@ -27,8 +29,29 @@ def as_input_errors() -> Iterator[None]:
         raise InputError(str(error)) from error
 
 
-def weights_folder(name: str, cache: Path) -> Path:
-    return cache / WEIGHTS_FOLDER / re.sub(r"[^\w.-]|^\.", "--", spec(name).weights_of or name)
+def weights_name(name: str) -> str:
+    """Extractors that read the same checkpoint have the same one."""
+    return spec(name).weights_of or name
+
+
+def weights_folder(name: str, cache: Path, commit: str = "") -> Path:
+    """A revision that is asked for, by `commit`, the name or a plug-in's source, has a folder of its own."""
+    model, _, revision = weights_name(name).partition("@")
+    if isinstance(source := spec(name).source, HubFiles):
+        revision = source.repo.partition("@")[2]
+    suffix = f"@{quote(commit or revision, safe='')}" if commit or revision else ""
+    return cache / WEIGHTS_FOLDER / (re.sub(r"[^\w.-]|^\.", "--", model) + suffix)
+
+
+def download_folder(name: str, settings: ExtractSettings, cache: Path) -> Path:
+    """`weights_folder`, unless a saved model needs another revision than that folder has or would be given."""
+    usual = weights_folder(name, cache)
+    if not (recorded := settings.revisions.get(weights_name(name))):
+        return usual
+    exact, wanted = weights_folder(name, cache, recorded.commit), {usual / f: d for f, d in recorded.files.items()}
+    held = file_digests(wanted, cache)
+    is_default = "@" not in usual.name and any(pin.commit == recorded.commit for pin in PINS.values())
+    return usual if held == wanted or (is_default and held.items() <= wanted.items() and not exact.exists()) else exact
 
 
 def named_weights(name: str, settings: ExtractSettings) -> Path | None:
@@ -52,8 +75,8 @@ def find_weights(name: str, settings: ExtractSettings, cache: Path) -> Path | No
     """The checkpoint, if it is on this machine. Imports no torch and asks no server."""
     named = named_weights(name, settings)
     if named is None:
-        return _in_folder(name, weights_folder(name, cache))
-    if found := named if named.is_file() else _in_folder(name, named):
+        return checkpoint_in(name, download_folder(name, settings, cache))
+    if found := named if named.is_file() else checkpoint_in(name, named):
         return found
     fault = f"holds no {' or '.join(spec(name).files)}" if named.is_dir() else "no such file or folder"
     if spec(name).tensors:
@@ -66,7 +89,8 @@ def obtain_weights(name: str, settings: ExtractSettings, cache: Path) -> Path:
         return found
     otherwise = f"or name it with --set extract.weights.{name}=FILE"
     with as_input_errors():
-        return fetch(weights_source(name), weights_folder(name, cache), otherwise)
+        folder, recorded = download_folder(name, settings, cache), settings.revisions.get(weights_name(name))
+        return fetch(weights_source(name), folder, otherwise, recorded)
 
 
 def weights_source(name: str) -> Download | HubFiles:
@@ -80,18 +104,33 @@ def weights_source(name: str) -> Download | HubFiles:
 
 def weights_digest(name: str, checkpoint: Path, cache: Path) -> str:
     """The file's SHA-256. It also covers any shards, and any settings beside it that shape the network."""
-    with as_input_errors():
-        configs = [*shards(checkpoint), *map(checkpoint.with_name, spec(name).configs)]
-    digests = file_digests([checkpoint, *configs], cache)
-    for path in (checkpoint, *configs):
+    files = checkpoint_files(name, checkpoint)
+    digests = file_digests(files, cache)
+    for path in files:
         if path not in digests:
             raise InputError(f"{path}: missing or unreadable, and {name} needs it.")
-    if not configs:
-        return digests[checkpoint]
-    return hashlib.sha256("".join(digests[path] for path in (checkpoint, *configs)).encode()).hexdigest()
+    return _joined([digests[path] for path in files])
 
 
-def _in_folder(name: str, folder: Path) -> Path | None:
+def revision_digest(name: str, revision: Revision) -> str:
+    """What `weights_digest` would give once that revision had been fetched; empty if it has no weights of `name`."""
+    digests, its = revision.files, spec(name)
+    checkpoint = next((file for file in (*its.files, *digests) if file in digests), "")
+    parts = sorted(file for file in digests if file.endswith(".safetensors")) if checkpoint == SHARD_INDEX else []
+    files = [checkpoint, *parts, *its.configs]
+    return _joined([digests[file] for file in files]) if digests.keys() >= set(files) else ""
+
+
+def checkpoint_files(name: str, checkpoint: Path) -> list[Path]:
+    with as_input_errors():
+        return [checkpoint, *shards(checkpoint), *map(checkpoint.with_name, spec(name).configs)]
+
+
+def _joined(digests: list[str]) -> str:
+    return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+
+
+def checkpoint_in(name: str, folder: Path) -> Path | None:
     """A file with a published name or the extractor's own, else the only checkpoint there."""
     if spec(name).tensors:  # where a lone file may be the first of several shards
         return whole_checkpoint(folder)

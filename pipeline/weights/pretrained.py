@@ -5,13 +5,14 @@ from pathlib import Path
 
 from data.digests import file_digests
 from data.errors import InputError
-from extractors.sharded import WHOLE, shards
+from extractors.sharded import SHARD_INDEX, WHOLE, shards
+from extractors.spec import HubFiles
 from models.registry import CAPTIONERS
 from models.spec import Pretrained
 from pipeline.plugins import plugin_of
 from pipeline.settings.records import Settings
-from pipeline.weights.download import fetch_files
-from pipeline.weights.locate import as_input_errors, own_folder, weights_folder, whole_checkpoint
+from pipeline.weights.download import fetch
+from pipeline.weights.locate import as_input_errors, download_folder, own_folder, whole_checkpoint
 
 
 def pretrained_of(settings: Settings) -> Pretrained | None:
@@ -25,8 +26,8 @@ def find_pretrained(settings: Settings, cache: Path) -> Path | None:
         return None
     given = settings.extract.weights.get(settings.model)
     named = Path(given).expanduser() if given else own_folder(wanted.repo)
-    folder = named or weights_folder(wanted.repo, cache)
-    lacking = [path.name for path in _files(wanted, folder) if not path.is_file()]
+    folder = named or download_folder(wanted.repo, settings.extract, cache)
+    lacking = [path.name for path in pretrained_files(wanted, folder) if not path.is_file()]
     if lacking and named:
         fault = f"holds no {lacking[0]}, which {settings.model} needs" if named.is_dir() else "no such folder"
         raise InputError(f"{named}: {fault}. Name its folder with --set extract.weights.{settings.model}=FOLDER.")
@@ -45,8 +46,9 @@ def obtain_pretrained(settings: Settings, cache: Path) -> Path | None:
     require_libraries(settings)
     if (wanted := pretrained_of(settings)) and not find_pretrained(settings, cache):
         otherwise = f"or name its folder with --set extract.weights.{settings.model}=FOLDER"
+        folder = download_folder(wanted.repo, settings.extract, cache)
         with as_input_errors():
-            fetch_files(wanted.repo, wanted.files, weights_folder(wanted.repo, cache), otherwise)
+            fetch(pretrained_source(wanted), folder, otherwise, settings.extract.revisions.get(wanted.repo))
     return find_pretrained(settings, cache)
 
 
@@ -61,9 +63,21 @@ def checked_pretrained(settings: Settings, cache: Path) -> Path | None:
 
 def pretrained_digests(settings: Settings, cache: Path) -> list[str]:
     wanted, folder = pretrained_of(settings), obtain_pretrained(settings, cache)
-    return sorted(file_digests(_files(wanted, folder), cache).values()) if wanted and folder else []
+    return sorted(file_digests(pretrained_files(wanted, folder), cache).values()) if wanted and folder else []
 
 
-def _files(wanted: Pretrained, folder: Path) -> list[Path]:
+def pretrained_source(wanted: Pretrained) -> HubFiles:
+    """The weights come last."""
+
+    def check(path: Path) -> None:
+        if wanted.check_config and path.match(wanted.files[0]):
+            wanted.check_config(path)
+
+    *first, last = sorted(wanted.files, key=lambda file: file == WHOLE)
+    checkpoints = (WHOLE, SHARD_INDEX) if last == WHOLE else (last,)
+    return HubFiles(repo=wanted.repo, checkpoints=checkpoints, configs=tuple(first), check=check)
+
+
+def pretrained_files(wanted: Pretrained, folder: Path) -> list[Path]:
     paths = [(file == WHOLE and whole_checkpoint(folder)) or folder / file for file in wanted.files]
     return [*paths, *(shard for path in paths for shard in shards(path))]

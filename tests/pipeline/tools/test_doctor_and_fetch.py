@@ -62,7 +62,7 @@ def test_doctor_lists_what_is_missing_and_fetch_brings_it_once(publisher, preset
     assert f"/net.safetensors in {tmp_path / 'cache' / 'weights' / TINY}" in missing["fix"]
 
     assert [run("fetch", preset).exit_code for _ in range(2)] == [0, 0]
-    assert asked == ["/net.safetensors", "/vectors.gz"]
+    assert asked == ["/net.safetensors"] * 2 + ["/vectors.gz"] * 2  # HEAD, then GET
     after = findings_of(run("doctor", preset, "--json"))
     assert [after[subject]["state"] for subject in (TINY, "word2vec", "PyAV", "decord")] == ["ok"] * 4
 
@@ -88,7 +88,7 @@ def test_fetch_for_a_run_from_another_machine_brings_its_very_weights(publisher,
     (tmp_path / "run" / "model" / "config.toml").write_text(to_toml(load_recipe(preset, overrides)))
     shutil.rmtree(elsewhere)
 
-    assert (run("fetch", tmp_path / "run").exit_code, asked) == (0, ["/net.safetensors"])
+    assert (run("fetch", tmp_path / "run").exit_code, asked) == (0, ["/net.safetensors"] * 2)
     other = write_seeded(TINY, tmp_path / "other")
     assert "not the weights" in str(
         run("fetch", tmp_path / "run", "--set", f"extract.weights.{TINY}={other}").exception

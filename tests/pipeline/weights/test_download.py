@@ -1,6 +1,7 @@
 import hashlib
 import io
 import socket
+import sys
 import zipfile
 
 import pytest
@@ -17,12 +18,13 @@ SHA256 = hashlib.sha256(BODY).hexdigest()
 
 
 @pytest.mark.parametrize("checksum", [{}, {"sha256": SHA256}, {"sha256": SHA256[:8]}, {"git_blob": GIT_BLOB}])
-def test_a_file_is_fetched_once_with_progress_on_stderr(publisher, tmp_path, capsys, checksum):
+def test_a_file_is_fetched_once_with_progress_on_stderr(publisher, tmp_path, capsys, monkeypatch, checksum):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     files, address, asked = publisher
     files["/net.pth"] = BODY
     for _ in range(2):
         assert fetch(Download(url=f"{address}/net.pth", **checksum), tmp_path / "net", "").read_bytes() == BODY
-    assert asked == ["/net.pth"]
+    assert asked == ["/net.pth"] * 2  # HEAD, then GET
     printed = capsys.readouterr()
     assert (printed.out, "net.pth" in printed.err) == ("", True)
 
@@ -33,7 +35,7 @@ def test_a_file_is_fetched_once_with_progress_on_stderr(publisher, tmp_path, cap
         (None, {}, "Not Found"),
         (b"other", {"sha256": SHA256}, "checksum"),
         (b"other", {"git_blob": GIT_BLOB}, "checksum"),
-        ((BODY, {"Content-Length": 106}), {}, "100 bytes early"),
+        ((BODY, {"Content-Length": 106}), {}, "received 6 bytes, expected 106"),
         ((b"<html>Sign in", {"Content-Type": "text/html"}), {}, "web page"),
     ],
 )
@@ -46,6 +48,11 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_do(publisher, tmp_pat
     assert f"{address}/net.pth" in str(refusal.value)
     assert f"put it in {tmp_path / 'net'}, or name it" in str(refusal.value)
     assert not list((tmp_path / "net").iterdir())
+
+
+def test_an_address_may_be_a_file_on_this_machine(tmp_path):
+    (tmp_path / "net.pth").write_bytes(BODY)
+    assert fetch(Download(url=(tmp_path / "net.pth").as_uri()), tmp_path / "net", "").read_bytes() == BODY
 
 
 def test_a_hub_model_without_safetensors_comes_as_its_other_file_and_the_hubs_cache_is_untouched(publisher, tmp_path):
@@ -72,16 +79,6 @@ def test_a_hub_model_that_cannot_be_had_is_refused_with_its_address(publisher, t
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
     with pytest.raises(InputError, match=r"https://huggingface.co/lab/net/resolve/main/model.safetensors.*put it in"):
         fetch(HubFiles(repo="lab/net", checkpoints=("model.safetensors",)), tmp_path / "net", "")
-
-
-def test_an_unreachable_hub_is_not_retried(publisher, tmp_path, monkeypatch):
-    """The hub's client, after its retries, would no longer name the cause."""
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        template = f"http://127.0.0.1:{closed.getsockname()[1]}" + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        with pytest.raises(InputError, match="refused"):
-            fetch(HubFiles(repo="lab/net", checkpoints=("model.safetensors",)), tmp_path / "net", "")
 
 
 NET = HubFiles(repo="lab/net", checkpoints=("model.safetensors",))

@@ -1,0 +1,101 @@
+"""Getting all the weights that a command needs before its long work, and one message for all that cannot be had."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from data.errors import InputError
+from pipeline.cache.files import WEIGHTS_FOLDER
+from pipeline.captioning.card import ModelCard
+from pipeline.features.identity import checkpoint_of
+from pipeline.load_settings import ONLY, PRESETS
+from pipeline.runs.model_settings import PRETRAINED
+from pipeline.settings.records import Settings
+from pipeline.stand_ins import Reload, stand_in
+from pipeline.weights.download import DownloadError
+from pipeline.weights.locate import weights_name
+from pipeline.weights.pretrained import obtain_pretrained, pretrained_of
+from pipeline.weights.word_vectors import SOURCES
+
+_NO_BEARING_ON_FETCH = re.compile(r"(train|search|step2|machine|data|scenes)\.|(limit|seed|steps)=")
+_NAMES_WEIGHTS = re.compile(r"model=|streams\.|.*(vectors|checkpoint)=")
+
+
+@dataclass(frozen=True)
+class Need:
+    name: str
+    model: str
+    """The name, in its recipe or sweep, of a model that needs it."""
+    obtain: Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for, from which the message builds its commands."""
+
+    target: str
+    """As `reelcap fetch` takes it: a preset, a settings file or a run."""
+    overrides: Sequence[str] = ()
+    reload: Reload | None = None
+    """None for a trained model, which can read only the weights that it was trained with."""
+    rows: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """A sweep's, each with its changes."""
+
+
+def obtain_all(needs: Iterable[Need], models: Mapping[str, Settings], request: Request, cache: Path) -> None:
+    """A download that fails does not stop the rest. Any other fault is raised as it is found."""
+    failed: dict[str, tuple[Need, DownloadError]] = {}
+    for need in needs:
+        try:
+            if weights_name(need.name) not in failed:
+                need.obtain()
+        except DownloadError as error:
+            failed[weights_name(need.name)] = need, error
+    if not failed:
+        return
+    commands = dict.fromkeys(_fetch_command(request, need, models) for need, _ in failed.values())
+    is_new = not any(settings.train.start_from for settings in models.values())
+    otherwise = request.reload and is_new and stand_in(models, failed.keys(), request.reload, cache)
+    lines = [
+        "Could not get these weights:",
+        *(f"  {need.name} ({error.cause})" for need, error in failed.values()),
+        *dict.fromkeys(error.remedy for _, error in failed.values() if error.remedy),
+        f"Run {' and '.join(commands)} on a machine that can get them, and copy the weights folder of its cache to "
+        f"{cache / WEIGHTS_FOLDER}. If that command fails too, it gives each file's address.",
+        otherwise or "Or name a copy that you have, with --set extract.weights.NAME=PATH.",
+    ]
+    raise InputError("\n".join(lines))
+
+
+def require_for_captioning(model: Path | None, settings: Settings, cache: Path) -> None:
+    """For a saved model's folder, or with None for the pretrained captioner."""
+
+    def needs() -> Iterator[Need]:
+        if wanted := pretrained_of(settings):
+            yield Need(wanted.repo, ONLY, partial(obtain_pretrained, settings, cache))
+        for stream in ModelCard.load(model).streams if model else ():
+            if not stream.imported:
+                yield Need(stream.name, ONLY, partial(checkpoint_of, stream, settings.extract, cache))
+
+    obtain_all(needs(), {ONLY: settings}, Request(str(model)) if model else untrained_request(settings), cache)
+
+
+def untrained_request(settings: Settings) -> Request:
+    checkpoint = settings.model_config.checkpoint
+    is_default = checkpoint == type(settings.model_config)().checkpoint
+    return Request(PRETRAINED, [] if is_default else [f"{settings.model}.checkpoint={checkpoint}"])
+
+
+def _fetch_command(request: Request, need: Need, models: Mapping[str, Settings]) -> str:
+    """Of a sweep's changes it has only those that name other weights, so that most rows share one command."""
+    if request.reload and (run := models[need.model].train.start_from) and need.name not in SOURCES:
+        request = Request(run)  # which knows its revisions
+    changes = filter(_NAMES_WEIGHTS.match, request.rows.get(need.model, ()))
+    kept = [one for one in [*request.overrides, *changes] if not _NO_BEARING_ON_FETCH.match(one)]
+    plugins = dict.fromkeys(str(plugin.path) for settings in models.values() for plugin in settings.plugins)
+    target = Path(request.target).stem if Path(request.target).parent == PRESETS else request.target
+    options = [*(("--set", one) for one in kept), *(("--plugin", path) for path in plugins)]
+    return f"`{shlex.join(['reelcap', 'fetch', target, *(word for option in options for word in option)])}`"
