@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -59,13 +59,14 @@ def obtain_all(needs: Iterable[Need], models: Mapping[str, Settings], request: R
     commands = dict.fromkeys(_fetch_command(request, need, models) for need, _ in failed.values())
     is_new = not any(settings.train.start_from for settings in models.values())
     otherwise = request.reload and is_new and stand_in(models, failed.keys(), request.reload, cache)
+    named = [f"--set {key}=PATH" for need, _ in failed.values() for key in _path_keys(need, models[need.model])]
     lines = [
         "Could not get these weights:",
         *(f"  {need.name} ({error.cause})" for need, error in failed.values()),
         *dict.fromkeys(error.remedy for _, error in failed.values() if error.remedy),
         f"Run {' and '.join(commands)} on a machine that can get them, and copy the weights folder of its cache to "
         f"{cache / WEIGHTS_FOLDER}. If that command fails too, it gives each file's address.",
-        otherwise or "Or name a copy that you have, with --set extract.weights.NAME=PATH.",
+        otherwise or f"Or name copies that you have: {' '.join(named)}",
     ]
     raise InputError("\n".join(lines))
 
@@ -87,6 +88,13 @@ def untrained_request(settings: Settings) -> Request:
     checkpoint = settings.model_config.checkpoint
     is_default = checkpoint == type(settings.model_config)().checkpoint
     return Request(PRETRAINED, [] if is_default else [f"{settings.model}.checkpoint={checkpoint}"])
+
+
+def _path_keys(need: Need, settings: Settings) -> list[str]:
+    """The settings with which the user names a copy."""
+    wanted = pretrained_of(settings)
+    vectors = [f"words.{key}" for key, value in asdict(settings.words).items() if value == need.name]
+    return vectors or [f"extract.weights.{settings.model if wanted and wanted.repo == need.name else need.name}"]
 
 
 def _fetch_command(request: Request, need: Need, models: Mapping[str, Settings]) -> str:

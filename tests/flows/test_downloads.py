@@ -85,7 +85,7 @@ def test_a_model_gets_the_revision_that_it_was_trained_with_on_a_new_machine(tin
     assert "its main has another model.safetensors" in fetch_all(str(run), [], mirrored).failures[0]
     assert refusal(require_for_captioning, *model_and_settings(run), mirrored)[:2] == ([NET], [[str(run / "model")]])
     failed = refusal(reelcap.evaluate, run, tiny.captions, tiny.videos, tmp_path / "failed", cache=mirrored)
-    assert failed[:2] == ([NET], [[str(run)]])
+    assert failed == ([NET], [[str(run)]], [f"extract.weights.{NET}=PATH"])
     publish_net(NEW, 0, ["main"])
     assert fetch_all(str(run), [], mirrored).failures == []
 
@@ -124,9 +124,9 @@ def test_other_commands_name_only_what_they_need(tiny, nothing_published, tmp_pa
         ["streams.image=", "streams.motion=frame-difference"],
     )
     pytest.importorskip("peft")
-    base = ["HuggingFaceTB/SmolVLM2-256M-Video-Instruct"], [["pretrained"]]
-    assert refusal(require_for_captioning, *model_and_settings(None), tiny.cache)[:2] == base
-    assert refusal(reelcap.evaluate, None, tiny.captions, tiny.videos, tmp_path / "a", cache=tiny.cache)[:2] == base
+    base = ["HuggingFaceTB/SmolVLM2-256M-Video-Instruct"], [["pretrained"]], ["extract.weights.smolvlm=PATH"]
+    assert refusal(require_for_captioning, *model_and_settings(None), tiny.cache) == base
+    assert refusal(reelcap.evaluate, None, tiny.captions, tiny.videos, tmp_path / "a", cache=tiny.cache) == base
 
 
 def test_a_sweep_names_the_weights_of_every_row(tiny, nothing_published, tmp_path):
