@@ -57,7 +57,7 @@ def test_a_long_video_gets_subtitles_and_a_picture_for_each_window(copied, tmp_p
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("model.json", '{"version": 4}', "newer Reelcap"),
+        ("model.json", '{"version": 5}', "newer Reelcap"),
         ("model.json", "", "damaged"),
         ("weights.safetensors", "x", "damaged"),
     ],
