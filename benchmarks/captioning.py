@@ -8,6 +8,7 @@ import math
 import random
 import statistics
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -143,9 +144,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--batch-factor", type=float, default=1, help="multiplies the papers' batch sizes")
+    parser.add_argument("--width", type=int, default=512, help="of the models; the default is the papers'")
     parser.add_argument("--videos", type=int, help="in the search; default: 16 on a CPU, 128 on a GPU")
     parser.add_argument("--pairs", type=int, default=3)
     options = parser.parse_args()
+    CONFIGS.update({name: replace(config, width=options.width) for name, config in CONFIGS.items()})
     device, notes = choose_device(options.device), []
 
     def comparisons():

@@ -84,7 +84,8 @@ def extract_features(
     start, first, again = time.monotonic(), models[0], redoes(redo, "extract")
     streams = list(dict.fromkeys(stream for settings in models for stream in streams_of(settings)))
     settings = replace(first.extract, weights=_named_weights(models))
-    known = [stream for folder in trained for stream in ModelCard.load(folder).streams]
+    starts = [] if trained else [model_folder(Path(one.train.start_from)) for one in models if one.train.start_from]
+    known = [stream for folder in (*trained, *starts) for stream in ModelCard.load(folder).streams]
     planned = call(
         tasks.plan, videos=videos, streams=streams, settings=settings, cache=cache, redo=again, preferred=known
     )

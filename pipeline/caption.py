@@ -26,6 +26,7 @@ from pipeline.captioning.saved_model import SavedModel
 from pipeline.captioning.untrained import untrained_model, untrained_note
 from pipeline.devices.choice import choose_device, name_device
 from pipeline.devices.memory import if_out_of_memory
+from pipeline.downloads import require_for_captioning
 from pipeline.features.identity import identify, streams_of
 from pipeline.features.live import Piece, Streams, features_of, load_networks
 from pipeline.features.plan import Failure
@@ -65,6 +66,7 @@ class LoadedModel:
 
     def _load(self, folder: Path | None, settings: Settings, cache: Path) -> None:
         self.settings = settings
+        require_for_captioning(folder, settings, cache)
         if folder:
             self._model = SavedModel.load(folder, settings, cache, choose_device(settings.machine.device))
             self._streams = load_networks(self._model.card.streams, settings.extract, cache)

@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 TINY = {
     "caption_seconds": ("laptop-sbat --videos {videos} --cache {cache}", 1),
-    "captioning": ("--batch-factor 0.25 --videos 1 --pairs 1", 5),
+    "captioning": ("--batch-factor 0.25 --width 16 --videos 1 --pairs 1", 5),
     "ceiling": ("sbat-msvd both --videos {videos} --clips 3 --long-minutes 0.01 --pairs 1", 3),
     "commands": ("--videos {videos} --captions {captions} --preset {preset} --cache {cache} --repeats 1", 3),
     "extraction": ("tdam-msrvtt shared laptop --videos {loud} --laptop-videos {loud} --steps 1 --pairs 1", 3),

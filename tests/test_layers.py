@@ -25,6 +25,10 @@ SOURCES = [
             "pipeline.training.loop, pipeline.features.networks, data.store.store, models.registry",
             {"prefect", "pydantic", "decord", "av"},
         ),
+        (  # which a GPU image lacks
+            "benchmarks.ceiling, benchmarks.extraction, benchmarks.preset, pipeline.caption, pipeline.metrics.scoring",
+            {"prefect", "pydantic", "tenacity", "pycocoevalcap", "py3langid", "webvtt", "scenedetect"},
+        ),
         ("flows.cli.app", {"torch", "prefect", "numpy"}),
         ("reelcap", {"torch", "prefect", "numpy", "flows", "pipeline"}),
         ("flows.main, flows.sweep, flows.caption", {"torch", "flows.cli"}),

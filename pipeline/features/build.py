@@ -14,6 +14,7 @@ from extractors.extractor import Extractor
 from extractors.pixels import Pixels
 from extractors.registry import network_file, spec
 from extractors.spec import ExtractorSpec
+from pipeline.features.samplings import needed_side
 from pipeline.weights.locate import as_input_errors
 from pipeline.weights.tensors import tensors_digest
 
@@ -26,8 +27,11 @@ class Built:
     seeded: bool
 
 
-def build_extractor(name: str, path: Path | None, settings: str = "") -> Built:
-    """`settings` are a plug-in extractor's own, as JSON. The caller's random state is left alone."""
+def build_extractor(name: str, path: Path | None, settings: str = "", short_side: int = 0) -> Built:
+    """`settings` are a plug-in extractor's own, as JSON. The caller's random state is left alone.
+
+    `short_side` is that at which some stored features were decoded; 0 is what the network needs.
+    """
     its, own_weights = spec(name), ""
     with as_input_errors(), torch.random.fork_rng(devices=[]):
         checkpoint = read_checkpoint(path, its.tensors) if path else None
@@ -37,7 +41,8 @@ def build_extractor(name: str, path: Path | None, settings: str = "") -> Built:
             extractor = network_file(name).build(name, checkpoint)
     spacing = "spread over the step" if its.spread else f"at {its.frame_rate:g} a second"
     window = f"{its.frames} frames {spacing}; " if its.frames > 1 else ""
-    window += f"decoded at {its.short_side}; " if its.short_side != ExtractorSpec.short_side else ""
+    short_side = short_side or needed_side(its, str(extractor.preprocessing))
+    window += f"decoded at {short_side}; " if short_side != ExtractorSpec.short_side else ""
     preprocessing = f"{window}{extractor.preprocessing}{own_weights}"
     return Built(extractor.eval().requires_grad_(False), preprocessing, bool(checkpoint and checkpoint.seeded))
 

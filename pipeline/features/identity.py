@@ -7,6 +7,7 @@ from pathlib import Path
 from data.errors import InputError
 from data.store.identity import Identity, last_written, stored_identities
 from extractors.registry import spec
+from pipeline.features.samplings import decoded_side, needed_side
 from pipeline.plugins import plugin_of
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import Settings
@@ -55,20 +56,25 @@ def identify(stream: Stream, settings: ExtractSettings, cache: Path) -> Identity
             return _only(real, "Name the weights that you mean in the setting extract.weights.")
 
     _, digest = _weights(name, settings, cache)
-    same = [known for known in extracted if known.weights == digest]
+    same = [known for known in extracted if known.weights == digest and not is_blurred(known)]
     # A plug-in may load weights of its own, which only its network can tell of.
     if same and not plugin_of(name):
         return replace(last_written(same, cache), steps=stream.steps)
     return ask_network(stream, settings, cache)
 
 
-def ask_network(stream: Stream, settings: ExtractSettings, cache: Path) -> Identity:
+def is_blurred(identity: Identity) -> bool:
+    """Whether its frames were shrunk below the network's size. Such features serve only the models that know them."""
+    return decoded_side(identity.preprocessing) < needed_side(spec(identity.name), identity.preprocessing)
+
+
+def ask_network(stream: Stream, settings: ExtractSettings, cache: Path, short_side: int = 0) -> Identity:
     """The identity that this installation's network gives its features. Building it shows that the weights fit, too."""
     from pipeline.features.build import build_extractor
 
     name = stream.name
     checkpoint, digest = _weights(name, settings, cache)
-    built = build_extractor(name, checkpoint, stream.settings)
+    built = build_extractor(name, checkpoint, stream.settings, short_side)
     return Identity(
         name,
         stream.steps,

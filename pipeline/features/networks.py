@@ -20,6 +20,7 @@ from pipeline.devices.memory import if_out_of_memory
 from pipeline.devices.transfers import download, upload
 from pipeline.features.build import build_extractor
 from pipeline.features.identity import checkpoint_of
+from pipeline.features.samplings import decoded_side
 from pipeline.log import log
 from pipeline.settings.extract import ExtractSettings
 
@@ -137,9 +138,10 @@ def load_network(identity: Identity, settings: ExtractSettings, cache: Path) -> 
     """Kept for the life of the process, and shared by streams that differ only in their steps."""
     its = spec(identity.name)  # a plug-in that has been run again has a new one
     key = replace(identity, steps=0), its, settings.device, settings.precision, settings.fixed_batches
+    side = decoded_side(identity.preprocessing)
 
     def build() -> Extractor:
-        built = build_extractor(identity.name, checkpoint_of(identity, settings, cache), identity.settings)
+        built = build_extractor(identity.name, checkpoint_of(identity, settings, cache), identity.settings, side)
         if built.preprocessing != identity.preprocessing:
             raise InputError(
                 f"These features of {identity.name} were made with {identity.preprocessing}, and here it has "
@@ -150,5 +152,5 @@ def load_network(identity: Identity, settings: ExtractSettings, cache: Path) -> 
 
     with _loading:
         if key not in _loaded:
-            _loaded[key] = Network(build, its, settings)
+            _loaded[key] = Network(build, replace(its, short_side=side), settings)
         return _loaded[key]

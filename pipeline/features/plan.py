@@ -15,7 +15,8 @@ from data.store.damage import recorded_damage
 from data.store.identity import Identity, stored_identities
 from data.store.refusals import Refusals
 from data.store.store import Store
-from pipeline.features.identity import Stream, ask_network, identify, require_weights
+from pipeline.features.identity import Stream, ask_network, identify, is_blurred, require_weights
+from pipeline.features.samplings import decoded_side
 from pipeline.features.stored import Manifest
 from pipeline.log import log
 from pipeline.plugins import plugins_of
@@ -99,7 +100,8 @@ def plan(
     identities = {stream: identify(stream, settings, cache) for stream in streams}
     for stream, found in identities.items():
         alike = (one for one in preferred if replace(one, preprocessing=found.preprocessing) == found)
-        identities[stream] = next((one for one in alike if not one.plugin and one in stored_identities(cache)), found)
+        usable = (one for one in alike if is_blurred(one) or (not one.plugin and one in stored_identities(cache)))
+        identities[stream] = next(usable, found)
     planned = _plan(videos, identities, settings, cache, aliases or {}, redo, spans or {})
     changed = _changed_networks(planned, settings, cache)
     for stream in changed:
@@ -169,7 +171,9 @@ def _changed_networks(planned: Plan, settings: ExtractSettings, cache: Path) -> 
     growing = {identity for group in planned.groups for one in group.videos for identity in one.identities}
     stored = {replace(known, steps=0) for known in stored_identities(cache)}
     asked = {
-        stream: ask_network(stream, with_revisions_of([identity], settings, cache), cache)
+        stream: ask_network(
+            stream, with_revisions_of([identity], settings, cache), cache, decoded_side(identity.preprocessing)
+        )
         for stream, identity in planned.identities.items()
         if identity in growing and replace(identity, steps=0) in stored
     }

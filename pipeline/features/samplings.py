@@ -1,5 +1,6 @@
-"""Which moments of a video each extractor looks at. Decoding processes import this, so it needs no torch."""
+"""Which moments of a video each extractor looks at, and at what size. Decoders import this, so it needs no torch."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,3 +38,16 @@ def step_rows(spec: ExtractorSpec, steps: int, duration_seconds: float) -> list[
     if spec.shared_stride:
         return [list(one.rows) for one in passes(spec, duration_seconds, steps)]
     return [[0]] * steps
+
+
+def needed_side(spec: ExtractorSpec, preprocessing: str) -> int:
+    """The short side to decode at, so that no frame is shrunk and then enlarged. A spec's own choice stands."""
+    resize = re.search(r"Pixels\(resize=(\d+|\(\d+, \d+\))", preprocessing)
+    if not resize or spec.short_side != ExtractorSpec.short_side:
+        return spec.short_side
+    return max(spec.short_side, *map(int, re.findall(r"\d+", resize[1])))
+
+
+def decoded_side(preprocessing: str) -> int:
+    """The short side at which the features of an identity are decoded."""
+    return int(side[1]) if (side := re.search(r"decoded at (\d+); ", preprocessing)) else ExtractorSpec.short_side

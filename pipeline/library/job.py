@@ -9,9 +9,11 @@ from pipeline.cache.redo import Redo, require_among
 from pipeline.cache.sealed import digest_of
 from pipeline.captioning.card import ModelCard
 from pipeline.captioning.options import cutting_of, require_n_best
+from pipeline.downloads import require_for_captioning
 from pipeline.runs.model_settings import model_and_settings
 from pipeline.settings.records import MachineSettings, Settings
 from pipeline.stages import captioner_code, saved_model
+from pipeline.weights.pretrained import find_pretrained, pretrained_of
 
 VERSION = 1
 """Raised whenever the same model and settings would give other captions."""
@@ -58,6 +60,8 @@ def caption_job(
     if for_subtitles and window_seconds is None and not scenes:
         window_seconds = WINDOW_SECONDS
     cutting = cutting_of(window_seconds, scenes, settings)
+    if pretrained_of(settings) and not find_pretrained(settings, cache):
+        require_for_captioning(model, settings, cache)
     key = digest_of(
         VERSION,
         saved_model(model, cache).digest if model else (settings.model_config, settings.steps),

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import tenacity
-
 from pipeline.log import log
 
 ATTEMPTS = 6
@@ -41,7 +39,9 @@ def cause_of(error: BaseException) -> str:
     return str(getattr(error, "reason", None) or error).strip().partition("\n")[0] or type(error).__name__
 
 
-def _retrying(is_passing: Callable[[BaseException], bool], subject: str) -> tenacity.Retrying:
+def _retrying(is_passing: Callable[[BaseException], bool], subject: str) -> Any:
+    import tenacity  # not above, since a GPU image that downloads nothing may lack it
+
     def wait(state: tenacity.RetryCallState) -> float:
         return max(_asked_seconds(_error(state)), tenacity.wait_exponential()(state))
 
@@ -76,7 +76,7 @@ def _response(error: Any) -> Any:
     return error.response
 
 
-def _error(state: tenacity.RetryCallState) -> BaseException:
+def _error(state: Any) -> BaseException:
     error = state.outcome and state.outcome.exception()
     assert error
     return error

@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -11,12 +12,19 @@ from data.errors import InputError
 from data.store.identity import Identity
 from data.store.shards import StoredVideo
 from data.store.store import Store
+from data.video.pictures import Pictures
+from data.video.scan import scan_video
 from extractors.checkpoint import SEEDED_KEY
+from pipeline.features.groups import extract_group
 from pipeline.features.identity import Stream, identify, require_weights
+from pipeline.features.networks import load_network
+from pipeline.features.plan import manifest, plan
+from pipeline.features.stored import open_features
 from pipeline.settings.extract import ExtractSettings
 from pipeline.weights import locate
 from pipeline.weights.locate import find_weights, weights_folder
-from tests.support.checkpoints import write_seeded
+from tests.support.checkpoints import write_seeded, write_tiny_encoder
+from tests.support.videos import write_film, write_video
 
 TINY = "test_resnet.r160_in1k"
 STREAM = Stream(TINY, 4)
@@ -129,3 +137,38 @@ print("torch" in sys.modules)
 """
     output = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True, check=True)
     assert output.stdout.split() == [*keys, "False"]
+
+
+@pytest.fixture
+def large_encoder(tmp_path):
+    """One that takes 384 pixels; and a video whose stripes, a pixel wide at that size, do not survive 360."""
+    write_tiny_encoder("siglip", tmp_path / "encoder")
+    settings = json.loads((file := tmp_path / "encoder" / "preprocessor_config.json").read_text())
+    file.write_text(json.dumps(settings | {"size": {"shortest_edge": 384}, "do_center_crop": True, "crop_size": 32}))
+    frame = np.zeros((384, 384, 3), np.uint8)
+    frame[::2] = 255
+    write_film(video := tmp_path / "a.mp4", [[frame]], size=(384, 384))
+    return Stream(f"hf:{tmp_path / 'encoder'}", 1), {"a": video}
+
+
+def features_by(planned, stream, cache):
+    for group in planned.groups:
+        extract_group(group, ExtractSettings(), cache)
+    return open_features(manifest(planned, stream, cache), cache)["a"]
+
+
+def test_an_encoder_of_384_pixels_gets_them_and_an_older_model_keeps_its_360(large_encoder, tmp_path):
+    (stream, videos), settings = large_encoder, ExtractSettings(device="cpu")
+    sharp = identify(stream, settings, tmp_path)
+    blurred = replace(sharp, preprocessing=sharp.preprocessing.removeprefix("decoded at 384; "))
+    network, pictures = load_network(sharp, settings, tmp_path), Pictures(scan_video(videos["a"]))
+    expected = {side: network.run(network.prepare(pictures.frame(0, side)[None])[None]) for side in (360, 384)}
+    assert not np.allclose(expected[360], expected[384], atol=1e-2)
+
+    for_its_model = plan(videos, [stream], settings, tmp_path, preferred=[blurred])
+    np.testing.assert_allclose(features_by(for_its_model, stream, tmp_path), expected[360], atol=1e-5)
+    for_a_new_one = plan(videos, [stream], settings, tmp_path)
+    np.testing.assert_allclose(features_by(for_a_new_one, stream, tmp_path), expected[384], atol=1e-5)
+    videos["b"] = write_video(tmp_path / "b.mp4")
+    growing = plan(videos, [stream], settings, tmp_path, preferred=[blurred])
+    assert (growing.identities[stream], growing.cached) == (blurred, 1)
