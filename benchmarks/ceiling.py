@@ -56,7 +56,7 @@ class FreeNetwork:
         return frames
 
     def run(self, steps):
-        return self.features[: len(steps)].copy()
+        return self.features[: len(steps[:])].copy()
 
 
 def without_copies(decode_all, requests, workers, stall_seconds, _):

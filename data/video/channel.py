@@ -43,7 +43,7 @@ class Channel:
         self._lent = False
 
     def send(self, message: object) -> None:
-        """A message may hold one array."""
+        """It may hold one array."""
         pickled = io.BytesIO()
         _Pickler(pickled, self._lend).dump(message)
         self.socket.sendall(pickled.getbuffer())

@@ -11,7 +11,7 @@ from data.allocator import keep_freed_memory
 from data.children import die_with_parent
 from data.video.channel import Channel
 from data.video.decode import decode
-from data.video.messages import Failed, Message
+from data.video.messages import End, Failed, Message, Start
 
 
 def main(shared_fd: int) -> None:
@@ -20,18 +20,28 @@ def main(shared_fd: int) -> None:
     channel = Channel(socket.socket(fileno=sys.stdin.fileno()), shared_fd)
     beat_seconds = next_beat = math.inf
 
-    def send(message: Message | None) -> None:
+    unsent: list[Message] = []
+
+    def flush() -> None:
+        """With nothing to send, this says that we are at work."""
         nonlocal next_beat
-        channel.send(message)
+        channel.send(unsent)
+        unsent.clear()
         next_beat = time.monotonic() + beat_seconds
+
+    def send(message: Message) -> None:
+        """A span's `Start` and `End` go with what follows them, which spares the parent a waking."""
+        unsent.append(message)
+        if not isinstance(message, Start | End):
+            flush()
 
     def tick() -> None:
         if time.monotonic() > next_beat:
-            send(None)
+            flush()
 
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())  # decord's FFmpeg cannot be silenced otherwise
     with suppress(EOFError, ConnectionError):  # the parent has gone
-        send(None)
+        flush()
         while True:
             request, beat_seconds = channel.receive()
             next_beat = time.monotonic() + beat_seconds

@@ -66,12 +66,11 @@ class Decoder:
     def decode(self, request: Request, stall_seconds: float, keep: Keep) -> Iterator[Message]:
         """Only time spent waiting on the decoder counts as a stall, not time that it spends waiting on us."""
         self._channel.socket.settimeout(stall_seconds)
-        message = None
+        messages: list[Message] = []
         try:
             self._channel.send((request, stall_seconds / HEARTBEATS))
-            while not isinstance(message, Done | Failed):
-                if message := self._channel.receive(keep):
-                    yield message
+            while not (messages and isinstance(messages[-1], Done | Failed)):
+                yield from (messages := self._channel.receive(keep))
         except TimeoutError:
             self.close()
             yield Failed(f"the decoder made no progress for {stall_seconds:g} s and was ended")

@@ -25,7 +25,7 @@ from pipeline.devices.transfers import SharedUploader
 from pipeline.features.lanes import lane_count, lanes
 from pipeline.features.networks import Network
 from pipeline.features.samplings import sampling, step_rows
-from pipeline.features.window_batches import ClipWindows, Window, WindowQueue, prepare_piece
+from pipeline.features.window_batches import ClipWindows, Piece, Window, WindowQueue, prepare_piece
 from pipeline.settings.extract import ExtractSettings
 
 PATIENCE_SECONDS = 15.0
@@ -82,8 +82,8 @@ class _Clip:
             return
         piece = message.samples if isinstance(message, Patches) else message.pixels
         prepared = lanes.submit(prepare_piece, piece, {inputs.batches.network: some for inputs, some in rows.items()})
-        for inputs in rows:
-            inputs.add(message.numbers, prepared)
+        for inputs, some in rows.items():
+            inputs.add(Piece([message.numbers[row] for row in some], prepared))
 
     @property
     def complete(self) -> bool:
@@ -141,7 +141,7 @@ def extract_videos(
 
     def run(pool: Executor, unfilled: bool) -> Iterator[tuple[int, Outcome] | None]:
         for queue in shared.values():
-            while len(queue.queue) >= (1 if unfilled else queue.size):
+            while queue.length >= (1 if unfilled else queue.size):
                 running.append(pool.submit(copy_context().run, queue.run, queue.take_batch()))
                 yield from collect(leave=count + 1)
         yield from collect(leave=0 if unfilled else count + 1)

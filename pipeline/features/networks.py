@@ -2,9 +2,10 @@
 
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -25,8 +26,14 @@ from pipeline.log import log
 from pipeline.settings.extract import ExtractSettings
 
 CUDA_BATCH_FACTOR = 16
-Inputs = Tensor | Sequence[Sequence[Tensor]]
-"""Steps: stacked already, or each as its prepared frames or its one patch of sound."""
+
+
+class Inputs(Protocol):
+    """Steps: a tensor of them, or anything else of which a slice is one."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, steps: slice, /) -> Tensor: ...
 
 
 class Network:
@@ -77,7 +84,7 @@ class Network:
     @torch.inference_mode()
     def launch(self, inputs: Inputs) -> Tensor:
         """The features, still on the device. Nothing here waits for a GPU."""
-        return self._in_parts(len(inputs), "batch", lambda part: self._forward(self._stacked(inputs[part])))
+        return self._in_parts(len(inputs), "batch", lambda part: self._forward(upload(inputs[part], self.device)))
 
     @if_out_of_memory("Loading an extractor", "change extract.device")
     def _load(self, dtype: torch.dtype) -> None:
@@ -109,12 +116,6 @@ class Network:
                     ) from None
                 setattr(self, limit, min(getattr(self, limit), tried // 2))
         return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
-
-    def _stacked(self, steps: Inputs) -> Tensor:
-        if isinstance(steps, Tensor):
-            return upload(steps, self.device)
-        stacked = torch.stack([frame for step in steps for frame in step])
-        return stacked if self.spec.kind == "sound" else stacked.unflatten(0, (len(steps), -1))
 
     def _forward(self, batch: Tensor) -> Tensor:
         (extractor, dtype), count = self._running, len(batch)

@@ -171,11 +171,9 @@ def _changed_networks(planned: Plan, settings: ExtractSettings, cache: Path) -> 
     growing = {identity for group in planned.groups for one in group.videos for identity in one.identities}
     stored = {replace(known, steps=0) for known in stored_identities(cache)}
     asked = {
-        stream: ask_network(
-            stream, with_revisions_of([identity], settings, cache), cache, decoded_side(identity.preprocessing)
-        )
-        for stream, identity in planned.identities.items()
-        if identity in growing and replace(identity, steps=0) in stored
+        stream: ask_network(stream, with_revisions_of([one], settings, cache), cache, decoded_side(one.preprocessing))
+        for stream, one in planned.identities.items()
+        if one in growing and replace(one, steps=0) in stored
     }
     return {stream: identity for stream, identity in asked.items() if identity != planned.identities[stream]}
 

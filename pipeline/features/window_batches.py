@@ -1,9 +1,14 @@
-"""Gathers a network's inputs from arriving frames, and runs them in batches that span videos."""
+"""Gathers a network's inputs from arriving frames, and runs them in batches that span videos.
 
+The work here is by the piece and by the batch, never by the frame, so that one process can serve many decoders.
+"""
+
+from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,28 +19,58 @@ from pipeline.devices.transfers import upload
 from pipeline.features.networks import Network
 
 Window = tuple[int, ...]
-"""Frame numbers, or the number of one patch of sound."""
-Prepared = Future[dict[Network, Sequence[Tensor]]]
+"""Frame numbers in rising order, or the number of one patch of sound."""
+Prepared = Future[dict[Network, Tensor]]
 """What each network needs of one piece of a video."""
 
 
-def prepare_piece(piece: np.ndarray | Tensor, rows: Mapping[Network, list[int]]) -> dict[Network, Sequence[Tensor]]:
+def prepare_piece(piece: np.ndarray | Tensor, rows: Mapping[Network, list[int]]) -> dict[Network, Tensor]:
     """The piece goes to the device once, whatever the number of networks. Each takes its own `rows` there."""
     uploaded = {device: upload(piece, device) for device in {network.device for network in rows}}
-    prepared: dict[Network, Sequence[Tensor]] = {}
+    prepared = {}
     for network, its_rows in rows.items():
         chosen = uploaded[network.device]
         if len(its_rows) < len(chosen):
-            chosen = chosen.index_select(0, torch.tensor(its_rows).to(network.device, non_blocking=True))
-        prepared[network] = (chosen if network.spec.kind == "sound" else network.prepare(chosen)).unbind()
+            chosen = chosen.index_select(0, _index(its_rows, network.device))
+        prepared[network] = chosen if network.spec.kind == "sound" else network.prepare(chosen)
     return prepared
 
 
-@dataclass(frozen=True)
-class Queued:
-    inputs: list[tuple[Prepared, int]]
-    window: Window
+class Piece(NamedTuple):
+    numbers: list[int]
+    """Of the frames that one network takes from it."""
+    prepared: Prepared
+
+
+class Queued(NamedTuple):
+    """Some windows of one clip, with the pieces that hold their frames."""
+
+    windows: list[Window]
+    pieces: list[Piece]
     outputs: dict[Window, np.ndarray]
+
+
+class Batch:
+    """Its windows are put together only when they are asked for, so that a network can take fewer at a time."""
+
+    def __init__(self, network: Network, parts: list[Queued]) -> None:
+        self.network, self.parts = network, parts
+
+    def __len__(self) -> int:
+        return sum(len(part.windows) for part in self.parts)
+
+    def __getitem__(self, some: slice) -> Tensor:
+        """(windows, frames, 3, h, w), or (windows, samples)."""
+        tensors, rows, count = [], list[int](), 0
+        for windows, pieces, _ in _between(self.parts, *some.indices(len(self))[:2]):
+            first, last, places = min(windows)[0], windows[-1][-1], dict[int, int]()
+            for numbers, prepared in pieces:
+                if (start := bisect_left(numbers, first)) < (stop := bisect_right(numbers, last)):
+                    tensors.append(prepared.result()[self.network][start:stop])
+                    places.update(zip(numbers[start:stop], range(count, count := count + stop - start), strict=True))
+            rows += map(places.__getitem__, chain.from_iterable(windows))
+        gathered = torch.cat(tensors)[_index(rows, self.network.device)]
+        return gathered if self.network.spec.kind == "sound" else gathered.unflatten(0, (-1, len(windows[0])))
 
 
 class WindowQueue:
@@ -43,22 +78,30 @@ class WindowQueue:
 
     def __init__(self, network: Network) -> None:
         self.network = network
-        self.queue: deque[Queued] = deque()
+        self.length = 0
+        self._parts: list[Queued] = []
 
     @property
     def size(self) -> int:
         """It follows the network's, so that fewer frames wait on a GPU whose memory has run out."""
         return 1 if self.network.spec.shared_stride else self.network.batch  # passes differ in length
 
-    def take_batch(self) -> list[Queued]:
-        return [self.queue.popleft() for _ in range(min(self.size, len(self.queue)))]
+    def add(self, part: Queued) -> None:
+        self._parts.append(part)
+        self.length += len(part.windows)
+
+    def take_batch(self) -> Batch:
+        size = min(self.size, self.length)
+        taken, self._parts = (list(_between(self._parts, *ends)) for ends in ((0, size), (size, self.length)))
+        self.length -= size
+        return Batch(self.network, taken)
 
     @if_out_of_memory("Extraction", "change extract.device")
-    def run(self, batch: list[Queued]) -> None:
-        pieces = {piece: piece.result()[self.network] for piece in {piece for one in batch for piece, _ in one.inputs}}
-        features = self.network.run([[pieces[piece][at] for piece, at in one.inputs] for one in batch])
-        for queued, output in zip(batch, features, strict=True):
-            queued.outputs[queued.window] = np.atleast_2d(output)
+    def run(self, batch: Batch) -> None:
+        features = self.network.run(batch)
+        rows = iter(features.reshape(len(features), -1, features.shape[-1]))
+        for windows, _, outputs in batch.parts:
+            outputs.update(zip(windows, rows, strict=False))
 
 
 class ClipWindows:
@@ -68,23 +111,34 @@ class ClipWindows:
         self.batches = batches
         self.outputs: dict[Window, np.ndarray] = {}
         self._waiting = deque(sorted(set(windows), key=lambda window: window[::-1]))
-        self._count = len(self._waiting)
-        self._last_use = {number: window for window in self._waiting for number in window}
-        self._held: dict[int, tuple[Prepared, int]] = {}
+        self._count, self._needed = len(self._waiting), set[int]().union(*self._waiting)
+        self._pieces: list[Piece] = []
 
     @property
     def complete(self) -> bool:
         return len(self.outputs) == self._count
 
     def needed_rows(self, numbers: list[int]) -> list[int]:
-        return [row for row, number in enumerate(numbers) if number in self._last_use]
+        return [row for row, number in enumerate(numbers) if number in self._needed]
 
-    def add(self, numbers: list[int], prepared: Prepared) -> None:
-        """Take the needed rows of a piece, queue each window that is now whole, and let go of what none needs."""
-        self._held |= {numbers[row]: (prepared, at) for at, row in enumerate(self.needed_rows(numbers))}
-        while self._waiting and self._waiting[0][-1] <= numbers[-1]:
-            window = self._waiting.popleft()
-            self.batches.queue.append(Queued([self._held[number] for number in window], window, self.outputs))
-            for number in window:
-                if self._last_use[number] is window:
-                    self._held.pop(number, None)
+    def add(self, piece: Piece) -> None:
+        """Queue each window that is now whole, and let go of the pieces that no other needs."""
+        pieces, whole = [*self._pieces, piece], []
+        while self._waiting and self._waiting[0][-1] <= piece.numbers[-1]:
+            whole.append(self._waiting.popleft())
+        if whole:
+            self.batches.add(Queued(whole, pieces, self.outputs))
+        first = min(self._waiting)[0] if self._waiting else piece.numbers[-1] + 1
+        self._pieces = [one for one in pieces if one.numbers[-1] >= first]
+
+
+def _between(parts: Iterable[Queued], start: int, stop: int) -> Iterator[Queued]:
+    """The parts, cut to these positions among all their windows."""
+    for windows, pieces, outputs in parts:
+        if some := windows[max(start, 0) : max(stop, 0)]:
+            yield Queued(some, pieces, outputs)
+        start, stop = start - len(windows), stop - len(windows)
+
+
+def _index(rows: list[int], device: torch.device) -> Tensor:
+    return torch.from_numpy(np.array(rows)).to(device, non_blocking=True)

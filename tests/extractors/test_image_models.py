@@ -147,4 +147,4 @@ def test_real_weights_give_timms_own_output_on_real_frames(shared, tmp_path, nam
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     with torch.no_grad():
         expected = model(torch.stack([transform(Image.fromarray(frame)) for frame in frames]))
-    assert least_cosine(network.run([network.prepare(frame[None]) for frame in frames]), expected) > 0.9999
+    assert least_cosine(network.run(torch.stack([network.prepare(frame[None]) for frame in frames])), expected) > 0.9999

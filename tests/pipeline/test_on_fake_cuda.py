@@ -1,6 +1,7 @@
 """Extraction, training and search on a fake GPU: devices and types agree, and the host waits only where it must."""
 
 import math
+from concurrent.futures import Future
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -15,7 +16,7 @@ from models.search import beam_search, sample
 from pipeline.captioning.word_tokenizer import WordTokenizer
 from pipeline.features.build import build_extractor
 from pipeline.features.networks import Network
-from pipeline.features.window_batches import prepare_piece
+from pipeline.features.window_batches import Batch, Queued, prepare_piece
 from pipeline.feeding.bank import FeatureBank
 from pipeline.metrics.prepared import References
 from pipeline.settings.extract import ExtractSettings
@@ -169,7 +170,7 @@ def test_the_pretrained_captioner_waits_no_more_than_the_others(smolvlm):
         assert gpu.waits == []
         gpu.read_back = lambda shape, dtype: torch.full(shape, model.special.end, dtype=dtype)
         beam_search(model.eval(), model.encode(batch.videos.streams), Rules(7), beam=3)
-        assert network.run([prepare_piece(blocky_frames(4), {network: [0, 1, 2, 3]})[network]]).shape == (
+        assert network.run(prepare_piece(blocky_frames(4), {network: [0, 1, 2, 3]})[network][None]).shape == (
             1,
             TOKENS * WIDTH,
         )
@@ -198,8 +199,10 @@ def test_an_extractor_waits_only_for_its_own_result(name, tmp_path):
     with fake_cuda() as gpu:
         network = load()
         gpu.waits.clear()
-        prepared = prepare_piece(piece, {network: [0, 1]})[network]
-        features = network.run([[frame] * its.frames for frame in prepared])
+        (prepared := Future()).set_result(prepare_piece(piece, {network: [0, 1]}))
+        features = network.run(
+            Batch(network, [Queued([(0,) * its.frames, (1,) * its.frames], [([0, 1], prepared)], {})])
+        )
     assert (features.ndim, len(features), features.dtype, gpu.waits) == (2, 2, np.float32, ["event"])
     if its.files:
         assert (network.precision, gpu.types.get("conv2d") or gpu.types["conv3d"]) == ("fp16", {torch.float16})

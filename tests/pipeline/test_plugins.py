@@ -163,7 +163,7 @@ def test_a_plug_ins_convolution_gets_torchs_usual_memory_layout(load, tmp_path):
         """)
     network = load_network(identify(Stream("conv", 1), ExtractSettings(), tmp_path), ExtractSettings(), tmp_path)
     frames = network.prepare(np.full((2, 8, 8, 3), 255, np.uint8))
-    np.testing.assert_allclose(network.run([[frame] for frame in frames]), np.full((2, 8), 27))
+    np.testing.assert_allclose(network.run(frames[:, None]), np.full((2, 8), 27))
 
 
 def test_a_default_of_another_type_gives_the_stream_that_its_config_will(load):

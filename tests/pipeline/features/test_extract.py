@@ -72,7 +72,7 @@ class Clock:
         return torch.tensor([shown_seconds(frame) for frame in frames.numpy()])
 
     def run(self, windows):
-        windows = torch.stack([torch.stack(window) for window in windows])
+        windows = windows[:]
         self.batches.append(tuple(windows.shape))
         return (
             windows.unfold(1, self.spec.frames, self.spec.shared_stride) if self.spec.shared_stride else windows

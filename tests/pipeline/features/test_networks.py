@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -84,7 +85,7 @@ def test_features_that_overflow_fp16_are_redone_in_a_wider_type_with_a_notice(mo
     assert ["large overflow fp16" in notice for notice in said] == [True]
 
 
-def test_resizing_and_stacking_are_halved_too(monkeypatch):
+def test_resizing_and_gathering_are_halved_too():
     def scarce(work):
         def limited(items):
             if len(items) > 2:
@@ -97,8 +98,8 @@ def test_resizing_and_stacking_are_halved_too(monkeypatch):
     doubler.prepare = scarce(lambda frames: frames + 1)
     network = network_of(doubler)
     assert torch.equal(network.prepare(INPUTS), INPUTS + 1)
-    monkeypatch.setattr(torch, "stack", scarce(torch.stack))
-    assert network.run([[row] for row in INPUTS]).tolist() == (2 * INPUTS).tolist()
+    gathered = MagicMock(__len__=lambda _: len(INPUTS), __getitem__=lambda _, some: scarce(torch.clone)(INPUTS[some]))
+    assert network.run(gathered).tolist() == (2 * INPUTS).tolist()
     assert doubler.sizes == [2] * 5 + [1]
 
 
