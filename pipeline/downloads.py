@@ -16,7 +16,7 @@ from pipeline.runs.model_settings import PRETRAINED
 from pipeline.settings.records import Settings
 from pipeline.stand_ins import Reload, stand_in
 from pipeline.weights.download import DownloadError
-from pipeline.weights.locate import weights_name
+from pipeline.weights.locate import find_weights, weights_name
 from pipeline.weights.pretrained import obtain_pretrained, pretrained_of
 from pipeline.weights.word_vectors import SOURCES
 
@@ -78,7 +78,7 @@ def require_for_captioning(model: Path | None, settings: Settings, cache: Path) 
         if wanted := pretrained_of(settings):
             yield Need(wanted.repo, ONLY, partial(obtain_pretrained, settings, cache))
         for stream in ModelCard.load(model).streams if model else ():
-            if not stream.imported:
+            if stream.weights and not stream.imported and not find_weights(stream.name, settings.extract, cache):
                 yield Need(stream.name, ONLY, partial(checkpoint_of, stream, settings.extract, cache))
 
     obtain_all(needs(), {ONLY: settings}, Request(str(model)) if model else untrained_request(settings), cache)

@@ -74,7 +74,8 @@ def build(name: str, checkpoint: Checkpoint) -> Extractor:
     # CLIP's published files hold a buffer of positions, which only some versions of transformers pass over.
     tensors = {key: value for key, value in tensors.items() if not key.endswith(".position_ids")}
     transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    had_bars = transformers.logging.is_progress_bar_enabled()
+    transformers.logging.disable_progress_bar()  # and with it those of later downloads
     model, report = model_class.from_pretrained(
         None,
         config=config,
@@ -83,6 +84,8 @@ def build(name: str, checkpoint: Checkpoint) -> Extractor:
         ignore_mismatched_sizes=True,  # reported below with the rest
         output_loading_info=True,
     )
+    if had_bars:
+        transformers.logging.enable_progress_bar()
     refuse_mismatch(
         checkpoint.path,
         name,

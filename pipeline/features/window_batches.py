@@ -98,6 +98,8 @@ class WindowQueue:
 
     @if_out_of_memory("Extraction", "change extract.device")
     def run(self, batch: Batch) -> None:
+        for _, prepared in chain.from_iterable(part.pieces for part in batch.parts):
+            prepared.result()  # whose want of memory no smaller batch would mend
         features = self.network.run(batch)
         rows = iter(features.reshape(len(features), -1, features.shape[-1]))
         for windows, _, outputs in batch.parts:
