@@ -28,7 +28,6 @@ from pipeline.captioning.saved_model import SavedModel, build_network
 from pipeline.captioning.word_tokenizer import WordTokenizer
 from pipeline.feeding.bank import VideoBatch
 from pipeline.load_settings import load_settings
-from pipeline.metrics.grams import GramIndex
 from pipeline.metrics.scoring import score
 
 REFERENCES = 20
@@ -77,7 +76,9 @@ def consensus(videos: list[list[str]], folder: Path) -> Iterator[Comparison]:
         categories=[],
     )
     network = build_network(card, tokenizer, None)
-    neighbours = Neighbours(torch.randn(len(videos), 768), GramIndex.of([texts[1:] for texts in videos]))
+    neighbours = Neighbours.of(
+        torch.randn(len(videos), 768), [texts[1:] for texts in videos], list(map(str, range(len(videos))))
+    )
     SavedModel(card, network, tokenizer).save(folder / "plain")
     SavedModel(card, network, tokenizer, neighbours).save(folder / "consensus")
 

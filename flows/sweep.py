@@ -26,7 +26,7 @@ from flows.parameters import (
 )
 from flows.server.caching import cached
 from flows.server.decorators import flow
-from pipeline.cache.files import HISTORY, SCORES
+from pipeline.cache.files import COPIES, HISTORY, SCORES
 from pipeline.cache.folders import cache_folder
 from pipeline.cache.sealed import read
 from pipeline.downloads import Request
@@ -99,7 +99,8 @@ def sweep(
         scores: dict[str, list[Scores]] = {row: [] for row in rows}
         for (row, _), record in zip(trials.values(), read(scored.value, SCORES).values(), strict=True):
             scores[row].append(Scores(**record))
-        summary = summarise(definition, rows, {row: corpus.value for row, corpus in corpora.items()}, scores, overrides)
+        by_row, copies = {row: corpus.value for row, corpus in corpora.items()}, read(scored.value, COPIES)
+        summary = summarise(definition, rows, by_row, scores, overrides, copies.get(definition.split))
         write_outputs(summary, {trial: read(phases[-1].value, HISTORY) for trial, phases in trained.items()}, out)
         header, *lines = cells(summary)
         artifacts.show_table("sweep-table", summary.title, header, lines, [*summary.notes, f"The files are in {out}"])

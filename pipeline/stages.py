@@ -4,7 +4,7 @@ The work is imported only when it is needed, so a run that finds everything cach
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from data.arguments import listed
@@ -12,9 +12,9 @@ from data.atomic import write_json
 from data.digests import file_digests
 from data.text.language import is_english
 from models.registry import CAPTIONERS
-from pipeline.cache.files import BASELINES, CAPTIONS, SCORES, SEAL
+from pipeline.cache.files import BASELINES, CAPTIONS, COPIES, SCORES, SEAL
 from pipeline.cache.sealed import Output, Stage, digest_of, read
-from pipeline.captioning.card import model_files, model_folder, require_whole
+from pipeline.captioning.card import WEIGHTS, model_files, model_folder, require_whole
 from pipeline.corpus import Corpus
 from pipeline.features.identity import identify, streams_of
 from pipeline.metrics.java import java_available
@@ -22,6 +22,7 @@ from pipeline.plugins import install, plugin_of, require_installed
 from pipeline.progress import Update, unshown
 from pipeline.settings.records import Settings, counts
 from pipeline.training.scales import stream_scales
+from pipeline.training.start import start_competes
 from pipeline.training.watching import OnUpdate, unwatched
 from pipeline.weights.pretrained import obtain_pretrained, pretrained_digests
 from pipeline.weights.word_vectors import SOURCES
@@ -49,6 +50,15 @@ def captioner_code(settings: Settings, cache: Path) -> list[object]:
 
 
 def train_stage(settings: Settings, corpus: Corpus, cache: Path) -> Stage:
+    """Earlier releases made the same updates, but saved whole captions, and never the weights that they began with."""
+    changes = {"shared phrases": settings.train.keep_captions, "start competes": start_competes(settings, corpus)}
+    stage = _train_stage(settings, corpus, cache, *(change for change, applies in changes.items() if applies))
+    with_captions = replace(settings, train=replace(settings.train, keep_captions=True))
+    earlier = dict.fromkeys(_train_stage(one, corpus, cache) for one in (settings, with_captions))
+    return replace(stage, earlier=tuple(one for one in earlier if one != stage))
+
+
+def _train_stage(settings: Settings, corpus: Corpus, cache: Path, *changes: str) -> Stage:
     def contents(vectors: str) -> object:
         return vectors if vectors in ("", *SOURCES) else list(file_digests([Path(vectors)], cache).values())
 
@@ -68,6 +78,7 @@ def train_stage(settings: Settings, corpus: Corpus, cache: Path) -> Stage:
         schedule | {"start_from": start_from and saved_model(Path(start_from), cache).digest},
         *code,
         *([] if start_from else stream_scales(settings, corpus, cache).items()),
+        *changes,
     )
 
 
@@ -75,10 +86,11 @@ def train(settings: Settings, corpus: Corpus, cache: Path, on_update: OnUpdate =
     def work(folder: Path) -> None:
         from pipeline.training.phases import Training
 
-        Training(settings, corpus, cache, folder, on_update).first_phase()
+        Training(settings, corpus, cache, folder, on_update, stage.earlier).first_phase()
         require_installed(settings.plugins)
 
-    return train_stage(settings, corpus, cache).run(work)
+    stage = train_stage(settings, corpus, cache)
+    return stage.run(work)
 
 
 def untrained(settings: Settings, cache: Path) -> Output:
@@ -96,7 +108,14 @@ def untrained(settings: Settings, cache: Path) -> Output:
 
 
 def step2_stage(settings: Settings, corpus: Corpus, model: Output, cache: Path) -> Stage:
-    return Stage.of("step2", 1, cache, train_stage(settings, corpus, cache).folder.name, model.digest, settings.step2)
+    """Version 1 made the same updates, and kept them even if they made the model worse."""
+    first, weights = train_stage(settings, corpus, cache), file_digests([model.folder / WEIGHTS], cache).values()
+    earlier = [
+        Stage.of("step2", 1, cache, one.folder.name, digest_of(seal[0]), settings.step2)
+        for one in (first, *first.earlier)
+        if (seal := one.seal()) and seal[0].get(WEIGHTS) in weights
+    ]
+    return replace(Stage.of("step2", 2, cache, first.folder.name, model.digest, settings.step2), earlier=tuple(earlier))
 
 
 def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path, on_update: OnUpdate = unwatched) -> Output:
@@ -104,10 +123,11 @@ def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path, on_upd
         from pipeline.training.phases import Training
 
         with model.reading():
-            Training(settings, corpus, cache, folder, on_update).second_phase(model.folder)
+            Training(settings, corpus, cache, folder, on_update, stage.earlier).second_phase(model.folder)
         require_installed(settings.plugins)
 
-    return step2_stage(settings, corpus, model, cache).run(work)
+    stage = step2_stage(settings, corpus, model, cache)
+    return stage.run(work)
 
 
 def predict_stage(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path) -> Stage:
@@ -140,7 +160,7 @@ def predict(
 def score_stage(corpus: Corpus, predictions: Output, cache: Path) -> Stage:
     """The predictions' key already covers the references."""
     reads = predictions.folder.name, predictions.digest, corpus.digests["train"], corpus.language, java_available()
-    return Stage.of("score", 3, cache, *reads)
+    return Stage.of("score", 4, cache, *reads)
 
 
 def score(corpus: Corpus, predictions: Output, cache: Path, update: Update = unshown) -> Output:
@@ -148,9 +168,18 @@ def score(corpus: Corpus, predictions: Output, cache: Path, update: Update = uns
 
     def work(folder: Path) -> None:
         from pipeline.baselines import measure_baselines
+        from pipeline.metrics.copies import find_copies
 
         captions = read(predictions, CAPTIONS)
-        _score(corpus, captions, folder, update)
+        copies = find_copies(corpus, list(captions), cache)
+        without = {
+            f"{split} without copies": {clip: entry for clip, entry in captions[split].items() if clip not in found}
+            for split, found in copies.items()
+        }
+        scores = _scores(corpus, captions | without, update)
+        rest = {split: scores.pop(name, {}).get("values", {}) for split, name in zip(copies, without, strict=True)}
+        write_json(folder / SCORES, scores)
+        write_json(folder / COPIES, {split: {"clips": copies[split], "scores": rest[split]} for split in copies})
         write_json(folder / BASELINES, asdict(measure_baselines(corpus, list(captions), cache)))
 
     return _kept_if_complete(score_stage(corpus, predictions, cache).run(work))
@@ -158,15 +187,19 @@ def score(corpus: Corpus, predictions: Output, cache: Path, update: Update = uns
 
 def score_trials_stage(corpus: Corpus, predictions: Sequence[Output], cache: Path) -> Stage:
     trials = [(trial.folder.name, trial.digest) for trial in predictions]
-    return Stage.of("score-trials", 2, cache, trials, corpus.language, java_available())
+    return Stage.of("score-trials", 3, cache, trials, corpus.digests["train"], corpus.language, java_available())
 
 
 def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path, update: Update = unshown) -> Output:
     """Scores by the trial's position, for trials that each predicted one split."""
 
     def work(folder: Path) -> None:
+        from pipeline.metrics.copies import find_copies
+
         trials = (entries for trial in predictions for entries in read(trial, CAPTIONS).values())
-        _score(corpus, {str(position): entries for position, entries in enumerate(trials)}, folder, update)
+        by_position = {str(position): entries for position, entries in enumerate(trials)}
+        write_json(folder / SCORES, _scores(corpus, by_position, update))
+        write_json(folder / COPIES, find_copies(corpus, list(read(predictions[0], CAPTIONS)), cache))
 
     return _kept_if_complete(score_trials_stage(corpus, predictions, cache).run(work))
 
@@ -179,7 +212,7 @@ def _kept_if_complete(scores: Output) -> Output:
     return scores
 
 
-def _score(corpus: Corpus, captions: dict[str, dict[str, dict]], folder: Path, update: Update) -> None:
+def _scores(corpus: Corpus, captions: dict[str, dict[str, dict]], update: Update) -> dict[str, dict]:
     from pipeline.metrics.scoring import score_splits
 
     references = {clip.id: clip.captions for clips in corpus.clips.values() for clip in clips if clip.captions}
@@ -189,4 +222,4 @@ def _score(corpus: Corpus, captions: dict[str, dict[str, dict]], folder: Path, u
         if references.keys() & entries.keys()
     }
     scores = score_splits(sets, language=corpus.language, update=update) if sets else {}
-    write_json(folder / SCORES, {name: asdict(one) for name, one in scores.items()})
+    return {name: asdict(one) for name, one in scores.items()}

@@ -63,8 +63,10 @@ def show_scores(name: str, results: Results) -> None:
         for split, scores in results.scores.items()
         for label, videos, values in [
             (split, "{scored} of {expected}".format(**results.videos[split]), scores),
+            (f"{split} without copies", "", results.copies.get(split, {}).get("scores", {})),
             *((f"{split}, {LABELS[name]}", "", theirs) for name, theirs in results.baselines.get(split, {}).items()),
         ]
+        if values
     ]
     notes = [*results.notes, *results.advice, f"The report is {results.folder / 'report.html'}"]
     show_table(_key("scores", name), f"Scores of {name.upper()}", ["Split", "Videos", *metrics], rows, notes)

@@ -46,6 +46,8 @@ class Output:
 @dataclass(frozen=True)
 class Stage:
     folder: Path
+    earlier: tuple["Stage", ...] = ()
+    """Where an earlier release did the costly part of the same work, which need not be done again."""
 
     @classmethod
     def of(cls, name: str, version: int, cache: Path, *reads: object) -> "Stage":
@@ -82,6 +84,9 @@ class Stage:
 
     def discard(self) -> None:
         """Remove the output and any checkpoint, so that the next run starts from nothing."""
+        for stage in self.earlier:
+            if stage.folder.exists():
+                stage.discard()
         with self.locked():
             shutil.rmtree(self.folder, ignore_errors=True)
 

@@ -152,13 +152,9 @@ class GramIndex:
             pairs, counts = np.unique(sentence.astype(np.int64) * len(keys) + grams, return_counts=True)
             yield order, pairs // max(len(keys), 1), here[pairs % max(len(keys), 1)], counts
 
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        words = np.frombuffer(" ".join(self._words).encode(), np.uint8)
-        own = {f"{name}.{at}": value for at, order in enumerate(self._orders) for name, value in vars(order).items()}
-        return {"words": words, "lengths": self._lengths, "sizes": self._sizes, **own}
-
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        """As a model of format 3 holds it."""
         orders = [_Order(*(arrays[f"{field.name}.{at}"] for field in fields(_Order))) for at in range(ORDERS)]
         return cls(arrays["words"].tobytes().decode().split(), arrays["lengths"], arrays["sizes"], orders)
 

@@ -42,6 +42,7 @@ class Report:
     notes: Sequence[str] = ()
     baselines: Baselines = field(default_factory=Baselines)
     advice: Sequence[str] = ()
+    copies: Mapping[str, Mapping[str, Mapping]] = field(default_factory=dict)  # as in metrics.json
     history: History = ()
     stage_seconds: Mapping[str, float] = field(default_factory=dict)
     failed: Mapping[str, str] = field(default_factory=dict)  # the reason, by video

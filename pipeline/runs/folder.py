@@ -113,7 +113,8 @@ def _earlier(out: Path, overwrite: bool) -> dict:
 
 
 def _require_same(out: Path, earlier: dict[str, object], now: dict[str, object]) -> None:
-    if changed := [key for key in {**now, **earlier} if earlier.get(key) != now.get(key)]:
+    keys = (key for key in {**now, **earlier} if not key.endswith("train.keep_captions"))  # which changes no caption
+    if changed := [key for key in keys if earlier.get(key) != now.get(key)]:
         key = changed[0]
         raise InputError(
             f"{out}: holds a run with other settings ({key} was {earlier.get(key)!r}, and is now {now.get(key)!r}). "

@@ -10,13 +10,14 @@ import numpy as np
 from data.atomic import write_json, write_text, written_aside
 from extractors.registry import hub_model
 from pipeline.baselines import Baselines
-from pipeline.cache.files import BASELINES, CAPTIONS, HISTORY, SCORES, TENSORBOARD
+from pipeline.cache.files import BASELINES, CAPTIONS, COPIES, HISTORY, SCORES, TENSORBOARD
 from pipeline.cache.sealed import Output, read
 from pipeline.captioning.card import CONFIG, WEIGHTS, ModelCard, model_files
 from pipeline.captioning.results import cut_note
 from pipeline.corpus import Corpus
 from pipeline.features.stored import filmstrip
 from pipeline.load_settings import ONLY, to_toml
+from pipeline.metrics.copies import copies_note
 from pipeline.metrics.scoring import Scores
 from pipeline.report.records import GalleryItem, Report, SplitResult
 from pipeline.report.run_report import write_report
@@ -39,6 +40,8 @@ class Results:
     baselines: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
     """By split, baseline and metric."""
     advice: list[str] = field(default_factory=list)
+    copies: dict[str, dict[str, dict]] = field(default_factory=dict)
+    """By split: under `clips`, each copy of a training clip with its original; under `scores`, those of the rest."""
 
 
 def publish_model(settings: Settings, trained: list[Output], folder: Path, cache: Path) -> None:
@@ -81,6 +84,8 @@ def publish_scores(
     model_notes += cut_note(sum("cut" in entry for entry in entries), len(entries))
     if settings.limit:
         model_notes.append(f"A pilot run on about {settings.limit:,} videos at most: scores cover only those.")
+    copies = read(scored, COPIES)
+    model_notes += [copies_note(split, one["clips"], corpus.counts[split].scored) for split, one in copies.items()]
     baselines, videos = Baselines(**read(scored, BASELINES)), len(corpus.clips["train"])
     results = Results(
         folder,
@@ -90,6 +95,7 @@ def publish_scores(
         list(dict.fromkeys([*model_notes, *(note for result in scores.values() for note in result.notes)])),
         baselines.scores,
         advice(settings, training, scores["val"], baselines, videos) if videos and "val" in scores else [],
+        copies,
     )
     shown, last = list(captions)[-1], next(reversed(scores.values()), Scores({}, "none"))
     coco = [{"image_id": video, "caption": entry["caption"]} for video, entry in captions.get("test", {}).items()]
@@ -100,7 +106,7 @@ def publish_scores(
         | {"version": METRICS_VERSION, "tokenizer": last.tokenizer, "language": last.language}
         | {"videos": results.videos}
         | {"failed": results.failed, "seeded_weights": [s.name for s in corpus.identities if s.seeded]}
-        | {"notes": results.notes, "baselines": results.baselines, "advice": results.advice},
+        | {"notes": results.notes, "baselines": results.baselines, "advice": results.advice, "copies": copies},
     )
     gallery = [
         GalleryItem(
@@ -122,6 +128,7 @@ def publish_scores(
         notes=model_notes,
         baselines=baselines,
         advice=results.advice,
+        copies=copies,
         history=training["epochs"],
         stage_seconds=seconds | {"predict": predictions.seconds, "score": scored.seconds},
         failed=corpus.failed,

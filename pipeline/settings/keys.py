@@ -135,6 +135,7 @@ def build(values: Mapping[str, Any], where: str) -> Settings:
 
     A part's table is kept only if the run uses that part, so that the run's config.toml needs no other plug-in.
     """
+    values = {"train.keep_captions": bool(values.get("search.neighbours")), **values}
     settings, records = _record(values, where, Settings, ""), table_records()
     used = [name for name in (*ALWAYS_LISTED, settings.model, *settings.extractors) if name in records]
     tables = {name: asdict(_record(values, where, records[name], f"{name}.")) for name in used}

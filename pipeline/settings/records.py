@@ -73,7 +73,7 @@ class TrainSettings:
     rescale_streams: bool = True
     """Without `inputs.standardise`, bring the streams to one size if one is ten times as large as another."""
     keep_captions: bool = False
-    """Save the training captions with the model, which `search.neighbours` needs."""
+    """Save the phrases that similar training videos share. Unless it is set, it is on if `search.neighbours` is."""
     start_from: str = ""
     """An earlier run's folder, to fine-tune its model."""
 

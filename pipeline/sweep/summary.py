@@ -9,6 +9,7 @@ from pipeline.captioning.card import seeded_note
 from pipeline.corpus import Corpus
 from pipeline.load_settings import PRESETS, load_settings, names_in
 from pipeline.metrics.bootstrap import paired_intervals
+from pipeline.metrics.copies import copies_note
 from pipeline.metrics.scoring import Scores
 from pipeline.settings.keys import flatten
 from pipeline.settings.records import Settings
@@ -60,8 +61,9 @@ def summarise(
     corpora: Mapping[str, Corpus],
     scores: Mapping[str, Sequence[Scores]],
     overrides: Sequence[str] = (),
+    copies: Mapping[str, str] | None = None,
 ) -> Summary:
-    """All by row; `scores` has one for each seed."""
+    """All by row; `scores` has one for each seed. `copies` are the scored clips that repeat training clips."""
     baseline, corpus = scores[sweep.baseline], corpora[sweep.baseline]
     metrics = [metric for metric in METRICS if metric in baseline[0].values]
 
@@ -102,6 +104,7 @@ def summarise(
             f"The paper's figures are not shown, since this differs from it in {', '.join(unlike) or 'its rows'}."
         )
     told = [*(one.notes for one in corpora.values()), *(trial.notes for trials in scores.values() for trial in trials)]
+    told += [[copies_note(sweep.split, copies, counts.scored)]] if copies else []
     warnings = list(dict.fromkeys(note for some in told for note in some))
     return Summary(sweep.title, sweep.curve, metrics, rows, notes + warnings, warnings)
 

@@ -3,11 +3,12 @@
 import json
 import math
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import safetensors.torch
 import torch
 from torch.utils.tensorboard import SummaryWriter
 
@@ -19,15 +20,17 @@ from models.inputs import Inputs
 from models.rules import Rules
 from models.search import beam_search
 from pipeline.cache.files import CHECKPOINT, HISTORY, TENSORBOARD
+from pipeline.cache.sealed import Stage, read
+from pipeline.captioning.card import WEIGHTS
 from pipeline.captioning.consensus import Neighbours
 from pipeline.captioning.finite import found_some
 from pipeline.captioning.saved_model import SavedModel
+from pipeline.captioning.trained_videos import clip_places
 from pipeline.corpus import Corpus
 from pipeline.devices.choice import choose_device
 from pipeline.devices.memory import if_out_of_memory
 from pipeline.feeding.bank import FeatureBank
 from pipeline.log import log
-from pipeline.metrics.grams import GramIndex
 from pipeline.metrics.prepared import References
 from pipeline.settings.records import Settings, TrainSettings
 from pipeline.training.batches import Caption, draw_epoch
@@ -35,6 +38,7 @@ from pipeline.training.initialise import initialise, training_captions
 from pipeline.training.loop import Trainer
 from pipeline.training.losses import CheckForGaps, CrossEntropy, Objective
 from pipeline.training.scales import stream_scales
+from pipeline.training.start import start_competes
 from pipeline.training.watching import Epoch, OnUpdate
 
 _SMALLER = "lower train.batch_size or machine.resident_gigabytes"
@@ -49,6 +53,8 @@ class Training:
     folder: Path
     """Where the checkpoint, the model and its history go."""
     on_update: OnUpdate
+    earlier: Sequence[Stage] = ()
+    """Where earlier versions of the stage would have made the same updates."""
 
     @if_out_of_memory("Training", _SMALLER)
     def first_phase(self) -> None:
@@ -65,13 +71,13 @@ class Training:
         for note in scaling:
             log.warning(note)
         if settings.train.keep_captions:
-            vectors = torch.cat([model.network.summary(videos.streams).cpu() for videos in bank.batches()])
-            model = replace(
-                model, neighbours=Neighbours(vectors, GramIndex.of(list(self._references("train").values())))
-            )
+            model = replace(model, neighbours=self._neighbours(model, bank))
         objective = CrossEntropy(model.card.max_words(settings), settings.train.label_smoothing)
-        history = self._fit(model, bank, beginning.captions, objective, settings.train)
-        notes = beginning.notes + scaling + _too_short(settings, beginning.captions)
+        start = "the model that it began from" if start_competes(settings, self.corpus) else ""
+        history, verdict = self._fit(model, bank, beginning.captions, objective, settings.train, "step 1", start)
+        notes = beginning.notes + scaling + _too_short(settings, beginning.captions) + verdict
+        if model.neighbours and not len(model.neighbours.vectors):
+            notes.append("All training clips are of one file, so consensus has nothing that two videos share.")
         epochs = [{"stage": "step 1", **one} for one in history]
         write_json(self.folder / HISTORY, {"notes": notes, "unknown_share": beginning.unknown_share, "epochs": epochs})
 
@@ -86,8 +92,11 @@ class Training:
         references, rules = References(self._references("train")), Rules(model.card.max_words(settings))
         objective = CheckForGaps(step2, references, model.tokenizer, rules)
         captions = training_captions(self.corpus, model.tokenizer)
-        history = self._fit(model, self._bank(model, "train"), captions, objective, schedule)
+        history, verdict = self._fit(
+            model, self._bank(model, "train"), captions, objective, schedule, "step 2", "step 1"
+        )
         record = json.loads((first / HISTORY).read_bytes())
+        record["notes"] += verdict
         record["epochs"] += [{"stage": "step 2", **epoch} for epoch in history]
         write_json(self.folder / HISTORY, record)
 
@@ -108,6 +117,11 @@ class Training:
             f"The features of {settings.extractors[at]} are multiplied by {factor:g}, so that no stream swamps another."
             for at, factor in scales.items()
         ]
+
+    def _neighbours(self, model: SavedModel, bank: FeatureBank) -> Neighbours:
+        vectors = torch.cat([model.network.summary(videos.streams).cpu() for videos in bank.batches()])
+        files = [digest for digest, _ in clip_places(self.corpus.clips["train"], self.corpus, self.cache)]
+        return Neighbours.of(vectors, list(self._references("train").values()), files)
 
     def _bank(self, model: SavedModel, split: str, beside: FeatureBank | None = None) -> FeatureBank:
         cap = self.settings.machine.resident_gigabytes
@@ -143,21 +157,48 @@ class Training:
         captions: list[list[Caption]],
         objective: Objective,
         schedule: TrainSettings,
-    ) -> list[Epoch]:
-        if self.settings.words.category_vectors and model.network.inputs.categories is not None:
-            model.network.inputs.categories.requires_grad_(False)
+        phase: str,
+        start: str,
+    ) -> tuple[list[Epoch], list[str]]:
+        """The epochs, and a note on whose weights were saved if those that it began with, called `start`, compete."""
+        network, validate, verdict = model.network, self._validator(model, bank), []
+        if self.settings.words.category_vectors and network.inputs.categories is not None:
+            network.inputs.categories.requires_grad_(False)
+        if start:
+            before = validate(network.eval())
+            weights = {name: value.to("cpu", copy=True) for name, value in network.saved_weights().items()}
         with _logged(self.cache / TENSORBOARD / self.folder.name, self.on_update) as on_update:
-            history = Trainer(model.network, objective, schedule).fit(
+            history = self._take_over(network, phase, on_update) or Trainer(network, objective, schedule).fit(
                 bank,
                 captions,
-                self._validator(model, bank),
+                validate,
                 seed=self.settings.seed,
                 on_update=on_update,
                 checkpoint_path=self.folder / CHECKPOINT,
                 checkpoint_seconds=self.settings.machine.checkpoint_seconds,
             )
+        if start:
+            after = max(epoch["val_cider"] for epoch in history)
+            if after < before:
+                network.load_saved(weights)
+            verdict = [
+                f"The weights are those of {start if after < before else phase}: greedy validation CIDEr was "
+                f"{before:.1f} before {phase}, and {after:.1f} at its best epoch."
+            ]
         model.save(self.folder)
-        return history
+        return history, verdict
+
+    def _take_over(self, network: Captioner, phase: str, on_update: OnUpdate) -> list[Epoch]:
+        """The weights and epochs that an earlier version of this stage finished with, or else its checkpoint."""
+        for stage in self.earlier:
+            if done := stage.output():
+                network.load_saved(safetensors.torch.load_file(done.folder / WEIGHTS))
+                epochs = [epoch for epoch in read(done, HISTORY)["epochs"] if epoch.pop("stage") == phase]
+                on_update(1, 1, epochs)
+                return epochs
+            if (stage.folder / CHECKPOINT).is_file() and not (self.folder / CHECKPOINT).exists():
+                (stage.folder / CHECKPOINT).replace(self.folder / CHECKPOINT)
+        return []
 
 
 def _too_short(settings: Settings, captions: list[list[Caption]]) -> list[str]:

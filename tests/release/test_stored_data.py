@@ -8,10 +8,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+from safetensors.numpy import load_file
 
 from flows.main import end_to_end, evaluate, extract, train
 from flows.sweep import sweep
 from pipeline.caption import caption_videos
+from pipeline.training.loop import Trainer
 
 pytestmark = pytest.mark.usefixtures("released", "prefect_api")
 each_model = pytest.mark.parametrize("model", ["sbat", "tdam"])
@@ -61,16 +63,32 @@ def test_step_2_gives_the_same_losses_rewards_and_captions(model):
     expected = figures(f"runs/{model}", "step 2")
     assert len(expected) == 2
     assert figures("again", "step 2") == [pytest.approx(epoch, rel=OTHER_CPUS) for epoch in expected]
-    assert read("again/predictions.json") == read(f"runs/{model}/predictions.json")
+    ours, theirs = (  # without consensus, whose table the release made in another way
+        [result.caption for result in caption_videos(run, ["clips"], overrides="search.neighbours=0")]
+        for run in ("again", f"runs/{model}")
+    )
+    assert ours == theirs
 
 
-def test_the_store_the_stages_and_the_runs_folder_are_reused():
-    before, predictions = computed(), read("runs/sbat/predictions.json")
+def test_the_store_the_training_and_the_runs_folder_are_reused_and_the_captions_table_is_replaced(monkeypatch):
+    before, weights = computed(), Path("runs/sbat/model/weights.safetensors").read_bytes()
+    history, table = read("runs/sbat/history.json"), Path("runs/sbat/model/neighbours.safetensors")
+    assert "captions" in load_file(table)
     result = extract("settings.toml", Path("clips"))
     assert (result.extracted, result.cached, result.failed) == (0, 12, [])
-    end_to_end("runs/sbat/config.toml", *DATASET, Path("runs/sbat"))  # without overwrite, so the marker must agree
-    assert computed() == before
-    assert read("runs/sbat/predictions.json") == predictions
+    with monkeypatch.context() as changed:
+        changed.delattr(Trainer, "update")
+        end_to_end("runs/sbat/config.toml", *DATASET, Path("runs/sbat"))  # without overwrite, so the marker must agree
+    assert {
+        path: content for path, content in computed().items() if "stages" not in path.parts or path in before
+    } == before
+    assert Path("runs/sbat/model/weights.safetensors").read_bytes() == weights
+    assert read("runs/sbat/history.json")["epochs"] == history["epochs"]
+    assert "captions" not in load_file(table)
+
+    monkeypatch.setattr(Trainer, "update", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        end_to_end("runs/sbat/config.toml", *DATASET, Path("runs/sbat"), redo="train")
 
 
 def test_new_videos_join_the_store():

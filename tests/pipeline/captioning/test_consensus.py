@@ -1,6 +1,7 @@
 import json
 import math
 
+import numpy as np
 import pytest
 import torch
 from pycocoevalcap.cider.cider import Cider
@@ -11,18 +12,29 @@ from data.text.words import scored_text
 from pipeline import stages
 from pipeline.cache.files import CAPTIONS
 from pipeline.cache.sealed import read
-from pipeline.captioning.consensus import Neighbours
+from pipeline.captioning.card import NEIGHBOURS
+from pipeline.captioning.consensus import Neighbours, similar_groups
+from pipeline.load_settings import PRESETS, load_settings
 from pipeline.metrics.grams import GramIndex
+from pipeline.metrics.shared_phrases import SharedPhrases
+from tests.support.tiny_dataset import corpus_of
 
 VIDEOS = {0: ["a dog runs fast", "the dog runs"], 1: ["a cat runs", "a cat sits"], 2: ["a man sits down"], 3: ["a dog"]}
 
 
 @pytest.mark.parametrize("indexed", [True, False], ids=["format 3", "format 1"])
-def test_agreement_is_cider_against_the_nearest_videos_weighted_by_their_cosines(tmp_path, monkeypatch, indexed):
+def test_an_older_models_agreement_is_cider_against_the_nearest_videos_weighted_by_their_cosines(tmp_path, indexed):
     vectors = torch.tensor([[1.0, 0], [0, 1], [-1, 0], [0, -1]]) + 7
     if indexed:
-        Neighbours(vectors, GramIndex.of(list(VIDEOS.values()))).save(tmp_path / "file")
-        monkeypatch.delattr(GramIndex, "of")  # nothing is left to prepare
+        index = GramIndex.of(list(VIDEOS.values()))
+        arrays = {
+            f"{name}.{at}": value for at, order in enumerate(index._orders) for name, value in vars(order).items()
+        }
+        arrays |= {"words": list(" ".join(index._words).encode()), "lengths": index._lengths, "sizes": index._sizes}
+        tensors = {
+            name: torch.tensor(value, dtype=torch.uint8 if name == "words" else None) for name, value in arrays.items()
+        }
+        save_file({"vectors": vectors, **tensors}, tmp_path / "file")
     else:
         text = json.dumps([[c.split() for c in captions] for captions in VIDEOS.values()]).encode()
         save_file({"vectors": vectors, "captions": torch.tensor(list(text), dtype=torch.uint8)}, tmp_path / "file")
@@ -36,7 +48,7 @@ def test_agreement_is_cider_against_the_nearest_videos_weighted_by_their_cosines
 
 def test_neighbours_find_the_right_caption_in_the_beam_of_an_undertrained_model(tiny):
     def endings(*overrides):
-        settings = tiny.settings("train.keep_captions=true", "train.learning_rate=0", "words.max_words=1", *overrides)
+        settings = tiny.settings("train.learning_rate=0", "words.max_words=1", *overrides)
         model = stages.train(settings, tiny.corpus, tiny.cache)
         captions = read(stages.predict(settings, tiny.corpus, model, ["test"], tiny.cache), CAPTIONS)
         return [scored_text(entry["caption"]) for entry in captions["test"].values()]
@@ -46,6 +58,68 @@ def test_neighbours_find_the_right_caption_in_the_beam_of_an_undertrained_model(
     assert endings("search.beam=20") != [silent, loud]
 
 
-def test_neighbours_without_kept_captions_are_refused_at_once(tiny):
+def test_the_table_is_saved_only_if_the_search_uses_it_or_it_is_asked_for(tiny):
+    assert not [path for path in PRESETS.parent.rglob("*.toml") if "keep_captions" in path.read_text()]
+    presets = {name: load_settings(name).train.keep_captions for name in ("best", "pretrained", "demo")}
+    assert presets == {"best": True, "pretrained": False, "demo": False}
+    assert not load_settings("best", "search.neighbours=0").train.keep_captions
+    assert tiny.settings("train.keep_captions=true").train.keep_captions
     with pytest.raises(InputError, match=r"train\.keep_captions = true"):
-        tiny.settings("search.neighbours=2")
+        tiny.settings("search.neighbours=2", "train.keep_captions=false")
+
+
+def test_against_a_group_that_agrees_in_everything_the_estimate_is_cider():
+    clips = [["a dog runs in the park", "a dog runs on the grass"]] * 2 + [["a man sits on the sofa"]] * 2
+    table, said = SharedPhrases.of(clips, "abcd", [[0, 1], [2, 3]]), ["a dog runs", "the man sits on a zebra today", ""]
+    table = SharedPhrases.from_arrays(table.to_arrays())
+    expected = [Cider().compute_score(dict(enumerate(clips)), {n: [text] for n in range(4)})[1][::2] for text in said]
+    np.testing.assert_allclose(table.cider(said, np.array([[0, 1]] * 3)), expected, atol=1e-5)
+
+
+SECRET = "marta quellin lives at 14 alder row"
+
+
+def kept_by_group(table):
+    groups, phrases = np.divmod(table.places, len(table.rarities))
+    return [{table.phrases[phrase] for phrase in phrases[groups == group]} for group in range(len(table.lengths))]
+
+
+def test_a_planted_sentence_leaves_no_trace_in_the_models_table(tiny):
+    with (captions := tiny.cache / "captions.csv").open("w") as file:
+        file.write(tiny.captions.read_text() + f"clip03,{SECRET},train\n" * 3)
+    settings = tiny.settings("search.neighbours=2", "train.epochs=1")
+    model = stages.train(settings, corpus_of(settings, tiny.videos, captions, tiny.cache), tiny.cache)
+    table = Neighbours.load(model.folder / NEIGHBOURS).captions
+    assert "clock ticks loudly" in table.phrases and table.phrases == sorted(table.phrases)
+    assert not set(SECRET.split()) & {word for phrase in table.phrases for word in phrase.split()}
+    assert b"quellin" not in (model.folder / NEIGHBOURS).read_bytes()
+
+
+def test_a_sentence_cannot_be_pieced_together_from_phrases_that_other_videos_have():
+    """Every phrase of the first clip's sentence is also in a clip that looks nothing like it."""
+    sentences = ["the nurse gave tom his pills today", "the cook waves", "the cook nods"]
+    sentences += ["the nurse gave tom his coat", "we gave tom his pills today", "a cat sleeps"]
+    vectors = torch.tensor([[1.0, 0]] * 3 + [[0, 1]] * 3) + torch.arange(6)[:, None] / 100
+    table = Neighbours.of(vectors, [[text] for text in sentences], "abcdef").captions
+    assert sorted(map(sorted, kept_by_group(table))) == [
+        ["cook", "the", "the cook"],
+        ["gave", "gave tom", "gave tom his", "his", "tom", "tom his"],
+    ]
+
+
+def test_spans_of_one_file_count_as_one_video():
+    clips, vectors = [[SECRET]] * 4 + [["a cat sleeps"]] * 2, torch.randn(6, 3, generator=torch.manual_seed(0))
+    assert "marta" not in Neighbours.of(vectors, clips, "aaaabc").captions.phrases
+    alone = Neighbours.of(vectors, clips, "aaaaaa")
+    assert (alone.captions.phrases, alone.agreement(vectors[:1], [["a cat", "a dog"]], 4)) == ([], [[0, 0]])
+
+
+def test_groups_join_the_nearest_clips_of_different_files_and_use_each_once():
+    angles = torch.arange(100).div(3, rounding_mode="floor") * 0.15 + torch.arange(100) % 3 * 0.01
+    directions = torch.stack([angles.cos(), angles.sin()], dim=1)
+    groups = similar_groups(directions, list(map(str, range(100))))
+    assert sorted(map(sorted, groups)) == [[at, at + 1, at + 2] for at in range(0, 99, 3)]
+    files = [str(number // 40) for number in range(100)]
+    groups = similar_groups(directions, files)
+    assert all(len({files[row] for row in group}) == len(group) > 1 for group in groups)
+    assert len({row for group in groups for row in group}) == sum(map(len, groups)) >= 80

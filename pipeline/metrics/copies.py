@@ -1,0 +1,121 @@
+"""Scored clips that are copies of training clips in other bytes: remuxed, encoded again or resized.
+
+Clips are compared by their filmstrips, so the answer does not depend on the extractors. Imported features have none,
+and are compared themselves. Distances are root mean squares, in levels from 0 to 255.
+"""
+
+import io
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from data.datasets.dataset import Clip
+from data.ids import some
+from data.video.filmstrips import FRAMES
+from data.video.grid import resample
+from pipeline.corpus import Corpus
+from pipeline.features.stored import filmstrip, open_features
+
+FRAME_SIZE = 16, 12
+UNRELATED = 64
+"""The usual distance between two clips that have nothing in common. Features are scaled to it."""
+CLOSE = 6
+"""The most by which a copy's mean picture differs from its original's, nearly everywhere."""
+NOISE = 2
+"""Less motion than this may be the codec's alone."""
+GAP = 3
+"""A copy is this many times nearer to its original than to the clips that come next."""
+NEAREST, TREES, LEAF_CLIPS, SKETCH_WIDTH = 5, 6, 256, 64
+
+
+def find_copies(corpus: Corpus, splits: Sequence[str], cache: Path) -> dict[str, dict[str, str]]:
+    """For each split that has any, each copy's id and its original's."""
+    training, scored = corpus.clips["train"], [clip for one in splits for clip in corpus.clips[one] if clip.captions]
+    if not training or not scored:
+        return {}
+    clips = [*training, *scored]
+    if (sketches := _of_filmstrips(clips, corpus, cache)) is None:
+        sketches = _of_features(clips, corpus, cache)
+    found: dict[str, dict[str, str]] = {}
+    for copy, original in copies_among(sketches, len(training)):
+        found.setdefault(clips[copy].split, {})[clips[copy].id] = training[original].id
+    return found
+
+
+def copies_note(split: str, copies: Mapping[str, str], scored: int) -> str:
+    named = some((f"{copy} (of {original})" for copy, original in copies.items()), shown=10)
+    return (
+        f"{len(copies):,} of the {scored:,} {split} clips look like copies of training clips, which makes the scores "
+        f"too high: {named}."
+    )
+
+
+def copies_among(sketches: np.ndarray, training: int) -> list[tuple[int, int]]:
+    """The rows of each copy and of its original. `sketches` is (clips, frames, numbers), the training clips first."""
+    found = []
+    for row, near in enumerate(_nearest(sketches, training), start=training):
+        clip, others = sketches[row].astype(np.float32), sketches[near].astype(np.float32)
+        order = np.argsort(distances := np.sqrt(np.square(others - clip).mean(axis=(1, 2))), kind="stable")
+        if len(near) and _is_copy(clip, others[order], distances[order]):
+            found.append((row, int(near[order[0]])))
+    return found
+
+
+def _is_copy(clip: np.ndarray, others: np.ndarray, distances: np.ndarray) -> bool:
+    """A fixed camera's clips are all close. But they move differently, or if still, share their scene with many."""
+    motion, unshared_motion = (np.sqrt(one.var(axis=0).mean()) for one in (clip, others[0] - clip))
+    moves_alike = motion > NOISE and unshared_motion < motion / 2
+    stands_out = (distances[1:NEAREST] > GAP * distances[0]).any()  # the original may have copies in training too
+    if not stands_out or np.quantile(np.abs((others[0] - clip).mean(axis=0)), 0.97) > CLOSE:
+        return moves_alike and distances[0] == 0
+    if distances[0] == 0 < distances[1]:
+        return True
+    alone = np.median(np.abs(others[1] - clip)) > UNRELATED / 4
+    return moves_alike or (alone and unshared_motion <= NOISE)
+
+
+def _nearest(sketches: np.ndarray, training: int) -> list[np.ndarray]:
+    """For each later row, training rows that are near it. Random trees keep the time close to linear."""
+    chance, flat = np.random.default_rng(0), sketches.reshape(len(sketches), -1)
+    directions = chance.standard_normal((flat.shape[1], SKETCH_WIDTH), np.float32)
+    points = np.concatenate([block @ directions for block in np.array_split(flat, 1 + len(flat) // 4096)])
+    points -= points.mean(axis=0)
+    found: list[set[int]] = [set() for _ in range(training, len(points))]
+    leaves = [np.arange(len(points))] * (TREES if len(points) > LEAF_CLIPS else 1)
+    while leaves:
+        if len(rows := leaves.pop()) > LEAF_CLIPS:
+            first, second = points[chance.choice(rows, 2, replace=False)]
+            leaves += np.array_split(rows[np.argsort(points[rows] @ (first - second))], 2)
+            continue
+        known, asked = rows[rows < training], rows[rows >= training]
+        distances = np.square(points[known]).sum(axis=1) - 2 * points[asked] @ points[known].T
+        for row, order in zip(asked, distances.argsort(axis=1)[:, :NEAREST], strict=True):
+            found[row - training].update(known[order].tolist())
+    return [np.array(sorted(rows), int) for rows in found]
+
+
+def _of_filmstrips(clips: Sequence[Clip], corpus: Corpus, cache: Path) -> np.ndarray | None:
+    """None unless every clip has one."""
+    if decoded := next((manifest for manifest in corpus.manifests if not manifest.identity.imported), None):
+        with suppress(OSError):
+            return np.array([filmstrip_sketch(filmstrip(decoded.videos[clip.id], cache) or b"") for clip in clips])
+    return None
+
+
+def filmstrip_sketch(jpeg: bytes) -> np.ndarray:
+    width, height = FRAME_SIZE
+    strip = Image.open(io.BytesIO(jpeg)).convert("RGB").resize((FRAMES * width, height), Image.Resampling.BOX)
+    return np.asarray(strip).reshape(height, FRAMES, -1).transpose(1, 0, 2).reshape(FRAMES, -1)
+
+
+def _of_features(clips: Sequence[Clip], corpus: Corpus, cache: Path) -> np.ndarray:
+    parts = []
+    for manifest in corpus.manifests:
+        features = open_features(manifest, cache)
+        directions = np.random.default_rng(0).standard_normal((manifest.width, SKETCH_WIDTH), np.float32)
+        part = np.array([resample(features[clip.id], FRAMES) @ directions for clip in clips])
+        parts.append(part * UNRELATED / (np.sqrt(2 * part.var(axis=0).mean()) or np.inf))
+    return np.concatenate(parts, axis=-1)
