@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from types import MethodType
 from typing import Any, Self
 
 import torch
@@ -147,6 +148,21 @@ class Captioner(nn.Module, ABC):
         """As strict as `load_state_dict` about all but the unsaved weights."""
         own = self.state_dict()
         self.load_state_dict({**{name: own[name] for name in self.unsaved}, **weights})
+
+
+def run_recurrent_layers_in_fp32(model: nn.Module) -> None:
+    """On a GPU, autocast would give cuDNN's LSTM and GRU fp16 even if asked for bf16, and their gradients vanish."""
+
+    def forward(layer: nn.RNNBase, sequence: Any, hx: Any = None) -> Any:
+        if not (sequence.is_cuda and torch.is_autocast_enabled("cuda")):
+            return type(layer).forward(layer, sequence, hx)
+        state = hx.float() if isinstance(hx, Tensor) else hx and tuple(part.float() for part in hx)
+        with torch.autocast("cuda", enabled=False):
+            return type(layer).forward(layer, sequence.float(), state)
+
+    for layer in model.modules():
+        if isinstance(layer, nn.RNNBase) and type(layer).__module__.startswith("torch."):
+            layer.forward = MethodType(forward, layer)
 
 
 @contextmanager

@@ -65,8 +65,7 @@ class Tdam(Captioner):
 
     def encode(self, streams: Sequence[Tensor], categories: Tensor | None = None) -> Memory:
         projected = self.project(self.inputs(streams)) + self.inputs.category(categories)
-        with torch.autocast("cuda", enabled=False):  # which would run cuDNN's LSTM in fp16, where its gradients vanish
-            states, _ = self.encoder(self.normalise(projected.float() if projected.is_cuda else projected))
+        states, _ = self.encoder(self.normalise(projected))
         states = nn.functional.pad(self.dropout(states), (0, 0, 0, 1))  # the blank step, for words that are not visual
         return [states, self.visual_attention.key(states)]
 

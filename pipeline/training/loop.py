@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from data.errors import InputError
-from models.captioner import Captioner
+from models.captioner import Captioner, run_recurrent_layers_in_fp32
 from pipeline.devices.choice import name_device, training_dtype
 from pipeline.feeding.bank import FeatureBank
 from pipeline.settings.records import TrainSettings
@@ -49,6 +49,7 @@ class Trainer:
     def __init__(self, model: Captioner, objective: Objective, settings: TrainSettings) -> None:
         self.model, self.objective, self.settings = model.train(), objective, settings
         self.device = model.device
+        run_recurrent_layers_in_fp32(model)
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
         self.optimiser = torch.optim.AdamW(self.weights, weight_decay=settings.weight_decay, fused=True)
         self.best: dict[str, Tensor] = {}

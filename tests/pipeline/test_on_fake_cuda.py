@@ -11,6 +11,7 @@ import torch
 
 from data.text.vocabulary import SPECIAL, Vocabulary
 from extractors.registry import spec
+from models.captioner import run_recurrent_layers_in_fp32
 from models.rules import Rules
 from models.search import beam_search, sample
 from pipeline.captioning.word_tokenizer import WordTokenizer
@@ -106,7 +107,7 @@ def test_cross_entropy_waits_only_when_the_losses_are_read(name, changes, monkey
 
 @each_model
 def test_what_a_cuda_graph_holds_neither_waits_nor_copies_from_the_host(name, changes):
-    model = tiny_model(name, replace(SIZES, categories=2), **changes).train()
+    run_recurrent_layers_in_fp32(model := tiny_model(name, replace(SIZES, categories=2), **changes).train())
     with fake_cuda() as gpu:
         (batch,), _ = load_batches(bank(), [DRAW]), model.to(CUDA)
         gpu.waits.clear()

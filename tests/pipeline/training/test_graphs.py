@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from models.captioner import run_recurrent_layers_in_fp32
 from pipeline.feeding.bank import VideoBatch
 from pipeline.training.batches import Batch
 from pipeline.training.graphs import GraphedCrossEntropy, padded_inputs, padded_loss
@@ -21,6 +22,7 @@ def batch_of(captions, seed, device):
 
 def model_on(name, device, dropout=0.0):
     model = tiny_model(name, replace(SIZES, categories=2), dropout=dropout).to(device).train()
+    run_recurrent_layers_in_fp32(model)
     return model, list(model.parameters())
 
 
