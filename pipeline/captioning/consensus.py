@@ -21,27 +21,33 @@ from pipeline.metrics.shared_phrases import SharedPhrases
 
 TEMPERATURE = 0.05
 """A neighbour whose cosine is lower by this much counts 1/e as much."""
-GROUP_CLIPS = 3
-_CANDIDATES = 32
+PARTNER_CHOICES = 64
 
 
 @dataclass(frozen=True)
 class Neighbours:
-    """A row is a small group of similar training clips. In a model from before format 4, it is one clip."""
-
     vectors: Tensor
-    """The mean of the model's summaries of each row's clips."""
+    """The model's summary of each training clip."""
     captions: SharedPhrases | GramIndex
+    """Models from before format 4 have the index of whole captions."""
 
     @classmethod
     def of(cls, vectors: Tensor, captions: Sequence[Sequence[str]], files: Sequence[str]) -> "Neighbours":
         """Each argument has one entry for each training clip."""
-        groups = similar_groups(normalize(vectors - vectors.mean(dim=0), dim=1), files)
-        means = [vectors[group].mean(dim=0) for group in groups]
-        return cls(torch.stack(means) if means else vectors[:0], SharedPhrases.of(captions, files, groups))
+        numbers = {file: number for number, file in enumerate(files)}
+        owners, directions = torch.tensor([numbers[file] for file in files]), normalize(vectors - vectors.mean(dim=0))
+        similar = []
+        for some, theirs in zip(directions.split(1024), owners.split(1024), strict=True):
+            cosines = (some @ directions.T).masked_fill_(theirs[:, None] == owners, -2)
+            similar += cosines.topk(min(PARTNER_CHOICES, len(files))).indices.tolist()
+        return cls(vectors, SharedPhrases.of(captions, files, similar))
+
+    @property
+    def is_empty(self) -> bool:
+        return isinstance(self.captions, SharedPhrases) and not len(self.captions.places)
 
     def agreement(self, vectors: Tensor, candidates: Sequence[Sequence[str]], count: int) -> list[list[float]]:
-        """Each video's candidates' mean CIDEr against the `count` rows nearest to it, the nearer weighing more."""
+        """Each video's candidates' mean CIDEr against the `count` videos nearest to it, the nearer weighing more."""
         centre, directions = self._directions
         cosines, nearest = (normalize(vectors - centre, dim=1) @ directions.T).topk(min(count, len(directions)))
         owners = [video for video, texts in enumerate(candidates) for _ in texts]
@@ -70,27 +76,3 @@ class Neighbours:
         # Models before format 3 hold the captions' words, and format 1 each clause of an unspaced script as one.
         videos = json.loads(arrays["captions"].tobytes())
         return cls(vectors, GramIndex.of([[spaced_out(" ".join(words)) for words in video] for video in videos]))
-
-
-def similar_groups(directions: Tensor, files: Sequence[str]) -> list[list[int]]:
-    """Each clip is in at most one, and each has clips of different files. The closest clips are joined first."""
-    groups: list[list[int]] = []
-    numbers = {file: number for number, file in enumerate(dict.fromkeys(files))}
-    owners, left = torch.tensor([numbers[file] for file in files]), torch.arange(len(files))
-    while len(owners[left].unique()) > 1:
-        parts, count, among = [], min(_CANDIDATES, len(left)), directions[left].T
-        for some in left.split(1024):
-            cosines = (directions[some] @ among).masked_fill_(owners[some, None] == owners[left], -2)
-            parts.append(cosines.topk(count))
-        cosines, nearest = (torch.cat(part) for part in zip(*parts, strict=True))
-        free, before = set(left.tolist()), len(groups)
-        for at in cosines[:, : GROUP_CLIPS - 1].sum(dim=1).argsort(descending=True, stable=True).tolist():
-            by_file: dict[str, int] = {}
-            for row in [int(left[at]), *left[nearest[at]].tolist()] if int(left[at]) in free else ():
-                if row in free and len(by_file) < GROUP_CLIPS:
-                    by_file.setdefault(files[row], row)
-            if len(by_file) == GROUP_CLIPS or (len(by_file) > 1 and len(groups) == before):
-                groups.append(list(by_file.values()))
-                free -= set(groups[-1])
-        left = torch.tensor(sorted(free), dtype=torch.long)
-    return groups

@@ -1,7 +1,7 @@
-"""What groups of videos' captions have in common, from which CIDEr-D against a group is estimated.
+"""What each training clip's captions have in common with another video's, from which CIDEr-D against it is estimated.
 
-A group keeps a word or phrase only if two of its video files have it, and with nothing that ties it to a caption. So no
-one video's sentence can be read back, or pieced together from phrases that unrelated videos happen to share.
+A clip keeps only those words and phrases that one partner, a clip of another file, has too. With several partners, a
+sentence that only this clip has could be pieced together from their phrases.
 """
 
 import math
@@ -24,53 +24,48 @@ class SharedPhrases:
     rarities: np.ndarray
     """Each phrase's weight in CIDEr, and last that of any other."""
     places: np.ndarray
-    """Sorted. For each phrase that a group keeps: the group times the number of rarities, plus the phrase."""
+    """Sorted. For each phrase that a clip keeps: the clip times the number of rarities, plus the phrase."""
     weights: np.ndarray
-    """For each of those, its mean part in the unit vectors of the group's captions."""
+    """Their mean parts in the captions' unit vectors, rounded so that they do not tell which are of one caption."""
     lengths: np.ndarray
-    """(groups, 2): the mean and the variance of the captions' lengths."""
+    """(clips, 2): the mean and the variance of the captions' lengths."""
 
     @classmethod
-    def of(cls, clips: Sequence[Sequence[str]], files: Sequence[str], groups: Sequence[Sequence[int]]) -> Self:
-        """`clips` has each one's captions, and `files` its file. No group has two clips of one file."""
+    def of(cls, clips: Sequence[Sequence[str]], files: Sequence[str], similar: Sequence[Sequence[int]]) -> Self:
+        """For each clip: its captions, its file, and the clips among which its partner is chosen."""
         clips_with, first_file, shared = Counter[str](), dict[str, str](), set[str]()
         for captions, file in zip(clips, files, strict=True):
-            clips_with.update(own := {phrase for text in captions for order in _phrases(text) for phrase in order})
-            shared.update(phrase for phrase in own if first_file.setdefault(phrase, file) != file)
+            clips_with.update(found := {phrase for text in captions for order in _phrases(text) for phrase in order})
+            shared.update(phrase for phrase in found if first_file.setdefault(phrase, file) != file)
         phrases = sorted(shared)
         rarities = np.log(len(clips) / np.array([*map(clips_with.__getitem__, phrases), 1], np.float32))
         table = cls(phrases, rarities, np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
-        kept = {
-            number * len(rarities) + phrase: weight
-            for number, group in enumerate(groups)
-            for phrase, weight in sorted(table._common([clips[row] for row in group]).items())
-        }
-        lengths = [[len(text.split()) for row in group for text in clips[row]] for group in groups]
-        moments = np.array([(np.mean(some), np.var(some)) for some in lengths], np.float32).reshape(-1, 2)
-        return cls(
-            phrases, rarities, np.array(list(kept), np.int64), np.array(list(kept.values()), np.float32), moments
-        )
+        rows, places, weights = list(map(table._weights, clips)), list[int](), list[float]()
+        for row, own in enumerate(rows):
+            common = (own.keys() & rows[other].keys() for other in similar[row] if files[other] != files[row])
+            kept = sorted(max(common, key=lambda some: math.hypot(*map(own.__getitem__, some)), default=()))
+            places += [row * len(rarities) + phrase for phrase in kept]
+            weights += [2 ** (round(2 * math.log2(own[phrase])) / 2) for phrase in kept]
+        lengths = ([len(text.split()) for text in captions] for captions in clips)
+        moments = np.array([(np.mean(some), np.var(some)) for some in lengths], np.float32)
+        return cls(phrases, rarities, np.array(places, np.int64), np.array(weights, np.float16), moments)
 
-    def cider(self, captions: Sequence[str], groups: np.ndarray) -> np.ndarray:
-        """For each caption, against each group in its row of `groups`. No count is clipped, since none is kept."""
-        totals = np.zeros(groups.shape)
+    def cider(self, captions: Sequence[str], clips: np.ndarray) -> np.ndarray:
+        """For each caption, against each clip in its row of `clips`. No count is clipped, since none is kept."""
+        totals = np.zeros(clips.shape)
         for row, caption in enumerate(captions if len(self.places) else ()):
             if vector := {phrase: part for phrase, part, _ in self._unit_vectors(caption)}:
-                wanted = groups[row, :, None] * len(self.rarities) + list(vector)
+                wanted = clips[row, :, None] * len(self.rarities) + list(vector)
                 found = self.places.searchsorted(wanted).clip(max=len(self.places) - 1)
                 totals[row] = (self.weights[found] * (self.places[found] == wanted)) @ list(vector.values())
-        (mean, variance), words = np.moveaxis(self.lengths[groups], -1, 0), [[len(text.split())] for text in captions]
+        (mean, variance), words = np.moveaxis(self.lengths[clips], -1, 0), [[len(text.split())] for text in captions]
         return 10 / ORDERS * totals * np.exp((words - mean) ** 2 / (-2 * (CIDER_SIGMA**2 + variance)))
 
-    def _common(self, clips: Sequence[Sequence[str]]) -> dict[int, float]:
-        weights: dict[int, list[float]] = defaultdict(list)
-        for captions in clips:
-            own: dict[int, float] = defaultdict(float)
-            for phrase, part, count in (entry for text in captions for entry in self._unit_vectors(text)):
-                own[phrase] += count * part / len(captions)
-            for phrase, weight in own.items():
-                weights[phrase].append(weight)
-        return {phrase: sum(some) / len(clips) for phrase, some in weights.items() if len(some) > 1}
+    def _weights(self, captions: Sequence[str]) -> dict[int, float]:
+        weights: dict[int, float] = defaultdict(float)
+        for phrase, part, count in (entry for text in captions for entry in self._unit_vectors(text)):
+            weights[phrase] += count * part / len(captions)
+        return {phrase: weight for phrase, weight in weights.items() if weight > 0}
 
     def _unit_vectors(self, text: str) -> Iterator[tuple[int, float, int]]:
         """For each of its known phrases: the id, one occurrence's part in its order's tf-idf vector, and the count."""

@@ -76,8 +76,8 @@ class Training:
         start = "the model that it began from" if start_competes(settings, self.corpus) else ""
         history, verdict = self._fit(model, bank, beginning.captions, objective, settings.train, "step 1", start)
         notes = beginning.notes + scaling + _too_short(settings, beginning.captions) + verdict
-        if model.neighbours and not len(model.neighbours.vectors):
-            notes.append("All training clips are of one file, so consensus has nothing that two videos share.")
+        if model.neighbours and model.neighbours.is_empty:
+            notes.append("Consensus changes nothing here: it uses only phrases that two training files share.")
         epochs = [{"stage": "step 1", **one} for one in history]
         write_json(self.folder / HISTORY, {"notes": notes, "unknown_share": beginning.unknown_share, "epochs": epochs})
 

@@ -13,7 +13,7 @@ from pipeline import stages
 from pipeline.cache.files import CAPTIONS
 from pipeline.cache.sealed import read
 from pipeline.captioning.card import NEIGHBOURS
-from pipeline.captioning.consensus import Neighbours, similar_groups
+from pipeline.captioning.consensus import Neighbours
 from pipeline.load_settings import PRESETS, load_settings
 from pipeline.metrics.grams import GramIndex
 from pipeline.metrics.shared_phrases import SharedPhrases
@@ -68,20 +68,15 @@ def test_the_table_is_saved_only_if_the_search_uses_it_or_it_is_asked_for(tiny):
         tiny.settings("search.neighbours=2", "train.keep_captions=false")
 
 
-def test_against_a_group_that_agrees_in_everything_the_estimate_is_cider():
+def test_against_a_clip_whose_partner_says_the_same_the_estimate_is_cider_but_for_its_rounding():
     clips = [["a dog runs in the park", "a dog runs on the grass"]] * 2 + [["a man sits on the sofa"]] * 2
-    table, said = SharedPhrases.of(clips, "abcd", [[0, 1], [2, 3]]), ["a dog runs", "the man sits on a zebra today", ""]
+    table, said = SharedPhrases.of(clips, "abcd", [range(4)] * 4), ["a dog runs", "the man sits on a zebra today", ""]
     table = SharedPhrases.from_arrays(table.to_arrays())
     expected = [Cider().compute_score(dict(enumerate(clips)), {n: [text] for n in range(4)})[1][::2] for text in said]
-    np.testing.assert_allclose(table.cider(said, np.array([[0, 1]] * 3)), expected, atol=1e-5)
+    np.testing.assert_allclose(table.cider(said, np.array([[0, 2]] * 3)), expected, rtol=2**0.25 - 1)
 
 
 SECRET = "marta quellin lives at 14 alder row"
-
-
-def kept_by_group(table):
-    groups, phrases = np.divmod(table.places, len(table.rarities))
-    return [{table.phrases[phrase] for phrase in phrases[groups == group]} for group in range(len(table.lengths))]
 
 
 def test_a_planted_sentence_leaves_no_trace_in_the_models_table(tiny):
@@ -95,31 +90,20 @@ def test_a_planted_sentence_leaves_no_trace_in_the_models_table(tiny):
     assert b"quellin" not in (model.folder / NEIGHBOURS).read_bytes()
 
 
-def test_a_sentence_cannot_be_pieced_together_from_phrases_that_other_videos_have():
-    """Every phrase of the first clip's sentence is also in a clip that looks nothing like it."""
-    sentences = ["the nurse gave tom his pills today", "the cook waves", "the cook nods"]
-    sentences += ["the nurse gave tom his coat", "we gave tom his pills today", "a cat sleeps"]
-    vectors = torch.tensor([[1.0, 0]] * 3 + [[0, 1]] * 3) + torch.arange(6)[:, None] / 100
-    table = Neighbours.of(vectors, [[text] for text in sentences], "abcdef").captions
-    assert sorted(map(sorted, kept_by_group(table))) == [
-        ["cook", "the", "the cook"],
-        ["gave", "gave tom", "gave tom his", "his", "tom", "tom his"],
-    ]
+def test_a_sentence_cannot_be_pieced_together_from_phrases_that_several_other_videos_have():
+    """Every phrase of the first clip's sentence is in one of the next two."""
+    sentences = ["the nurse gave tom his pills today", "the nurse gave tom his coat", "we gave tom his pills", "ok"]
+    sentences.append("take tom his pills today")
+    table = Neighbours.of(torch.eye(5), [[text] for text in sentences], "abcde").captions
+    clips, phrases = np.divmod(table.places, len(table.rarities))
+    for row in range(5):
+        kept = [f" {table.phrases[phrase]} " for phrase in phrases[clips == row]]
+        others = sentences[:row] + sentences[row + 1 :]
+        assert bool(kept) == (row != 3) and any(all(one in f" {text} " for one in kept) for text in others)
 
 
 def test_spans_of_one_file_count_as_one_video():
     clips, vectors = [[SECRET]] * 4 + [["a cat sleeps"]] * 2, torch.randn(6, 3, generator=torch.manual_seed(0))
     assert "marta" not in Neighbours.of(vectors, clips, "aaaabc").captions.phrases
     alone = Neighbours.of(vectors, clips, "aaaaaa")
-    assert (alone.captions.phrases, alone.agreement(vectors[:1], [["a cat", "a dog"]], 4)) == ([], [[0, 0]])
-
-
-def test_groups_join_the_nearest_clips_of_different_files_and_use_each_once():
-    angles = torch.arange(100).div(3, rounding_mode="floor") * 0.15 + torch.arange(100) % 3 * 0.01
-    directions = torch.stack([angles.cos(), angles.sin()], dim=1)
-    groups = similar_groups(directions, list(map(str, range(100))))
-    assert sorted(map(sorted, groups)) == [[at, at + 1, at + 2] for at in range(0, 99, 3)]
-    files = [str(number // 40) for number in range(100)]
-    groups = similar_groups(directions, files)
-    assert all(len({files[row] for row in group}) == len(group) > 1 for group in groups)
-    assert len({row for group in groups for row in group}) == sum(map(len, groups)) >= 80
+    assert alone.is_empty and alone.agreement(vectors[:1], [["a cat", "a dog"]], 4) == [[0, 0]]
