@@ -24,10 +24,11 @@ import torch
 from benchmarks.baselines.decoding import decode_alone
 from benchmarks.clips import MSVD, WITH_SOUND, distinct_copy, typical_clips, write_long
 from benchmarks.pairs import compare, print_table
-from data.digests import file_digests
+from data.digests import hashed_files
 from data.store.identity import Identity
 from data.video.decoders import close_idle
 from extractors.registry import spec
+from pipeline.cache.readings import video_readings
 from pipeline.devices.choice import choose_device
 from pipeline.devices.cores import decoder_count
 from pipeline.features import compute, networks
@@ -71,7 +72,8 @@ def against_decoding(preset, title, clips, options, scratch, notes):
     free = {identity.name: FreeNetwork(identity.name, device) for identity in identities}
     by_identity = {identity: free[identity.name] for identity in identities}
     settings = replace(models[0].extract, workers=options.decoders)
-    wanted = tuple(Wanted(clip.name, clip, digest, identities) for clip, digest in file_digests(clips, scratch).items())
+    readings, _ = video_readings(hashed_files(clips, scratch), scratch, settings)
+    wanted = tuple(Wanted(clip.name, clip, readings[clip], identities) for clip in clips)
     requests = [compute._request(compute.Job(clip, identities), by_identity) for clip in [clips[-1], *clips[:-1]]]
     decoding, feeding = [], []
 
@@ -79,8 +81,8 @@ def against_decoding(preset, title, clips, options, scratch, notes):
         decoding.append(sum(processes.map(decode_alone, requests)))
 
     def ours():
-        before, hashed_long_ago = time.process_time(), time.time_ns() + 10**10
-        result = extract_group(Group(wanted, hashed_long_ago), settings, Path(tempfile.mkdtemp(dir=scratch)))
+        before = time.process_time()
+        result = extract_group(Group(wanted, time.time_ns()), settings, Path(tempfile.mkdtemp(dir=scratch)))
         assert result.extracted == len(clips), result.failed
         feeding.append(time.process_time() - before)
 

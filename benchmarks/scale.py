@@ -17,9 +17,10 @@ from tempfile import TemporaryDirectory
 import av
 import numpy as np
 
-from data.digests import file_digests
+from data.digests import hashed_files
 from data.store.shards import StoredVideo
 from data.store.store import Store
+from pipeline.cache.readings import video_readings
 from pipeline.features.groups import extract_group
 from pipeline.features.identity import Stream, identify
 from pipeline.features.plan import manifest, plan
@@ -60,7 +61,8 @@ def fill_store(folder: Path, count: int) -> None:
     paths[0].parent.mkdir(parents=True)
     for path in paths:
         path.write_text(path.stem)
-    keys = list(file_digests(paths, folder).values())
+    readings, _ = video_readings(hashed_files(paths, folder), folder, SETTINGS)
+    keys = [reading.key for reading in readings.values()]
     store = Store(folder, identify(STORED, SETTINGS, folder))
     values = np.random.default_rng(0).random((GROUP_SIZE, STORED.steps, STORED_WIDTH), np.float32)
     for start in range(0, count, len(values)):

@@ -102,7 +102,7 @@ def extract(
     recipe, request, cache = load_recipe(preset, overrides), _request(preset, overrides), cache_folder(cache)
     models = list(recipe.values())
     if captions:
-        dataset, _ = fitted_dataset(captions, videos, cache, models[0].limit, models[0].data)
+        dataset, _ = fitted_dataset(captions, videos, cache, models[0].limit, models[0].data, settle_seconds)
         for note in dataset.notes:
             log.warning(note)
         require_downloads(dataset, recipe, request, cache, redo, "extract")

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from data.arguments import OneOrMore
+from data.digests import Hashed
 from data.errors import InputError
 from data.video.grid import Cutting
 from models.captioner import Captioner
@@ -110,14 +111,20 @@ class LoadedModel:
         yield from self.results_of(files, cutting, n_best, category, names)
 
     def results_of(
-        self, files: Sequence[Path], cutting: Cutting, n_best: int, category: str | None, pictures: Mapping[Path, Path]
+        self,
+        files: Sequence[Path],
+        cutting: Cutting,
+        n_best: int,
+        category: str | None,
+        pictures: Mapping[Path, Path],
+        hashed: Mapping[Path, Hashed] | None = None,
     ) -> Iterator[Captioned | Failure]:
         """`pictures` gives the start of the path of each video's explanations, if those are wanted."""
         model, most_words = self._model, self._model.card.max_words(self.settings)
         self._require_usable(n_best, category, explains=bool(pictures))
         search = replace(self.settings.search, beam=max(self.settings.search.beam, n_best))
         most = batch_size(model, search)
-        with closing(ahead(self._pieces(files, cutting), most)) as arriving:
+        with closing(ahead(self._pieces(files, cutting, hashed), most)) as arriving:
             for some in _batches(arriving, model.network.videos_together, most):
                 pieces = [piece for piece in some if isinstance(piece, Piece)]
                 with self._generating:
@@ -158,8 +165,10 @@ class LoadedModel:
         categories = torch.tensor([self._model.category(category)] * len(pieces), device=device)
         return VideoBatch([str(piece.path) for piece in pieces], streams, categories)
 
-    def _pieces(self, files: Sequence[Path], cutting: Cutting) -> Generator[Piece | Failure | None, None, None]:
-        for piece in features_of(files, self._streams, self.settings.extract, cutting):
+    def _pieces(
+        self, files: Sequence[Path], cutting: Cutting, hashed: Mapping[Path, Hashed] | None = None
+    ) -> Generator[Piece | Failure | None, None, None]:
+        for piece in features_of(files, self._streams, self.settings.extract, cutting, hashed):
             if isinstance(piece, Piece):
                 self._model.require_widths([stream.shape[1] for stream in piece.features])
             yield piece

@@ -7,31 +7,44 @@ from pathlib import Path
 from data.datasets.check import FOR_TRAINING, check_dataset
 from data.datasets.dataset import Dataset, limited, load_dataset
 from data.datasets.fitting import fit_spans
-from data.digests import file_digests
+from data.digests import hashed_files
 from data.errors import InputError
 from data.settings import DataSettings
-from pipeline.devices.cores import usable_cores
+from data.video.files import settled
+from pipeline.settings.extract import ExtractSettings
 
 _ALL_TEST = "The caption files name no test split, so every video counts as a test video."
 
 
 def fitted_dataset(
-    captions: Sequence[Path], videos: Path | None, cache: Path, limit: int = 0, settings: DataSettings | None = None
+    captions: Sequence[Path],
+    videos: Path | None,
+    cache: Path,
+    limit: int = 0,
+    settings: DataSettings | None = None,
+    settle_seconds: float = 0,
 ) -> tuple[Dataset, dict[Path, str]]:
-    """With its spans held to the lengths of their files; and the files' digests."""
+    """With its spans held to the lengths of their files; and the files' digests.
+
+    The clips of files that changed within `settle_seconds` are left out.
+    """
     dataset = load_dataset(captions, videos, None, settings)
     some = limited(dataset, limit) if limit else dataset
-    digests = file_digests({clip.path: None for clip in some.clips.values() if clip.path}, cache)
+    whole, notes = settled(list({clip.path: None for clip in some.clips.values() if clip.path}), settle_seconds)
+    if notes:
+        kept = {None, *whole}
+        clips = {name: clip for name, clip in some.clips.items() if clip.path in kept}
+        some = replace(some, clips=clips, notes=[*some.notes, *notes])
+    files = hashed_files(whole, cache)
     if timed := {clip.path for clip in some.clips.values() if clip.span and clip.path}:
-        from data.video.durations import video_durations
+        from pipeline.cache.readings import video_durations, video_readings
 
-        durations = video_durations(
-            {path: digests[path] for path in timed & digests.keys()}, cache, min(8, usable_cores())
-        )
+        readings, _ = video_readings({path: files[path] for path in timed & files.keys()}, cache, ExtractSettings())
+        durations = video_durations(readings, cache, ExtractSettings())
         fitted = fit_spans(dataset, durations)  # the whole, since it matters whether a span is its file's only one
         clips = {name: clip for name, clip in fitted.clips.items() if name in some.clips}
         some = replace(some, clips=clips, notes=[*some.notes, *fitted.notes[len(dataset.notes) :]])
-    return some, digests
+    return some, {path: file.digest for path, file in files.items()}
 
 
 def checked_dataset(

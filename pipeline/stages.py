@@ -9,6 +9,7 @@ from pathlib import Path
 
 from data.arguments import listed
 from data.atomic import write_json
+from data.changes import Watch
 from data.digests import file_digests
 from data.text.language import is_english
 from models.registry import CAPTIONERS
@@ -21,9 +22,10 @@ from pipeline.metrics.java import java_available
 from pipeline.plugins import install, plugin_of, require_installed
 from pipeline.progress import Update, unshown
 from pipeline.settings.records import Settings, counts
+from pipeline.stage_inputs import captioner_files, training_files
 from pipeline.training.scales import stream_scales
 from pipeline.training.watching import OnUpdate, unwatched
-from pipeline.weights.pretrained import obtain_pretrained, pretrained_digests
+from pipeline.weights.pretrained import pretrained_digests
 from pipeline.weights.word_vectors import SOURCES
 
 
@@ -31,7 +33,8 @@ def saved_model(run: Path, cache: Path) -> Output:
     """A finished run's model, in the form in which training hands one on."""
     folder = model_folder(run)
     require_whole(folder)  # before a cached result could stand in for it, or any long work
-    return Output(folder, digest_of(list(file_digests(model_files(folder), cache).values())), 0.0)
+    files = tuple(model_files(folder))
+    return Output(folder, digest_of(list(file_digests(files, cache).values())), 0.0, files)
 
 
 def captioner_code(settings: Settings, cache: Path) -> list[object]:
@@ -75,21 +78,23 @@ def train(settings: Settings, corpus: Corpus, cache: Path, on_update: OnUpdate =
     def work(folder: Path) -> None:
         from pipeline.training.phases import Training
 
-        Training(settings, corpus, cache, folder, on_update).first_phase()
+        Training(settings, corpus, cache, folder, on_update, watch.require_unchanged).first_phase()
         require_installed(settings.plugins)
 
+    watch = Watch(training_files(settings, cache))
     return train_stage(settings, corpus, cache).run(work)
 
 
 def untrained(settings: Settings, cache: Path) -> Output:
     """A pretrained captioner as it is, in the form in which training hands one on."""
-    obtain_pretrained(settings, cache)
+    watch = Watch(captioner_files(None, settings, cache))
     (stream,) = (identify(one, settings.extract, cache) for one in streams_of(settings))
 
     def work(folder: Path) -> None:
         from pipeline.captioning.untrained import save_untrained
 
         save_untrained(settings, stream, cache, folder)
+        watch.require_unchanged()
 
     reads = settings.model, settings.model_config, stream.record(), *captioner_code(settings, cache)
     return Stage.of("untrained", 1, cache, *reads).run(work)
@@ -104,9 +109,10 @@ def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path, on_upd
         from pipeline.training.phases import Training
 
         with model.reading():
-            Training(settings, corpus, cache, folder, on_update).second_phase(model.folder)
+            Training(settings, corpus, cache, folder, on_update, watch.require_unchanged).second_phase(model.folder)
         require_installed(settings.plugins)
 
+    watch = Watch(captioner_files(None, settings, cache))
     return step2_stage(settings, corpus, model, cache).run(work)
 
 
@@ -133,7 +139,9 @@ def predict(
         with model.reading():
             predict_splits(settings, corpus, model.folder, splits, cache, folder, update)
         require_installed(settings.plugins)
+        watch.require_unchanged()
 
+    watch = Watch(captioner_files(None, settings, cache))
     return predict_stage(settings, corpus, model, splits, cache).run(work)
 
 

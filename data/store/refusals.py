@@ -1,4 +1,4 @@
-"""Files already found unusable, by digest, so that a repeated run needs neither decoders nor weights to say so."""
+"""Files already found unusable, by their keys, so that a repeated run needs neither decoders nor weights to say so."""
 
 from functools import cached_property
 from pathlib import Path
@@ -16,9 +16,9 @@ class Refusals:
     def _reasons(self) -> dict[str, Path]:
         return {path.stem: path for path in self._folder.glob("*.txt")}
 
-    def reason(self, digest: str) -> str:
+    def reason(self, key: str) -> str:
         """Empty if the file has not been refused."""
-        return self._reasons[digest].read_text("utf-8", "replace") if digest in self._reasons else ""
+        return self._reasons[key].read_text("utf-8", "replace") if key in self._reasons else ""
 
-    def add(self, digest: str, reason: str) -> None:
-        write_text(self._folder / f"{digest}.txt", reason)
+    def add(self, key: str, reason: str) -> None:
+        write_text(self._folder / f"{key}.txt", reason)

@@ -39,7 +39,7 @@ SHARD_BYTES = 24 << 20
 
 
 class Store:
-    """One identity's features by key (a video's digest, or its id if imported), as they stood when first asked."""
+    """One identity's features by key (see `store_key`; a video's id if imported), as they stood when first asked."""
 
     def __init__(self, cache: Path, identity: Identity, since_ns: int = 0) -> None:
         """With `since_ns`, only shards written after that time are seen."""

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import av
 import numpy as np
 
+from data.changes import CHANGED, HashedFile
 from data.errors import InputError
 from data.spans import Span
 from data.video import filmstrips
@@ -27,13 +28,37 @@ from data.video.messages import (
     Start,
 )
 from data.video.pictures import Pictures
-from data.video.scan import Scan, Tick, scan_video
+from data.video.scan import Scan, Tick, scan_video, video_kinds
 from data.video.scenes import find_scenes
 from data.video.sound import Sound
 
 
 def decode(request: Request, tick: Tick = lambda: None) -> Iterator[Message]:
+    """No span ends, and no verdict is given, unless the file has had the requested content all along."""
+    if not request.hashed:
+        yield from _decode(request, tick)
+        return
+    file = HashedFile(request.path, request.hashed, tick)
+
+    def watching() -> None:
+        file.glance()
+        tick()
+
+    if not file.is_intact():
+        yield Failed(CHANGED)
+        return
+    for message in _decode(request, watching):
+        if isinstance(message, End | Done | Failed) and not file.is_intact():
+            yield Failed(CHANGED)
+            return
+        yield message
+
+
+def _decode(request: Request, tick: Tick) -> Iterator[Message]:
     try:
+        if request.kinds_only:
+            yield Done(kinds=video_kinds(request.path, tick))
+            return
         scan = scan_video(request.path, tick)
         listening = request.listening if request.listening and scan.has_sound else Listening(rate_hz=0)
         if parts := _spans(scan, request.cutting, tick):

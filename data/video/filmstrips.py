@@ -12,8 +12,8 @@ FRAMES = 6
 FRAME_BOX = (160, 90)
 
 
-def filmstrip_path(cache: Path, digest: str) -> Path:
-    return cache / FOLDER / digest[:2] / f"{digest}.jpg"
+def filmstrip_path(cache: Path, key: str) -> Path:
+    return cache / FOLDER / key[:2] / f"{key}.jpg"
 
 
 def thumbnail(frame: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from data.digests import Hashed
 from data.video.grid import Cutting, Sampling
 
 PIECE_BYTES, PIECE_LENGTH = 16 << 20, 80
@@ -36,6 +37,10 @@ class Request:
     listening: Listening | None = None
     cutting: Cutting = None
     """Each part is read as if it were a file of its own."""
+    hashed: Hashed | None = None
+    """What the file must hold. If it does not, from first to last, the video fails."""
+    kinds_only: bool = False
+    """Read nothing, and only say which of the `KINDS` the video is of."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,7 @@ class Done:
     """The last message about a video that was read to its end."""
 
     duration_seconds: float = field(default=0.0, compare=False)
+    kinds: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

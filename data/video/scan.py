@@ -14,6 +14,7 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from data.video.faults import Unreadable, require_length, require_size, require_whole
+from data.video.kinds import KINDS
 
 Tick = Callable[[], None]
 """Called for each packet or frame read, so that a watchdog can tell slow work from none."""
@@ -74,6 +75,14 @@ def _picture_track(container: InputContainer, path: Path, tick: Tick) -> int:
             packets[packet.stream.index] += packet.size > 0
     counts = {track: packets[streams[track].index] for track in tracks}
     return next((track for track in tracks if counts[track] > max(1, max(counts.values()) / 10)), tracks[0])
+
+
+def video_kinds(path: Path, tick: Tick = lambda: None) -> tuple[str, ...]:
+    """Packets are read only to choose among several tracks, so this is as quick for a film as for a clip."""
+    require_whole(path)
+    with open_video(path) as container:
+        film = container.streams.video[_picture_track(container, path, tick)]
+        return tuple(name for name, fits in KINDS.items() if film.codec_context and fits(film))
 
 
 def scan_video(path: Path, tick: Tick = lambda: None) -> Scan:

@@ -6,14 +6,15 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from filelock import FileLock
 
 from data.atomic import PARTIAL_SUFFIX, write_json, writing
+from data.changes import CHANGED, unchanged
 from data.checksums import RECORD_ERRORS, read_verified, with_checksum
-from data.digests import file_digests
+from data.digests import file_digest, file_digests
 from data.errors import InputError
 from pipeline.cache.files import CHECKPOINT, SEAL, STAGES
 from pipeline.cache.in_use import in_use
@@ -30,12 +31,17 @@ class Output:
     digest: str
     """Of the files' contents, so that a stage redone to the same result leaves later stages cached."""
     seconds: float
+    files: tuple[Path, ...] = field(default=(), compare=False, repr=False)
+    """Only of a finished run's model, which has no seal: those that the digest is of, in order."""
 
     @contextmanager
     def reading(self) -> Iterator[None]:
         """Pruning spares it during the block. Another run's `--redo` may still replace it, which is then an error."""
         if self.folder.parent.name != STAGES or not self.seconds:  # a finished run's model took no time here
-            yield
+            with unchanged(self.files):
+                if self.files and digest_of(list(map(file_digest, self.files))) != self.digest:
+                    raise InputError(f"{self.folder}: {CHANGED}.")
+                yield
             return
         with in_use(self.folder):
             yield
@@ -46,10 +52,12 @@ class Output:
 @dataclass(frozen=True)
 class Stage:
     folder: Path
+    version: int = field(default=0, compare=False)
+    """That in its key, if it was made by `of`."""
 
     @classmethod
     def of(cls, name: str, version: int, cache: Path, *reads: object) -> "Stage":
-        return cls(cache / STAGES / f"{name}-{digest_of(version, *reads)[:24]}")
+        return cls(cache / STAGES / f"{name}-{digest_of(version, *reads)[:24]}", version)
 
     def output(self) -> Output | None:
         """None unless the stage has finished and its files are all still as it wrote them."""

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from data.digests import Hashed
 from data.store.identity import Identity
 from data.video.channel import Keep
 from data.video.decoders import decode_all
@@ -38,6 +39,7 @@ class Job(NamedTuple):
     path: Path
     identities: Sequence[Identity]
     cutting: Cutting = None
+    hashed: Hashed | None = None
 
 
 @dataclass(frozen=True)
@@ -191,7 +193,8 @@ def _request(job: Job, networks: Mapping[Identity, Network]) -> Request:
     streams = [(networks[identity].spec, identity.steps) for identity in job.identities]
     samplings = tuple(sampling(extractor, steps) for extractor, steps in streams if extractor.kind != "sound")
     grids = tuple(steps for extractor, steps in streams if extractor.kind == "sound")
-    return Request(job.path.absolute(), samplings, Listening(SAMPLE_RATE_HZ, PATCH_SAMPLES, grids), job.cutting)
+    listening = Listening(SAMPLE_RATE_HZ, PATCH_SAMPLES, grids)
+    return Request(job.path.absolute(), samplings, listening, job.cutting, job.hashed)
 
 
 def _windows(start: Start, extractor: ExtractorSpec, steps: int) -> list[Window]:

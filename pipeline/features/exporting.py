@@ -11,12 +11,14 @@ from pathlib import Path
 import h5py
 
 from data.atomic import written_aside
-from data.digests import file_digests
+from data.digests import hashed_files
 from data.errors import InputError
 from data.spans import Span
 from data.store.identity import Identity, stored_identities
 from data.store.store import Store
+from pipeline.cache.readings import video_readings
 from pipeline.features.plan import store_key
+from pipeline.settings.extract import ExtractSettings
 
 FORMAT = 1
 GRID = "row k of N is centred on (k + 0.5) / N of the video's duration"
@@ -88,6 +90,7 @@ def _keys(
         return {video: video for video in sorted(store.places if videos is None else videos)}, {}
     if videos is None:
         raise InputError("Give --videos: the store knows videos by their content, and their files supply the ids.")
-    by_path = file_digests(dict.fromkeys(videos.values()), cache)
-    digests = {video: by_path.get(path, "") for video, path in videos.items()}
-    return {video: store_key(digest, spans.get(video)) for video, digest in digests.items()}, digests
+    by_path, _ = video_readings(hashed_files(dict.fromkeys(videos.values()), cache), cache, ExtractSettings())
+    readings = {video: by_path[path] for video, path in videos.items() if path in by_path}
+    keys = {video: store_key(reading.key, spans.get(video)) for video, reading in readings.items()}
+    return dict.fromkeys(videos, "") | keys, {video: reading.file.digest for video, reading in readings.items()}

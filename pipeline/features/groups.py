@@ -8,7 +8,6 @@ from pathlib import Path
 from statistics import median
 
 from data.allocator import keep_freed_memory
-from data.digests import file_digests
 from data.spans import WHOLE, Span
 from data.store.identity import Identity
 from data.store.refusals import Refusals
@@ -60,7 +59,7 @@ def extract_group(
                 report([wanted])
         if clips:
             work.append(clips)
-            jobs.append(Job(of_file[0].path, list(lacking), tuple(clips)))
+            jobs.append(Job(of_file[0].path, list(lacking), tuple(clips), of_file[0].reading.file))
 
     needed = dict.fromkeys(identity for job in jobs for identity in job.identities)
     networks = {identity: load_network(identity, settings, cache) for identity in needed}
@@ -70,12 +69,9 @@ def extract_group(
             if item and (left := work[item[0]]) and isinstance(outcome := item[1], Extracted | Failed):
                 spans = list(left) if isinstance(outcome, Failed) else [next(iter(left))]
                 copies = [wanted for span in spans for wanted in left.pop(span)]
-                path, digest = copies[0].path, copies[0].digest
-                if _changed(path, group.planned_ns) and file_digests([path], cache).get(path) != digest:
-                    report(copies, "changed while it was being read. Run again when it is whole")
-                elif isinstance(outcome, Failed):
+                if isinstance(outcome, Failed):
                     if outcome.lasting and WHOLE in spans:
-                        Refusals(cache).add(digest, outcome.reason)
+                        Refusals(cache).add(copies[0].reading.key, outcome.reason)
                     report(copies, outcome.reason)
                 else:
                     for key, asked in {wanted.key: wanted.identities for wanted in copies}.items():
@@ -91,14 +87,6 @@ def _large_first(files: list[list[Wanted]]) -> list[list[Wanted]]:
     sizes = {}
     for first, *_ in files:
         with suppress(OSError):  # reading it will say why
-            sizes[first.digest] = first.path.stat().st_size
+            sizes[first.path] = first.path.stat().st_size
     usual = LARGE_FILE_RATIO * median(sizes.values() or [0])
-    return sorted(files, key=lambda copies: -max(usual, sizes.get(copies[0].digest, 0)))
-
-
-def _changed(path: Path, since_ns: int) -> bool:
-    """Whether the file may no longer be the one that the plan took a digest of."""
-    try:
-        return path.stat().st_ctime_ns > since_ns - 2_000_000_000  # some file systems keep whole seconds
-    except OSError:
-        return True
+    return sorted(files, key=lambda copies: -max(usual, sizes.get(copies[0].path, 0)))

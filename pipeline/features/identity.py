@@ -1,9 +1,11 @@
 """From an extractor's name to the identity of its features. A stream that the store knows needs no torch."""
 
 import json
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from data.changes import unchanged
 from data.errors import InputError
 from data.store.identity import Identity, last_written, stored_identities
 from extractors.registry import spec
@@ -12,6 +14,7 @@ from pipeline.plugins import plugin_of
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import Settings
 from pipeline.weights.locate import (
+    checkpoint_files,
     find_weights,
     named_weights,
     obtain_weights,
@@ -73,8 +76,9 @@ def ask_network(stream: Stream, settings: ExtractSettings, cache: Path, short_si
     from pipeline.features.build import build_extractor
 
     name = stream.name
-    checkpoint, digest = _weights(name, settings, cache)
-    built = build_extractor(name, checkpoint, stream.settings, short_side)
+    with unchanged_weights(name, _weights(name, settings, cache)[0]):
+        checkpoint, digest = _weights(name, settings, cache)
+        built = build_extractor(name, checkpoint, stream.settings, short_side)
     return Identity(
         name,
         stream.steps,
@@ -85,6 +89,11 @@ def ask_network(stream: Stream, settings: ExtractSettings, cache: Path, short_si
         settings=stream.settings,
         plugin=plugin_digest(name),
     )
+
+
+def unchanged_weights(name: str, checkpoint: Path | None) -> AbstractContextManager[None]:
+    """For a block that hashes the checkpoint and builds the network from it."""
+    return unchanged(checkpoint_files(name, checkpoint) if checkpoint else ())
 
 
 def plugin_digest(name: str) -> str:

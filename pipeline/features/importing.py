@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from data.atomic import PARTIAL_SUFFIX
+from data.changes import Watch
 from data.datasets.dataset import Clip
 from data.digests import file_digests
 from data.errors import InputError
@@ -57,6 +58,7 @@ def import_features(
         raise InputError(f"--rows-per-second must be above 0, not {rows_per_second:g}.")
     _require_usable(name, steps)
     files, ids = feature_files(sources), _read_ids(ids_file) if ids_file else None
+    watch = Watch(files)
     digests = file_digests(files, cache)
     if unread := [path for path in files if path not in digests]:
         raise InputError(f"{unread[0]}: cannot be read. Check that it is a file, and that you have permission.")
@@ -78,6 +80,7 @@ def import_features(
             for store in stores:
                 rows = [StoredVideo(one.video, resample(one.features, store.identity.steps)) for one in videos]
                 store.write(rows, "imported")
+        watch.require_unchanged()
         result = Imported(identities, len(stores[0].places), stores[0].width, outside)
         (cache / FOLDER).mkdir(exist_ok=True)
         for identity in [*replaced, *identities]:

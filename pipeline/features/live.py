@@ -1,13 +1,14 @@
 """Features for `caption`: the same numbers as the store would hold, with nothing stored."""
 
 from collections import defaultdict, deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from data.digests import Hashed
 from data.errors import InputError
 from data.store.identity import Identity
 from data.video.grid import Cutting
@@ -48,18 +49,18 @@ def features_of(
     streams: Streams,
     settings: ExtractSettings,
     cutting: Cutting = None,
+    hashed: Mapping[Path, Hashed] | None = None,
 ) -> Generator[Piece | Failure | None, None, None]:
     """In the order of `paths`, then of time. Each window or shot is read as if it were a clip of its own.
 
     A video that is damaged part-way gives the parts before the damage, then a `Failure`. None comes between batches
-    and while waiting, as from `extract_videos`.
+    and while waiting, as from `extract_videos`. A video that is no longer as it was `hashed` fails.
     """
     identities = [identity for identity, _ in streams]
     early: dict[int, deque[Outcome]] = defaultdict(deque)
     turn = 0
-    with closing(
-        extract_videos([Job(path, identities, cutting) for path in paths], dict(streams), settings)
-    ) as outcomes:
+    jobs = [Job(path, identities, cutting, (hashed or {}).get(path)) for path in paths]
+    with closing(extract_videos(jobs, dict(streams), settings)) as outcomes:
         for item in outcomes:
             if not item:
                 yield None

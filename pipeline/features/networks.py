@@ -20,7 +20,7 @@ from pipeline.devices.choice import choose_device, computes_bf16, extraction_dty
 from pipeline.devices.memory import if_out_of_memory
 from pipeline.devices.transfers import download, upload
 from pipeline.features.build import build_extractor
-from pipeline.features.identity import checkpoint_of
+from pipeline.features.identity import checkpoint_of, unchanged_weights
 from pipeline.features.samplings import decoded_side
 from pipeline.log import log
 from pipeline.settings.extract import ExtractSettings
@@ -142,7 +142,8 @@ def load_network(identity: Identity, settings: ExtractSettings, cache: Path) -> 
     side = decoded_side(identity.preprocessing)
 
     def build() -> Extractor:
-        built = build_extractor(identity.name, checkpoint_of(identity, settings, cache), identity.settings, side)
+        with unchanged_weights(identity.name, checkpoint_of(identity, settings, cache)):
+            built = build_extractor(identity.name, checkpoint_of(identity, settings, cache), identity.settings, side)
         if built.preprocessing != identity.preprocessing:
             raise InputError(
                 f"These features of {identity.name} were made with {identity.preprocessing}, and here it has "

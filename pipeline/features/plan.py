@@ -7,14 +7,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from data.digests import file_digests
+from data.digests import hashed_files
 from data.errors import InputError
-from data.ids import match_ids
+from data.ids import counted_note, match_ids
 from data.spans import Span, with_span
 from data.store.damage import recorded_damage
 from data.store.identity import Identity, stored_identities
 from data.store.refusals import Refusals
 from data.store.store import Store
+from pipeline.cache.readings import Reading, video_readings
 from pipeline.features.identity import Stream, ask_network, identify, is_blurred, require_weights
 from pipeline.features.samplings import decoded_side
 from pipeline.features.stored import Manifest
@@ -43,18 +44,18 @@ class Wanted:
 
     video: str
     path: Path
-    digest: str
+    reading: Reading
     identities: tuple[Identity, ...]
     span: Span | None = None
 
     @property
     def key(self) -> str:
-        return store_key(self.digest, self.span)
+        return store_key(self.reading.key, self.span)
 
 
-def store_key(digest: str, span: Span | None) -> str:
-    """A whole file's is its digest."""
-    return hashlib.sha256(with_span(digest, span).encode()).hexdigest() if span else digest
+def store_key(video_key: str, span: Span | None) -> str:
+    """A whole file's is that of its `Reading`."""
+    return hashlib.sha256(with_span(video_key, span).encode()).hexdigest() if span else video_key
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,9 @@ class Plan:
     imported_as: dict[Identity, dict[str, str]]
     """For each imported stream, each video's name there."""
     files: dict[str, str] = field(default_factory=dict)
-    """For each span, the digest of its file."""
+    """The digest of each clip's file, where that is not the clip's key."""
+    outdated: list[str] = field(default_factory=list)
+    """The clips of the groups whose stored features are from another way of reading them."""
 
 
 def plan(
@@ -103,6 +106,8 @@ def plan(
         usable = (one for one in alike if is_blurred(one) or (not one.plugin and one in stored_identities(cache)))
         identities[stream] = next(usable, found)
     planned = _plan(videos, identities, settings, cache, aliases or {}, redo, spans or {})
+    for note in counted_note("Videos that this Reelcap reads in a new way, extracted again", planned.outdated):
+        log.warning(note)
     changed = _changed_networks(planned, settings, cache)
     for stream in changed:
         log.warning(
@@ -138,32 +143,39 @@ def _plan(
         names[video] = timed if videos[video] else list(dict.fromkeys([*timed, *names[video]]))
     imported_as = {store.identity: _imported_names(names, store) for store in imported}
     paths = {video: path for video, path in videos.items() if path and computed}
-    by_path = file_digests(dict.fromkeys(paths.values()), cache)
-    digests = {video: by_path[path] for video, path in paths.items() if path in by_path}
-    keys = {video: store_key(digest, spans.get(video)) for video, digest in digests.items()}
+    by_path, unread = video_readings(hashed_files(dict.fromkeys(paths.values()), cache), cache, settings)
+    readings = {video: by_path[path] for video, path in paths.items() if path in by_path}
+    keys = {video: store_key(reading.key, spans.get(video)) for video, reading in readings.items()}
 
     refusals, failed, wanted = Refusals(cache), [], []
     for video, path in videos.items():
-        digest = digests.get(video, "")
         lacking = tuple(store.identity for store in computed if redo or keys.get(video, "") not in store)
         reason = next(
             (_not_imported(store, video in spans) for store in imported if video not in imported_as[store.identity]), ""
         )
         if lacking and not reason:
-            reason = (
-                ("" if redo or video in spans else refusals.reason(digest)) if digest else _why_unread(path, lacking[0])
-            )
+            if video not in readings:
+                reason = _why_unread(path, unread, lacking[0])
+            elif not redo and video not in spans:
+                reason = refusals.reason(readings[video].key)
         if reason:
             failed.append(Failure(video, str(path or video), reason))
         elif lacking:
-            wanted.append(Wanted(video, paths[video].absolute(), digest, lacking, spans.get(video)))
+            wanted.append(Wanted(video, paths[video].absolute(), readings[video], lacking, spans.get(video)))
 
     for identity in dict.fromkeys(identity for one in wanted for identity in one.identities):
         require_weights(identity, settings, cache)
     plugins = plugins_of(stream.name for stream in identities)
     groups = [Group(tuple(some), planned_ns, plugins) for some in _grouped(wanted, settings.group_size or GROUP_SIZE)]
-    cached, files = len(videos) - len(wanted) - len(failed), {clip: digests[clip] for clip in spans if clip in digests}
-    return Plan(identities, list(videos), keys, groups, cached, failed, imported_as, files)
+    files = {clip: reading.file.digest for clip, reading in readings.items() if reading.file.digest != keys[clip]}
+    outdated = [one.video for one in wanted if _is_outdated(one, computed)]
+    cached = len(videos) - len(wanted) - len(failed)
+    return Plan(identities, list(videos), keys, groups, cached, failed, imported_as, files, outdated)
+
+
+def _is_outdated(wanted: Wanted, stores: Sequence[Store]) -> bool:
+    earlier = [store_key(key, wanted.span) for key in wanted.reading.earlier_keys]
+    return any(key in store and wanted.key not in store for key in earlier for store in stores)
 
 
 def _changed_networks(planned: Plan, settings: ExtractSettings, cache: Path) -> dict[Stream, Identity]:
@@ -230,16 +242,16 @@ def _not_imported(store: Store, timed: bool) -> str:
     return f"not among the features imported as {store.identity.name}, whose ids are like {like!r}{advice}"
 
 
-def _why_unread(path: Path | None, needed_for: Identity) -> str:
+def _why_unread(path: Path | None, reasons: Mapping[Path, str], needed_for: Identity) -> str:
     if path is None:
         return f"no video file, which {needed_for.name} needs"
-    return "cannot be read (check that it exists, is a file, and that you have permission)"
+    return reasons.get(path, "cannot be read (check that it exists, is a file, and that you have permission)")
 
 
 def by_digest(videos: Sequence[Wanted]) -> list[list[Wanted]]:
     copies = defaultdict(list)
     for wanted in videos:
-        copies[wanted.digest].append(wanted)
+        copies[wanted.reading.file.digest].append(wanted)
     return list(copies.values())
 
 

@@ -24,7 +24,7 @@ class Manifest:
     """For the videos that `--redo` has had extracted again, a name that tells their new features from the old."""
     damaged_frames: dict[str, int] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
-    """For each span, the digest of its file. That of a whole file is its key."""
+    """The digest of each clip's file, where that is not the clip's key."""
 
 
 class StoredFeatures(Mapping[str, np.ndarray]):

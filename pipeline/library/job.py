@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from data.changes import CHANGED
+from data.errors import InputError
 from data.video.grid import Cutting
+from extractors.registry import spec
 from pipeline.cache.redo import Redo, require_among
 from pipeline.cache.sealed import digest_of
 from pipeline.captioning.card import ModelCard
@@ -62,12 +65,26 @@ def caption_job(
     cutting = cutting_of(window_seconds, scenes, settings)
     if pretrained_of(settings) and not find_pretrained(settings, cache):
         require_for_captioning(model, settings, cache)
-    key = digest_of(
+    notes = ModelCard.load(model).notes if model else []
+    job = CaptionJob("", model, settings, cache, cutting, n_best, category, bool(redo), notes)
+    return replace(job, key=_key(job))
+
+
+def require_same_model(job: CaptionJob) -> None:
+    """For when the model is loaded, which may be long after the key was made."""
+    if _key(job) != job.key:
+        raise InputError(f"{job.model or f'The pretrained {job.settings.model}'}: {CHANGED}.")
+
+
+def _key(job: CaptionJob) -> str:
+    model, settings, cache = job.model, job.settings, job.cache
+    # A saved model's digest covers the versions of its extractors.
+    versions = {name: spec(name).version for name in ([] if model else settings.extractors)}
+    return digest_of(
         VERSION,
         saved_model(model, cache).digest if model else (settings.model_config, settings.steps),
         captioner_code(settings, cache),
         sorted(plugin.digest for plugin in settings.plugins),
-        (settings.search, settings.words.max_words, cutting, n_best, category),
-    )
-    notes = ModelCard.load(model).notes if model else []
-    return CaptionJob(key[:24], model, settings, cache, cutting, n_best, category, bool(redo), notes)
+        (settings.search, settings.words.max_words, job.cutting, job.n_best, job.category),
+        *([name, version] for name, version in versions.items() if version != 1),
+    )[:24]

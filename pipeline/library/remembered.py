@@ -1,4 +1,4 @@
-"""Each finished video's captions in the cache, by the job and the video's digest, so that no video is done twice."""
+"""Each finished video's captions in the cache, by the job and the video's key, so that no video is done twice."""
 
 import base64
 import json
@@ -8,8 +8,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from data.atomic import write_text
-from data.digests import file_digests
+from data.digests import hashed_files
 from pipeline.cache.files import LIBRARY
+from pipeline.cache.readings import Reading, video_readings
 from pipeline.cache.sealed import digest_of
 from pipeline.captioning.results import Candidate, Captioned
 from pipeline.features.plan import Failure
@@ -26,7 +27,7 @@ class VideoCaptions:
     """A video that is damaged part-way has both."""
 
 
-def remember(job: CaptionJob, digest: str, parts: Sequence[Captioned]) -> None:
+def remember(job: CaptionJob, reading: Reading, parts: Sequence[Captioned]) -> None:
     rows = [
         {
             "span": [part.start_seconds, part.end_seconds],
@@ -36,24 +37,29 @@ def remember(job: CaptionJob, digest: str, parts: Sequence[Captioned]) -> None:
         }
         for part in parts
     ]
-    write_text(_record(job, digest), json.dumps({"version": FORMAT, "parts": rows, "digest": digest_of(rows)}))
+    write_text(_record(job, reading.key), json.dumps({"version": FORMAT, "parts": rows, "digest": digest_of(rows)}))
 
 
-def recall(job: CaptionJob, digest: str | None, video: Path) -> VideoCaptions | None:
+def recall(job: CaptionJob, reading: Reading | None, video: Path) -> VideoCaptions | None:
     """A record that is damaged, or of another version, counts as none."""
-    if job.redo or not digest:
+    if job.redo or not reading:
         return None
     with suppress(OSError, ValueError, KeyError, TypeError):
-        record = json.loads(_record(job, digest).read_bytes())
+        record = json.loads(_record(job, reading.key).read_bytes())
         if record["version"] == FORMAT and record["digest"] == digest_of(record["parts"]):
             return VideoCaptions(video, [_part(video, row) for row in record["parts"]])
     return None
 
 
 def recall_unread(job: CaptionJob, videos: Sequence[Path]) -> list[VideoCaptions]:
-    """Those that are known to be finished without reading any of them."""
-    digests = file_digests(videos, job.cache, read=False)
-    return [found for video in videos if (found := recall(job, digests.get(video), video))]
+    """Those that are known to be finished without hashing or decoding any of them."""
+    readings, _ = video_readings(hashed_files(videos, job.cache, read=False), job.cache, job.settings.extract)
+    return [found for video in videos if (found := recall(job, readings.get(video), video))]
+
+
+def is_outdated(job: CaptionJob, reading: Reading) -> bool:
+    """Whether the only captions that are remembered of it are from another way of reading it."""
+    return any(_record(job, key).exists() for key in reading.earlier_keys) and not _record(job, reading.key).exists()
 
 
 def _part(video: Path, row: dict) -> Captioned:
@@ -68,5 +74,5 @@ def _part(video: Path, row: dict) -> Captioned:
     )
 
 
-def _record(job: CaptionJob, digest: str) -> Path:
-    return job.cache / LIBRARY / job.key / f"{digest}.json"
+def _record(job: CaptionJob, key: str) -> Path:
+    return job.cache / LIBRARY / job.key / f"{key}.json"

@@ -5,13 +5,17 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from data.digests import file_digests
+from data.changes import unchanged
+from data.digests import hashed_files
+from data.ids import counted_note
+from pipeline.cache.readings import Reading, video_readings
 from pipeline.captioning.results import Captioned
 from pipeline.features.plan import Failure
-from pipeline.library.job import CaptionJob
-from pipeline.library.remembered import VideoCaptions, recall, remember
+from pipeline.library.job import CaptionJob, require_same_model
+from pipeline.library.remembered import VideoCaptions, is_outdated, recall, remember
 from pipeline.log import log
 from pipeline.settings.extract import GROUP_SIZE
+from pipeline.stage_inputs import captioner_files
 
 if TYPE_CHECKING:
     from pipeline.caption import LoadedModel
@@ -48,10 +52,15 @@ def each_video(
     on_part: Callable[[Captioned], None] = lambda part: None,
 ) -> Iterator[VideoCaptions]:
     """In order. `pictures` are as for `results_of`; they need the model, so then nothing is recalled."""
-    digests = file_digests(videos, job.cache)
-    known = {video: found for video in videos if not pictures and (found := recall(job, digests.get(video), video))}
+    files = hashed_files(videos, job.cache)
+    readings, _ = video_readings(files, job.cache, job.settings.extract)
+    known = {video: found for video in videos if not pictures and (found := recall(job, readings.get(video), video))}
     new = [video for video in videos if video not in known]
-    results = _model(job).results_of(new, job.cutting, job.n_best, job.category, pictures or {}) if new else iter(())
+    outdated = [str(video) for video in new if video in readings and is_outdated(job, readings[video])]
+    for note in counted_note("Videos that this Reelcap reads in a new way, captioned again", outdated):
+        log.warning(note)
+    asked = job.cutting, job.n_best, job.category, pictures or {}
+    results = _model(job).results_of(new, *asked, files) if new else iter(())
     by_video = groupby(results, lambda one: Path(one.path) if isinstance(one, Failure) else one.video)
     for video in videos:
         parts, failure = [], None
@@ -61,8 +70,8 @@ def each_video(
             else:
                 parts.append(result)
                 on_part(result)
-        if video in digests and video not in known and not failure:
-            _remember(job, digests[video], parts)
+        if video in readings and video not in known and not failure:
+            _remember(job, readings[video], parts)
         yield VideoCaptions(video, parts, failure)
 
 
@@ -77,12 +86,15 @@ def _model(job: CaptionJob) -> "LoadedModel":
     key = repr((job.key, job.model, job.cache, job.settings))
     if not (model := _loaded.get(key)):
         forget_model()
-        model = _loaded[key] = LoadedModel.of(job.model, job.settings, job.cache)
+        with unchanged(captioner_files(job.model, job.settings, job.cache)):
+            require_same_model(job)
+            model = LoadedModel.of(job.model, job.settings, job.cache)
+        _loaded[key] = model
     return model
 
 
-def _remember(job: CaptionJob, digest: str, parts: list[Captioned]) -> None:
+def _remember(job: CaptionJob, reading: Reading, parts: list[Captioned]) -> None:
     try:
-        remember(job, digest, parts)
+        remember(job, reading, parts)
     except OSError as error:
         log.warning(f"{parts[0].video}: its captions cannot be kept in {job.cache} for next time ({error.strerror}).")

@@ -49,6 +49,8 @@ class Training:
     folder: Path
     """Where the checkpoint, the model and its history go."""
     on_update: OnUpdate
+    on_loaded: Callable[[], None] = lambda: None
+    """Called when the files that the model starts from have been read, and before any checkpoint is saved."""
 
     @if_out_of_memory("Training", _SMALLER)
     def first_phase(self) -> None:
@@ -144,6 +146,7 @@ class Training:
         objective: Objective,
         schedule: TrainSettings,
     ) -> list[Epoch]:
+        self.on_loaded()
         if self.settings.words.category_vectors and model.network.inputs.categories is not None:
             model.network.inputs.categories.requires_grad_(False)
         with _logged(self.cache / TENSORBOARD / self.folder.name, self.on_update) as on_update:

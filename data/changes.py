@@ -1,0 +1,65 @@
+"""Noticing that a file changed between being hashed and being read, so that nothing is kept under the wrong digest."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from data.digests import Hashed, State, hash_file, state_of
+from data.errors import InputError
+
+CHANGED = "changed while it was being read. Run again when it is whole"
+GLANCE_SECONDS = 0.005
+
+
+class Watch:
+    """Files as they are now. Make one before hashing them, and ask it after reading them."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._states = {path: state_of(path) for path in paths}
+        places = {place for path in self._states for place in (path.absolute(), *path.absolute().parents)}
+        self._links = {place: _link_state(place) for place in places if place.is_symlink()}
+
+    def require_unchanged(self) -> None:
+        """A file or a link that was changed and changed back has a new change time, and so counts too."""
+        changed = [path for path, state in self._states.items() if state_of(path) != state]
+        if changed := changed or [link for link, state in self._links.items() if _link_state(link) != state]:
+            raise InputError(f"{changed[0]}: {CHANGED}.")
+
+
+@contextmanager
+def unchanged(paths: Iterable[Path]) -> Iterator[None]:
+    """For a block that hashes these files and reads them."""
+    watch = Watch(paths)
+    yield
+    watch.require_unchanged()
+
+
+def _link_state(link: Path) -> tuple[str, int] | None:
+    with suppress(OSError):
+        return str(link.readlink()), os.lstat(link).st_ctime_ns
+    return None
+
+
+class HashedFile:
+    """A file that was hashed earlier, perhaps by another process, and is now opened by its path several times."""
+
+    def __init__(self, path: Path, hashed: Hashed, tick: Callable[[], None]) -> None:
+        self._path, self._next_glance = path, 0.0
+        self._state: State = hashed.state
+        if not hashed.state or state_of(path) != hashed.state:  # it may only have been touched, or put back
+            now = hash_file(path, tick)
+            self._state = now.state if now and now.digest == hashed.digest else ()
+
+    def is_intact(self) -> bool:
+        """Once false, it stays so."""
+        if state_of(self._path) != self._state:
+            self._state = ()
+        return bool(self._state)
+
+    def glance(self) -> None:
+        """Cheap enough for every packet. It catches a link or a folder that is swapped and later swapped back."""
+        if (now := time.monotonic()) >= self._next_glance:
+            self._next_glance = now + GLANCE_SECONDS
+            self.is_intact()
