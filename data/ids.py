@@ -3,9 +3,12 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from data.errors import InputError
+
+Key = TypeVar("Key")
 
 VIDEO_SUFFIXES = frozenset(
     {".3g2", ".3gp", ".asf", ".avi", ".dv", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov"}
@@ -18,6 +21,23 @@ _NUMBERED = re.compile(r"(?:[A-Za-z]+[_-]?)?([0-9]{1,18})")
 def without_extension(name: str) -> str:
     stem, dot, suffix = name.rpartition(".")
     return stem if stem and f"{dot}{suffix}".lower() in VIDEO_SUFFIXES else name
+
+
+def distinct_names(choices: Mapping[Key, tuple[str, str]], fold: Callable[[str], str] = str) -> dict[Key, str]:
+    """Each one's short name, or its long one where the short one is anybody else's. The long names must differ.
+
+    Names are compared after `fold`.
+    """
+    owners = defaultdict(list)
+    for key, (short, _) in choices.items():
+        owners[fold(short)].append(key)
+    names = {key: short for key, (short, _) in choices.items()}
+    clashing = [key for keys in owners.values() if len(keys) > 1 for key in keys]
+    while clashing:  # a.mov beside a.mp4 takes its long name, which is the short one of a.mov.mp4
+        key = clashing.pop()
+        names[key] = choices[key][1]
+        clashing += owners.pop(fold(names[key]), [])
+    return names
 
 
 def match_ids(
@@ -73,7 +93,11 @@ class IdIndex:
 
         shorter = (self._whole.get(parts[start:]) for start in range(1, len(parts)))
         found = alike(self._whole.get(parts, ())) or self._ending.get(parts) or next(filter(None, shorter), [])
-        return sorted({key for _, key in alike(found) or found})
+        if extension and not alike(found):  # a.mov is a.mov.mp4 without its extension, sooner than it is a.mp4
+            found = self._ending.get((*parts[:-1], parts[-1] + name[-len(extension) :])) or found
+        found = alike(found) or found
+        exact = [pair for pair in found if extension and pair[0] == name]  # a.mp4 beside a.MP4
+        return sorted({key for _, key in exact or found})
 
 
 def require_aligned(ours: Collection[str], theirs: Collection[str], matches: Mapping[str, Sequence[str]]) -> None:

@@ -15,7 +15,7 @@ from data.captions.values import split_in_path
 from data.datasets.entries import Entry
 from data.datasets.lists import Key, merge_lists, without_lists_sentences
 from data.errors import InputError
-from data.ids import VIDEO_SUFFIXES, counted_note, without_extension
+from data.ids import VIDEO_SUFFIXES, counted_note, distinct_names, without_extension
 from data.settings import DataSettings
 from data.spans import is_all_of, with_span
 
@@ -105,7 +105,7 @@ def _gather(files: Mapping[Path, Contents], names: Mapping[str, str]) -> dict[Ke
         file_split, folder = split_in_path(path), path if path.is_dir() else path.parent
         for row in _captioned(contents.rows):
             if not (entry := entries.get(key := (names[row.video], row.span))):
-                entry = entries[key] = Entry(*key, folder=folder, source=row.source)
+                entry = entries[key] = Entry(*key, folder=folder, source=row.source, source_id=names[row.source])
             entry.take(row)
             entry.file_splits.add(file_split)
     return entries
@@ -117,10 +117,8 @@ def _captioned(rows: Iterable[Mention]) -> Iterator[Mention]:
 
 def _ids(names: set[str]) -> dict[str, str]:
     """`a.mp4` and `a` are the video `a`, unless there is an `a.avi` too."""
-    spellings = defaultdict(set)
-    for name in names:
-        spellings[without_extension(name)].add(name)
-    return {name: stem if len(group - {stem}) < 2 else name for stem, group in spellings.items() for name in group}
+    files = {name: (stem, name) for name in names if (stem := without_extension(name)) != name}
+    return {name: name for name in names} | distinct_names(files)
 
 
 def _add_aliases(entries: Iterable[Entry], renames: Sequence[tuple[str, str]]) -> None:
@@ -137,14 +135,20 @@ def _by_id(entries: Iterable[Entry]) -> tuple[dict[str, Entry], list[str]]:
     usable, unusable = list[Entry](), list[Entry]()
     for entry in entries:
         (unusable if entry.span and entry.span[1] <= max(0, entry.span[0]) else usable).append(entry)
-    parts, clips = Counter(entry.video for entry in usable), {}
+    parts, clips, joined = Counter(entry.video for entry in usable), dict[str, Entry](), []
     for entry in usable:
         if entry.span:
             longer = entry.duration and not entry.source and not is_all_of(entry.span, entry.duration)
             entry.alone = parts[entry.video] == 1 and not longer
-        clips[with_span(entry.video, entry.span) if entry.span and not entry.alone else entry.video] = entry
+        clip = with_span(entry.video, entry.span) if entry.span and not entry.alone else entry.video
+        if (first := clips.setdefault(clip, entry)) is not entry:  # a video called a@1-2, and that span of a
+            first.captions += entry.captions
+            first.splits |= entry.splits
+            first.file_splits |= entry.file_splits
+            joined.append(clip)
     empty = [with_span(entry.video, entry.span) for entry in unusable if entry.span]
-    return clips, counted_note("Spans that are empty or reversed, left out", empty)
+    notes = counted_note("Spans that are empty or reversed, left out", empty)
+    return clips, notes + counted_note("Clips that have one id, and are taken for one", joined)
 
 
 def _name_categories(entries: Mapping[Key, Entry], names: Mapping[str, str]) -> list[str]:

@@ -20,6 +20,7 @@ class Entry:
     category: str | None = None
     group: str | None = None
     source: str = ""  # the video that the span is of, where `video` is the clip's own name
+    source_id: str = ""
     duration: float | None = None  # of the whole video, as the caption files say
     alone: bool = False  # the span is all that is said of its video, so its id has no times
     folder: Path | None = None  # that of its caption file
@@ -53,7 +54,7 @@ class Entry:
     @property
     def whole_video(self) -> str:
         """The same for all spans of one file."""
-        return without_extension(self.source) or self.video
+        return self.source_id or self.video
 
 
 def names_of(entries: Mapping[str, Entry]) -> dict[str, list[str]]:

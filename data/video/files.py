@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from data.errors import InputError
-from data.ids import VIDEO_SUFFIXES, some
+from data.ids import VIDEO_SUFFIXES, distinct_names, some
 
 _PICTURES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
 
@@ -15,15 +15,16 @@ _PICTURES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
 def find_videos(folder: Path) -> dict[str, Path]:
     """Every video under `folder`, in order of path, leaving out hidden files and folders.
 
-    A video's id is its name without the extension. Files that share one are told apart by their whole relative path.
+    A video's id is its name without the extension. Where that is another's id too, it is its whole relative path.
     """
     if not folder.is_dir():
         raise InputError(f"{folder}: not a folder. Give the folder that holds the videos.")
     paths = sorted(
         (path for path in files_under(folder) if path.suffix.lower() in VIDEO_SUFFIXES), key=lambda path: path.parts
     )
-    stems = Counter(path.stem for path in paths)
-    return {path.stem if stems[path.stem] == 1 else path.relative_to(folder).as_posix(): path for path in paths}
+    top = len(folder.parts)
+    ids = distinct_names({path: (path.stem, "/".join(path.parts[top:])) for path in paths})
+    return {video: path for path, video in ids.items()}
 
 
 def files_under(folder: Path) -> list[Path]:

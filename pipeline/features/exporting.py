@@ -3,21 +3,27 @@
 import errno
 import os
 import shutil
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote
 
 import h5py
 
-from data.atomic import written_aside
+from data.atomic import encoded, written_aside
+from data.captions.values import spelled
 from data.digests import hashed_files
 from data.errors import InputError
+from data.ids import counted_note
 from data.spans import Span
 from data.store.identity import Identity, stored_identities
+from data.store.published import EXPORTED_BY, EXPORTED_ID
 from data.store.store import Store
 from pipeline.cache.readings import video_readings
 from pipeline.features.plan import store_key
+from pipeline.log import log
 from pipeline.settings.extract import ExtractSettings
 
 FORMAT = 1
@@ -53,21 +59,41 @@ def export_features(
     if not found:
         raise InputError(f"The store has no features of {name} for these videos. Run `reelcap extract` first.")
 
+    renamed = _other_names(found)
+    for note in counted_note("Ids that HDF5 cannot have as names, written with % escapes", renamed):
+        log.warning(note)
     with written_aside(out) as aside:
         # HDF5 cannot recover from a failed write, so ask first.
         if shutil.disk_usage(out.parent).free < len(found) * (store.identity.steps * store.width * 4 + BYTES_A_DATASET):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(out))
         soundless = store.soundless
         with h5py.File(aside, "w", locking=False) as file:
-            file.attrs.update(store.identity.record(), format=FORMAT, reelcap=version("reelcap"), grid=GRID)
+            file.attrs.update(store.identity.record(), format=FORMAT, grid=GRID, **{EXPORTED_BY: version("reelcap")})
             file.attrs.update(width=store.width, precision=", ".join(store.precisions))
             for video, key in found.items():
-                dataset = file.create_dataset(video, data=store.read(key))
+                dataset = file.create_dataset(renamed.get(video, video), data=store.read(key))
+                if video in renamed:
+                    dataset.attrs[EXPORTED_ID] = spelled(video)
                 if not store.identity.imported:
                     dataset.attrs.update(video_sha256=digests[video], has_sound=key not in soundless)
                 if spans and video in spans:
                     dataset.attrs.update(zip(("start_seconds", "end_seconds"), spans[video], strict=True))
     return Exported(store.identity, len(found), sorted(keys.keys() - found.keys()))
+
+
+def _other_names(videos: Collection[str]) -> dict[str, str]:
+    """HDF5 reads a slash as a group, so it cannot hold `x/a` beside `x`, or `./a` beside `a`. Its names are UTF-8."""
+    places = {video: PurePosixPath(video.lstrip("/")) for video in videos}
+    sharers, taken, renamed = Counter(places.values()), set(map(str, places.values())), {}
+    for video, place in places.items():
+        respelt = sharers[place] > 1 and str(place) != video
+        if respelt or any(map(sharers.get, place.parents)) or encoded(video).decode() != video:
+            name = quote(video, safe="", errors="surrogateescape")
+            while name in taken:
+                name += "%"
+            taken.add(name)
+            renamed[video] = name
+    return renamed
 
 
 def _chosen(name: str, steps: int | None, cache: Path) -> Identity:

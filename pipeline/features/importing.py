@@ -17,9 +17,9 @@ from data.changes import Watch
 from data.datasets.dataset import Clip
 from data.digests import file_digests
 from data.errors import InputError
-from data.ids import VIDEO_SUFFIXES
+from data.ids import distinct_names, without_extension
 from data.store.identity import FOLDER, Identity, stored_identities
-from data.store.published import Published, feature_files, read_features
+from data.store.published import Published, feature_files, read_features, read_ids
 from data.store.shards import StoredVideo
 from data.store.store import SHARD_BYTES, Store
 from data.video.grid import resample
@@ -57,7 +57,7 @@ def import_features(
     if rows_per_second is not None and not 0 < rows_per_second < math.inf:
         raise InputError(f"--rows-per-second must be above 0, not {rows_per_second:g}.")
     _require_usable(name, steps)
-    files, ids = feature_files(sources), _read_ids(ids_file) if ids_file else None
+    files, ids = feature_files(sources), _listed_ids(ids_file) if ids_file else None
     watch = Watch(files)
     digests = file_digests(files, cache)
     if unread := [path for path in files if path not in digests]:
@@ -99,7 +99,7 @@ def _require_usable(name: str, steps: Sequence[int]) -> None:
         raise InputError(f"--steps must be from 1 to {MAX_STEPS}; got {list(steps)}.")
 
 
-def _read_ids(path: Path) -> list[str]:
+def _listed_ids(path: Path) -> list[str]:
     try:
         return [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
     except (OSError, UnicodeDecodeError) as error:
@@ -107,19 +107,16 @@ def _read_ids(path: Path) -> list[str]:
 
 
 def _consistent(files: Sequence[Path], key: str | None, ids: Sequence[str] | None) -> Iterator[Published]:
-    """Each video once, all of one width, under ids without a video file's extension."""
+    """Each video once, all of one width, under ids without a video file's extension unless that tells two apart."""
+    names = distinct_names({one: (without_extension(one), one) for path in files for one in read_ids(path, key, ids)})
     seen: dict[str, Path] = {}
     first = None
     for path in files:
         for found in read_features(path, key, ids):
-            stem, dot, suffix = found.video.rpartition(".")
-            video = stem if stem and dot + suffix.lower() in VIDEO_SUFFIXES else found.video
+            video = names.get(found.video, found.video)  # a file that has changed since is refused afterwards
             first = first or found
             if video in seen:
-                raise InputError(
-                    f"{path}: {video} is also in {seen[video]}. Import one kind of features at a time; "
-                    "if each file is one video, name its array with --key."
-                )
+                raise _repeated(video, path, seen[video])
             if found.features.shape[1] != first.features.shape[1]:
                 raise InputError(
                     f"{path}: {video} has shape {found.features.shape}, but {first.video} has "
@@ -127,6 +124,9 @@ def _consistent(files: Sequence[Path], key: str | None, ids: Sequence[str] | Non
                 )
             seen[video] = path
             yield Published(video, path, found.features)
+    for video, path in seen.items():  # a.npy beside a.mp4.npy
+        if (bare := without_extension(video)) == without_extension(bare) and seen.get(bare, path) != path:
+            raise _repeated(bare, path, seen[bare])
     if (
         first
         and not first.named
@@ -137,6 +137,13 @@ def _consistent(files: Sequence[Path], key: str | None, ids: Sequence[str] | Non
             f"{first.path}: an array of shape {first.features.shape} with no ids may be one video, or a row for each "
             f"of {len(first.features):,}. Add --ids FILE, with a video's id on each line; one line if it is one video."
         )
+
+
+def _repeated(video: str, path: Path, other: Path) -> InputError:
+    return InputError(
+        f"{path}: {video} is also in {other}. Import one kind of features at a time; "
+        "if each file is one video, name its array with --key."
+    )
 
 
 def _shardfuls(videos: Iterator[Published], steps: int) -> Iterator[list[Published]]:

@@ -8,9 +8,9 @@ from pathlib import Path
 from data.atomic import encoded, require_folder
 from data.datasets.annotations import read_annotations
 from data.errors import InputError
-from data.ids import counted_note, some
+from data.ids import counted_note, distinct_names, some
 from data.settings import DataSettings
-from pipeline.captioning.paths import subtitle_names, within_common_folder
+from pipeline.captioning.paths import within_common_folder
 from pipeline.library.own_files import OwnFiles, kept_note
 from pipeline.library.subtitles import Cue, Form, subtitles
 
@@ -33,9 +33,10 @@ def write_subtitles(
     if not cues:
         raise InputError(f"{some(map(str, captions))}: no caption has a start and an end. Caption with --scenes.")
     files = OwnFiles(out, overwrite)
-    names = {
-        video: f"{name}.reelcap.{form}" for video, name in subtitle_names(within_common_folder(list(cues))).items()
+    choices = {
+        video: (place.stem, str(place.with_suffix(""))) for video, place in within_common_folder(list(cues)).items()
     }
+    names = {video: f"{name}.reelcap.{form}" for video, name in distinct_names(choices, str.casefold).items()}
     kept = [names[one] for one in cues if not files.write(names[one], encoded(subtitles(sorted(cues[one]), form)))]
     notes = [
         *read.notes,
