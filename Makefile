@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Two processes of one thread each, since torch's threads crawl when they share a core.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
-.PHONY: demo test install lint test-slow test-newest test-oldest test-gpu bench bench-gpu
+.PHONY: demo test install lint pins test-slow test-newest test-oldest test-gpu bench bench-gpu
 
 demo: .venv/.demo
 	$(BIN)/reelcap demo
@@ -30,6 +30,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# After raising a version: pin the new output.
+pins: install
+	RENEW_PINS=1 OMP_NUM_THREADS=1 $(BIN)/pytest tests/pins
 
 test-slow: install
 	.ci/fetch-test-weights

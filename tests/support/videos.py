@@ -93,6 +93,30 @@ def write_film(path, shots, rate=25, size=(320, 240)):
     return ends[:-1]
 
 
+def write_tracks(path, *tracks, default=None, marks=None):
+    """Each track is a number of frames and a size. The clock of each begins 10 s after that of the one before.
+
+    `default` is the track that is marked so, and `marks` are attributes for each encoder.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        streams = [
+            container.add_stream("libx264", rate=25, width=width, height=height) for _, (width, height) in tracks
+        ]
+        if default is not None:
+            streams[default].disposition = av.stream.Disposition.default
+        for stream in streams:
+            for name, value in {"thread_count": 1, **(marks or {})}.items():
+                setattr(stream.codec_context, name, value)
+        for at, (stream, (count, size)) in enumerate(zip(streams, tracks, strict=True)):
+            for number in range(count):
+                frame = av.VideoFrame.from_ndarray(clock_frame(10 * at + number / 25, size), format="rgb24")
+                frame.pts = number
+                container.mux(stream.encode(frame))
+            container.mux(stream.encode())
+    return path
+
+
 def panning(seconds, seed, rate=25):
     """A shot that moves slowly over a pattern of the seed's."""
     pattern = np.random.default_rng(seed).integers(0, 256, (3, 4, 3), np.uint8).repeat(32, 0).repeat(32, 1)
