@@ -17,7 +17,7 @@ from data.video.pictures import DECORD_READS, Pictures
 from data.video.scan import scan_video
 from data.video.sound import Sound
 from flows.cli.commands.features.frames import frames
-from tests.support.videos import clock_frame, shown_seconds, write_video, zero_packets
+from tests.support.videos import clock_frame, shown_seconds, write_tracks, write_video, zero_packets
 
 B_FRAMES = {"g": "10", "bf": "2"}
 FORMS = {
@@ -164,15 +164,8 @@ def test_frames_bridged_over_damage_are_counted(tmp_path):
 
 
 def test_a_still_first_track_is_passed_over_for_the_film(tmp_path):
-    with av.open(tmp_path / "a.mp4", "w") as container:
-        tracks = [container.add_stream("libx264", rate=25, width=96, height=64) for _ in range(2)]
-        for track, count in zip(tracks, (1, 50), strict=True):
-            for number in range(count):
-                frame = av.VideoFrame.from_ndarray(clock_frame(number / 25), format="rgb24")
-                frame.pts = number
-                container.mux(track.encode(frame))
-            container.mux(track.encode())
-    assert windows_of(tmp_path / "a.mp4", Windows(2)) == [[0.48], [1.48]]
+    path = write_tracks(tmp_path / "a.mp4", (1, (96, 64)), (50, (96, 64)))
+    assert windows_of(path, Windows(2)) == [[10.48], [11.48]]
 
 
 def test_a_long_damaged_stretch_is_refused(tmp_path):

@@ -149,8 +149,8 @@ def test_a_hung_decoder_is_ended_and_its_video_is_tried_again_next_time(videos, 
     close_idle()
     last_messages([Request(videos["v0"])])
     (hung,) = decoders_of(os.getpid())
-    os.kill(hung, signal.SIGSTOP)
     (group,) = plan({"v0": videos["v0"]}, STREAMS, SETTINGS, tmp_path).groups
+    os.kill(hung, signal.SIGSTOP)
     (failure,) = extract_group(group, replace(SETTINGS, stall_seconds=0.2), tmp_path).failed
     assert failure.reason == "the decoder made no progress for 0.2 s and was ended" and not running(hung)
     assert np.array_equal(finish(videos, tmp_path)[1], undisturbed)
