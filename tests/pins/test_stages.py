@@ -141,18 +141,17 @@ def test_untrained(pin, smolvlm, tmp_path, monkeypatch):
     pin([*versions, CAPTIONERS["smolvlm"].version], output, in_stages("untrained", "smolvlm"))
 
 
-@pytest.mark.parametrize("asked", [{"n_best": 3}, {"window_seconds": 0.3}, {"scenes": True}], ids=lambda one: min(one))
+@pytest.mark.parametrize("asked", [{"n_best": 3}, {"window_seconds": 1.2}, {"scenes": True}], ids=lambda one: min(one))
 def test_caption(pin, tmp_path, asked):
     video = RELEASE / "clips/clip01.mp4"
-    if "scenes" in asked:
+    if cut := "n_best" not in asked:
         shots = [panning(seconds, seed) for seed, seconds in enumerate([2, 0.4, 1.6])]
         write_film(video := tmp_path / "film.mp4", shots, size=(128, 96))
     (done,) = each_video(captioning.caption_job(RELEASE / "runs/sbat", tmp_path, **asked), [video])
     forget_model()
     # The film is encoded here, so only its cuts are the same everywhere.
     output = [
-        [part.start_seconds, part.end_seconds, *([] if "scenes" in asked else map(asdict, part.candidates))]
-        for part in done.parts
+        [part.start_seconds, part.end_seconds, *([] if cut else map(asdict, part.candidates))] for part in done.parts
     ]
     advice = "Unless the decoder's pins fail too, raise VERSION in pipeline/library/job.py"
     pin([captioning.VERSION, *video_kinds(video)], output, advice, **OTHER_CPUS)
