@@ -9,6 +9,7 @@ from pathlib import Path
 
 from data.arguments import listed
 from data.atomic import write_json
+from data.changes import Watch
 from data.digests import file_digests
 from data.text.language import is_english
 from models.registry import CAPTIONERS
@@ -21,10 +22,11 @@ from pipeline.metrics.java import java_available
 from pipeline.plugins import install, plugin_of, require_installed
 from pipeline.progress import Update, unshown
 from pipeline.settings.records import Settings, counts
+from pipeline.stage_inputs import captioner_files, training_files
 from pipeline.training.scales import stream_scales
 from pipeline.training.start import start_competes
 from pipeline.training.watching import OnUpdate, unwatched
-from pipeline.weights.pretrained import obtain_pretrained, pretrained_digests
+from pipeline.weights.pretrained import pretrained_digests
 from pipeline.weights.word_vectors import SOURCES
 
 
@@ -32,7 +34,8 @@ def saved_model(run: Path, cache: Path) -> Output:
     """A finished run's model, in the form in which training hands one on."""
     folder = model_folder(run)
     require_whole(folder)  # before a cached result could stand in for it, or any long work
-    return Output(folder, digest_of(list(file_digests(model_files(folder), cache).values())), 0.0)
+    files = tuple(model_files(folder))
+    return Output(folder, digest_of(list(file_digests(files, cache).values())), 0.0, files)
 
 
 def captioner_code(settings: Settings, cache: Path) -> list[object]:
@@ -86,22 +89,24 @@ def train(settings: Settings, corpus: Corpus, cache: Path, on_update: OnUpdate =
     def work(folder: Path) -> None:
         from pipeline.training.phases import Training
 
-        Training(settings, corpus, cache, folder, on_update, stage.earlier).first_phase()
+        Training(settings, corpus, cache, folder, on_update, watch.require_unchanged, stage.earlier).first_phase()
         require_installed(settings.plugins)
 
+    watch = Watch(training_files(settings, cache))
     stage = train_stage(settings, corpus, cache)
     return stage.run(work)
 
 
 def untrained(settings: Settings, cache: Path) -> Output:
     """A pretrained captioner as it is, in the form in which training hands one on."""
-    obtain_pretrained(settings, cache)
+    watch = Watch(captioner_files(None, settings, cache))
     (stream,) = (identify(one, settings.extract, cache) for one in streams_of(settings))
 
     def work(folder: Path) -> None:
         from pipeline.captioning.untrained import save_untrained
 
         save_untrained(settings, stream, cache, folder)
+        watch.require_unchanged()
 
     reads = settings.model, settings.model_config, stream.record(), *captioner_code(settings, cache)
     return Stage.of("untrained", 1, cache, *reads).run(work)
@@ -123,9 +128,12 @@ def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path, on_upd
         from pipeline.training.phases import Training
 
         with model.reading():
-            Training(settings, corpus, cache, folder, on_update, stage.earlier).second_phase(model.folder)
+            Training(settings, corpus, cache, folder, on_update, watch.require_unchanged, stage.earlier).second_phase(
+                model.folder
+            )
         require_installed(settings.plugins)
 
+    watch = Watch(captioner_files(None, settings, cache))
     stage = step2_stage(settings, corpus, model, cache)
     return stage.run(work)
 
@@ -153,7 +161,9 @@ def predict(
         with model.reading():
             predict_splits(settings, corpus, model.folder, splits, cache, folder, update)
         require_installed(settings.plugins)
+        watch.require_unchanged()
 
+    watch = Watch(captioner_files(None, settings, cache))
     return predict_stage(settings, corpus, model, splits, cache).run(work)
 
 

@@ -53,6 +53,8 @@ class Training:
     folder: Path
     """Where the checkpoint, the model and its history go."""
     on_update: OnUpdate
+    on_loaded: Callable[[], None] = lambda: None
+    """Called when the files that the model starts from have been read, and before any checkpoint is saved."""
     earlier: Sequence[Stage] = ()
     """Where earlier versions of the stage would have made the same updates."""
 
@@ -161,6 +163,7 @@ class Training:
         start: str,
     ) -> tuple[list[Epoch], list[str]]:
         """The epochs, and a note on whose weights were saved if those that it began with, called `start`, compete."""
+        self.on_loaded()
         network, validate, verdict = model.network, self._validator(model, bank), []
         if self.settings.words.category_vectors and network.inputs.categories is not None:
             network.inputs.categories.requires_grad_(False)
