@@ -60,6 +60,8 @@ class Corpus:
         """What anyone who reads scores on these clips should know."""
         lost = [clip.id for clip in dataset.split("test") if not clip.captions and not self._stored(clip.id)]
         self.notes += counted_note("Test clips that are missing or failed, and have no prediction", lost)
+        self.earlier_training: dict[str, str] = {}
+        """By key, a name for each clip that a model was trained on before, if this cache has its filmstrip."""
         self.digests = {split: self._digest(clips) for split, clips in self.clips.items()}
         """Of each split's captions, categories and features; no file's name plays a part."""
 

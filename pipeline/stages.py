@@ -53,15 +53,17 @@ def captioner_code(settings: Settings, cache: Path) -> list[object]:
 
 
 def train_stage(settings: Settings, corpus: Corpus, cache: Path) -> Stage:
-    """Earlier releases made the same updates, but saved whole captions, and never the weights that they began with."""
-    changes = {"shared phrases": settings.train.keep_captions, "start competes": start_competes(settings, corpus)}
-    stage = _train_stage(settings, corpus, cache, *(change for change, applies in changes.items() if applies))
+    """Version 1 made the same updates. It saved whole captions, and never the weights that a fine-tuning began with."""
+    version = 2 if settings.train.keep_captions or start_competes(settings, corpus) else 1
     with_captions = replace(settings, train=replace(settings.train, keep_captions=True))
-    earlier = dict.fromkeys(_train_stage(one, corpus, cache) for one in (settings, with_captions))
-    return replace(stage, earlier=tuple(one for one in earlier if one != stage))
+    stage, *earlier = dict.fromkeys(
+        _train_stage(one, number, corpus, cache)
+        for one, number in ((settings, version), (settings, 1), (with_captions, 1))
+    )
+    return replace(stage, earlier=tuple(earlier))
 
 
-def _train_stage(settings: Settings, corpus: Corpus, cache: Path, *changes: str) -> Stage:
+def _train_stage(settings: Settings, version: int, corpus: Corpus, cache: Path) -> Stage:
     def contents(vectors: str) -> object:
         return vectors if vectors in ("", *SOURCES) else list(file_digests([Path(vectors)], cache).values())
 
@@ -73,7 +75,7 @@ def _train_stage(settings: Settings, corpus: Corpus, cache: Path, *changes: str)
     schedule.pop("rescale_streams", None)  # the scales say what it did
     return Stage.of(
         "train",
-        1,
+        version,
         cache,
         (corpus.digests["train"], corpus.digests["val"]),
         (settings.model, settings.model_config, settings.inputs, settings.seed),
@@ -81,7 +83,6 @@ def _train_stage(settings: Settings, corpus: Corpus, cache: Path, *changes: str)
         schedule | {"start_from": start_from and saved_model(Path(start_from), cache).digest},
         *code,
         *([] if start_from else stream_scales(settings, corpus, cache).items()),
-        *changes,
     )
 
 
@@ -170,7 +171,7 @@ def predict(
 def score_stage(corpus: Corpus, predictions: Output, cache: Path) -> Stage:
     """The predictions' key already covers the references."""
     reads = predictions.folder.name, predictions.digest, corpus.digests["train"], corpus.language, java_available()
-    return Stage.of("score", 4, cache, *reads)
+    return Stage.of("score", 4, cache, *reads, digest_of(corpus.earlier_training))
 
 
 def score(corpus: Corpus, predictions: Output, cache: Path, update: Update = unshown) -> Output:

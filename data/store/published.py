@@ -54,6 +54,13 @@ class _Found:
     named: bool = False
 
 
+def is_export(path: Path) -> bool:
+    if not h5py.is_hdf5(path):
+        return False
+    with h5py.File(path, "r", locking=False) as file:
+        return EXPORTED_BY in file.attrs
+
+
 def read_ids(path: Path, key: str | None = None, ids: Sequence[str] | None = None) -> list[str]:
     """Those of `read_features`, without reading the features."""
     return list(_read(path, key, ids, lambda found: found.video))

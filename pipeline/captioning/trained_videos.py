@@ -12,8 +12,10 @@ from data.datasets.dataset import Clip
 from data.errors import InputError
 from data.ids import some
 from data.spans import WHOLE
+from data.video.filmstrips import filmstrip_path
 from pipeline.captioning.card import TRAINED_VIDEOS, require_whole
 from pipeline.corpus import Corpus
+from pipeline.features.plan import store_key
 from pipeline.features.stored import open_features
 from pipeline.log import log
 
@@ -53,6 +55,15 @@ class TrainedVideos:
             )
         ]
 
+    def with_filmstrips(self, cache: Path) -> dict[str, str]:
+        """By its key in the store, a name for each of these whose filmstrip is there."""
+        names = {}
+        for digest, parts in self.spans.items():
+            for span in ((start, math.inf if end is None else end) for start, end in parts):
+                if filmstrip_path(cache, key := store_key(digest, None if span == WHOLE else span)).is_file():
+                    names[key] = f"the training file with the SHA-256 {digest[:12]}"
+        return names
+
     def save(self, folder: Path) -> None:
         write_text(folder / TRAINED_VIDEOS, json.dumps(asdict(self)))
 
@@ -83,6 +94,9 @@ def hold_out_trained(corpus: Corpus, model: Path, cache: Path, keep: bool) -> No
     trained, notes = TrainedVideos.load(model) or UNKNOWN, []
     if not trained.complete:
         notes.append("This model does not record all its training videos, so some of them may be among those scored.")
+    corpus.earlier_training = trained.with_filmstrips(cache)
+    if trained.spans and not corpus.earlier_training and not all(one.imported for one in corpus.identities):
+        notes.append("This cache has none of the model's training videos, so re-encoded copies of them are not found.")
     for split in corpus.scored_splits if trained.spans else ():
         clips = [clip for clip in corpus.clips[split] if clip.captions]
         if not (repeats := trained.repeated(clips, corpus, cache)):

@@ -19,7 +19,7 @@ from data.digests import file_digests
 from data.errors import InputError
 from data.ids import distinct_names, without_extension
 from data.store.identity import FOLDER, Identity, stored_identities
-from data.store.published import Published, feature_files, read_features, read_ids
+from data.store.published import Published, feature_files, is_export, read_features, read_ids
 from data.store.shards import StoredVideo
 from data.store.store import SHARD_BYTES, Store
 from data.video.grid import resample
@@ -48,7 +48,7 @@ def import_features(
     *,
     key: str | None = None,
     ids_file: Path | None = None,
-    trim_padding: bool = False,
+    trim_padding: bool | None = None,
     overwrite: bool = False,
     clips: Sequence[Clip] = (),
     rows_per_second: float | None = None,
@@ -62,7 +62,12 @@ def import_features(
     digests = file_digests(files, cache)
     if unread := [path for path in files if path not in digests]:
         raise InputError(f"{unread[0]}: cannot be read. Check that it is a file, and that you have permission.")
-    content: list[object] = [sorted((path.name, digest) for path, digest in digests.items()), key, ids, trim_padding]
+    content: list[object] = [
+        sorted((path.name, digest) for path, digest in digests.items()),
+        key,
+        ids,
+        bool(trim_padding),
+    ]
     if spans := sorted((clip.id, clip.span, clip.duration) for clip in clips if clip.span):
         content += [spans, rows_per_second]
     digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()
@@ -75,7 +80,8 @@ def import_features(
     with TemporaryDirectory(PARTIAL_SUFFIX, ".import-", cache) as staging:
         stores = [Store(Path(staging), identity) for identity in identities]
         wholes, outside = _consistent(files, key, ids), list[str]()
-        wholes = map(_without_padding, wholes) if trim_padding else wholes
+        if trim_padding is not False:
+            wholes = map(_without_padding if trim_padding else _refusing_padding, wholes)
         for videos in _shardfuls(cut_into_spans(wholes, clips, rows_per_second, outside), max(steps)):
             for store in stores:
                 rows = [StoredVideo(one.video, resample(one.features, store.identity.steps)) for one in videos]
@@ -161,3 +167,14 @@ def _shardfuls(videos: Iterator[Published], steps: int) -> Iterator[list[Publish
 def _without_padding(video: Published) -> Published:
     used = np.flatnonzero(video.features.any(axis=1))
     return replace(video, features=video.features[: used[-1] + 1]) if len(used) else video
+
+
+def _refusing_padding(video: Published) -> Published:
+    """Padding that is kept would move every step, and silence that is dropped would too. Only the user knows which."""
+    rows = video.features
+    if not rows[-1].any() and rows.any() and not is_export(video.path):
+        raise InputError(
+            f"{video.path}: {video.video} ends in rows of zeros. Add --trim-padding if they only fill it to a common "
+            "length, or --keep-zeros if they are part of the video, as silence may be."
+        )
+    return video

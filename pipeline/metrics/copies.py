@@ -34,14 +34,19 @@ NEAREST, TREES, LEAF_CLIPS, SKETCH_WIDTH = 5, 6, 256, 64
 def find_copies(corpus: Corpus, splits: Sequence[str], cache: Path) -> dict[str, dict[str, str]]:
     """For each split that has any, each copy's id and its original's."""
     training, scored = corpus.clips["train"], [clip for one in splits for clip in corpus.clips[one] if clip.captions]
-    if not training or not scored:
+    clips, originals = [*training, *scored], [clip.id for clip in training]
+    decoded = next((manifest.videos for manifest in corpus.manifests if not manifest.identity.imported), {})
+    keys = [decoded.get(clip.id, "") for clip in clips]
+    earlier = sorted(corpus.earlier_training.keys() - keys)  # the very same files are counted elsewhere
+    if not scored or not (training or earlier):
         return {}
-    clips = [*training, *scored]
-    if (sketches := _of_filmstrips(clips, corpus, cache)) is None:
-        sketches = _of_features(clips, corpus, cache)
+    if (sketches := _of_filmstrips([*earlier, *keys], cache)) is None:
+        sketches, earlier = _of_features(clips, corpus, cache), []
+    originals[:0] = map(corpus.earlier_training.__getitem__, earlier)
     found: dict[str, dict[str, str]] = {}
-    for copy, original in copies_among(sketches, len(training)):
-        found.setdefault(clips[copy].split, {})[clips[copy].id] = training[original].id
+    for row, original in copies_among(sketches, len(originals)):
+        copy = scored[row - len(originals)]
+        found.setdefault(copy.split, {})[copy.id] = originals[original]
     return found
 
 
@@ -97,11 +102,10 @@ def _nearest(sketches: np.ndarray, training: int) -> list[np.ndarray]:
     return [np.array(sorted(rows), int) for rows in found]
 
 
-def _of_filmstrips(clips: Sequence[Clip], corpus: Corpus, cache: Path) -> np.ndarray | None:
+def _of_filmstrips(keys: Sequence[str], cache: Path) -> np.ndarray | None:
     """None unless every clip has one."""
-    if decoded := next((manifest for manifest in corpus.manifests if not manifest.identity.imported), None):
-        with suppress(OSError):
-            return np.array([filmstrip_sketch(filmstrip(decoded.videos[clip.id], cache) or b"") for clip in clips])
+    with suppress(OSError):
+        return np.array([filmstrip_sketch(filmstrip(key, cache) or b"") for key in keys])
     return None
 
 

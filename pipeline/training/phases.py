@@ -32,6 +32,7 @@ from pipeline.devices.memory import if_out_of_memory
 from pipeline.feeding.bank import FeatureBank
 from pipeline.log import log
 from pipeline.metrics.prepared import References
+from pipeline.metrics.shared_phrases import SharedPhrases
 from pipeline.settings.records import Settings, TrainSettings
 from pipeline.training.batches import Caption, draw_epoch
 from pipeline.training.initialise import initialise, training_captions
@@ -94,9 +95,10 @@ class Training:
         references, rules = References(self._references("train")), Rules(model.card.max_words(settings))
         objective = CheckForGaps(step2, references, model.tokenizer, rules)
         captions = training_captions(self.corpus, model.tokenizer)
-        history, verdict = self._fit(
-            model, self._bank(model, "train"), captions, objective, schedule, "step 2", "step 1"
-        )
+        bank = self._bank(model, "train")
+        if model.neighbours and not isinstance(model.neighbours.captions, SharedPhrases):
+            model = replace(model, neighbours=self._neighbours(model, bank))
+        history, verdict = self._fit(model, bank, captions, objective, schedule, "step 2", "step 1")
         record = json.loads((first / HISTORY).read_bytes())
         record["notes"] += verdict
         record["epochs"] += [{"stage": "step 2", **epoch} for epoch in history]

@@ -199,3 +199,12 @@ def test_an_export_below_a_file_names_that_file(tmp_path):
 def test_forgetting_the_videos_is_told_before_any_weights_are_sought(tmp_path):
     with pytest.raises(InputError, match=r"c3d is not an imported stream.*--videos"):
         plan({"a": None}, [Stream("c3d", 2)], SETTINGS, tmp_path)
+
+
+def test_rows_of_zeros_at_the_end_are_refused_until_the_user_says_what_they_are(tmp_path):
+    np.savez(tmp_path / "f.npz", a=[[2.0], [4], [0], [0]], silent=np.zeros((4, 1)))
+    with pytest.raises(InputError, match=r"a ends in rows of zeros\. Add --trim-padding .* or --keep-zeros"):
+        import_features([tmp_path / "f.npz"], "mine", [2], tmp_path)
+    for trim, expected in ((True, [[2], [4]]), (False, [[3], [0]])):
+        imported = import_features([tmp_path / "f.npz"], "mine", [2], tmp_path, trim_padding=trim, overwrite=True)
+        assert Store(tmp_path, imported.identities[0]).read("a").tolist() == expected

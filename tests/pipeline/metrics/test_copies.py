@@ -10,6 +10,7 @@ from data.video.messages import End, Request
 from pipeline import stages
 from pipeline.cache.files import CAPTIONS
 from pipeline.cache.sealed import read
+from pipeline.captioning.trained_videos import hold_out_trained
 from pipeline.features.importing import import_features
 from pipeline.metrics.copies import LEAF_CLIPS, copies_among, filmstrip_sketch, find_copies
 from pipeline.metrics.scoring import score
@@ -56,6 +57,13 @@ def test_a_run_names_the_copies_and_scores_the_rest_too(tiny, tmp_path, no_java_
     assert list(results.scores) == ["val", "test"] and metrics["test"] == score(said, references, language="en").values
     assert any("2 of the 4 test clips" in note and "again (of clip02)" in note for note in metrics["notes"])
     assert "test without copies" in (tmp_path / "report.html").read_text()
+
+    captions.write_text("video,caption,split\nagain,the bars flicker,test\nclip11,a clock,test\n")
+    for cache, found in ((tiny.cache, ["again"]), (tmp_path / "another", [])):  # as in `evaluate`
+        corpus = corpus_of(settings, videos, captions, cache)
+        hold_out_trained(corpus, model.folder, cache, keep=False)
+        assert list(find_copies(corpus, ["test"], cache).get("test", ())) == found
+        assert any("copies of them are not found" in note for note in corpus.notes) == (not found)
 
 
 @pytest.mark.parametrize("rows", [1, 4])

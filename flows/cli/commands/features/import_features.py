@@ -26,7 +26,12 @@ def import_features(
     ids: Annotated[
         Path | None, typer.Option("--ids", metavar="FILE", help="A video id a line, for one array of all videos.")
     ] = None,
-    trim_padding: Annotated[bool, typer.Option("--trim-padding", help="Drop rows of zeros at the end.")] = False,
+    trim_padding: Annotated[
+        bool | None,
+        typer.Option(
+            "--trim-padding/--keep-zeros", help="Whether rows of zeros at the end are padding.", show_default=False
+        ),
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier import of this name.")] = False,
     cache: Cache = None,
     json: Json = False,
