@@ -1,6 +1,6 @@
 """`reelcap dataset`"""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.table import Table
@@ -18,6 +18,10 @@ from flows.cli.options import (
     print_json,
 )
 
+if TYPE_CHECKING:
+    from data.datasets.check import DatasetSummary
+    from data.datasets.dataset import Dataset
+
 
 def dataset(
     captions: Captions,
@@ -32,7 +36,7 @@ def dataset(
     caption_field: CaptionField = "",
     json: Json = False,
 ) -> None:
-    """Count a dataset's videos, captions and splits, and list what is wrong with it."""
+    """Count a dataset's videos, captions and splits, and list its faults. Exit status 1 if one stops training."""
     from data.datasets.check import check_dataset
     from data.settings import with_fields
     from pipeline.cache.folders import cache_folder
@@ -50,12 +54,17 @@ def dataset(
     summary.warnings.extend(warnings)
     if json:
         print_json(summary.to_json() | {"cut": cut})
-        return
+    else:
+        _print_summary(loaded, summary, remarks, has_videos=bool(videos))
+    if summary.errors:
+        raise typer.Exit(1)
 
+
+def _print_summary(loaded: "Dataset", summary: "DatasetSummary", remarks: list[str], has_videos: bool) -> None:
     for path, form in list(summary.files.items())[:20]:
         console.print(f"{path}: {form}")
     spans = sum(1 for clip in loaded.clips.values() if clip.span)
-    table = Table("Split", "Clips" if spans else "Videos", "Captions", *(["With a file"] if videos else []))
+    table = Table("Split", "Clips" if spans else "Videos", "Captions", *(["With a file"] if has_videos else []))
     for name, clips in {split: loaded.split(split) for split in summary.splits}.items():
         counts = [len(clips), sum(len(clip.captions) for clip in clips), sum(1 for clip in clips if clip.path)]
         table.add_row(name, *(f"{count:,}" for count in counts[: len(table.columns) - 1]))

@@ -1,0 +1,21 @@
+import json
+
+from tests.support.commands import command
+
+
+def test_the_status_is_1_for_an_error_that_stops_training_and_0_for_warnings(dataset, tmp_path):
+    captions = tmp_path / "captions.csv"
+    check = ["dataset", "--captions", captions, "--videos", dataset.videos, "--cache", tmp_path / "cache"]
+
+    captions.write_text(dataset.captions.read_text() + "absent,a video that has no file,train\n")
+    result = command(*check, "--json")
+    found = json.loads(result.stdout)
+    assert (result.exit_code, found["missing"], found["errors"]) == (0, ["absent"], [])
+    assert found["warnings"] and command(*check).exit_code == 0
+
+    captions.write_text(dataset.captions.read_text() + "clip00,a video of train is tested too,test\n")
+    result = command(*check, "--json")
+    (error,) = json.loads(result.stdout)["errors"]
+    assert result.exit_code == 1 and "clip00" in error
+    result = command(*check)
+    assert (result.exit_code, result.stdout.splitlines()[-1]) == (1, f"Stops training: {error}")
