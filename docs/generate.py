@@ -83,7 +83,8 @@ def _commands(group: Any, prefix: str) -> Iterator[str]:
 def commands_page() -> str:
     about = (
         "Bad input gets exit status 2 and a message. With `--json`, standard output holds the JSON alone; notices and "
-        "progress always go to standard error."
+        "progress always go to standard error. Every path is a local one, and an address such as `s3://bucket/x` is "
+        "[refused](../guides/serve.md#remote-storage)."
     )
     return "\n\n".join(["# Commands", MARK, about, *_commands(typer.main.get_command(app), "reelcap")]) + "\n"
 

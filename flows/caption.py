@@ -25,6 +25,7 @@ from pipeline.library.work import forget_model
 from pipeline.log import log
 from pipeline.plugins import load_plugins
 from pipeline.runs.folder import claimed
+from pipeline.runs.model_settings import model_and_settings
 from pipeline.settings.extract import GROUP_SIZE
 
 RESULT = "captions.json"
@@ -50,14 +51,15 @@ def caption(
     redo: Redo = None,
 ) -> list[dict[str, object]]:
     """Caption videos with a finished run's model or the pretrained one, into captions.json and a page of them all."""
-    out = out_folder(out)
+    load_plugins(plugins or (), afresh=bool(redo))
+    model_and_settings(run, overrides or ())  # a mistake here should not leave a folder
+    out, cache = out_folder(out), cache_folder(cache)
     with claimed(out, {"the flow": "caption"}, [RESULT], overwrite):
-        load_plugins(plugins or (), afresh=bool(redo))
         places = video_places(videos, may_be_empty=settle_seconds > 0)
         whole, notes = settled(list(places), settle_seconds)
         job = caption_job(
             run,
-            cache_folder(cache),
+            cache,
             overrides=overrides or (),
             prompt=prompt or None,
             window_seconds=window_seconds,

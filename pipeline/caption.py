@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 import torch
 
+from data.addresses import local
 from data.arguments import OneOrMore
 from data.errors import InputError
 from data.video.grid import Cutting
@@ -54,7 +55,7 @@ class LoadedModel:
         prompt: str | None = None,
     ) -> None:
         load_plugins(plugins)
-        self._load(*model_and_settings(run, overrides, prompt), cache_folder(cache))
+        self._load(*model_and_settings(local(run, "run"), overrides, prompt), cache_folder(cache))
 
     @classmethod
     def of(cls, folder: Path | None, settings: Settings, cache: Path) -> Self:
@@ -105,6 +106,7 @@ class LoadedModel:
         explain_to: str | Path | None = None,
     ) -> Iterator[Captioned | Failure]:
         """One result for each video, or for each window or shot, in order. An unreadable video gives a `Failure`."""
+        videos, explain_to = local(videos, "videos"), local(explain_to, "explain_to")
         files, cutting = video_files(videos), cutting_of(window_seconds, scenes, self.settings)
         names = {path: Path(explain_to, name) for path, name in output_names(files).items()} if explain_to else {}
         yield from self.results_of(files, cutting, n_best, category, names)
@@ -144,7 +146,7 @@ class LoadedModel:
 
     def features(self, video: str | Path) -> dict[str, np.ndarray]:
         """One video's streams by their roles in the settings, each float32 (steps, width)."""
-        if Path(video).is_dir():
+        if Path(video := local(video, "video")).is_dir():
             raise InputError(f"{video}: a folder. Give one video.")
         piece, *_ = filter(None, self._pieces(video_files(video), None))
         if isinstance(piece, Failure):
@@ -190,7 +192,7 @@ def caption_videos(
     prompt: str | None = None,
 ) -> Iterator[Captioned | Failure]:
     """Load a run's model, and give its `results`."""
-    files = video_files(videos)
+    files, explain_to = video_files(local(videos, "videos")), local(explain_to, "explain_to")
     yield from LoadedModel(run, overrides=overrides, cache=cache, plugins=plugins, prompt=prompt).results(
         files, n_best=n_best, window_seconds=window_seconds, scenes=scenes, category=category, explain_to=explain_to
     )

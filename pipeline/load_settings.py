@@ -10,9 +10,10 @@ from typing import Any
 
 import tomli_w
 
+from data.addresses import local
 from data.arguments import listed
 from data.errors import InputError
-from pipeline.plugins import plugins_of
+from pipeline.plugins import plugin_of, plugins_of
 from pipeline.settings.keys import build, checked, flatten, known_keys
 from pipeline.settings.records import Settings
 
@@ -87,6 +88,7 @@ def names_in(folder: Path) -> list[str]:
 
 def locate(name: str | Path, built_in: Path, noun: str, beside: Path = Path()) -> Path:
     """The built-in file of that name, else the user's."""
+    local(name, noun)
     known = names_in(built_in)
     if str(name) in known:
         return built_in / f"{name}.toml"
@@ -145,6 +147,8 @@ def values_of(table: Mapping[str, Any], where: str, folder: Path) -> Values:
     """Checked values by dotted key. Paths become absolute, since flows may run in another folder."""
     values = {key: checked(key, value, where) for key, value in flatten(table)}
     for key, value in values.items():
+        if _may_be_path(key, value):
+            local(value, f"{where}: {key} =")
         if key.startswith(_PATH_KEYS) and value and (path := folder / Path(value).expanduser()).exists():
             values[key] = value if key.startswith("words.") and value in ("word2vec", "glove") else str(path.resolve())
         elif key.endswith(".checkpoint") and value and (path := folder / Path(str(value)).expanduser()).is_dir():
@@ -152,3 +156,10 @@ def values_of(table: Mapping[str, Any], where: str, folder: Path) -> Values:
         elif key.startswith("streams.") and value.startswith("hf:") and (folder / value[3:]).is_dir():
             values[key] = f"hf:{(folder / value[3:]).resolve()}"
     return values
+
+
+def _may_be_path(key: str, value: Any) -> bool:
+    """A plug-in's own setting may well be an address, and a stream's hf:/folder only looks like one."""
+    if key.startswith("streams."):
+        return "://" in value
+    return key.startswith(_PATH_KEYS) or (key.endswith(".checkpoint") and not plugin_of(key.partition(".")[0]))

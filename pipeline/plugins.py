@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
+from data.addresses import local
 from data.arguments import OneOrMore, listed
 from data.errors import InputError
 from extractors.registry import SPECS
@@ -32,7 +33,9 @@ _installing = threading.RLock()
 
 
 def plugin_files(files: OneOrMore = ()) -> list[Path]:
-    named = [*filter(None, os.environ.get(VARIABLE, "").split(os.pathsep)), *listed(files)]
+    variable = os.environ.get(VARIABLE, "")
+    local(re.split(":(?!//)", variable), VARIABLE)  # the colon of an address separates nothing
+    named = [*filter(None, variable.split(os.pathsep)), *local(listed(files), "plugins")]
     return [Path(file).expanduser().absolute() for file in named]
 
 

@@ -44,9 +44,11 @@ def score(
 
     Each side is a caption file, a list of them, or a mapping from a video's id to its caption or captions.
     """
+    from data.addresses import local
     from data.settings import DataSettings
     from pipeline.metrics.score_files import score_files
 
+    predictions, references = local(predictions, "predictions"), local(references, "references")
     settings = DataSettings(video_field=video_field, caption_field=caption_field, spans=spans, language=language)
     return score_files(predictions, references, meteor, settings).to_json()
 
@@ -55,9 +57,11 @@ def compare(
     a: Captions, b: Captions, references: Captions, *, meteor: bool = True, language: str = ""
 ) -> dict[str, Any]:
     """What `reelcap compare --json` prints. Each system is a run's folder, or predictions as `score` takes them."""
+    from data.addresses import local
     from data.settings import DataSettings
     from pipeline import compare as comparing
 
+    a, b, references = local(a, "a"), local(b, "b"), local(references, "references")
     result = comparing.compare(a, b, references, meteor, DataSettings(language=language))
     for note in result.notes:
         warnings.warn(note, stacklevel=2)

@@ -24,6 +24,7 @@ from flows.cli.commands import (
 )
 from flows.cli.commands.features import export, extract, frames, import_features
 from flows.cli.options import with_own_output
+from flows.cli.paths import Command
 from flows.display.console import notices, show_notices
 
 app = typer.Typer(
@@ -51,7 +52,7 @@ for command in (
     fetch.fetch,
     doctor.doctor,
 ):
-    app.command(command.__name__.removesuffix("_features"))(with_own_output(command))
+    app.command(command.__name__.removesuffix("_features"), cls=Command)(with_own_output(command))
 app.add_typer(cache.commands, name="cache")
 
 

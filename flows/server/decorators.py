@@ -17,6 +17,7 @@ from prefect import Flow, Task
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.exceptions import ParameterTypeError
 
+from data.addresses import local, takes_paths
 from data.errors import InputError
 from flows.display.console import show_notices
 from flows.display.run_log import RunLog
@@ -47,12 +48,25 @@ class BadParameters(InputError, ParameterTypeError):
 
 
 class _Served:
+    fn: Callable[..., Any]
+
     def __call__(self, *arguments: Any, **options: Any) -> Any:
+        parameters = inspect.signature(self.fn).parameters
+        names = iter(parameters)
+
+        def taken(name: str | None, value: Any) -> Any:
+            return self._argument(parameters[name], value) if name in parameters else value
+
+        arguments = tuple(taken(next(names, None), value) for value in arguments)
+        options = {name: taken(name, value) for name, value in options.items()}
         with _some_server():
             try:
                 return super().__call__(*arguments, **options)  # type: ignore[misc]
             except ParameterTypeError as error:
                 raise BadParameters(str(error)) from None
+
+    def _argument(self, parameter: inspect.Parameter, value: Any) -> Any:
+        return local(value, parameter.name) if takes_paths(parameter.annotation) else value
 
     def with_options(self, **options: Any) -> Any:
         changed = object.__new__(type(self))  # where Prefect would give a plain flow or task
@@ -65,6 +79,12 @@ class _ServedFlow(_Served, Flow):
         call = partial(super().__call__, *arguments, **options)
         return call() if options.get("return_state") else outliving_the_server(call)
 
+    def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """A deployment's run does not pass through `__call__`, so its addresses are refused here."""
+        for name, parameter in inspect.signature(self.fn).parameters.items():
+            self._argument(parameter, parameters.get(name))
+        return super().validate_parameters(parameters)
+
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """For the server to show, which cannot be sent a file's name that is not UTF-8."""
         shown = json.dumps(super().serialize_parameters(parameters), ensure_ascii=False, default=str)
@@ -72,19 +92,11 @@ class _ServedFlow(_Served, Flow):
 
 
 class _ServedTask(_Served, Task):
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
+    def _argument(self, parameter: inspect.Parameter, value: Any) -> Any:
         """A path may be given as text. Prefect converts a flow's arguments, but not a task's."""
-        parameters = inspect.signature(self.fn).parameters
-        paths = {name for name, parameter in parameters.items() if parameter.annotation in (Path, Path | None)}
-
-        def taken(name: str | None, value: Any) -> Any:
-            return Path(value).expanduser().absolute() if name in paths and isinstance(value, str) else value
-
-        names = iter(parameters)
-        return super().__call__(
-            *[taken(next(names, None), value) for value in arguments],
-            **{name: taken(name, value) for name, value in options.items()},
-        )
+        value = super()._argument(parameter, value)
+        is_path = parameter.annotation in (Path, Path | None) and isinstance(value, str)
+        return Path(value).expanduser().absolute() if is_path else value
 
 
 def flow(**options: Any) -> Callable[[Callable[P, R]], Flow[P, R]]:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from flows.cli.options import Cache, Json, console, print_json
+from flows.cli.paths import Command, Group
 from flows.display.console import notices
 
 SECONDS_A_DAY = 24 * 3600
@@ -16,7 +17,7 @@ Days = Annotated[
 Streams = Annotated[
     list[str] | None, typer.Option("--features", metavar="NAME", help="Also remove a stream, by name or key.")
 ]
-commands = typer.Typer(help="List, verify or prune the cache folder.", rich_markup_mode=None)
+commands = typer.Typer(cls=Group, help="List, verify or prune the cache folder.", rich_markup_mode=None)
 
 
 @commands.callback(invoke_without_command=True)
@@ -27,7 +28,7 @@ def _list_by_default(context: typer.Context, cache: Cache = None, json: Json = F
         context.fail(f"Put the options after {context.invoked_subcommand}.")
 
 
-@commands.command("list")
+@commands.command("list", cls=Command)
 def list_cache(cache: Cache = None, json: Json = False) -> None:
     """Show the stored features and stages, and the space that they and the weights take."""
     from rich import box
@@ -69,7 +70,7 @@ def list_cache(cache: Cache = None, json: Json = False) -> None:
     console.print(str(cache), table, sep="\n")
 
 
-@commands.command()
+@commands.command(cls=Command)
 def verify(cache: Cache = None, json: Json = False) -> None:
     """Test every checksum, and put what is damaged out of the way. Exit status 1 if anything was."""
     from pipeline.cache.folders import cache_folder
@@ -88,7 +89,7 @@ def verify(cache: Cache = None, json: Json = False) -> None:
         raise typer.Exit(1)
 
 
-@commands.command()
+@commands.command(cls=Command)
 def prune(older_than: Days = None, features: Streams = None, cache: Cache = None, json: Json = False) -> None:
     """Remove damaged shards and what killed runs left long ago. Anything of use goes only if you name it."""
     from rich.filesize import decimal

@@ -17,9 +17,13 @@ Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where the run a
 def demo(out: Out = Path("runs/demo"), cache: Cache = None) -> None:
     """Render a small captioned dataset, and run the whole pipeline on it."""
     from flows.cli.server import connect_to_prefect
+    from pipeline.cache.folders import cache_folder
+    from pipeline.plugins import load_plugins
     from pipeline.runs.folder import reserve
     from pipeline.tools.demo_clips import render_demo
 
+    load_plugins()
+    cache = cache_folder(cache)  # a mistake in either variable should not leave a folder of clips
     reserve(out)
     notices.print("Rendering the clips.")
     videos, captions = render_demo(out / "clips")

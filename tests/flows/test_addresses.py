@@ -1,0 +1,177 @@
+"""An address is refused wherever a path is meant, and nothing is created."""
+
+import inspect
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+import typer
+
+import reelcap
+from data.addresses import local
+from data.errors import InputError
+from flows import tasks
+from flows.cli.app import app, main
+from flows.deployments import FLOWS
+from pipeline.caption import caption_videos
+from pipeline.load_settings import load_settings
+from tests.support.commands import command
+
+ADDRESS = "s3://bucket/x"
+REFUSAL = "an address, where a local path is needed"
+NOT_PATHS = {
+    *("overrides", "video_field", "caption_field", "language", "prompt", "category"),
+    *("features", "stream", "key"),  # names in the store
+}
+
+
+@pytest.fixture(autouse=True)
+def empty(tmp_path, monkeypatch):
+    """The working directory, which holds the default folders too."""
+    (folder := tmp_path / "empty").mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("REELCAP_CACHE", "cache")
+    monkeypatch.setenv("REELCAP_RUNS", "runs")
+    yield folder
+    assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        *("s3://bucket/x", "S3://bucket", "gs://b/x", "https://host/a.mp4?t=1", "file:///tmp/x", "abfss://c@a/x"),
+        *("s3://", "unheard-of+v2://x", "simplecache::s3://b/x", " s3://b"),
+        *map(Path, ("s3://bucket/x", "gs://b", "https://host/a.mp4", "file:///tmp/x", "hf://datasets/x", "s3://")),
+    ],
+    ids=repr,
+)
+def test_addresses(address):
+    for given in (address, ["fine", address], iter([address])):
+        with pytest.raises(InputError, match=REFUSAL):
+            local(given)
+
+
+@pytest.mark.parametrize("name", ["take:2.mp4", "12:30/a", "notes:/a", "s3:bucket", "a/s3://b", "/x/s3:/b", "s3", ""])
+def test_local_names(name):
+    assert (local(name), local(Path(name)), local(iter([name]))) == (name, Path(name), [name])
+
+
+def commands(group, words=()):
+    for name, one in group.commands.items():
+        yield (*words, name), one
+        if hasattr(one, "commands"):
+            yield from commands(one, (*words, name))
+
+
+def test_every_path_of_every_command():
+    """A new option that takes text fails here, until it refuses an address or is listed as no path."""
+    tried = 0
+    for words, one in commands(typer.main.get_command(app)):
+        types = inspect.get_annotations(inspect.unwrap(one.callback), eval_str=True)
+        for parameter in one.params:
+            is_text = re.search(r"\b(str|Path)\b", repr(types[parameter.name]).partition("<typer")[0])
+            if not is_text or parameter.name in NOT_PATHS or parameter.opts == ["--name"]:
+                continue
+            arguments = []
+            for other in one.params:
+                if other is parameter or other.required:
+                    value = "unheard-of://x" if other is parameter else "sbat-n"
+                    arguments += [other.opts[0], value] if other.param_type_name == "option" else [value]
+            with pytest.raises(InputError, match=f"unheard-of://x: {REFUSAL}"):
+                command(*words, *arguments)
+            tried += 1
+    assert tried > 60
+
+
+def test_the_status_is_2_and_the_message_says_how_to_mount_or_copy(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["reelcap", "demo", f"--out={ADDRESS}"])
+    with pytest.raises(SystemExit) as end:
+        main()
+    (line,) = capsys.readouterr().err.splitlines()
+    assert end.value.code == 2 and line.startswith(f"--out {ADDRESS}: {REFUSAL}. Mount") and "copy the files" in line
+
+
+@pytest.mark.parametrize("flow", FLOWS, ids=lambda flow: flow.name)
+def test_every_path_of_every_flow(flow, dataset, prefect_api):
+    usable = {"preset": "demo", "sweep": "sbat-n", "run": None, "captions": dataset.captions, "videos": dataset.videos}
+    parameters = inspect.signature(flow.fn).parameters
+    usable = {name: value for name, value in usable.items() if name in parameters}
+    for name in parameters.keys() & {*usable, "out", "cache", "plugins"}:
+        with pytest.raises(InputError, match=REFUSAL):
+            flow(**usable | {name: Path(ADDRESS)})
+        if name not in ("preset", "sweep"):
+            with pytest.raises(InputError, match=f"{name} {ADDRESS}: {REFUSAL}"):
+                flow.validate_parameters(usable | {name: ADDRESS})  # as for a deployment's run
+    with pytest.raises(InputError, match=REFUSAL):
+        flow(**usable, overrides=f"extract.weights.c3d={ADDRESS}")
+
+
+def test_the_python_interface(first_run, tmp_path):
+    run, clip, said = first_run / "out", first_run / "videos/clip00.mp4", {"a": "a dog"}
+    model = reelcap.load(run, cache=tmp_path / "cache")
+    for call in [
+        lambda address: reelcap.load(address),
+        lambda address: reelcap.load(run, cache=address),
+        lambda address: reelcap.load(run, plugins=address),
+        lambda address: reelcap.load_plugins([address]),
+        lambda address: model.caption([clip, address]),
+        lambda address: model.features(address),
+        lambda address: next(model.results(clip, explain_to=address)),
+        lambda address: next(caption_videos(run, address)),
+        lambda address: next(caption_videos(run, clip, explain_to=address)),
+        lambda address: reelcap.score(address, said),
+        lambda address: reelcap.score(said, [address]),
+        lambda address: reelcap.compare(said, address, said),
+        lambda address: load_settings(address),
+        lambda address: tasks.check_dataset(address, None, "cache"),
+        lambda address: tasks.save_model(None, [], address, "cache"),
+        lambda address: tasks.train(None, None, cache=address),
+    ]:
+        for address in (ADDRESS, Path(ADDRESS)):
+            with pytest.raises(InputError, match=REFUSAL):
+                call(address)
+    assert reelcap.score({"https://host/a": "file: a dog"}, {"https://host/a": "a dog"}, meteor=False)["scored"] == 1
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "commands"),
+    [
+        ("REELCAP_CACHE", ADDRESS, ["demo", "cache", "serve"]),
+        ("REELCAP_RUNS", ADDRESS, ["serve"]),
+        ("REELCAP_PLUGINS", ADDRESS, ["demo", "doctor", "serve"]),
+        ("REELCAP_PLUGINS", f"mine.py:{ADDRESS}:other.py", ["doctor"]),
+    ],
+)
+def test_the_variables(variable, value, commands, monkeypatch):
+    monkeypatch.setenv("REELCAP_PLUGINS", "")  # which `serve` sets
+    monkeypatch.setenv(variable, value)
+    for name in commands:
+        with pytest.raises(InputError, match=f"{variable} {ADDRESS}: {REFUSAL}"):
+            command(name)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        *(f'{key}="{ADDRESS}"' for key in ("words.vectors", "words.category_vectors", "train.start_from")),
+        *(f'{key}="{ADDRESS}"' for key in ("extract.weights.c3d", "smolvlm.checkpoint", "streams.image")),
+        f'streams.image="hf:{ADDRESS}"',
+    ],
+)
+def test_the_settings(setting, tmp_path):
+    (tmp_path / "mine.toml").write_text(f'base = "demo"\n{setting}')
+    for arguments in (["demo", setting], [tmp_path / "mine.toml"]):
+        with pytest.raises(InputError, match=f"{setting.partition('=')[0]} = .*{ADDRESS}: {REFUSAL}"):
+            load_settings(*arguments)
+
+
+def test_local_names_with_colons_are_read_and_written(dataset, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(dataset.videos / "clip00.mp4", "take:2.mp4")
+    for out in ("12:30", "notes:/a", "./s3:/bucket"):
+        assert command("frames", "take:2.mp4", "--steps", 1, "--out", out).exit_code == 0
+        assert (tmp_path / out / "000.png").is_file()
+    with pytest.raises(InputError, match=REFUSAL):  # although there is now a folder called s3:
+        command("frames", "take:2.mp4", "--out", ADDRESS)
+    assert load_settings("demo", f"streams.image=hf:{tmp_path}").streams["image"] == f"hf:{tmp_path}"
