@@ -5,6 +5,7 @@ import logging
 import os
 
 from flows.server.launch import embedded_server, require_server
+from flows.server.password import sign_in_environment
 
 _QUIET = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL"}
 
@@ -14,7 +15,10 @@ def connect_to_prefect() -> None:
     os.environ.update(_QUIET | dict(os.environ))
     logging.raiseExceptions = False  # or Prefect reports each log that a lost server did not take
     ours = None if os.environ.get("PREFECT_API_URL") else embedded_server()
-    os.environ.update(ours.environment if ours else {})
+    if ours:
+        os.environ.update(ours.environment)
+    else:
+        sign_in_environment()
     _import_prefect()
     require_server(ours)
 

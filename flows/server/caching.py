@@ -13,6 +13,7 @@ from prefect.context import TaskRunContext
 from prefect.results import ResultRecord
 
 from flows.execution.handles import Call
+from flows.server.private import make_private
 from pipeline.cache.files import ATTEMPT, RECORDS
 from pipeline.cache.sealed import Output, Stage, digest_of
 
@@ -31,16 +32,18 @@ class StagePolicy(CachePolicy):
 
     def compute_key(
         self, task_ctx: TaskRunContext, inputs: dict[str, Any], flow_parameters: dict[str, Any], **kwargs: Any
-    ) -> str:
+    ) -> str | None:
         stage = self.stage(inputs)
-        token = stage.folder / ATTEMPT
+        token, records = stage.folder / ATTEMPT, stage.folder.parents[1] / RECORDS
+        if not make_private(records):
+            return None  # A record is a pickle, so none is read. The task runs, and finds its stage if that is done.
 
         def key() -> str:
             # A record holds the output's path, so a cache folder that has moved must not find it.
             return f"{stage.folder.name}-{digest_of(str(stage.folder), token.read_bytes().hex())[:16]}"
 
         output = stage.output()
-        if not (token.exists() and output and _is_true(stage.folder.parents[1] / RECORDS / key(), output)):
+        if not (token.exists() and output and _is_true(records / key(), output)):
             stage.folder.mkdir(parents=True, exist_ok=True)
             token.write_text(uuid.uuid4().hex)
         return key()

@@ -7,7 +7,7 @@ has not started in 20 seconds, which on a busy machine it often has not.
 import inspect
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -23,6 +23,7 @@ from flows.display.console import show_notices
 from flows.display.run_log import RunLog
 from flows.server.ending import as_job, outliving_the_server
 from flows.server.launch import embedded_server, require_server
+from flows.server.password import sign_in
 from pipeline.log import log
 
 P = ParamSpec("P")
@@ -34,13 +35,20 @@ log.addHandler(RunLog())
 
 @contextmanager
 def _some_server() -> Iterator[None]:
-    if prefect.settings.get_current_settings().api.url or FlowRunContext.get() or TaskRunContext.get():
+    if FlowRunContext.get() or TaskRunContext.get():
         yield
-        return
-    server = embedded_server()
-    with prefect.settings.temporary_settings({getattr(prefect.settings, k): v for k, v in server.settings.items()}):
-        require_server(server)
-        yield
+    elif (api := prefect.settings.get_current_settings().api).url:
+        with _changed(sign_in(api.url, api.auth_string.get_secret_value() if api.auth_string else "")):
+            yield
+    else:
+        with _changed((server := embedded_server()).settings):
+            require_server(server)
+            yield
+
+
+def _changed(settings: dict[str, str]) -> AbstractContextManager:
+    changes: dict[Any, str] = {getattr(prefect.settings, name): value for name, value in settings.items()}
+    return prefect.settings.temporary_settings(changes) if changes else nullcontext()
 
 
 class BadParameters(InputError, ParameterTypeError):
@@ -54,10 +62,10 @@ class _Served:
         parameters = inspect.signature(self.fn).parameters
         names = iter(parameters)
 
-        def taken(name: str | None, value: Any) -> Any:
+        def taken(name: str, value: Any) -> Any:
             return self._argument(parameters[name], value) if name in parameters else value
 
-        arguments = tuple(taken(next(names, None), value) for value in arguments)
+        arguments = tuple(taken(next(names, ""), value) for value in arguments)
         options = {name: taken(name, value) for name, value in options.items()}
         with _some_server():
             try:

@@ -10,45 +10,72 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 from data.errors import InputError
+from flows.server.password import HOST, SERVER_MODULE, bypass_proxy, kept_password, password_file
+from flows.server.private import make_private
 
 START_SECONDS = 300
 LOG = "server.log"
+_GONE = b"HTTP/1.1 500 The server has ended\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
 
 class Server:
     """A server's process, which ends with this one however that ends. Requests wait until it is up."""
 
-    def __init__(self, listener: socket.socket, home: Path, mode: str, settings: Mapping[str, str]) -> None:
-        self.log = home / LOG
-        self.settings = {**settings, "PREFECT_API_URL": f"http://127.0.0.1:{listener.getsockname()[1]}/api"}
+    def __init__(
+        self, listener: socket.socket, home: Path, mode: str, password: str, settings: Mapping[str, str]
+    ) -> None:
+        """Other users can reach loopback too, so there is always a password. `home` must be closed to them."""
+        port = listener.getsockname()[1]
+        self.log, self.password_file = home / LOG, password_file(home, port)
+        self.settings = {
+            **settings,
+            "PREFECT_API_URL": f"http://{HOST}:{port}/api",
+            "PREFECT_API_AUTH_STRING": password,
+        }
         """What a client needs."""
         self.environment = {**self.settings, "PREFECT_HOME": str(home)}
         """The same, for a process that should use no Prefect folder or profile of the user's."""
-        bypassed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-        os.environ["no_proxy"] = ",".join(filter(None, [bypassed, "127.0.0.1"]))
-        environment = os.environ | self.environment
+        bypass_proxy()
+        environment = os.environ | self.environment | {"PREFECT_SERVER_API_AUTH_STRING": password}
         if mode == "temporary":
             environment.pop("PREFECT_API_DATABASE_CONNECTION_URL", None)
             environment["PREFECT_SERVER_DATABASE_CONNECTION_URL"] = f"sqlite+aiosqlite:///{home}/prefect.db"
-            environment["PREFECT_SERVER_API_AUTH_STRING"] = settings["PREFECT_API_AUTH_STRING"]
-        with listener, self.log.open("wb") as log:
+        self.log.touch()
+        for file in [self.log, *home.glob("prefect.db*")]:
+            file.chmod(0o600)
+        with self.log.open("wb") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "flows.server.process", str(listener.fileno()), mode],
+                [sys.executable, "-P", "-m", SERVER_MODULE, str(listener.fileno()), mode],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 cwd=home,
                 env=environment,
+                umask=0o077,
                 pass_fds=[listener.fileno()],
                 process_group=0,  # Ctrl-C is for the flow, which still has to report that it ended
             )
+        self._closed = False
+        threading.Thread(target=self._keep_port, args=[listener], daemon=True).start()
+
+    def _keep_port(self, listener: socket.socket) -> None:
+        """If the server dies, another user could listen in its place, read the password and hand `serve` a run."""
+        self._process.wait()
+        with listener:
+            listener.settimeout(1)
+            while not self._closed:
+                with suppress(OSError), listener.accept()[0] as client:
+                    client.settimeout(1)
+                    client.recv(65536)
+                    client.sendall(_GONE)
 
     def close(self) -> None:
+        self._closed = True
         with self._process:
             self._process.kill()
 
@@ -66,12 +93,8 @@ def embedded_server() -> Server:
 def _embedded_server() -> Server:
     home = Path(tempfile.mkdtemp(prefix="reelcap-prefect-"))
     atexit.register(shutil.rmtree, home, ignore_errors=True)
-    settings = {
-        "PREFECT_API_AUTH_STRING": f"reelcap:{secrets.token_hex(16)}",  # other users can reach loopback too
-        "PREFECT_SERVER_UI_ENABLED": "false",
-        "PREFECT_LOGGING_TO_API_ENABLED": "false",
-    }
-    server = Server(socket.create_server(("127.0.0.1", 0)), home, "temporary", settings)
+    settings = {"PREFECT_SERVER_UI_ENABLED": "false", "PREFECT_LOGGING_TO_API_ENABLED": "false"}
+    server = Server(socket.create_server((HOST, 0)), home, "temporary", f"reelcap:{secrets.token_hex(16)}", settings)
     atexit.register(server.close)  # which comes after Prefect has sent its last events
     return server
 
@@ -79,8 +102,13 @@ def _embedded_server() -> Server:
 @contextmanager
 def server_with_ui(home: Path, port: int) -> Iterator[Server]:
     """A server on loopback that keeps its history in `home` and runs schedules. The environment is pointed at it."""
+    if not make_private(home):
+        raise InputError(
+            f"{home}: cannot be closed to other users, and would hold the server's password and database. "
+            "Set PREFECT_HOME to a folder of your own."
+        )
     try:
-        listener = socket.create_server(("127.0.0.1", port))
+        listener = socket.create_server((HOST, port))
     except OSError as error:
         raise InputError(
             f"Cannot listen on port {port} ({os.strerror(error.errno or 0)}). Give another --port, or set "
@@ -91,11 +119,13 @@ def server_with_ui(home: Path, port: int) -> Iterator[Server]:
         "PREFECT_SERVER_UI_API_URL": "/api",  # so that the UI works through a tunnel with another port
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),  # the default is inside the installation
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-        "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"http://127.0.0.1:{port}",  # the default lets any web page start runs
+        "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"http://127.0.0.1:{port}",  # the default is any web page
     }
     os.environ.update(settings | dict(os.environ))
-    home.mkdir(parents=True, exist_ok=True)
-    with closing(Server(listener, home, "lasting", {})) as server:
+    with (
+        kept_password(password_file(home, port)) as password,
+        closing(Server(listener, home, "lasting", password, {})) as server,
+    ):
         os.environ.update(server.environment)
         yield server
 
@@ -125,3 +155,18 @@ def require_server(ours: Server | None) -> None:
                 f"PREFECT_API_URL: no Prefect API answers at {os.environ['PREFECT_API_URL']} ({cause}). Start that "
                 "server, correct the address (it ends in /api) or PREFECT_API_AUTH_STRING, or unset the variable."
             ) from None
+
+
+def answers_anybody() -> bool:
+    """Whether the configured server answers a client that gives no password and no key."""
+    import httpx
+    from prefect.client.orchestration import get_client
+    from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_KEY, temporary_settings
+
+    with (
+        temporary_settings({PREFECT_API_AUTH_STRING: "", PREFECT_API_KEY: ""}),
+        suppress(httpx.HTTPError),
+        get_client(sync_client=True) as client,
+    ):
+        return bool(client.api_version())
+    return False

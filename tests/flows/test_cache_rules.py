@@ -54,6 +54,19 @@ def test_installing_java_reruns_only_the_score(tiny, monkeypatch):
     assert json.loads((tiny.out / "metrics.json").read_bytes())["test"]["METEOR"] > 0
 
 
+def test_records_are_closed_to_others_and_never_read_where_they_cannot_be(tiny, monkeypatch):
+    """A record is a pickle, so whoever can write one can run code."""
+    (records := tiny.cache / "records").chmod(0o777)
+    tiny.run()
+    assert records.stat().st_mode & 0o777 == 0o700
+
+    read, before = [], set(records.iterdir())
+    monkeypatch.setattr("prefect.results.ResultRecord.deserialize", read.append)
+    records.chmod(0o1777)
+    assert tiny.work_done() == set()
+    assert (read, set(records.iterdir())) == ([], before)
+
+
 def test_a_moved_video_costs_nothing(tiny):
     (tiny.videos / "later").mkdir()
     (tiny.videos / "clip03.mp4").rename(tiny.videos / "later" / "clip03.MP4")

@@ -33,3 +33,9 @@ def chromium_page(width=1280, height=900, **context_options):
             yield page
         finally:
             browser.close()
+
+
+def sign_in(page, password):
+    """On the form that Prefect's UI shows to a stranger."""
+    page.get_by_placeholder("admin:pass").fill(password)
+    page.get_by_role("button", name="Login").click()

@@ -1,6 +1,8 @@
 """Servers and commands that a test starts on loopback, and ends with all that they started."""
 
+import base64
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -58,6 +60,10 @@ class Started:
                     found.append(int(folder.name))
         return found
 
+    def exposes(self, secret):
+        """Whether it is in the output, or in a command line, which every user of the machine can read."""
+        return secret in self.log.read_text(errors="replace") or bool(self.family(secret))
+
 
 @contextmanager
 def started(command, environment, folder, stop=signal.SIGKILL, **options):
@@ -95,11 +101,22 @@ def finished(command, environment, folder, status=0):
         return one.output
 
 
+def export_line(serve):
+    return eventually(lambda: re.search("For other shells: (.*)\n", serve.log.read_text()), serve)[1]
+
+
+def served_api(serve):
+    """The API of a `reelcap serve`, as the line that it prints gives it to a shell."""
+    script = f'{export_line(serve)}; printf "%s\\n" "$PREFECT_API_URL" "$PREFECT_API_AUTH_STRING"'
+    return Api(*subprocess.check_output(["sh", "-c", script], text=True).splitlines())
+
+
 class Api:
     """As much of Prefect's REST API as the tests read."""
 
-    def __init__(self, url):
-        self.url = url
+    def __init__(self, url, password=""):
+        self.url, self.password = url, password
+        self.headers = {"Authorization": f"Basic {base64.b64encode(password.encode()).decode()}"} if password else {}
 
     def get(self, path):
         return self._request("GET", path, None)
@@ -109,7 +126,9 @@ class Api:
 
     def _request(self, method, path, body):
         for _ in range(100):
-            response = httpx.request(method, self.url + path, json=body, timeout=120, trust_env=False)
+            response = httpx.request(
+                method, self.url + path, json=body, headers=self.headers, timeout=120, trust_env=False
+            )
             if response.status_code != 503:  # the database is busy, and Prefect's own client tries again too
                 break
             time.sleep(0.2)

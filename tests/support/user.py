@@ -13,7 +13,7 @@ def user_environment(folder):
     """A new user's, with all its files under `folder`, and no Java, which would take longer than all the rest."""
     for name in ("home", "tmp", "bin"):
         (folder / name).mkdir(parents=True, exist_ok=True)
-    for program in ("sh", "bash", "uname"):
+    for program in ("sh", "bash", "cat", "uname"):
         if not (folder / "bin" / program).exists():
             (folder / "bin" / program).symlink_to(shutil.which(program))
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("PREFECT", "XDG", "JAVA", "RAY"))}

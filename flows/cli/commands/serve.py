@@ -1,15 +1,20 @@
 """`reelcap serve`"""
 
 import os
+import shlex
 import tempfile
 from contextlib import ExitStack, chdir
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from flows.cli.options import Cache, Plugins, Scenes, Subtitles, Write, console
+from flows.display.console import notices
+
+if TYPE_CHECKING:
+    from flows.server.launch import Server
 
 
 def serve(
@@ -32,9 +37,11 @@ def serve(
     """Serve the deployments, on PREFECT_API_URL or else on a Prefect server with its UI that this starts."""
     from platformdirs import user_data_path
 
+    from data.addresses import local
     from data.errors import InputError
     from data.video.files import find_videos
-    from flows.server.launch import require_server, server_with_ui
+    from flows.server.launch import answers_anybody, require_server, server_with_ui
+    from flows.server.password import sign_in_environment
     from pipeline.cache.folders import cache_folder, runs_folder
     from pipeline.load_settings import PRESETS, load_recipe, locate, names_in
     from pipeline.plugins import VARIABLE, load_plugins, plugin_files
@@ -61,9 +68,11 @@ def serve(
 
     with ExitStack() as stack:
         ours = None
-        if not os.environ.get("PREFECT_API_URL"):
-            home = Path(os.environ.get("PREFECT_HOME") or user_data_path("reelcap") / "prefect").absolute()
-            ours = stack.enter_context(server_with_ui(home, port))
+        if os.environ.get("PREFECT_API_URL"):
+            sign_in_environment()
+        else:
+            home = local(os.environ.get("PREFECT_HOME"), "PREFECT_HOME") or user_data_path("reelcap") / "prefect"
+            ours = stack.enter_context(server_with_ui(Path(home).expanduser().absolute(), port))
         # Prefect puts a run's working directory first on sys.path, and ours may hold the user's own models.py.
         stack.enter_context(chdir(stack.enter_context(tempfile.TemporaryDirectory(prefix="reelcap-serve-"))))
         import prefect
@@ -78,7 +87,27 @@ def serve(
         if watched:
             offered.append(watching(caption_flow if caption else extract, watched, timedelta(minutes=every)))
         console.print(f"The UI is at {get_current_settings().ui_url}")
-        console.print(f"For other shells: export PREFECT_API_URL={os.environ['PREFECT_API_URL']}")
+        if ours:
+            console.print(f"Its password is in {ours.password_file}")
+        elif answers_anybody():
+            notices.print(
+                "That server asks for no password, so anyone who can reach it can run code as you. "
+                "Start it with PREFECT_SERVER_API_AUTH_STRING, and set PREFECT_API_AUTH_STRING here.",
+                style="yellow",
+            )
+        console.print(f"For other shells: {_export_line(ours)}")
         console.print(f"Deployments: {', '.join(one.full_name for one in offered)}")
         console.print(f"Results go to {runs_folder()}. Ctrl-C stops.")
         prefect.serve(*offered, limit=at_once, print_starting_message=False)
+
+
+def _export_line(ours: "Server | None") -> str:
+    """It reads the password from its file, so that no log and no shell's history holds it."""
+    from urllib.request import getproxies
+
+    line = f"export PREFECT_API_URL={shlex.quote(os.environ['PREFECT_API_URL'])}"
+    if ours:
+        line += f' PREFECT_API_AUTH_STRING="$(cat {shlex.quote(str(ours.password_file))})"'
+        if getproxies().keys() & {"http", "all"}:
+            line += f" no_proxy={shlex.quote(os.environ['no_proxy'])}"
+    return line

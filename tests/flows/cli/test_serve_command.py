@@ -5,7 +5,7 @@ import signal
 import httpx
 import pytest
 
-from tests.support.services import Api, eventually, finished, free_port, started
+from tests.support.services import eventually, finished, free_port, served_api, started
 from tests.support.user import REELCAP
 from tests.support.videos import write_video
 
@@ -15,9 +15,9 @@ def test_serve_offers_the_deployments_and_a_watched_folder_costs_only_its_new_vi
     (tmp_path / "inbox").mkdir()
     shutil.copy(dataset.videos / "clip00.mp4", tmp_path / "inbox")
     port = free_port()
-    api = Api(f"http://127.0.0.1:{port}/api")
     command = [REELCAP, "serve", "--port", port, "--watch", "inbox", "--preset", dataset.preset, "--every", 600]
     with started(command, environment, tmp_path) as serve:
+        api = served_api(serve)
 
         def extract(**parameters):
             run = api.trigger("extract/reelcap", **watch["parameters"] | parameters)
@@ -47,10 +47,9 @@ def test_serve_offers_the_deployments_and_a_watched_folder_costs_only_its_new_vi
 @pytest.mark.slow
 def test_a_watched_folder_is_kept_captioned(first_run, tmp_path, environment):
     (tmp_path / "inbox").mkdir()
-    port = free_port()
-    api = Api(f"http://127.0.0.1:{port}/api")
     options = ["--watch", "inbox", "--caption", first_run / "out", "--write", "jsonl", "--out", "said", "--every", 600]
-    with started([REELCAP, "serve", "--port", port, *options], environment, tmp_path) as serve:
+    with started([REELCAP, "serve", "--port", 0, *options], environment, tmp_path) as serve:
+        api = served_api(serve)
         eventually(lambda: len(api.deployments()) == 7, serve)
         parameters = api.deployments()["caption/watch"]["parameters"]
         for name, settle_seconds, lines in [("a.mp4", 3600, 0), ("b.mp4", 0, 2)]:
@@ -73,11 +72,16 @@ def test_each_deployment_runs(dataset, tmp_path, environment):
         "caption": (model | {"videos": [data["videos"]]}, "caption/captions.json"),
         "sweep": (preset | data | {"sweep": str(tmp_path / "sweep.toml")}, "sweep/table.md"),
     }
-    api = Api(f"http://127.0.0.1:{(port := free_port())}/api")
-    with started([REELCAP, "serve", "--port", port], environment, tmp_path) as serve:
+    with started([REELCAP, "serve", "--port", 0], environment, tmp_path) as serve:
+        api = served_api(serve)
         eventually(lambda: api.deployments().keys() == {f"{flow}/reelcap" for flow in asked}, serve)
         for flow, (parameters, output) in asked.items():
             runs.mkdir(exist_ok=True)
             run = api.trigger(f"{flow}/reelcap", **parameters, **({} if flow == "extract" else {"out": flow}))
             assert api.final_state(run, serve)["type"] == "COMPLETED", serve.output
             assert any(runs.glob(output)), flow
+
+        run = api.trigger("train/reelcap", **preset | data, out="s3://bucket/x")
+        state = api.final_state(run, serve)
+        assert state["type"] == "FAILED" and "out s3://bucket/x: an address" in state["message"]
+        assert not list(tmp_path.rglob("s3:"))

@@ -5,9 +5,11 @@ import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
-from tests.support.services import eventually, finished, free_port, started
+from tests.support.services import Api, eventually, finished, free_port, started
+from tests.support.strangers import require_closed_to_strangers
 from tests.support.tiny_dataset import FOUR_GROUPS
 from tests.support.user import REELCAP
 
@@ -46,7 +48,11 @@ def test_a_killed_or_interrupted_run_leaves_no_process_and_no_lock(dataset, tmp_
 
     with started(endless, environment, tmp_path) as run:
         eventually(checkpoints, run)
-        assert run.family("flows.server.process")
+        (server,) = run.family("flows.server.process")
+        settings = psutil.Process(server).environ()
+        require_closed_to_strangers(api := Api(settings["PREFECT_API_URL"], settings["PREFECT_API_AUTH_STRING"]))
+        assert not run.exposes(api.password)
+        assert [home.stat().st_mode & 0o777 for home in leftovers(tmp_path)] == [0o700]
         run.process.kill()
         eventually(lambda: not run.family())
     assert not leftovers(tmp_path)

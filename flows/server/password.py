@@ -1,0 +1,75 @@
+"""The password of the server that `reelcap serve` starts, and how other commands find it."""
+
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from data.errors import InputError
+
+SERVER_MODULE, HOST = "flows.server.process", "127.0.0.1"
+_USER = "reelcap-serve"
+
+
+def password_file(home: Path, port: int) -> Path:
+    return home / f"password-{port}"
+
+
+@contextmanager
+def kept_password(file: Path) -> Iterator[str]:
+    """The user's own, else a new one, in `file` during the block.
+
+    It is new at each start because anybody can take the port of a stopped server, and an open page would send it there.
+    """
+    password = os.environ.get("PREFECT_SERVER_API_AUTH_STRING") or f"{_USER}:{secrets.token_hex(16)}"
+    if not password.isascii():
+        raise InputError("PREFECT_SERVER_API_AUTH_STRING: Prefect can check only a password in ASCII. Give another.")
+    file.unlink(missing_ok=True)
+    file.touch(mode=0o600, exist_ok=False)
+    try:
+        file.write_text(password)
+        yield password
+    finally:
+        file.unlink(missing_ok=True)
+
+
+def sign_in(url: str, password: str) -> dict[str, str]:
+    """The settings to change in a client that was given this API address and this password, which may be empty.
+
+    A server gets our password only if a process of this user's `reelcap serve` is listening at that address now.
+    """
+    loopback = re.fullmatch(r"(?i)http://(?:127\.0\.0\.1|localhost):(\d+)/api/?", url)
+    passwords = dict(_running_servers()) if loopback or password.startswith(f"{_USER}:") else {}
+    if loopback and (port := int(loopback[1])) in passwords:
+        bypass_proxy()
+        # Not localhost, which may also mean ::1, where another user can listen on the same port.
+        return {"PREFECT_API_URL": f"http://{HOST}:{port}/api", "PREFECT_API_AUTH_STRING": passwords[port]}
+    if password.startswith(f"{_USER}:") and password in passwords.values():  # exported, and then the address changed
+        return {"PREFECT_API_AUTH_STRING": ""}
+    return {}
+
+
+def sign_in_environment() -> None:
+    """`sign_in` for this process and its children. Call this before importing Prefect."""
+    os.environ.update(sign_in(os.environ["PREFECT_API_URL"], os.environ.get("PREFECT_API_AUTH_STRING", "")))
+
+
+def bypass_proxy() -> None:
+    """A proxy cannot reach our loopback, and would be sent the password."""
+    bypassed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+    if bypassed != "*":
+        os.environ["no_proxy"] = ",".join(dict.fromkeys(filter(None, [*bypassed.split(","), HOST])))
+
+
+def _running_servers() -> Iterator[tuple[int, str]]:
+    """The port and the password of each. A server's working directory is its home."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.uids().effective == os.geteuid() and SERVER_MODULE in process.cmdline():
+                for one in process.net_connections("tcp4"):
+                    if one.status == psutil.CONN_LISTEN and one.laddr.ip == HOST:
+                        yield one.laddr.port, password_file(Path(process.cwd()), one.laddr.port).read_text()
