@@ -19,7 +19,8 @@ RUN chmod -R a+rX . && pip install --no-cache-dir --no-deps --force-reinstall .
 
 # New volumes take their owner from these folders.
 RUN useradd --create-home --uid 1000 reelcap \
-    && install --directory --owner reelcap --group reelcap /cache /runs /videos
+    && install --directory --owner reelcap --group reelcap /cache /runs /videos \
+    && install --directory --owner reelcap --group reelcap --mode 700 /secrets
 USER reelcap
 WORKDIR /home/reelcap
 ENV REELCAP_CACHE=/cache \

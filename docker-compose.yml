@@ -1,7 +1,10 @@
 # Reelcap as a service; docs/guides/serve.md tells how to use it.
+#   touch .env && chmod 600 .env
 #   echo "POSTGRES_PASSWORD=$(openssl rand -hex 16)" >> .env
 #   docker compose up --build                                         on the CPU
 #   docker compose --profile gpu up --build --scale worker=0          with this machine's GPUs
+#   docker compose exec server cat /secrets/password                  what the UI asks for
+# Other users of a Linux host can reach a container's ports even if they are not published, so each has a password.
 name: reelcap
 
 x-reelcap: &reelcap
@@ -14,9 +17,10 @@ x-server-environment: &server-environment
   PREFECT_SERVER_EVENTS_MESSAGING_BROKER: prefect_redis.messaging
   PREFECT_SERVER_EVENTS_MESSAGING_CACHE: prefect_redis.messaging
   PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE: prefect_redis.lease_storage
-  PREFECT_SERVER_DOCKET_URL: redis://redis:6379/1
+  PREFECT_SERVER_DOCKET_URL: redis://:${POSTGRES_PASSWORD}@redis:6379/1
   PREFECT_REDIS_MESSAGING_HOST: redis
   PREFECT_REDIS_MESSAGING_PORT: "6379"
+  PREFECT_REDIS_MESSAGING_PASSWORD: ${POSTGRES_PASSWORD}
 
 x-worker: &worker
   <<: *reelcap
@@ -24,11 +28,13 @@ x-worker: &worker
     - sh
     - -c
     - >-
-      prefect work-pool create reelcap --type process --overwrite
+      export PREFECT_API_AUTH_STRING="$${PREFECT_API_AUTH_STRING:-$$(cat /secrets/password)}"
+      && prefect work-pool create reelcap --type process --overwrite
       && prefect --no-prompt deploy --all --prefect-file /opt/reelcap/prefect.yaml
       && exec prefect worker start --pool reelcap --limit 2 --with-healthcheck
   environment:
     PREFECT_API_URL: http://server:4200/api
+    PREFECT_API_AUTH_STRING: ${PREFECT_SERVER_API_AUTH_STRING:-}
     PREFECT_WORKER_QUERY_SECONDS: "2"
     PREFECT_WORKER_WEBSERVER_HOST: 127.0.0.1
     PREFECT_WORKER_WEBSERVER_PORT: "8080"
@@ -48,6 +54,7 @@ x-worker: &worker
     - ${REELCAP_VIDEOS:-./videos}:/videos:ro
     - cache:/cache
     - runs:/runs
+    - secrets:/secrets:ro
   depends_on:
     server: { condition: service_healthy }
     services: { condition: service_started }
@@ -74,6 +81,17 @@ services:
   redis:
     image: redis:7.0.15-bookworm
     restart: unless-stopped
+    user: redis
+    # The password goes by standard input, since every user of the host can read a command line.
+    command:
+      - sh
+      - -c
+      - |
+        exec redis-server - <<END
+        requirepass "$$REDISCLI_AUTH"
+        END
+    environment:
+      REDISCLI_AUTH: ${POSTGRES_PASSWORD}
     volumes:
       - redis:/data
     healthcheck:
@@ -83,15 +101,29 @@ services:
 
   server:
     <<: *reelcap
-    command: [prefect, server, start, --no-services]
+    # Unless you give a password, the first start makes one. Prefect would take an empty one for none.
+    command:
+      - sh
+      - -ec
+      - |
+        umask 077
+        if [ -z "$$PREFECT_SERVER_API_AUTH_STRING" ]; then
+          [ -s /secrets/password ] || python -c 'import secrets; print("reelcap:" + secrets.token_hex(16))' > /secrets/password
+          read -r PREFECT_SERVER_API_AUTH_STRING < /secrets/password
+        fi
+        export PREFECT_SERVER_API_AUTH_STRING="$${PREFECT_SERVER_API_AUTH_STRING:?}"
+        exec prefect server start --no-services
     environment:
       <<: *server-environment
+      PREFECT_SERVER_API_AUTH_STRING: ${PREFECT_SERVER_API_AUTH_STRING:-}
       PREFECT_SERVER_API_HOST: 0.0.0.0
       PREFECT_SERVER_API_PORT: "4200"
       PREFECT_SERVER_UI_API_URL: /api
       PREFECT_SERVER_UI_STATIC_DIRECTORY: /home/reelcap/ui
       PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT: "false"
       PREFECT_SERVER_CORS_ALLOWED_ORIGINS: http://127.0.0.1:${REELCAP_PORT:-4200}
+    volumes:
+      - secrets:/secrets
     ports:
       - 127.0.0.1:${REELCAP_PORT:-4200}:4200
     depends_on:
@@ -125,3 +157,4 @@ volumes:
   redis:
   cache:
   runs:
+  secrets:

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -20,14 +21,21 @@ ROOT = Path(__file__).resolve().parents[2]
 
 @contextmanager
 def compose_stack(environment, folder):
-    """Yields the API and the worker."""
+    """Yields the API, the running services by name, Redis's port, and the password that `.env` would hold."""
     pytest.importorskip("prefect_redis.messaging", reason="needs the service extra")
+    if not (redis_server := shutil.which("redis-server")):
+        pytest.skip("needs Redis (.ci/services installs it)")
+    (folder / "secrets").mkdir()
     postgres, redis, server, health, password = free_port(), free_port(), free_port(), free_port(), secrets.token_hex(8)
     text = re.sub(r"\$\{POSTGRES_PASSWORD.*?\}", password, (ROOT / "docker-compose.yml").read_text())
     for inside, here in {
         "postgres:5432": f"127.0.0.1:{postgres}",
         "redis:6379": f"127.0.0.1:{redis}",
         "HOST: redis": "HOST: 127.0.0.1",
+        "exec redis-server -": f"exec {redis_server} - --bind 127.0.0.1 --port {redis}",
+        "redis-cli, ping": f"{shutil.which('redis-cli')}, -p, '{redis}', ping",
+        "/secrets": str(folder / "secrets"),
+        "$$": "$",
         '"6379"': f'"{redis}"',
         "server:4200": f"127.0.0.1:{server}",
         "0.0.0.0": "127.0.0.1",
@@ -50,14 +58,13 @@ def compose_stack(environment, folder):
             its_own = {name: value for name, value in service["environment"].items() if value and "${" not in value}
             one = stack.enter_context(started(service["command"], environment | its_own, folder))
             if check := service.get("healthcheck"):
-                eventually(lambda: _succeeds(check["test"][1:], environment), one)
+                eventually(lambda: _succeeds(check["test"][1:], environment | its_own), one)
             return one
 
         stack.enter_context(_postgres(postgres, password, environment))
-        stack.enter_context(_redis(redis, environment, folder))
-        start("server")
-        start("services")
-        yield Api(f"http://127.0.0.1:{server}/api"), start("worker")
+        running = {name: start(name) for name in ("redis", "server", "services", "worker")}
+        api = Api(f"http://127.0.0.1:{server}/api", (folder / "secrets/password").read_text().strip())
+        yield SimpleNamespace(api=api, services=running, redis_port=redis, stores_password=password)
 
 
 @contextmanager
@@ -79,15 +86,6 @@ def _postgres(port, password, environment):
             create = [programs.with_name("createdb"), "-h127.0.0.1", f"-p{port}", "-Uprefect", "prefect"]
             eventually(lambda: _succeeds(create, environment | {"PGPASSWORD": password}), server)
             yield
-
-
-@contextmanager
-def _redis(port, environment, folder):
-    if not (program := shutil.which("redis-server")):
-        pytest.skip("needs Redis (.ci/services installs it)")
-    with started([program, "--bind", "127.0.0.1", "--port", port, "--save", ""], environment, folder) as server:
-        eventually(lambda: "Ready to accept" in server.output, server)
-        yield
 
 
 def _succeeds(command, environment):

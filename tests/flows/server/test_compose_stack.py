@@ -2,13 +2,15 @@
 
 import json
 import re
+import socket
 from types import SimpleNamespace
 
 import pytest
 
-from tests.support.browser import chromium_page
+from tests.support.browser import chromium_page, sign_in
 from tests.support.compose_stack import compose_stack
 from tests.support.services import eventually, finished
+from tests.support.strangers import require_closed_to_strangers
 from tests.support.tiny_dataset import FOUR_GROUPS, HOSTILE
 from tests.support.user import PREFECT, user_environment
 
@@ -20,8 +22,8 @@ FLOWS = ["end-to-end", "extract", "train", "evaluate", "caption", "sweep"]
 def stack(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stack")
     environment = user_environment(folder)
-    with compose_stack(environment, folder) as (api, worker):
-        yield SimpleNamespace(api=api, worker=worker, folder=folder, environment=environment)
+    with compose_stack(environment, folder) as stack:
+        yield SimpleNamespace(**vars(stack), worker=stack.services["worker"], folder=folder, environment=environment)
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +41,8 @@ def completed(stack, run):
 @pytest.fixture(scope="module")
 def first(stack, parameters):
     command = [PREFECT, "deployment", "run", "end-to-end/reelcap", "--params", json.dumps(parameters)]
-    output = finished(command, stack.environment | {"PREFECT_API_URL": stack.api.url}, stack.folder)
+    client = {"PREFECT_API_URL": stack.api.url, "PREFECT_API_AUTH_STRING": stack.api.password}
+    output = finished(command, stack.environment | client, stack.folder)
     run = completed(stack, re.search(r"UUID: (\S+)", output)[1])
     (out,) = (stack.folder / "runs").iterdir()
     return SimpleNamespace(run=run, out=out)
@@ -59,6 +62,17 @@ def test_a_triggered_run_leaves_its_scores_in_a_new_folder_and_in_the_ui(stack, 
     assert metrics["videos"]["test"]["scored"] == 2
     assert f"| test | 2 of 2 | {metrics['test']['BLEU-1']:.1f} |" in artifacts["scores-sbat"]["data"]
     assert artifacts["progress-extract"]["data"] == artifacts["progress-train-sbat"]["data"] == 100
+
+
+def test_the_server_and_redis_want_passwords_that_no_log_or_command_line_holds(stack, first):
+    require_closed_to_strangers(stack.api)
+    with socket.create_connection(("127.0.0.1", stack.redis_port)) as redis:
+        redis.sendall(b"DBSIZE\r\n")
+        assert redis.recv(100).startswith(b"-NOAUTH")
+    assert re.fullmatch("reelcap:[0-9a-f]{32}", stack.api.password)
+    assert (stack.folder / "secrets/password").stat().st_mode & 0o777 == 0o600
+    for name, service in stack.services.items():
+        assert not service.exposes(stack.api.password[8:]) and not service.exposes(stack.stores_password), name
 
 
 def test_the_graph_has_the_real_edges(stack, first):
@@ -87,6 +101,9 @@ def test_the_browser_shows_the_graph_and_the_artifacts_with_captions_as_text(sta
     stack.api.finished_tasks(first.run, 14)
     ui, artifacts = stack.api.url.removesuffix("api") + "v2", stack.api.artifacts(first.run)
     with chromium_page() as page:
+        page.goto(ui)
+        sign_in(page, stack.api.password)
+        page.wait_for_url("**/dashboard*")
         with page.expect_response(lambda response: "/graph-v2" in response.url and response.ok) as graph:
             page.goto(f"{ui}/runs/flow-run/{first.run}")
         assert {"plan", "train sbat", "report sbat"} <= {node["label"] for _, node in graph.value.json()["nodes"]}
