@@ -13,6 +13,7 @@ charades-semicolons charades-sta chinese-scores damage-unreported datainfo-capti
 hf-split-folders import-stack-without-ids jpeg-folders label-studio llava lsmdc-tsv msrvtt-9k-lists panda-list-cell
 prompt-column score-off-by-one sidecar-txt still-first-track timed-segments two-languages webvid-name youcook2-database
 """
+CANNOT_TRAIN = {"datainfo-captions-key", "jpeg-folders"}  # one has only a val split, and the other no videos
 
 
 @pytest.mark.parametrize("case", CASES.split())
@@ -26,7 +27,7 @@ def test_a_published_shape_gives_its_right_result(shared, case, tmp_path, monkey
         status, said = result.exit_code, result.output
     except InputError as error:
         status, said = 2, str(error)
-    assert status == right.pop("status", 0), said
+    assert status == right.pop("status", int(case in CANNOT_TRAIN)), said
     assert right.pop("says", "") in " ".join(said.split())
     for path, value in right.items():
         found = functools.reduce(dict.get, path.split("."), json.loads(result.stdout))
