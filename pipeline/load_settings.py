@@ -13,6 +13,7 @@ import tomli_w
 from data.addresses import local
 from data.arguments import listed
 from data.errors import InputError
+from extractors.registry import spec
 from pipeline.plugins import plugin_of, plugins_of
 from pipeline.settings.keys import build, checked, flatten, known_keys
 from pipeline.settings.records import Settings
@@ -51,6 +52,8 @@ def load_recipe(preset: str | Path, overrides: str | Sequence[str] = ()) -> Reci
     recipe = {name: replace(one, plugins=plugins_of([one.model, *one.extractors])) for name, one in built.items()}
     if not all(settings.extractors for settings in recipe.values()):
         raise InputError(f'{preset}: no streams. Name one, as in streams.image = "resnet18.a1_in1k", or a base preset.')
+    for name, settings in recipe.items():
+        _require_local_weights(models[name], settings, str(preset))
     require_shared(recipe, str(preset))
     return recipe
 
@@ -147,7 +150,7 @@ def values_of(table: Mapping[str, Any], where: str, folder: Path) -> Values:
     """Checked values by dotted key. Paths become absolute, since flows may run in another folder."""
     values = {key: checked(key, value, where) for key, value in flatten(table)}
     for key, value in values.items():
-        if _may_be_path(key, value):
+        if _may_be_path(key, value) and (where == "--set" or not _is_of_one_network(key)):
             local(value, f"{where}: {key} =")
         if key.startswith(_PATH_KEYS) and value and (path := folder / Path(value).expanduser()).exists():
             values[key] = value if key.startswith("words.") and value in ("word2vec", "glove") else str(path.resolve())
@@ -163,3 +166,15 @@ def _may_be_path(key: str, value: Any) -> bool:
     if key.startswith("streams."):
         return "://" in value
     return key.startswith(_PATH_KEYS) or (key.endswith(".checkpoint") and not plugin_of(key.partition(".")[0]))
+
+
+def _is_of_one_network(key: str) -> bool:
+    return key.startswith("extract.weights.") or key.endswith(".checkpoint")
+
+
+def _require_local_weights(values: Values, settings: Settings, where: str) -> None:
+    """Only of the networks in use, since a finished run's config.toml may hold anything for the others."""
+    networks = [one for name in settings.extractors for one in (name, spec(name).weights_of, name.partition(":")[0])]
+    for key in [f"{settings.model}.checkpoint", *(f"extract.weights.{name}" for name in networks)]:
+        if _may_be_path(key, values.get(key)):
+            local(values.get(key), f"{where}: {key} =")

@@ -155,15 +155,23 @@ def test_the_variables(variable, value, commands, monkeypatch):
     "setting",
     [
         *(f'{key}="{ADDRESS}"' for key in ("words.vectors", "words.category_vectors", "train.start_from")),
-        *(f'{key}="{ADDRESS}"' for key in ("extract.weights.c3d", "smolvlm.checkpoint", "streams.image")),
+        *(f'{key}="{ADDRESS}"' for key in ("extract.weights.log-mel", "smolvlm.checkpoint", "streams.image")),
         f'streams.image="hf:{ADDRESS}"',
     ],
 )
 def test_the_settings(setting, tmp_path):
-    (tmp_path / "mine.toml").write_text(f'base = "demo"\n{setting}')
+    base = 'base = "pretrained"' if "smolvlm" in setting else 'streams.sound = "log-mel"'
+    (tmp_path / "mine.toml").write_text(f"{base}\n{setting}")
     for arguments in (["demo", setting], [tmp_path / "mine.toml"]):
         with pytest.raises(InputError, match=f"{setting.partition('=')[0]} = .*{ADDRESS}: {REFUSAL}"):
             load_settings(*arguments)
+
+
+def test_a_runs_settings_open_with_an_address_for_a_network_that_it_did_not_use(tmp_path):
+    (stored := tmp_path / "config.toml").write_text(f'base = "demo"\nextract.weights.c3d = "{ADDRESS}"')
+    assert load_settings(stored).extract.weights == {"c3d": ADDRESS}
+    with pytest.raises(InputError, match=REFUSAL):
+        load_settings(stored, "streams.motion=c3d")
 
 
 def test_local_names_with_colons_are_read_and_written(dataset, tmp_path, monkeypatch):
