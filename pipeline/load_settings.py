@@ -10,9 +10,11 @@ from typing import Any
 
 import tomli_w
 
+from data.addresses import local
 from data.arguments import listed
 from data.errors import InputError
-from pipeline.plugins import plugins_of
+from extractors.registry import spec
+from pipeline.plugins import plugin_of, plugins_of
 from pipeline.settings.keys import build, checked, flatten, known_keys
 from pipeline.settings.records import Settings
 
@@ -50,6 +52,8 @@ def load_recipe(preset: str | Path, overrides: str | Sequence[str] = ()) -> Reci
     recipe = {name: replace(one, plugins=plugins_of([one.model, *one.extractors])) for name, one in built.items()}
     if not all(settings.extractors for settings in recipe.values()):
         raise InputError(f'{preset}: no streams. Name one, as in streams.image = "resnet18.a1_in1k", or a base preset.')
+    for name, settings in recipe.items():
+        _require_local_weights(models[name], settings, str(preset))
     require_shared(recipe, str(preset))
     return recipe
 
@@ -87,6 +91,7 @@ def names_in(folder: Path) -> list[str]:
 
 def locate(name: str | Path, built_in: Path, noun: str, beside: Path = Path()) -> Path:
     """The built-in file of that name, else the user's."""
+    local(name, noun)
     known = names_in(built_in)
     if str(name) in known:
         return built_in / f"{name}.toml"
@@ -145,6 +150,8 @@ def values_of(table: Mapping[str, Any], where: str, folder: Path) -> Values:
     """Checked values by dotted key. Paths become absolute, since flows may run in another folder."""
     values = {key: checked(key, value, where) for key, value in flatten(table)}
     for key, value in values.items():
+        if _may_be_path(key, value) and (where == "--set" or not _is_of_one_network(key)):
+            local(value, f"{where}: {key} =")
         if key.startswith(_PATH_KEYS) and value and (path := folder / Path(value).expanduser()).exists():
             values[key] = value if key.startswith("words.") and value in ("word2vec", "glove") else str(path.resolve())
         elif key.endswith(".checkpoint") and value and (path := folder / Path(str(value)).expanduser()).is_dir():
@@ -152,3 +159,22 @@ def values_of(table: Mapping[str, Any], where: str, folder: Path) -> Values:
         elif key.startswith("streams.") and value.startswith("hf:") and (folder / value[3:]).is_dir():
             values[key] = f"hf:{(folder / value[3:]).resolve()}"
     return values
+
+
+def _may_be_path(key: str, value: Any) -> bool:
+    """A plug-in's own setting may well be an address, and a stream's hf:/folder only looks like one."""
+    if key.startswith("streams."):
+        return "://" in value
+    return key.startswith(_PATH_KEYS) or (key.endswith(".checkpoint") and not plugin_of(key.partition(".")[0]))
+
+
+def _is_of_one_network(key: str) -> bool:
+    return key.startswith("extract.weights.") or key.endswith(".checkpoint")
+
+
+def _require_local_weights(values: Values, settings: Settings, where: str) -> None:
+    """Only of the networks in use, since a finished run's config.toml may hold anything for the others."""
+    networks = [one for name in settings.extractors for one in (name, spec(name).weights_of, name.partition(":")[0])]
+    for key in [f"{settings.model}.checkpoint", *(f"extract.weights.{name}" for name in networks)]:
+        if _may_be_path(key, values.get(key)):
+            local(values.get(key), f"{where}: {key} =")

@@ -7,7 +7,7 @@ has not started in 20 seconds, which on a busy machine it often has not.
 import inspect
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -17,11 +17,13 @@ from prefect import Flow, Task
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.exceptions import ParameterTypeError
 
+from data.addresses import local, takes_paths
 from data.errors import InputError
 from flows.display.console import show_notices
 from flows.display.run_log import RunLog
 from flows.server.ending import as_job, outliving_the_server
 from flows.server.launch import embedded_server, require_server
+from flows.server.password import sign_in
 from pipeline.log import log
 
 P = ParamSpec("P")
@@ -33,13 +35,20 @@ log.addHandler(RunLog())
 
 @contextmanager
 def _some_server() -> Iterator[None]:
-    if prefect.settings.get_current_settings().api.url or FlowRunContext.get() or TaskRunContext.get():
+    if FlowRunContext.get() or TaskRunContext.get():
         yield
-        return
-    server = embedded_server()
-    with prefect.settings.temporary_settings({getattr(prefect.settings, k): v for k, v in server.settings.items()}):
-        require_server(server)
-        yield
+    elif (api := prefect.settings.get_current_settings().api).url:
+        with _changed(sign_in(api.url, api.auth_string.get_secret_value() if api.auth_string else "")):
+            yield
+    else:
+        with _changed((server := embedded_server()).settings):
+            require_server(server)
+            yield
+
+
+def _changed(settings: dict[str, str]) -> AbstractContextManager:
+    changes: dict[Any, str] = {getattr(prefect.settings, name): value for name, value in settings.items()}
+    return prefect.settings.temporary_settings(changes) if changes else nullcontext()
 
 
 class BadParameters(InputError, ParameterTypeError):
@@ -47,12 +56,25 @@ class BadParameters(InputError, ParameterTypeError):
 
 
 class _Served:
+    fn: Callable[..., Any]
+
     def __call__(self, *arguments: Any, **options: Any) -> Any:
+        parameters = inspect.signature(self.fn).parameters
+        names = iter(parameters)
+
+        def taken(name: str, value: Any) -> Any:
+            return self._argument(parameters[name], value) if name in parameters else value
+
+        arguments = tuple(taken(next(names, ""), value) for value in arguments)
+        options = {name: taken(name, value) for name, value in options.items()}
         with _some_server():
             try:
                 return super().__call__(*arguments, **options)  # type: ignore[misc]
             except ParameterTypeError as error:
                 raise BadParameters(str(error)) from None
+
+    def _argument(self, parameter: inspect.Parameter, value: Any) -> Any:
+        return local(value, parameter.name) if takes_paths(parameter.annotation) else value
 
     def with_options(self, **options: Any) -> Any:
         changed = object.__new__(type(self))  # where Prefect would give a plain flow or task
@@ -65,6 +87,12 @@ class _ServedFlow(_Served, Flow):
         call = partial(super().__call__, *arguments, **options)
         return call() if options.get("return_state") else outliving_the_server(call)
 
+    def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """A deployment's run does not pass through `__call__`, so its addresses are refused here."""
+        for name, parameter in inspect.signature(self.fn).parameters.items():
+            self._argument(parameter, parameters.get(name))
+        return super().validate_parameters(parameters)
+
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """For the server to show, which cannot be sent a file's name that is not UTF-8."""
         shown = json.dumps(super().serialize_parameters(parameters), ensure_ascii=False, default=str)
@@ -72,19 +100,11 @@ class _ServedFlow(_Served, Flow):
 
 
 class _ServedTask(_Served, Task):
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
+    def _argument(self, parameter: inspect.Parameter, value: Any) -> Any:
         """A path may be given as text. Prefect converts a flow's arguments, but not a task's."""
-        parameters = inspect.signature(self.fn).parameters
-        paths = {name for name, parameter in parameters.items() if parameter.annotation in (Path, Path | None)}
-
-        def taken(name: str | None, value: Any) -> Any:
-            return Path(value).expanduser().absolute() if name in paths and isinstance(value, str) else value
-
-        names = iter(parameters)
-        return super().__call__(
-            *[taken(next(names, None), value) for value in arguments],
-            **{name: taken(name, value) for name, value in options.items()},
-        )
+        value = super()._argument(parameter, value)
+        is_path = parameter.annotation in (Path, Path | None) and isinstance(value, str)
+        return Path(value).expanduser().absolute() if is_path else value
 
 
 def flow(**options: Any) -> Callable[[Callable[P, R]], Flow[P, R]]:
