@@ -1,7 +1,7 @@
 """A sweep file: named rows of changed settings, or a curve over one setting, each run with several seeds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,8 @@ class Sweep:
     def settings(self, overrides: Sequence[str] = ()) -> dict[str, Settings]:
         """By row. A row's own changes win over `overrides`."""
         rows = {row: load_settings(self.preset, [*overrides, *changes]) for row, changes in self.rows.items()}
+        if any(settings.train.keep_captions for settings in rows.values()):  # so rows of one model train it once
+            rows = {row: replace(one, train=replace(one.train, keep_captions=True)) for row, one in rows.items()}
         require_shared(rows, self.title)
         for row, settings in rows.items():
             if (twin := next(name for name in rows if rows[name].acting() == settings.acting())) != row:

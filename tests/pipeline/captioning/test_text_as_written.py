@@ -76,6 +76,6 @@ def test_captions_that_are_cut_are_counted_in_words(tiny, written):
         "streams.sound=", "words.max_words=8", "train.epochs=1", "train.max_steps=2", "step2.epochs=1"
     )
     trained = stages.step2(settings, written, stages.train(settings, written, tiny.cache), tiny.cache)
-    assert read(trained, HISTORY)["notes"] == [
+    assert read(trained, HISTORY)["notes"][:-1] == [  # the last says which phase won
         "40 of 80 training captions are cut at 8 words. Add --set words.max_words=auto to keep them whole."
     ]

@@ -79,6 +79,8 @@ def test_a_table_lists_its_overrides_and_limits_and_keeps_advice_out_of_the_capt
 
 def test_every_row_of_the_ingredients_changes_one_setting():
     assert [len(changes) for changes in load_sweep("best-ingredients").rows.values()] == [0, *[1] * 8]
+    rows = load_sweep("best-ingredients").settings()
+    assert rows["No neighbours"].train == rows["best"].train  # so the two share their models
 
 
 def test_tables_give_mean_spread_and_gain_and_keep_names_as_text():
