@@ -90,8 +90,10 @@ def training(name, device, options, notes):
                 streams = loader.batch([row for row, _ in draw])
                 baseline.train_step(model, optimiser, streams, [caption for _, (caption,) in draw], PADDED_TO[name])
 
-        def ours(precision, some):
-            trainer = Trainer(paper_model(name, device), CrossEntropy(20), TrainSettings(precision=precision))
+        def ours(precision, some, cuda_graphs=False):
+            trainer = Trainer(
+                paper_model(name, device), CrossEntropy(20), TrainSettings(precision=precision), cuda_graphs
+            )
 
             def train():
                 for batch in load_batches(bank, some):
@@ -105,6 +107,9 @@ def training(name, device, options, notes):
         if computes_bf16(device):
             rows[torch.bfloat16] = compare("The same, with ours in bf16", theirs, ours("bf16", pairs), options.pairs)
         yield from rows.values()
+        if device.type == "cuda":
+            graphed = ours("auto", pairs, cuda_graphs=True)
+            yield compare("Ours against ours with machine.cuda_graphs", ours("auto", pairs), graphed, options.pairs)
         trade = f"Other work: our pairs against our {PER_VIDEO} captions a video, fp32"
         yield compare(trade, ours("fp32", pairs), ours("fp32", by_video), options.pairs)
         counted = operations(name, features, pairs[:1]) * updates

@@ -49,7 +49,7 @@ def note_epoch(ends, done, total, history):
 def run(recipe, videos, captions, cache):
     first = next(iter(recipe.values()))
     with timed("extract") as say:
-        dataset = checked_dataset(captions, videos, cache, first.limit)
+        dataset = checked_dataset(captions, videos, cache, first.limit, settings=first.data)
         streams = list(dict.fromkeys(stream for settings in recipe.values() for stream in streams_of(settings)))
         planned = plan(
             {clip.id: clip.path for clip in dataset.clips.values() if clip.path}, streams, first.extract, cache
@@ -103,6 +103,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         cache, overrides = Path(scratch), [f"extract.device={options.device}", f"machine.device={options.device}"]
         videos, *captions = (options.videos, *options.captions) if options.videos else render_demo(cache / "clips")
+        overrides += [] if options.videos else ["data.language=en"]  # since a GPU image has nothing to guess it with
         if options.fill:
             videos = filled(videos, captions, cache / "filled")
             print("The videos are copies of a few, so the scores mean nothing.\n")

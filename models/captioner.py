@@ -70,8 +70,8 @@ class Captioner(nn.Module, ABC):
     """In one search, so that it fits in 4 GB. A GPU with more room takes up to eight times as many."""
     videos_together = 1
     """How many new videos are worth waiting for, however slowly they come, to caption them in one search."""
-    cuda_graphs = False
-    """True if `encode` and `padded_logits` use every weight and copy nothing to or from the CPU. Training is faster."""
+    fits_cuda_graphs = False
+    """Whether `encode` and `padded_logits` use every weight, and copy nothing to or from the CPU."""
 
     def __init__(self, blueprint: Blueprint, width: int) -> None:
         """`width` is that of the vector which `self.inputs.category` gives."""

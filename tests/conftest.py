@@ -120,3 +120,6 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
+        from pipeline.devices.choice import choose_device
+
+        choose_device("cuda")  # as every run does first

@@ -117,8 +117,12 @@ def decode_all(
             while not stopped.is_set() and (job := _take(waiting)):
                 position, request = job
                 decoder = busy[position] = _ready_decoder()
-                for message in () if stopped.is_set() else decoder.decode(request, stall_seconds, keep):
-                    put((position, message))
+                try:
+                    for message in () if stopped.is_set() else decoder.decode(request, stall_seconds, keep):
+                        put((position, message))
+                except Exception:
+                    decoder.close()  # or a GPU would go on reading its pages, at an address that is given out again
+                    raise
                 if busy.pop(position, None):
                     _idle.append(decoder)
                 else:

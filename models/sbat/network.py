@@ -130,7 +130,7 @@ class DecoderBlock(nn.Module):
 
 
 class Sbat(Captioner):
-    cuda_graphs = True
+    fits_cuda_graphs = True
 
     def __init__(self, config: SbatConfig, blueprint: Blueprint) -> None:
         super().__init__(blueprint, config.width)

@@ -30,7 +30,7 @@ class AdditiveAttention(nn.Module):
 class Tdam(Captioner):
     """A decoder state is (h, c) of each LSTM, the last LSTM's last; then, for TDAM itself, the words and their keys."""
 
-    cuda_graphs = True
+    fits_cuda_graphs = True
 
     def __init__(self, config: TdamConfig, blueprint: Blueprint) -> None:
         super().__init__(blueprint, config.width)

@@ -1,5 +1,6 @@
 """Extraction in a thread of its own, so that it goes on while the clips before are searched."""
 
+import sys
 import threading
 from collections.abc import Generator
 from contextlib import closing, suppress
@@ -39,4 +40,5 @@ def ahead(items: Generator[T | None, None, None], most: int) -> Generator[T, Non
             raise item
     finally:
         stopped.set()
-        maker.join()
+        if not sys.is_finalizing():  # when the thread is frozen, and would be waited for in vain
+            maker.join()

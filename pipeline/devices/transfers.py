@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pipeline.devices.memory import if_out_of_memory
+
 _FOR_EVERY_GPU = 1
 
 
@@ -19,6 +21,7 @@ class SharedUploader:
         self._device, self._networks = device, torch.cuda.current_stream(device)
         self._stream = torch.cuda.Stream(device)
 
+    @if_out_of_memory("Extraction", "change extract.device")
     def __call__(self, shared: np.ndarray) -> Tensor:
         with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
             _pin(shared.base)

@@ -134,6 +134,8 @@ class MachineSettings:
     """The most features to keep on the GPU or in host memory, if there is room; the rest are read for each batch."""
     checkpoint_seconds: float = within(60.0, 0, MANY)
     """How often training saves its state, from which it resumes after a kill."""
+    cuda_graphs: bool = False
+    """On a GPU, launch each update of step 1 as one CUDA graph, if the captioner allows it. This is untried."""
     ray_address: str = ""
     """Run extraction and training on this Ray cluster (`auto` for one that this machine is part of)."""
     jobs: int = within(0, 0, 256)

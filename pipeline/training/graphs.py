@@ -4,6 +4,7 @@ An update is thousands of small kernels, which a GPU finishes faster than Python
 them all at once. It serves one shape of batch, so captions are padded to one of a few lengths.
 """
 
+import gc
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -31,6 +32,7 @@ class _Graph:
 class GraphedCrossEntropy:
     def __init__(self, model: Captioner, objective: CrossEntropy, weights: Sequence[Tensor], bf16: bool) -> None:
         self._model, self._objective, self._weights, self._bf16 = model, objective, weights, bf16
+        gc.collect()  # an earlier training's graph, if it were freed during a capture, would break it
         self._gradients = [torch.empty_like(weight) for weight in weights]
         self._graphs: dict[tuple[int, ...], _Graph] = {}
         self._memory, self._stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream(model.device)

@@ -46,7 +46,9 @@ def learning_rate(settings: TrainSettings, progress: Progress, total_updates: in
 
 
 class Trainer:
-    def __init__(self, model: Captioner, objective: Objective, settings: TrainSettings) -> None:
+    def __init__(
+        self, model: Captioner, objective: Objective, settings: TrainSettings, cuda_graphs: bool = False
+    ) -> None:
         self.model, self.objective, self.settings = model.train(), objective, settings
         self.device = model.device
         run_recurrent_layers_in_fp32(model)
@@ -58,7 +60,12 @@ class Trainer:
         self._unread: list[tuple[int, dict[str, float], Tensor]] = []
         """Each update's number, figures and loss, while that loss is still on the device."""
         self._graphed = None
-        if self.device.type == "cuda" and model.cuda_graphs and isinstance(objective, CrossEntropy):
+        if (
+            cuda_graphs
+            and self.device.type == "cuda"
+            and model.fits_cuda_graphs
+            and isinstance(objective, CrossEntropy)
+        ):
             self._graphed = GraphedCrossEntropy(model, objective, self.weights, self.dtype == torch.bfloat16)
 
     def update(self, batch: Batch, rate: float) -> None:

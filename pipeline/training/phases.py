@@ -173,7 +173,8 @@ class Training:
             before = validate(network.eval())
             weights = {name: value.to("cpu", copy=True) for name, value in network.saved_weights().items()}
         with _logged(self.cache / TENSORBOARD / self.folder.name, self.on_update) as on_update:
-            history = self._take_over(network, phase, on_update) or Trainer(network, objective, schedule).fit(
+            trainer = Trainer(network, objective, schedule, self.settings.machine.cuda_graphs)
+            history = self._take_over(network, phase, on_update) or trainer.fit(
                 bank,
                 captions,
                 validate,

@@ -2,7 +2,6 @@
 
 import shutil
 from contextlib import contextmanager
-from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -99,10 +98,13 @@ def test_both_phases_learn_and_the_cpu_then_says_the_same(tiny, device, model):
 
 
 @each_model
-def test_a_resumed_run_has_the_losses_of_an_undisturbed_one(tiny, device, model):
+@pytest.mark.parametrize(
+    ("device", "graphs"), [("cpu", False), *(pytest.param("cuda", one, marks=pytest.mark.gpu) for one in (False, True))]
+)
+def test_a_resumed_run_has_the_losses_of_an_undisturbed_one(tiny, device, graphs, model):
     """To rounding, since a GPU adds in no fixed order. Other dropout masks would move a loss by far more."""
-    settings = tiny.settings(*on(device), f"model={model}", "train.epochs=2", "train.precision=fp32")
-    settings, updates = replace(settings, machine=replace(settings.machine, checkpoint_seconds=0)), []
+    changes = f"model={model}", "train.epochs=2", "train.precision=fp32", f"machine.cuda_graphs={graphs}"
+    settings, updates = tiny.settings(*on(device), *changes, "machine.checkpoint_seconds=0"), []
     expected = losses_of(stages.train(settings, tiny.corpus, tiny.cache))
     shutil.rmtree(tiny.cache / "stages")
     with pytest.raises(ZeroDivisionError):
@@ -126,7 +128,8 @@ def test_search_halves_a_batch_that_does_not_fit_and_training_says_what_to_chang
         stages.train(settings, tiny.corpus, tiny.cache)
     folder = stages.train(settings, tiny.corpus, tiny.cache).folder
     model = SavedModel.load(folder, settings, tiny.cache, torch.device(device))
-    assert (batch_size(model, settings.search) > model.network.most_videos) == (device == "cuda")
+    with patch("pipeline.captioning.generate.free_bytes", return_value=13e9):
+        assert batch_size(model, settings.search) == {"cpu": 128, "cuda": 3 * 128}[device]
     (videos,) = model.bank(tiny.corpus, "train", tiny.cache).batches()
     expected = [best.text for best, *_ in generate(model, videos, settings.search, 8)]
     with scarce_memory(device, Sbat, "encode", most=2) as refused:

@@ -17,8 +17,6 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from models.sbat.network import Sbat
-from models.tdam.network import Tdam
 from pipeline.devices import rehearsal
 
 aten = torch.ops.aten
@@ -141,8 +139,6 @@ def fake_cuda(free_bytes=80e9):
         stack.enter_context(patch.object(torch.nn.RNNBase, "flatten_parameters"))
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         stack.enter_context(patch.object(rehearsal, "rehearse"))
-        for captioner in (Sbat, Tdam):  # a graph needs a real device
-            stack.enter_context(patch.object(captioner, "cuda_graphs", False))
         torch._C._ensureCUDADeviceGuardSet()
         stack.enter_context(patch("torch._subclasses.fake_tensor.init_gpu_context"))
         with _Shortcuts(gpu), gpu:

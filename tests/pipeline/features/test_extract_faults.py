@@ -226,3 +226,15 @@ def test_a_frame_larger_than_the_shared_memory_arrives_too(tmp_path):
     messages = filter(None, decode_all([Request(path, (Windows(2, short_side=1800),))], 1, 120))
     pieces = [message.pixels for _, message in messages if isinstance(message, Frames)]
     assert pieces[0].nbytes > PIECE_BYTES and [shown_seconds(frame) for (frame,) in pieces] == [0, 0.04]
+
+
+def test_memory_that_was_pinned_is_let_go_if_a_piece_cannot_be_kept(long_request):
+    def full_gpu(array):
+        array.base.unpin = lambda: unpinned.append(True)
+        raise MemoryError
+
+    close_idle()
+    unpinned = []
+    with pytest.raises(MemoryError):
+        list(decode_all([long_request], 1, 120, full_gpu))
+    assert unpinned == [True] and not decoders_of(os.getpid())
