@@ -12,7 +12,7 @@ _SCHEMES = (
     "s3[an]?|gs|gcs|az|abfss?|adl|wasbs?|oss|cos|r2|b2|swift|hf|hdfs|webhdfs|dbfs|lakefs"
     "|https?|s?ftps?|ssh|rsync|smb|nfs|davs?|rtsp|rtmp|file"
 )
-_ADDRESS = re.compile(rf"(?i)\s*(?:[a-z][a-z0-9+:-]*://|(?:{_SCHEMES}):(?:/|$))")
+_ADDRESS = re.compile(rf"(?i)\s*(?:[a-z][a-z0-9+:-]*://|[\w.-]+@[\w.-]+:[/~]|(?:{_SCHEMES}):(?:/|$))")
 """`Path` turns s3://b into s3:/b. In that form only a known scheme tells an address from a folder such as `take:`."""
 
 

@@ -21,10 +21,9 @@ from pipeline.features.identity import identify, streams_of
 from pipeline.metrics.java import java_available
 from pipeline.plugins import install, plugin_of, require_installed
 from pipeline.progress import Update, unshown
-from pipeline.settings.records import Settings, counts
+from pipeline.settings.records import SearchSettings, Settings, counts
 from pipeline.stage_inputs import captioner_files, training_files
 from pipeline.training.scales import stream_scales
-from pipeline.training.start import start_competes
 from pipeline.training.watching import OnUpdate, unwatched
 from pipeline.weights.pretrained import pretrained_digests
 from pipeline.weights.word_vectors import SOURCES
@@ -53,13 +52,11 @@ def captioner_code(settings: Settings, cache: Path) -> list[object]:
 
 
 def train_stage(settings: Settings, corpus: Corpus, cache: Path) -> Stage:
-    """Version 1 made the same updates. It saved whole captions, and never the weights that a fine-tuning began with."""
-    version = 2 if settings.train.keep_captions or start_competes(settings, corpus) else 1
-    with_captions = replace(settings, train=replace(settings.train, keep_captions=True))
-    stage, *earlier = dict.fromkeys(
-        _train_stage(one, number, corpus, cache)
-        for one, number in ((settings, version), (settings, 1), (with_captions, 1))
+    """Version 1 made the same updates, and so does a run that differs only in `train.keep_captions`."""
+    other = replace(
+        settings, search=SearchSettings(), train=replace(settings.train, keep_captions=not settings.train.keep_captions)
     )
+    stage, *earlier = (_train_stage(one, version, corpus, cache) for version in (2, 1) for one in (settings, other))
     return replace(stage, earlier=tuple(earlier))
 
 
@@ -114,11 +111,11 @@ def untrained(settings: Settings, cache: Path) -> Output:
 
 
 def step2_stage(settings: Settings, corpus: Corpus, model: Output, cache: Path) -> Stage:
-    """Version 1 made the same updates, and kept them even if they made the model worse."""
+    """What followed an earlier first phase of the same weights, in that phase's version, made the same updates."""
     first, weights = train_stage(settings, corpus, cache), file_digests([model.folder / WEIGHTS], cache).values()
     earlier = [
-        Stage.of("step2", 1, cache, one.folder.name, digest_of(seal[0]), settings.step2)
-        for one in (first, *first.earlier)
+        Stage.of("step2", one.version, cache, one.folder.name, digest_of(seal[0]), settings.step2)
+        for one in first.earlier
         if (seal := one.seal()) and seal[0].get(WEIGHTS) in weights
     ]
     return replace(Stage.of("step2", 2, cache, first.folder.name, model.digest, settings.step2), earlier=tuple(earlier))
@@ -188,9 +185,11 @@ def score(corpus: Corpus, predictions: Output, cache: Path, update: Update = uns
             for split, found in copies.items()
         }
         scores = _scores(corpus, captions | without, update)
-        rest = {split: scores.pop(name, {}).get("values", {}) for split, name in zip(copies, without, strict=True)}
+        rest = {split: scores.pop(name, {"values": {}}) for split, name in zip(copies, without, strict=True)}
         write_json(folder / SCORES, scores)
-        write_json(folder / COPIES, {split: {"clips": copies[split], "scores": rest[split]} for split in copies})
+        write_json(
+            folder / COPIES, {split: {"clips": copies[split], "scores": rest[split]["values"]} for split in copies}
+        )
         write_json(folder / BASELINES, asdict(measure_baselines(corpus, list(captions), cache)))
 
     return _kept_if_complete(score_stage(corpus, predictions, cache).run(work))

@@ -25,11 +25,11 @@ def print_results(models: dict[str, Results]) -> None:
             counts = results.videos[split]
             videos = "{scored}" if counts["scored"] == counts["expected"] else "only {scored} of {expected}"
             table.add_row(f"{name} {split}".strip(), videos.format(**counts), *_figures(scores, metrics))
-            if (copies := results.copies.get(split)) and copies["scores"]:
-                rest = str(counts["scored"] - len(copies["clips"]))
-                table.add_row("  no copies", rest, *_figures(copies["scores"], metrics))
             for baseline, theirs in results.baselines.get(split, {}).items():
                 table.add_row(f"  {baseline}", "", *_figures(theirs, metrics), style="dim")
+            if (copies := results.copies.get(split)) and copies["scores"]:
+                rest = str(counts["scored"] - len(copies["clips"]))
+                table.add_row(f"{name} {split}, no copies".strip(), rest, *_figures(copies["scores"], metrics))
     console.print(table)
     shown = {name for results in models.values() for some in results.baselines.values() for name in some}
     if legend := [f"{name} is {MEANINGS[name]}" for name in MEANINGS if name in shown]:

@@ -55,7 +55,7 @@ class Stage:
     version: int = field(default=0, compare=False)
     """That in its key, if it was made by `of`."""
     earlier: tuple["Stage", ...] = ()
-    """Where an earlier release did the costly part of the same work, which need not be done again."""
+    """Stages with other keys that do the costly part of the same work, which then need not be done again."""
 
     @classmethod
     def of(cls, name: str, version: int, cache: Path, *reads: object) -> "Stage":

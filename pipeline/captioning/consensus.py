@@ -32,15 +32,15 @@ class Neighbours:
     """Models from before format 4 have the index of whole captions."""
 
     @classmethod
-    def of(cls, vectors: Tensor, captions: Sequence[Sequence[str]], files: Sequence[str]) -> "Neighbours":
-        """Each argument has one entry for each training clip."""
-        numbers = {file: number for number, file in enumerate(files)}
-        owners, directions = torch.tensor([numbers[file] for file in files]), normalize(vectors - vectors.mean(dim=0))
+    def of(cls, vectors: Tensor, captions: Sequence[Sequence[str]], sources: Sequence[str]) -> "Neighbours":
+        """Each argument has one entry for each training clip. Clips of one source count as one video."""
+        numbers = {source: number for number, source in enumerate(sources)}
+        owners, directions = torch.tensor([numbers[one] for one in sources]), normalize(vectors - vectors.mean(dim=0))
         similar = []
         for some, theirs in zip(directions.split(1024), owners.split(1024), strict=True):
             cosines = (some @ directions.T).masked_fill_(theirs[:, None] == owners, -2)
-            similar += cosines.topk(min(PARTNER_CHOICES, len(files))).indices.tolist()
-        return cls(vectors, SharedPhrases.of(captions, files, similar))
+            similar += cosines.topk(min(PARTNER_CHOICES, len(sources))).indices.tolist()
+        return cls(vectors, SharedPhrases.of(captions, sources, similar))
 
     @property
     def is_empty(self) -> bool:

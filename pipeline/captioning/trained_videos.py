@@ -39,7 +39,7 @@ class TrainedVideos:
             corpus.clips["train"],
             {key: list(parts) for key, parts in (earlier.spans if earlier else {}).items()},
         )
-        for digest, (start, end) in clip_places(clips, corpus, cache):
+        for digest, (start, end) in _places(clips, corpus, cache):
             spans.setdefault(digest, []).append((start, None if end == math.inf else end))
         standard = corpus.standard if not earlier or earlier.standard == corpus.standard else None
         return cls(spans, standard, not earlier or earlier.complete)
@@ -48,7 +48,7 @@ class TrainedVideos:
         """The ids of the clips that are one of these, or overlap one."""
         return [
             clip.id
-            for clip, (digest, (start, end)) in zip(clips, clip_places(clips, corpus, cache), strict=True)
+            for clip, (digest, (start, end)) in zip(clips, _places(clips, corpus, cache), strict=True)
             if any(
                 min(end, last or end) - max(start, first) >= _OVERLAP_SECONDS
                 for first, last in self.spans.get(digest, ())
@@ -77,7 +77,7 @@ class TrainedVideos:
 UNKNOWN = TrainedVideos({}, None, complete=False)
 
 
-def clip_places(clips: Sequence[Clip], corpus: Corpus, cache: Path) -> list[tuple[str, tuple[float, float]]]:
+def _places(clips: Sequence[Clip], corpus: Corpus, cache: Path) -> list[tuple[str, tuple[float, float]]]:
     """Each clip's file's digest and its span. Without files, the digest is of its imported features."""
     if own := next((manifest for manifest in corpus.manifests if not manifest.identity.imported), None):
         return [(own.files.get(clip.id, own.videos[clip.id]), clip.span or WHOLE) for clip in clips]

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from data.datasets.check import FEW_VIDEOS
 from data.datasets.dataset import Clip
 from data.ids import some
 from data.video.filmstrips import FRAMES
@@ -35,12 +36,13 @@ def find_copies(corpus: Corpus, splits: Sequence[str], cache: Path) -> dict[str,
     """For each split that has any, each copy's id and its original's."""
     training, scored = corpus.clips["train"], [clip for one in splits for clip in corpus.clips[one] if clip.captions]
     clips, originals = [*training, *scored], [clip.id for clip in training]
-    decoded = next((manifest.videos for manifest in corpus.manifests if not manifest.identity.imported), {})
-    keys = [decoded.get(clip.id, "") for clip in clips]
+    keys = _store_keys(clips, corpus)
     earlier = sorted(corpus.earlier_training.keys() - keys)  # the very same files are counted elsewhere
     if not scored or not (training or earlier):
         return {}
     if (sketches := _of_filmstrips([*earlier, *keys], cache)) is None:
+        if not training:
+            return {}
         sketches, earlier = _of_features(clips, corpus, cache), []
     originals[:0] = map(corpus.earlier_training.__getitem__, earlier)
     found: dict[str, dict[str, str]] = {}
@@ -50,16 +52,43 @@ def find_copies(corpus: Corpus, splits: Sequence[str], cache: Path) -> dict[str,
     return found
 
 
+def training_sources(corpus: Corpus, cache: Path) -> list[str]:
+    """A name for each training clip, which is the same for those of one video, of one group, or that are copies."""
+    clips = corpus.clips["train"]
+    if (sketches := _of_filmstrips(keys := _store_keys(clips, corpus), cache)) is None:
+        sketches = _of_features(clips, corpus, cache)
+    links = [(clips[copy].id, clips[original].id) for copy, original in copies_among(sketches)]
+    for clip, key in zip(clips, keys, strict=True):
+        marks = {"video": clip.video or clip.id, "group": clip.group, "features": key}
+        links += [(clip.id, f"{kind}\0{mark}") for kind, mark in marks.items() if mark]
+    parents: dict[str, str] = {}
+
+    def root(name: str) -> str:
+        while (parent := parents.get(name, name)) != name:
+            parents[name] = parents.get(parent, parent)
+            name = parents[name]
+        return name
+
+    for one, other in links:
+        parents[root(one)] = root(other)
+    return [root(clip.id) for clip in clips]
+
+
 def copies_note(split: str, copies: Mapping[str, str], scored: int) -> str:
     named = some((f"{copy} (of {original})" for copy, original in copies.items()), shown=10)
     return (
         f"{len(copies):,} of the {scored:,} {split} clips look like copies of training clips, which makes the scores "
         f"too high: {named}."
+    ) + f" The other {scored - len(copies):,} are too few for CIDEr to mean much." * (
+        0 < scored - len(copies) < FEW_VIDEOS
     )
 
 
-def copies_among(sketches: np.ndarray, training: int) -> list[tuple[int, int]]:
-    """The rows of each copy and of its original. `sketches` is (clips, frames, numbers), the training clips first."""
+def copies_among(sketches: np.ndarray, training: int = 0) -> list[tuple[int, int]]:
+    """The rows of each copy and of its original. `sketches` is (clips, frames, numbers), the training clips first.
+
+    Without `training`, any clip may be a copy of any other.
+    """
     found = []
     for row, near in enumerate(_nearest(sketches, training), start=training):
         clip, others = sketches[row].astype(np.float32), sketches[near].astype(np.float32)
@@ -75,11 +104,11 @@ def _is_copy(clip: np.ndarray, others: np.ndarray, distances: np.ndarray) -> boo
     moves_alike = motion > NOISE and unshared_motion < motion / 2
     stands_out = (distances[1:NEAREST] > GAP * distances[0]).any()  # the original may have copies in training too
     if not stands_out or np.quantile(np.abs((others[0] - clip).mean(axis=0)), 0.97) > CLOSE:
-        return moves_alike and distances[0] == 0
+        return moves_alike and distances[0] < min(1, motion / 20)
     if distances[0] == 0 < distances[1]:
         return True
     alone = np.median(np.abs(others[1] - clip)) > UNRELATED / 4
-    return moves_alike or (alone and unshared_motion <= NOISE)
+    return moves_alike or (alone and np.abs(others[0] - clip).max() <= 2 * CLOSE)
 
 
 def _nearest(sketches: np.ndarray, training: int) -> list[np.ndarray]:
@@ -95,11 +124,17 @@ def _nearest(sketches: np.ndarray, training: int) -> list[np.ndarray]:
             first, second = points[chance.choice(rows, 2, replace=False)]
             leaves += np.array_split(rows[np.argsort(points[rows] @ (first - second))], 2)
             continue
-        known, asked = rows[rows < training], rows[rows >= training]
+        known, asked = rows[rows < training] if training else rows, rows[rows >= training]
         distances = np.square(points[known]).sum(axis=1) - 2 * points[asked] @ points[known].T
-        for row, order in zip(asked, distances.argsort(axis=1)[:, :NEAREST], strict=True):
-            found[row - training].update(known[order].tolist())
+        for row, order in zip(asked, distances.argsort(axis=1)[:, : NEAREST + 1], strict=True):
+            found[row - training].update(set(known[order].tolist()) - {row})
     return [np.array(sorted(rows), int) for rows in found]
+
+
+def _store_keys(clips: Sequence[Clip], corpus: Corpus) -> list[str]:
+    """Empty for a clip that was never decoded."""
+    decoded = next((manifest.videos for manifest in corpus.manifests if not manifest.identity.imported), {})
+    return [decoded.get(clip.id, "") for clip in clips]
 
 
 def _of_filmstrips(keys: Sequence[str], cache: Path) -> np.ndarray | None:

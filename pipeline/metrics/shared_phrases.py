@@ -1,6 +1,6 @@
 """What each training clip's captions have in common with another video's, from which CIDEr-D against it is estimated.
 
-A clip keeps only those words and phrases that one partner, a clip of another file, has too. With several partners, a
+A clip keeps only those words and phrases that one partner, a clip of another video, has too. With several partners, a
 sentence that only this clip has could be pieced together from their phrases.
 """
 
@@ -20,7 +20,7 @@ from pipeline.metrics.grams import CIDER_SIGMA
 @dataclass(frozen=True)
 class SharedPhrases:
     phrases: list[str]
-    """Those that two files have, in alphabetical order."""
+    """The words that two videos have, and the phrases that a clip keeps, in alphabetical order."""
     rarities: np.ndarray
     """Each phrase's weight in CIDEr, and last that of any other."""
     places: np.ndarray
@@ -31,24 +31,30 @@ class SharedPhrases:
     """(clips, 2): the mean and the variance of the captions' lengths."""
 
     @classmethod
-    def of(cls, clips: Sequence[Sequence[str]], files: Sequence[str], similar: Sequence[Sequence[int]]) -> Self:
-        """For each clip: its captions, its file, and the clips among which its partner is chosen."""
-        clips_with, first_file, shared = Counter[str](), dict[str, str](), set[str]()
-        for captions, file in zip(clips, files, strict=True):
+    def of(cls, clips: Sequence[Sequence[str]], videos: Sequence[str], similar: Sequence[Sequence[int]]) -> Self:
+        """For each clip: its captions, its video, and the clips among which its partner is chosen."""
+        clips_with, first_video, shared = Counter[str](), dict[str, str](), set[str]()
+        for captions, video in zip(clips, videos, strict=True):
             clips_with.update(found := {phrase for text in captions for order in _phrases(text) for phrase in order})
-            shared.update(phrase for phrase in found if first_file.setdefault(phrase, file) != file)
+            shared.update(phrase for phrase in found if first_video.setdefault(phrase, video) != video)
         phrases = sorted(shared)
         rarities = np.log(len(clips) / np.array([*map(clips_with.__getitem__, phrases), 1], np.float32))
         table = cls(phrases, rarities, np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
-        rows, places, weights = list(map(table._weights, clips)), list[int](), list[float]()
+        rows, kept = list(map(table._weights, clips)), dict[tuple[int, int], float]()
         for row, own in enumerate(rows):
-            common = (own.keys() & rows[other].keys() for other in similar[row] if files[other] != files[row])
-            kept = sorted(max(common, key=lambda some: math.hypot(*map(own.__getitem__, some)), default=()))
-            places += [row * len(rarities) + phrase for phrase in kept]
-            weights += [2 ** (round(2 * math.log2(own[phrase])) / 2) for phrase in kept]
+            common = (own.keys() & rows[other].keys() for other in similar[row] if videos[other] != videos[row])
+            for phrase in sorted(max(common, key=lambda some: math.hypot(*map(own.__getitem__, some)), default=())):
+                kept[row, phrase] = 2 ** (round(2 * math.log2(own[phrase])) / 2)
+        listed = sorted({phrase for _, phrase in kept} | {at for at, text in enumerate(phrases) if " " not in text})
+        owners, ids = np.array(list(kept), np.int64).reshape(-1, 2).T
         lengths = ([len(text.split()) for text in captions] for captions in clips)
-        moments = np.array([(np.mean(some), np.var(some)) for some in lengths], np.float32)
-        return cls(phrases, rarities, np.array(places, np.int64), np.array(weights, np.float16), moments)
+        return cls(
+            [phrases[at] for at in listed],
+            rarities[[*listed, -1]],
+            owners * (len(listed) + 1) + np.searchsorted(listed, ids),
+            np.array(list(kept.values()), np.float16),
+            np.array([(np.mean(some), np.var(some)) for some in lengths], np.float32),
+        )
 
     def cider(self, captions: Sequence[str], clips: np.ndarray) -> np.ndarray:
         """For each caption, against each clip in its row of `clips`. No count is clipped, since none is kept."""

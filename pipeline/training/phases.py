@@ -6,17 +6,20 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import safetensors.torch
 import torch
 from torch.utils.tensorboard import SummaryWriter
 
-from data.atomic import write_json
+from data.atomic import write_json, written_aside
+from data.datasets.check import FEW_VIDEOS
 from data.errors import InputError
 from data.text.words import scored_text
 from models.captioner import Captioner
 from models.inputs import Inputs
+from models.registry import CAPTIONERS
 from models.rules import Rules
 from models.search import beam_search
 from pipeline.cache.files import CHECKPOINT, HISTORY, TENSORBOARD
@@ -25,25 +28,34 @@ from pipeline.captioning.card import WEIGHTS
 from pipeline.captioning.consensus import Neighbours
 from pipeline.captioning.finite import found_some
 from pipeline.captioning.saved_model import SavedModel
-from pipeline.captioning.trained_videos import clip_places
 from pipeline.corpus import Corpus
 from pipeline.devices.choice import choose_device
 from pipeline.devices.memory import if_out_of_memory
 from pipeline.feeding.bank import FeatureBank
 from pipeline.log import log
+from pipeline.metrics.copies import training_sources
 from pipeline.metrics.prepared import References
 from pipeline.metrics.shared_phrases import SharedPhrases
 from pipeline.settings.records import Settings, TrainSettings
 from pipeline.training.batches import Caption, draw_epoch
+from pipeline.training.by_heart import by_heart_note
 from pipeline.training.initialise import initialise, training_captions
 from pipeline.training.loop import Trainer
 from pipeline.training.losses import CheckForGaps, CrossEntropy, Objective
 from pipeline.training.scales import stream_scales
-from pipeline.training.start import start_competes
 from pipeline.training.watching import Epoch, OnUpdate
 
 _SMALLER = "lower train.batch_size or machine.resident_gigabytes"
 _PLACES = {"device": "kept on the GPU", "host": "kept in memory", "store": "read from the store for each batch"}
+
+
+@dataclass(frozen=True)
+class Start:
+    """The trained weights that a phase begins with."""
+
+    name: str
+    competes: bool
+    """Whether they are kept if they validate better than the phase's own."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +69,7 @@ class Training:
     on_loaded: Callable[[], None] = lambda: None
     """Called when the files that the model starts from have been read, and before any checkpoint is saved."""
     earlier: Sequence[Stage] = ()
-    """Where earlier versions of the stage would have made the same updates."""
+    """Other stages that make the same updates."""
 
     @if_out_of_memory("Training", _SMALLER)
     def first_phase(self) -> None:
@@ -76,11 +88,14 @@ class Training:
         if settings.train.keep_captions:
             model = replace(model, neighbours=self._neighbours(model, bank))
         objective = CrossEntropy(model.card.max_words(settings), settings.train.label_smoothing)
-        start = "the model that it began from" if start_competes(settings, self.corpus) else ""
-        history, verdict = self._fit(model, bank, beginning.captions, objective, settings.train, "step 1", start)
-        notes = beginning.notes + scaling + _too_short(settings, beginning.captions) + verdict
+        fine_tunes = bool(settings.train.start_from or CAPTIONERS[settings.model].pretrained)
+        # Not on a few validation clips, where luck could throw away all that was learnt.
+        competes = settings.train.keep_epoch == "best" and len(self.corpus.clips["val"]) >= FEW_VIDEOS
+        start = Start("the model that it began from", competes) if fine_tunes else None
+        history, findings = self._fit(model, bank, beginning.captions, objective, settings.train, "step 1", start)
+        notes = beginning.notes + scaling + _too_short(settings, beginning.captions) + findings
         if model.neighbours and model.neighbours.is_empty:
-            notes.append("Consensus changes nothing here: it uses only phrases that two training files share.")
+            notes.append("Consensus changes nothing here: it uses only phrases that two training videos share.")
         epochs = [{"stage": "step 1", **one} for one in history]
         write_json(self.folder / HISTORY, {"notes": notes, "unknown_share": beginning.unknown_share, "epochs": epochs})
 
@@ -98,9 +113,9 @@ class Training:
         bank = self._bank(model, "train")
         if model.neighbours and not isinstance(model.neighbours.captions, SharedPhrases):
             model = replace(model, neighbours=self._neighbours(model, bank))
-        history, verdict = self._fit(model, bank, captions, objective, schedule, "step 2", "step 1")
+        history, findings = self._fit(model, bank, captions, objective, schedule, "step 2", Start("step 1", True))
         record = json.loads((first / HISTORY).read_bytes())
-        record["notes"] += verdict
+        record["notes"] += findings
         record["epochs"] += [{"stage": "step 2", **epoch} for epoch in history]
         write_json(self.folder / HISTORY, record)
 
@@ -124,8 +139,9 @@ class Training:
 
     def _neighbours(self, model: SavedModel, bank: FeatureBank) -> Neighbours:
         vectors = torch.cat([model.network.summary(videos.streams).cpu() for videos in bank.batches()])
-        files = [digest for digest, _ in clip_places(self.corpus.clips["train"], self.corpus, self.cache)]
-        return Neighbours.of(vectors, list(self._references("train").values()), files)
+        return Neighbours.of(
+            vectors, list(self._references("train").values()), training_sources(self.corpus, self.cache)
+        )
 
     def _bank(self, model: SavedModel, split: str, beside: FeatureBank | None = None) -> FeatureBank:
         cap = self.settings.machine.resident_gigabytes
@@ -139,20 +155,17 @@ class Training:
         """As the metrics split them, whatever the model's tokenizer."""
         return {clip.id: list(map(scored_text, clip.captions)) for clip in self.corpus.clips[split]}
 
-    def _validator(self, model: SavedModel, training: FeatureBank) -> Callable[[Captioner], float]:
-        bank, references = self._bank(model, "val", training), References(self._references("val"))
-        rules = Rules(model.card.max_words(self.settings))
-
-        @torch.no_grad()
-        def greedy_cider(network: Captioner) -> float:
-            captions: dict[str, str] = {}
-            for videos in bank.batches(network.most_videos):
-                found = beam_search(network, network.encode(videos.streams, videos.categories), rules)
-                for video, (best, *_) in zip(videos.ids, found_some(found), strict=True):
-                    captions[video] = scored_text(model.tokenizer.decode(best.words))
-            return 100 * float(references.cider(list(captions), list(captions.values())).mean())
-
-        return greedy_cider
+    @torch.no_grad()
+    def _greedy(self, model: SavedModel, bank: FeatureBank, rows: Sequence[int]) -> dict[str, str]:
+        """By clip, as the metrics split them."""
+        network, rules, captions = model.network, Rules(model.card.max_words(self.settings)), {}
+        for videos in bank.serve(
+            [rows[at : at + network.most_videos] for at in range(0, len(rows), network.most_videos)]
+        ):
+            found = beam_search(network, network.encode(videos.streams, videos.categories), rules)
+            for video, (best, *_) in zip(videos.ids, found_some(found), strict=True):
+                captions[video] = scored_text(model.tokenizer.decode(best.words))
+        return captions
 
     def _fit(
         self,
@@ -162,11 +175,17 @@ class Training:
         objective: Objective,
         schedule: TrainSettings,
         phase: str,
-        start: str,
+        start: Start | None,
     ) -> tuple[list[Epoch], list[str]]:
-        """The epochs, and a note on whose weights were saved if those that it began with, called `start`, compete."""
+        """The epochs, and what should be said of the weights that are saved."""
         self.on_loaded()
-        network, validate, verdict = model.network, self._validator(model, bank), []
+        network, validation, notes = model.network, self._bank(model, "val", bank), []
+        references = References(self._references("val"))
+
+        def validate(_: Captioner) -> float:
+            said = self._greedy(model, validation, range(len(validation.ids)))
+            return 100 * float(references.cider(list(said), list(said.values())).mean())
+
         if self.settings.words.category_vectors and network.inputs.categories is not None:
             network.inputs.categories.requires_grad_(False)
         if start:
@@ -184,18 +203,25 @@ class Training:
                 checkpoint_seconds=self.settings.machine.checkpoint_seconds,
             )
         if start:
-            after = max(epoch["val_cider"] for epoch in history)
-            if after < before:
+            scores = [epoch["val_cider"] for epoch in history]
+            after = max(scores) if schedule.keep_epoch == "best" else scores[-1]
+            figures = f"greedy validation CIDEr was {before:.1f} before it, and {after:.1f} after"
+            if after < before and start.competes:
                 network.load_saved(weights)
-            verdict = [
-                f"The weights are those of {start if after < before else phase}: greedy validation CIDEr was "
-                f"{before:.1f} before {phase}, and {after:.1f} at its best epoch."
-            ]
+                notes.append(f"{phase.capitalize()} lost, and the weights of {start.name} are kept: {figures}.")
+            elif start.competes:
+                notes.append(f"{phase.capitalize()} won against {start.name}, and its weights are kept: {figures}.")
+            elif after < before:
+                notes.append(f"Fine-tuning may have made the model worse: {figures}. Try a lower train.learning_rate.")
+        if phase == "step 1":
+            network.eval()
+            texts = self._references("train") | self._references("val")
+            notes += by_heart_note(partial(self._greedy, model), [bank, validation], texts)
         model.save(self.folder)
-        return history, verdict
+        return history, notes
 
     def _take_over(self, network: Captioner, phase: str, on_update: OnUpdate) -> list[Epoch]:
-        """The weights and epochs that an earlier version of this stage finished with, or else its checkpoint."""
+        """The weights and epochs that one of the `earlier` stages finished with, or else its checkpoint."""
         for stage in self.earlier:
             if done := stage.output():
                 network.load_saved(safetensors.torch.load_file(done.folder / WEIGHTS))
@@ -203,7 +229,8 @@ class Training:
                 on_update(1, 1, epochs)
                 return epochs
             if (stage.folder / CHECKPOINT).is_file() and not (self.folder / CHECKPOINT).exists():
-                (stage.folder / CHECKPOINT).replace(self.folder / CHECKPOINT)
+                with written_aside(self.folder / CHECKPOINT) as aside:
+                    shutil.copyfile(stage.folder / CHECKPOINT, aside)
         return []
 
 

@@ -41,7 +41,7 @@ def empty(tmp_path, monkeypatch):
     "address",
     [
         *("s3://bucket/x", "S3://bucket", "gs://b/x", "https://host/a.mp4?t=1", "file:///tmp/x", "abfss://c@a/x"),
-        *("s3://", "unheard-of+v2://x", "simplecache::s3://b/x", " s3://b"),
+        *("s3://", "unheard-of+v2://x", "simplecache::s3://b/x", " s3://b", "me@host:/data"),
         *map(Path, ("s3://bucket/x", "gs://b", "https://host/a.mp4", "file:///tmp/x", "hf://datasets/x", "s3://")),
     ],
     ids=repr,

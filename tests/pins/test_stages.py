@@ -80,10 +80,9 @@ def in_stages(name, model=""):
     return f'Raise the version after "{name}" in pipeline/stages.py{own}'
 
 
-@pytest.mark.parametrize(("model", "consensus"), [("sbat", True), ("tdam", False)], ids=FIRST_PHASES)
-def test_train(pin, given, model, consensus):
-    without = [] if consensus else ["search.neighbours=0", "train.keep_captions=false"]
-    arguments = settings_of(model, "train.epochs=2", *without), given.corpus, given.cache
+@each_model
+def test_train(pin, given, model):
+    arguments = settings_of(model, "train.epochs=2"), given.corpus, given.cache
     version = stages.train_stage(*arguments).version, CAPTIONERS[model].version
     pin(version, contents(stages.train(*arguments)), in_stages("train", model), **OTHER_CPUS)
 

@@ -30,6 +30,11 @@ def figures(run, phase):
     return [epoch for epoch in read(f"{run}/history.json")["epochs"] if epoch.pop("stage") == phase]
 
 
+def captions_of(run):
+    """Without consensus, whose table the release made in another way."""
+    return [result.caption for result in caption_videos(run, ["clips"], overrides="search.neighbours=0")]
+
+
 def computed():
     """Every shard, and every stage but the scores, which depend on whether Java is there."""
     paths = [*Path("cache").glob("features/*/*.h5"), *Path("cache").glob("stages/*/stage.json")]
@@ -63,11 +68,7 @@ def test_step_2_gives_the_same_losses_rewards_and_captions(model):
     expected = figures(f"runs/{model}", "step 2")
     assert len(expected) == 2
     assert figures("again", "step 2") == [pytest.approx(epoch, rel=OTHER_CPUS) for epoch in expected]
-    ours, theirs = (  # without consensus, whose table the release made in another way
-        [result.caption for result in caption_videos(run, ["clips"], overrides="search.neighbours=0")]
-        for run in ("again", f"runs/{model}")
-    )
-    assert ours == theirs
+    assert captions_of("again") == captions_of(f"runs/{model}")
 
 
 def test_the_store_the_training_and_the_runs_folder_are_reused_and_the_captions_table_is_replaced(monkeypatch):
@@ -117,7 +118,7 @@ def test_a_model_is_scored_as_it_was_and_can_be_fine_tuned():
     assert expected.keys() <= read("scored/metrics.json").keys()
     overrides = ["train.start_from=runs/tdam", "train.epochs=1", "train.learning_rate=0", "step2.epochs=0"]
     end_to_end("runs/tdam/config.toml", *DATASET, Path("tuned"), overrides)
-    assert read("tuned/predictions.json") == read("runs/tdam/predictions.json")
+    assert captions_of("tuned") == captions_of("runs/tdam")
 
 
 def test_a_sweep_file_runs():

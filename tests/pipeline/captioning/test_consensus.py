@@ -1,5 +1,6 @@
 import json
 import math
+import shutil
 
 import numpy as np
 import pytest
@@ -79,11 +80,17 @@ def test_against_a_clip_whose_partner_says_the_same_the_estimate_is_cider_but_fo
 SECRET = "marta quellin lives at 14 alder row"
 
 
-def test_a_planted_sentence_leaves_no_trace_in_the_models_table(tiny):
-    with (captions := tiny.cache / "captions.csv").open("w") as file:
-        file.write(tiny.captions.read_text() + f"clip03,{SECRET},train\n" * 3)
+@pytest.mark.parametrize("twin", ["none", "a remux", "of its group"])
+def test_a_planted_sentence_leaves_no_trace_in_the_models_table(tiny, twin):
+    videos, rows = shutil.copytree(tiny.videos, tiny.cache / "videos"), f"clip03,{SECRET},train,home\n" * 3
+    if twin == "a remux":
+        (videos / "again.mp4").write_bytes((videos / "clip03.mp4").read_bytes() + b"\0\0\0\x08free")
+    rows += {"none": "", "a remux": f"again,{SECRET},train\n", "of its group": f"clip05,{SECRET},train,home\n"}[twin]
+    (captions := tiny.cache / "captions.csv").write_text(
+        tiny.captions.read_text().replace("split", "split,group", 1) + rows
+    )
     settings = tiny.settings("search.neighbours=2", "train.epochs=1")
-    model = stages.train(settings, corpus_of(settings, tiny.videos, captions, tiny.cache), tiny.cache)
+    model = stages.train(settings, corpus_of(settings, videos, captions, tiny.cache), tiny.cache)
     table = Neighbours.load(model.folder / NEIGHBOURS).captions
     assert "clock ticks loudly" in table.phrases and table.phrases == sorted(table.phrases)
     assert not set(SECRET.split()) & {word for phrase in table.phrases for word in phrase.split()}

@@ -68,7 +68,8 @@ def test_captions_come_back_exactly(tiny, written, model):
     trained = stages.train(settings, written, tiny.cache)
     predicted = read(stages.predict(settings, written, trained, ["train"], tiny.cache), CAPTIONS)["train"]
     assert list(predicted.values()) == [{"caption": text} for text in TEXTS]
-    assert read(trained, HISTORY)["notes"] == []
+    (only_note,) = read(trained, HISTORY)["notes"]
+    assert only_note.startswith("For 8 of 8 training clips that were tried, the model writes a caption that only")
 
 
 def test_captions_that_are_cut_are_counted_in_words(tiny, written):
