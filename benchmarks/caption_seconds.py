@@ -9,15 +9,14 @@ import csv
 import tempfile
 from pathlib import Path
 
+import reelcap
 from benchmarks.clips import WITH_SOUND, typical_clips
 from benchmarks.pairs import seconds
 from extractors.registry import hub_model, spec
 from pipeline import stages
-from pipeline.cache.files import WEIGHTS_FOLDER
-from pipeline.cache.folders import cache_folder
-from pipeline.caption import LoadedModel
-from pipeline.captioning.card import CONFIG
+from pipeline.cache.folders import WEIGHTS_FOLDER, cache_folder
 from pipeline.load_settings import ONLY, load_settings, to_toml
+from pipeline.model_folder.card import CONFIG
 from tests.support.checkpoints import write_seeded
 from tests.support.tiny_dataset import corpus_of
 from tests.support.videos import write_video
@@ -58,7 +57,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             (scratch := Path(folder)).joinpath(WEIGHTS_FOLDER).symlink_to(weights)
             run = None if preset == UNTRAINED else briefly_trained(preset, overrides, scratch)
-            model = LoadedModel(run, overrides=overrides, cache=scratch)
+            model = reelcap.load(run, overrides=overrides, cache=scratch, remember=False)
             clips = typical_clips(options.videos, 1 if model.settings.steps > 12 else 8, scratch)
             taken = seconds(lambda model=model, clips=clips: model.caption(clips))
             print(f"| `{preset}` | {len(clips)} | {taken / len(clips):.2g} |", flush=True)

@@ -18,7 +18,7 @@ from benchmarks.baselines.networks import plain_network
 from benchmarks.clips import DATA, MSVD, WITH_SOUND, typical_clips
 from benchmarks.extraction_command import command_against_networks
 from benchmarks.pairs import compare, print_table
-from data.allocator import keep_freed_memory
+from data.processes import keep_freed_memory
 from data.video.scan import scan_video
 from extractors.checkpoint import read_checkpoint
 from extractors.registry import spec

@@ -1,11 +1,11 @@
-"""Time two ways of doing one job in alternation, so that a change in the machine's load hits both."""
+"""Time two ways of doing one thing in alternation, so that a change in the machine's load hits both."""
 
 import statistics
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-Job = Callable[[], object]
+Work = Callable[[], object]
 
 
 @dataclass(frozen=True)
@@ -24,14 +24,14 @@ class Comparison:
         return f"| {self.work} | {theirs:.3g} s | {ours:.3g} s | {statistics.median(self.ratios):.2f}x | {spread} |"
 
 
-def seconds(job: Job) -> float:
-    """The wall time of `job`, which must wait for its own GPU work before it returns."""
+def seconds(work: Work) -> float:
+    """The wall time of `work`, which must wait for its own GPU work before it returns."""
     start = time.perf_counter()
-    job()
+    work()
     return time.perf_counter() - start
 
 
-def compare(work: str, baseline: Job, ours: Job, pairs: int = 3, warm_up: bool = True) -> Comparison:
+def compare(work: str, baseline: Work, ours: Work, pairs: int = 3, warm_up: bool = True) -> Comparison:
     if warm_up:
         baseline()
         ours()

@@ -21,7 +21,7 @@ from data.datasets.dataset import load_dataset
 from data.video.files import find_videos
 from extractors.registry import hub_model, spec
 from pipeline import stages
-from pipeline.cache.files import HISTORY, SCORES, WEIGHTS_FOLDER
+from pipeline.cache.folders import HISTORY, SCORES, WEIGHTS_FOLDER
 from pipeline.cache.sealed import read
 from pipeline.checked_dataset import checked_dataset
 from pipeline.corpus import Corpus

@@ -15,11 +15,9 @@ import torch
 from benchmarks.baselines import smolvlm as plain
 from benchmarks.clips import DATA
 from benchmarks.pairs import compare, print_table
-from data.allocator import keep_freed_memory
 from data.errors import InputError
+from data.processes import keep_freed_memory
 from pipeline.cache.folders import cache_folder
-from pipeline.caption import LoadedModel
-from pipeline.captioning.untrained import untrained_model
 from pipeline.devices.choice import choose_device
 from pipeline.features.groups import extract_group
 from pipeline.features.identity import identify, streams_of
@@ -28,10 +26,12 @@ from pipeline.features.plan import manifest, plan
 from pipeline.features.stored import open_features
 from pipeline.feeding.bank import FeatureBank
 from pipeline.load_settings import load_settings
+from pipeline.model_folder.untrained import untrained_model
 from pipeline.training.batches import draw_epoch, load_batches
 from pipeline.training.loop import Trainer
 from pipeline.training.losses import CrossEntropy
 from pipeline.weights.pretrained import obtain_pretrained
+from reelcap import load
 from tests.support.smolvlm import plain_model, write_full_size_smolvlm
 from tests.support.videos import write_video
 
@@ -49,7 +49,7 @@ def captioned_clips(count, scratch):
 
 
 def captioning(clips, overrides, cache, pairs, notes):
-    ours, written = LoadedModel(overrides=overrides, cache=cache), {}
+    ours, written = load(overrides=overrides, cache=cache, remember=False), {}
     processor, model = plain_model(obtain_pretrained(ours.settings, cache))
     model.to(choose_device(ours.settings.machine.device))
     prompt, most = ours.settings.model_config.prompt, ours.settings.words.max_words

@@ -42,9 +42,9 @@ def peak_megabytes(process: int | str = "self") -> str:
     return f"{int(kilobytes) / 1024:.0f} MB"
 
 
-def in_fresh_process(job: Callable, *arguments: object) -> None:
+def in_fresh_process(work: Callable, *arguments: object) -> None:
     with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as process:
-        process.submit(job, *arguments).result()
+        process.submit(work, *arguments).result()
 
 
 def print_row(work: str, seconds: float, decoder_peak: str = "") -> None:

@@ -21,14 +21,14 @@ from benchmarks.pairs import Comparison, compare, print_table
 from data.store.identity import Identity
 from data.text.words import scored_text
 from models.configs import Sizes
-from pipeline.captioning.card import ModelCard
-from pipeline.captioning.consensus import Neighbours
-from pipeline.captioning.generate import batch_size, generate
-from pipeline.captioning.saved_model import SavedModel, build_network
-from pipeline.captioning.word_tokenizer import WordTokenizer
-from pipeline.feeding.bank import VideoBatch
+from pipeline.backends.trained import TrainedBackend
+from pipeline.features.live import DecodedClip
 from pipeline.load_settings import load_settings
 from pipeline.metrics.scoring import score
+from pipeline.model_folder.card import ModelCard
+from pipeline.model_folder.consensus import Neighbours
+from pipeline.model_folder.saved_model import SavedModel, build_network
+from pipeline.model_folder.word_tokenizer import WordTokenizer
 
 REFERENCES = 20
 
@@ -84,14 +84,16 @@ def consensus(videos: list[list[str]], folder: Path) -> Iterator[Comparison]:
 
     def caption(name: str, count: int) -> None:
         model = SavedModel.load(folder / name, settings, folder, cpu)
-        search = settings.search if model.neighbours else load_settings("best", "search.neighbours=0").search
-        for rows in torch.arange(count).split(batch_size(model, search)):
-            features = torch.randn(len(rows), settings.steps, 768)
-            generate(model, VideoBatch(list(map(str, rows.tolist())), [features], -torch.ones_like(rows)), search, 9)
+        backend = TrainedBackend(
+            model, load_settings("best", ["words.max_words=9", *["search.neighbours=0"] * (name == "plain")])
+        )
+        for rows in torch.arange(count).split(backend.most_clips(1)):
+            features = torch.randn(len(rows), settings.steps, 768).numpy()
+            backend.caption([DecodedClip(folder, 0, 1, [one]) for one in features], 1)
 
     for count in (1, len(videos) // 8):
-        jobs = (partial(caption, name, count) for name in ("plain", "consensus"))
-        yield compare(f"Captioning {count:,}, with consensus of {len(videos):,} videos", *jobs, warm_up=count == 1)
+        sides = (partial(caption, name, count) for name in ("plain", "consensus"))
+        yield compare(f"Captioning {count:,}, with consensus of {len(videos):,} videos", *sides, warm_up=count == 1)
 
 
 def main() -> None:

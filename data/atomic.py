@@ -63,5 +63,10 @@ def write_text(path: Path, text: str) -> None:
         aside.write_bytes(encoded(text))
 
 
+def json_bytes(value: object) -> bytes:
+    return encoded(json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+
+
 def write_json(path: Path, value: object) -> None:
-    write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+    with written_aside(path) as aside:
+        aside.write_bytes(json_bytes(value))

@@ -1,4 +1,4 @@
-"""The chains of tasks that several flows share."""
+"""The stages as chains of tasks, from which the flows are made."""
 
 import threading
 import time
@@ -8,6 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from prefect import Task
+
+from data.atomic import encoded
 from data.datasets.dataset import Dataset
 from data.errors import InputError
 from data.store.identity import stored_identities
@@ -20,18 +23,18 @@ from flows.execution.handles import Call, Handle, call
 from flows.execution.parallel import most_tasks, require_device, run_all
 from flows.server.caching import cached, literal, stage_of
 from pipeline.cache.in_use import hold
-from pipeline.cache.redo import Redo, redoes
-from pipeline.cache.sealed import Output
-from pipeline.captioning.card import ModelCard, model_folder
+from pipeline.cache.sealed import Output, Redo, redoes
 from pipeline.corpus import Corpus
 from pipeline.downloads import Need, Request, obtain_all
 from pipeline.features.groups import GroupResult
 from pipeline.features.identity import Stream, streams_of
 from pipeline.features.plan import Failure, Plan, merged, retire_wanted
 from pipeline.features.stored import Manifest
-from pipeline.load_settings import Recipe
+from pipeline.load_settings import ONLY, Recipe, to_toml
 from pipeline.log import log
-from pipeline.runs.model_settings import require_like_start, require_same_features
+from pipeline.model_folder.card import CONFIG, ModelCard, model_folder
+from pipeline.model_folder.settings import require_like_start, require_same_features
+from pipeline.runs.folder import run_files
 from pipeline.runs.publish import Results
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import MachineSettings, Settings
@@ -49,74 +52,200 @@ class Extraction:
     seconds: float
 
 
-def check_dataset(
-    captions: Sequence[Path],
-    videos: Path | None,
-    recipe: Recipe,
-    cache: Path,
-    for_training: bool = True,
-    keep_splits: bool = False,
-) -> Handle[Dataset]:
-    limit = max(settings.limit for settings in recipe.values())
-    return call(
-        tasks.check_dataset,
-        captions=captions,
-        videos=videos,
-        cache=cache,
-        limit=limit,
-        for_training=for_training,
-        keep_splits=keep_splits,
-        settings=next(iter(recipe.values())).data,
-    )
+Models = Mapping[str, Handle[Output]]
+Corpora = Mapping[str, Handle[Corpus]]
 
 
-def extract_features(
-    videos: Handle[Dataset] | Mapping[str, Path],
-    models: Sequence[Settings],
-    cache: Path,
-    redo: Redo | None,
-    trained: Sequence[Path] = (),
-) -> Extraction:
-    """plan -> extract(group)... -> features[stream]..., for all the models' streams from one decode.
+@dataclass(frozen=True)
+class Stages:
+    """The stages of one flow run, in their order. Each works for all the models, and gives results by their names."""
 
-    `trained` are the folders of `models`, if they exist already: the features must then be the ones that they know.
-    """
-    start, first, again = time.monotonic(), models[0], redoes(redo, "extract")
-    streams = list(dict.fromkeys(stream for settings in models for stream in streams_of(settings)))
-    settings = replace(first.extract, weights=_named_weights(models))
-    starts = [] if trained else [model_folder(Path(one.train.start_from)) for one in models if one.train.start_from]
-    known = [stream for folder in (*trained, *starts) for stream in ModelCard.load(folder).streams]
-    planned = call(
-        tasks.plan, videos=videos, streams=streams, settings=settings, cache=cache, redo=again, preferred=known
-    )
-    plan = planned.value
-    for identity in plan.identities.values():
-        hold(Store(cache, identity).folder)
-    for folder, model in zip(trained, models, strict=False):
-        require_same_features(folder, [plan.identities[stream] for stream in streams_of(model)])
-    if again:
-        retire_wanted(plan, cache)
-    results = _extract_groups(planned, settings, first.machine, cache) if plan.groups else []
-    failed = [*plan.failed, *(failure for result in results for failure in result.value.failed)]
-    for failure in failed:
-        log.warning(
-            f"{failure.path}: {failure.reason.rstrip('.')}. Skipped; {len(failed)} of {len(plan.videos)} videos failed."
+    models: Recipe
+    cache: Path
+    redo: Redo | None = None
+
+    @property
+    def _first(self) -> Settings:
+        """For what all the models share."""
+        return next(iter(self.models.values()))
+
+    def check_dataset(self, captions: Sequence[Path], videos: Path | None, **options: bool) -> Handle[Dataset]:
+        given = {"captions": captions, "videos": videos, "limit": self._first.limit, "settings": self._first.data}
+        return call(tasks.check_dataset, cache=self.cache, **given | options)
+
+    def download(
+        self,
+        videos: Dataset | Mapping[str, Path],
+        request: Request,
+        purpose: Literal["extract", "evaluate", "train"] = "train",
+    ) -> None:
+        """Get what the stages need, before any of them starts. Features that the store holds need no weights."""
+        cache, extract = self.cache, self._extract_settings()
+        imports = {Stream(known.name, known.steps) for known in stored_identities(cache) if known.imported}
+        for settings in self.models.values() if purpose == "train" else ():
+            require_like_start(settings)
+
+        def needs() -> Iterator[Need]:
+            planned = set(imports)
+            for name, settings in self.models.items():
+                if purpose != "extract" and (wanted := pretrained_of(settings)):
+                    yield Need(wanted.repo, name, partial(checked_pretrained, settings, cache))
+                for stream in streams_of(settings):
+                    if (
+                        stream not in planned
+                        and spec(stream.name).files
+                        and not find_weights(stream.name, extract, cache)
+                    ):
+                        planned.add(stream)
+                        streams = [stream, *imports.intersection(streams_of(settings))]  # which rule out some videos
+                        plan = partial(tasks.plan.fn, videos, streams, extract, cache, redoes(self.redo, "extract"))
+                        yield Need(stream.name, name, plan)
+                for source in (settings.words.vectors, settings.words.category_vectors):
+                    if source and purpose == "train":
+                        yield Need(source, name, partial(vector_file, source, cache))
+
+        obtain_all(needs(), self.models, request, cache)
+
+    def extract(
+        self, videos: Handle[Dataset] | Mapping[str, Path], trained: Mapping[str, Path] | None = None
+    ) -> Extraction:
+        """plan -> extract(group)... -> features[stream]..., for all the models' streams from one decode.
+
+        `trained` are the models' folders, if they exist already: the features must then be the ones that they know.
+        """
+        start, cache, settings = time.monotonic(), self.cache, self._extract_settings()
+        streams = list(dict.fromkeys(stream for one in self.models.values() for stream in streams_of(one)))
+        known = [stream for folder in (trained or self._starts()).values() for stream in ModelCard.load(folder).streams]
+        again = redoes(self.redo, "extract")
+        planned = call(
+            tasks.plan, videos=videos, streams=streams, settings=settings, cache=cache, redo=again, preferred=known
         )
-    artifacts.show_failures([(failure.path, failure.reason) for failure in failed])
-    manifests = {}
-    for stream in streams:
-        features = tasks.features.with_options(task_run_name=literal(f"features {stream.name} x{stream.steps}"))
-        manifests[stream] = call(features, after=results, plan=planned, stream=stream, cache=cache)
-    extracted = sum(result.value.extracted for result in results)
-    return Extraction(extracted, plan.cached, failed, manifests, time.monotonic() - start)
+        plan = planned.value
+        for identity in plan.identities.values():
+            hold(Store(cache, identity).folder)
+        for name, folder in (trained or {}).items():
+            require_same_features(folder, [plan.identities[stream] for stream in streams_of(self.models[name])])
+        if again:
+            retire_wanted(plan, cache)
+        results = _extract_groups(planned, settings, self._first.machine, cache) if plan.groups else []
+        failed = [*plan.failed, *(failure for result in results for failure in result.value.failed)]
+        for failure in failed:
+            log.warning(f"{failure.message} Skipped; {len(failed)} of {len(plan.videos)} videos failed.")
+        artifacts.show_failures([(failure.path, failure.reason) for failure in failed])
+        manifests = {}
+        for stream in streams:
+            features = tasks.features.with_options(task_run_name=literal(f"features {stream.name} x{stream.steps}"))
+            manifests[stream] = call(features, after=results, plan=planned, stream=stream, cache=cache)
+        extracted = sum(result.value.extracted for result in results)
+        return Extraction(extracted, plan.cached, failed, manifests, time.monotonic() - start)
 
+    def join(
+        self, dataset: Handle[Dataset], features: Extraction, trained: Mapping[str, Path] | None = None
+    ) -> Corpora:
+        """Without the clips that the `trained` models, or those to be fine-tuned, have learnt from."""
+        learnt = self._starts() if trained is None else trained
+        return {
+            name: call(
+                tasks.join,
+                dataset=dataset,
+                manifests=[features.manifests[stream] for stream in streams_of(settings)],
+                failed={failure.video: failure.reason for failure in features.failed},
+                max_failed=settings.extract.max_failed,
+                model=learnt.get(name),
+                cache=self.cache,
+                score_trained=settings.data.score_trained,
+            )
+            for name, settings in self.models.items()
+        }
 
-def _named_weights(models: Sequence[Settings]) -> dict[str, str]:
-    weights: dict[str, str] = {}
-    for name, path in (named for settings in models for named in settings.extract.weights.items()):
-        if weights.setdefault(name, path) != path:
-            raise InputError(f"Two sets of weights are named for {name}: {weights[name]} and {path}. Run them apart.")
-    return weights
+    def train(self, corpora: Corpora) -> Models:
+        given = {name: {"settings": settings, "corpus": corpora[name]} for name, settings in self.models.items()}
+        return self._cached("train", tasks.train, given)
+
+    def step2(self, corpora: Corpora, models: Models) -> Models:
+        """A model whose settings have no step 2 stays as it is."""
+        given = {name: self._given(name, corpora, models) for name, one in self.models.items() if one.step2.epochs}
+        return {**models, **self._cached("step2", tasks.step2, given)}
+
+    def save(self, first: Models, final: Models, out: Path) -> dict[str, dict[str, float]]:
+        """Gives each model's seconds of training, by phase."""
+        seconds = {}
+        with run_files(out) as folder:
+            for name, settings in self.models.items():
+                phases = {"train": first[name]} | ({"step 2": final[name]} if settings.step2.epochs else {})
+                save = tasks.save_model.with_options(task_run_name=f"save {name or settings.model}")
+                call(save, settings=settings, trained=list(phases.values()), out=out / name, cache=self.cache)
+                seconds[name] = {phase: output.value.seconds for phase, output in phases.items()}
+            folder.write(out / CONFIG, encoded(to_toml(self.models)))
+        return seconds
+
+    def predict(self, corpora: Corpora, models: Models, splits: Sequence[str] = ()) -> Models:
+        """By default, all the splits that are not for training."""
+        given = {
+            name: self._given(name, corpora, models) | {"splits": list(splits or corpora[name].value.predicted_splits)}
+            for name in self.models
+        }
+        return self._cached("predict", tasks.predict, given)
+
+    def score(self, corpora: Corpora, predictions: Models) -> Models:
+        given = {name: {"corpus": corpora[name], "predictions": predictions[name]} for name in self.models}
+        return self._cached("score", tasks.score, given)
+
+    def score_trials(self, corpus: Handle[Corpus], predictions: Models) -> Output:
+        given = {"corpus": corpus, "predictions": list(predictions.values())}
+        return self._cached("score", tasks.score_trials, {ONLY: given})[ONLY].value
+
+    def report(
+        self,
+        corpora: Corpora,
+        models: Models,
+        predictions: Models,
+        scores: Models,
+        out: Path,
+        extract_seconds: float,
+        training_seconds: Mapping[str, dict[str, float]] | None = None,
+    ) -> dict[str, Results]:
+        return {
+            name: call(
+                tasks.report.with_options(task_run_name=f"report {name or settings.model}"),
+                predictions=predictions[name],
+                scores=scores[name],
+                out=out / name,
+                cache=self.cache,
+                seconds=({"extract": extract_seconds} if models else {}) | (training_seconds or {}).get(name, {}),
+                **self._given(name, corpora, models),
+            ).value
+            for name, settings in self.models.items()
+        }
+
+    def _given(self, name: str, corpora: Corpora, models: Models) -> dict[str, Any]:
+        return {"settings": self.models[name], "corpus": corpora[name], "model": models.get(name)}
+
+    def _cached(self, stage: Redo, task: Task[..., Output], arguments: Mapping[str, Mapping[str, Any]]) -> Models:
+        """A call for each model, on the machine's workers. Scoring needs none, and is done here."""
+        calls = [
+            cached(task, f"{task.name} {name or self._first.model}", self.cache, **its)
+            for name, its in arguments.items()
+        ]
+        for output in dict.fromkeys(map(stage_of, calls)):  # all before any runs, since several calls may share one
+            hold(output.folder)
+            if redoes(self.redo, stage):
+                output.discard()
+        results = [one.run() for one in calls] if stage == "score" else run_all(calls, self._first.machine)
+        return dict(zip(arguments, results, strict=True))
+
+    def _starts(self) -> dict[str, Path]:
+        return {name: model_folder(Path(run)) for name, one in self.models.items() if (run := one.train.start_from)}
+
+    def _extract_settings(self) -> ExtractSettings:
+        """With the weights that any of the models names."""
+        weights: dict[str, str] = {}
+        for name, path in (named for settings in self.models.values() for named in settings.extract.weights.items()):
+            if weights.setdefault(name, path) != path:
+                raise InputError(
+                    f"Two sets of weights are named for {name}: {weights[name]} and {path}. Run them apart."
+                )
+        return replace(self._first.extract, weights=weights)
 
 
 def _extract_groups(
@@ -149,106 +278,3 @@ def _extract_groups(
             for number, group in enumerate(groups, start=1)
         ]
         return run_all(calls, machine, count_group)
-
-
-def join_features(
-    dataset: Handle[Dataset], extraction: Extraction, settings: Settings, cache: Path, model: Path | None = None
-) -> Handle[Corpus]:
-    """`model` is the trained one that is to be scored or fine-tuned."""
-    return call(
-        tasks.join,
-        dataset=dataset,
-        manifests=[extraction.manifests[stream] for stream in streams_of(settings)],
-        failed={failure.video: failure.reason for failure in extraction.failed},
-        max_failed=settings.extract.max_failed,
-        model=model,
-        cache=cache,
-        score_trained=settings.data.score_trained,
-    )
-
-
-def training_corpora(
-    dataset: Handle[Dataset], extraction: Extraction, models: Mapping[str, Settings], cache: Path
-) -> dict[str, Handle[Corpus]]:
-    starts = {name: model_folder(Path(run)) for name, one in models.items() if (run := one.train.start_from)}
-    return {name: join_features(dataset, extraction, one, cache, starts.get(name)) for name, one in models.items()}
-
-
-def require_downloads(
-    videos: Dataset | Mapping[str, Path],
-    models: Recipe,
-    request: Request,
-    cache: Path,
-    redo: Redo | None,
-    purpose: Literal["extract", "evaluate", "train"] = "train",
-) -> None:
-    """Get what the stages need, before any of them starts. Features that the store holds need no weights."""
-    extract = replace(next(iter(models.values())).extract, weights=_named_weights(list(models.values())))
-    imports = {Stream(known.name, known.steps) for known in stored_identities(cache) if known.imported}
-    for settings in models.values() if purpose == "train" else ():
-        require_like_start(settings)
-
-    def needs() -> Iterator[Need]:
-        planned = set(imports)
-        for name, settings in models.items():
-            if purpose != "extract" and (wanted := pretrained_of(settings)):
-                yield Need(wanted.repo, name, partial(checked_pretrained, settings, cache))
-            for stream in streams_of(settings):
-                if stream not in planned and spec(stream.name).files and not find_weights(stream.name, extract, cache):
-                    planned.add(stream)
-                    streams = [stream, *imports.intersection(streams_of(settings))]  # which rule out some videos
-                    plan = partial(tasks.plan.fn, videos, streams, extract, cache, redoes(redo, "extract"))
-                    yield Need(stream.name, name, plan)
-            for source in (settings.words.vectors, settings.words.category_vectors):
-                if source and purpose == "train":
-                    yield Need(source, name, partial(vector_file, source, cache))
-
-    obtain_all(needs(), models, request, cache)
-
-
-def run_stage(
-    stage: Redo, calls: Sequence[Call[Output]], machine: MachineSettings | None, redo: Redo | None
-) -> list[Handle[Output]]:
-    """Calls of one cached task, on the machine's workers or, without a machine, here."""
-    for output in dict.fromkeys(map(stage_of, calls)):  # all before any runs, since several calls may share one
-        hold(output.folder)
-        if redoes(redo, stage):
-            output.discard()
-    return run_all(calls, machine) if machine else [one.run() for one in calls]
-
-
-def train_models(
-    models: Mapping[str, Settings], corpora: Mapping[str, Handle[Corpus]], cache: Path, redo: Redo | None
-) -> dict[str, list[Handle[Output]]]:
-    """train -> step 2. By name: the first phase's output, then the second's if the settings have one."""
-    machine, titles = next(iter(models.values())).machine, {name: name or models[name].model for name in models}
-    given: dict[str, dict[str, Any]] = {name: {"settings": models[name], "corpus": corpora[name]} for name in models}
-    calls = [cached(tasks.train, f"train {titles[name]}", cache, **given[name]) for name in models]
-    trained = {name: [first] for name, first in zip(models, run_stage("train", calls, machine, redo), strict=True)}
-    again = [name for name in models if models[name].step2.epochs]
-    calls = [
-        cached(tasks.step2, f"step 2 {titles[name]}", cache, model=trained[name][0], **given[name]) for name in again
-    ]
-    for name, second in zip(again, run_stage("step2", calls, machine, redo), strict=True):
-        trained[name].append(second)
-    return trained
-
-
-def evaluate_model(
-    settings: Settings,
-    corpus: Handle[Corpus],
-    model: Handle[Output],
-    seconds: dict[str, float],
-    out: Path,
-    cache: Path,
-    redo: Redo | None,
-) -> Results:
-    """predict -> score -> report."""
-    name = settings.model
-    shared: dict[str, Any] = {"settings": settings, "corpus": corpus, "model": model}
-    predict = cached(tasks.predict, f"predict {name}", cache, splits=corpus.value.predicted_splits, **shared)
-    (predictions,) = run_stage("predict", [predict], settings.machine, redo)
-    score = cached(tasks.score, f"score {name}", cache, corpus=corpus, predictions=predictions)
-    (scores,) = run_stage("score", [score], None, redo)
-    report = tasks.report.with_options(task_run_name=f"report {name}")
-    return call(report, predictions=predictions, scores=scores, out=out, cache=cache, seconds=seconds, **shared).value

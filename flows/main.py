@@ -1,29 +1,26 @@
 """The flows from raw videos to a scored captioner, whole and in parts."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import time
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from data.atomic import write_text
+from data.datasets.dataset import Dataset
+from data.errors import InputError
 from data.settings import with_fields
+from data.spans import WHOLE
 from data.video.files import find_videos, settled
-from flows import tasks
+from flows.caption import caption_in_tasks
 from flows.chains import (
     Extraction,
-    check_dataset,
-    evaluate_model,
-    extract_features,
-    join_features,
-    require_downloads,
-    train_models,
-    training_corpora,
+    Stages,
 )
-from flows.execution.handles import Handle, call
+from flows.execution.handles import Handle
 from flows.parameters import (
     Cache,
     CaptionField,
     Captions,
+    Model,
     Out,
     Overrides,
     Overwrite,
@@ -39,21 +36,24 @@ from flows.parameters import (
     out_folder,
 )
 from flows.server.decorators import flow
+from pipeline.backends.model import choose_model
 from pipeline.cache.folders import cache_folder
 from pipeline.cache.in_use import hold
-from pipeline.cache.redo import require_among
-from pipeline.cache.sealed import Output
-from pipeline.captioning.card import model_folders
+from pipeline.cache.sealed import require_among
 from pipeline.checked_dataset import fitted_dataset
-from pipeline.corpus import Corpus
 from pipeline.downloads import Request, untrained_request
-from pipeline.load_settings import ONLY, Recipe, load_recipe, to_toml
+from pipeline.library.from_dataset import as_predictions, spans_by_file
+from pipeline.library.request import CaptionRequest, caption_request
+from pipeline.library.results import VideoCaptions
+from pipeline.load_settings import ONLY, load_recipe
 from pipeline.log import log
+from pipeline.model_folder.card import CONFIG, model_folders
+from pipeline.model_folder.settings import is_untrained, run_recipe, untrained_settings, with_start_revisions
 from pipeline.plugins import load_plugins
 from pipeline.runs.folder import MODEL_OUTPUTS, SCORE_OUTPUTS, claimed, run_identity
-from pipeline.runs.model_settings import is_untrained, run_recipe, untrained_settings, with_start_revisions
 from pipeline.runs.publish import Results
-from pipeline.stages import saved_model, untrained
+from pipeline.stage_inputs import saved_model
+from pipeline.stages import untrained
 
 
 @flow(name="end-to-end")
@@ -73,13 +73,24 @@ def end_to_end(
     """From raw videos and their captions to a trained captioner, its scores and a report."""
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
-    recipe, cache = with_start_revisions(load_recipe(preset, overrides)), cache_folder(cache)
-    request = _request(preset, overrides)
-    with _training(recipe, request, captions, videos, out_folder(out), cache, overwrite, redo, SCORE_OUTPUTS) as models:
-        return {
-            name: evaluate_model(recipe[name], model.corpus, model.output, model.seconds, model.folder, cache, redo)
-            for name, model in models.items()
-        }
+    stages, out = (
+        Stages(with_start_revisions(load_recipe(preset, overrides)), cache_folder(cache), redo),
+        out_folder(out),
+    )
+
+    dataset = stages.check_dataset(captions, videos)
+    with claimed(
+        out, run_identity(stages.models, dataset.value), _outputs(stages, MODEL_OUTPUTS + SCORE_OUTPUTS), overwrite
+    ):
+        stages.download(dataset.value, _request(preset, overrides))
+        features = stages.extract(dataset)
+        corpora = stages.join(dataset, features)
+        trained = stages.train(corpora)
+        models = stages.step2(corpora, trained)
+        seconds = stages.save(trained, models, out)
+        predictions = stages.predict(corpora, models)
+        scores = stages.score(corpora, predictions)
+        return stages.report(corpora, models, predictions, scores, out, features.seconds, seconds)
 
 
 @flow(name="extract")
@@ -99,21 +110,20 @@ def extract(
     require_among(redo, "extract")
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
-    recipe, request, cache = load_recipe(preset, overrides), _request(preset, overrides), cache_folder(cache)
-    models = list(recipe.values())
+    stages, request = Stages(load_recipe(preset, overrides), cache_folder(cache), redo), _request(preset, overrides)
+    wanted: Dataset | dict[str, Path]
     if captions:
-        dataset, _ = fitted_dataset(captions, videos, cache, models[0].limit, models[0].data, settle_seconds)
-        for note in dataset.notes:
-            log.warning(note)
-        require_downloads(dataset, recipe, request, cache, redo, "extract")
-        return extract_features(Handle(dataset), models, cache, redo)
-    ids = {path: video for video, path in find_videos(videos).items()}
-    whole, notes = settled(list(ids), settle_seconds)
+        first = next(iter(stages.models.values()))
+        wanted, _ = fitted_dataset(captions, videos, stages.cache, first.limit, first.data, settle_seconds)
+        notes = wanted.notes
+    else:
+        ids = {path: video for video, path in find_videos(videos).items()}
+        whole, notes = settled(list(ids), settle_seconds)
+        wanted = {ids[path]: path for path in whole}
     for note in notes:
         log.warning(note)
-    files = {ids[path]: path for path in whole}
-    require_downloads(files, recipe, request, cache, redo, "extract")
-    return extract_features(files, models, cache, redo)
+    stages.download(wanted, request, "extract")
+    return stages.extract(Handle(wanted) if isinstance(wanted, Dataset) else wanted)
 
 
 @flow(name="train")
@@ -134,9 +144,18 @@ def train(
     require_among(redo, "extract", "train", "step2")
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
-    out, recipe = out_folder(out), with_start_revisions(load_recipe(preset, overrides))
-    with _training(recipe, _request(preset, overrides), captions, videos, out, cache_folder(cache), overwrite, redo):
-        return out
+    stages, out = (
+        Stages(with_start_revisions(load_recipe(preset, overrides)), cache_folder(cache), redo),
+        out_folder(out),
+    )
+
+    dataset = stages.check_dataset(captions, videos)
+    with claimed(out, run_identity(stages.models, dataset.value), _outputs(stages, MODEL_OUTPUTS), overwrite):
+        stages.download(dataset.value, _request(preset, overrides))
+        corpora = stages.join(dataset, stages.extract(dataset))
+        trained = stages.train(corpora)
+        stages.save(trained, stages.step2(corpora, trained), out)
+    return out
 
 
 @flow(name="evaluate")
@@ -152,6 +171,7 @@ def evaluate(
     redo: Redo = None,
     video_field: VideoField = None,
     caption_field: CaptionField = None,
+    model: Model = None,
 ) -> dict[str, Results]:
     """Score a model on a dataset: its val and test splits, or all of it if it names no test split.
 
@@ -161,70 +181,56 @@ def evaluate(
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
     out, cache = out_folder(out), cache_folder(cache)
+    if model:
+        request = caption_request(
+            choose_model(run, model, overrides, None, cache), redo=None if redo == "score" else redo
+        )
+        return _evaluate_backend(
+            Stages({ONLY: request.model.settings}, cache, redo), request, captions, videos, out, overwrite
+        )
     trained = model_folders(Path(run)) if run and not is_untrained(run) else {}
-    recipe = run_recipe(trained, overrides) or {ONLY: untrained_settings(overrides)}
-    dataset = check_dataset(captions, videos, recipe, cache, for_training=False, keep_splits=not trained)
-    if not trained:
-        require_downloads(dataset.value, recipe, untrained_request(recipe[ONLY]), cache, redo, "evaluate")
-    folders = trained or {ONLY: untrained(recipe[ONLY], cache).folder}
-    if not trained:
+    stages = Stages(run_recipe(trained, overrides) or {ONLY: untrained_settings(overrides)}, cache, redo)
+
+    dataset = stages.check_dataset(captions, videos, for_training=False, keep_splits=not trained)
+    if not (folders := trained):
+        stages.download(dataset.value, untrained_request(stages.models[ONLY]), "evaluate")
+        folders = {ONLY: untrained(stages.models[ONLY], cache).folder}
         hold(folders[ONLY])
-    models = {name: saved_model(folder, cache) for name, folder in folders.items()}
-    identity = run_identity(recipe, dataset.value) | {
-        f"the model {name}".strip(): m.digest[:12] for name, m in models.items()
-    }
-    with claimed(out, identity, _outputs(recipe, SCORE_OUTPUTS), overwrite):
+    models = {name: Handle(saved_model(folder, cache)) for name, folder in folders.items()}
+    digests = {f"the model {name}".strip(): one.value.digest[:12] for name, one in models.items()}
+    with claimed(out, run_identity(stages.models, dataset.value) | digests, _outputs(stages, SCORE_OUTPUTS), overwrite):
         if trained:
-            require_downloads(dataset.value, recipe, Request(str(run), overrides), cache, redo, "evaluate")
-        extraction = extract_features(dataset, list(recipe.values()), cache, redo, list(folders.values()))
-        seconds = {"extract": extraction.seconds}
-        corpora = {name: join_features(dataset, extraction, recipe[name], cache, trained.get(name)) for name in recipe}
-        return {
-            name: evaluate_model(recipe[name], corpora[name], Handle(models[name]), seconds, out / name, cache, redo)
-            for name in recipe
-        }
+            stages.download(dataset.value, Request(str(run), overrides), "evaluate")
+        features = stages.extract(dataset, folders)
+        corpora = stages.join(dataset, features, trained)
+        predictions = stages.predict(corpora, models)
+        scores = stages.score(corpora, predictions)
+        return stages.report(corpora, models, predictions, scores, out, features.seconds)
 
 
-@dataclass(frozen=True)
-class _Trained:
-    corpus: Handle[Corpus]
-    output: Handle[Output]
-    folder: Path
-    seconds: dict[str, float]
-
-
-@contextmanager
-def _training(
-    recipe: Recipe,
-    request: Request,
-    captions: list[Path],
-    videos: Path | None,
-    out: Path,
-    cache: Path,
-    overwrite: bool,
-    redo: Redo,
-    later_outputs: tuple[str, ...] = (),
-) -> Iterator[dict[str, _Trained]]:
-    """Check, extract, train and save; `out` is still held while the caller goes on to write `later_outputs`."""
-    models = list(recipe.values())
-    dataset = check_dataset(captions, videos, recipe, cache)
-    outputs = ["config.toml", *_outputs(recipe, MODEL_OUTPUTS + later_outputs)]
-    with claimed(out, run_identity(recipe, dataset.value), outputs, overwrite):
-        require_downloads(dataset.value, recipe, request, cache, redo)
-        extraction = extract_features(dataset, models, cache, redo)
-        corpora, results = training_corpora(dataset, extraction, recipe, cache), {}
-        for name, phases in train_models(recipe, corpora, cache, redo).items():
-            save = tasks.save_model.with_options(task_run_name=f"save {recipe[name].model}")
-            seconds = dict(zip(("train", "step 2"), (phase.value.seconds for phase in phases), strict=False))
-            folder = call(save, settings=recipe[name], trained=phases, out=out / name, cache=cache).value
-            results[name] = _Trained(corpora[name], phases[-1], folder, {"extract": extraction.seconds} | seconds)
-        write_text(out / "config.toml", to_toml(recipe))
-        yield results
+def _evaluate_backend(
+    stages: Stages, request: CaptionRequest, captions: list[Path], videos: Path | None, out: Path, overwrite: bool
+) -> dict[str, Results]:
+    """It reads frames, which are not stored. So the clips are captioned as a library's are, and remembered too."""
+    if not videos:
+        raise InputError(f"{request.model.settings.model} reads frames, so it needs the videos. Add --videos DIR.")
+    dataset = stages.check_dataset(captions, videos, for_training=False, keep_splits=True).value
+    with claimed(out, run_identity(stages.models, dataset), _outputs(stages, SCORE_OUTPUTS), overwrite):
+        start, spans, captioned = time.monotonic(), spans_by_file(dataset), list[VideoCaptions]()
+        request = replace(request, spans={path: its for path, its in spans.items() if its != (WHOLE,)})
+        caption_in_tasks(request, list(spans), captioned.append)
+        corpus, predicted = as_predictions(dataset, request, captioned)
+        corpora, predictions = (
+            {ONLY: Handle(corpus)},
+            {ONLY: Handle(replace(predicted, seconds=time.monotonic() - start))},
+        )
+        return stages.report(corpora, {}, predictions, stages.score(corpora, predictions), out, 0)
 
 
 def _request(preset: str, overrides: Sequence[str]) -> Request:
     return Request(str(preset), overrides, lambda more: load_recipe(preset, [*overrides, *more]))
 
 
-def _outputs(recipe: Recipe, names: tuple[str, ...]) -> list[str]:
-    return [Path(model, name).as_posix() for model in recipe for name in names]
+def _outputs(stages: Stages, names: tuple[str, ...]) -> list[str]:
+    """Several models have a folder each, and their settings stand together above those."""
+    return [Path(model, name).as_posix() for model in stages.models for name in names] + [CONFIG] * (CONFIG in names)

@@ -8,21 +8,22 @@ from typing import Annotated, Literal
 from prefect.context import FlowRunContext
 from pydantic import BeforeValidator, Field
 
-from data.arguments import listed
-from pipeline.cache import redo
+from data.paths import listed
+from pipeline.cache import sealed
 from pipeline.cache.folders import runs_folder
 
-ONE_WILL_DO = BeforeValidator(lambda given: listed(given) if isinstance(given, str | Path) else given)
+ACCEPT_SINGLE_VALUE = BeforeValidator(lambda given: listed(given) if isinstance(given, str | Path) else given)
 """For a list, in place of which a program may give its one item."""
-OR_A_PATH = BeforeValidator(lambda given: str(given) if isinstance(given, Path) else given)
+ACCEPT_PATH = BeforeValidator(lambda given: str(given) if isinstance(given, Path) else given)
 
 Preset = Annotated[
-    str, OR_A_PATH, Field(description="A preset, such as laptop-sbat, both or best, or a TOML file's path.")
+    str, ACCEPT_PATH, Field(description="A preset, such as laptop-sbat, both or best, or a TOML file's path.")
 ]
 RunFolder = Annotated[
     Literal["pretrained"] | Path | None,
     Field(description="The folder of a finished run, or `pretrained` for the captioner that needs none."),
 ]
+Model = Annotated[str | None, Field(description="Without a run: the name of a plug-in's back end.")]
 Videos = Annotated[Path | None, Field(description="The videos' folder. Leave it out if all features were imported.")]
 VideoFolder = Annotated[Path, Field(description="The videos' folder, with its subfolders.")]
 Settle = Annotated[
@@ -30,11 +31,11 @@ Settle = Annotated[
     Field(ge=0, description="Leave for next time a file changed within this many seconds: it may be half copied."),
 ]
 Captions = Annotated[
-    list[Path], ONE_WILL_DO, Field(description="The caption files. Give all paths in full, as on the worker.")
+    list[Path], ACCEPT_SINGLE_VALUE, Field(description="The caption files. Give all paths in full, as on the worker.")
 ]
 SomeCaptions = Annotated[
     list[Path] | None,
-    ONE_WILL_DO,
+    ACCEPT_SINGLE_VALUE,
     Field(description="Caption files, to take their clips and spans in place of all videos."),
 ]
 _AS_TEXT = BeforeValidator(lambda given: str(given) if type(given) is int else given)
@@ -46,16 +47,18 @@ VideoField = Annotated[
 CaptionField = Annotated[str | None, _AS_TEXT, Field(description="The same for the caption.")]
 Out = Annotated[Path | None, Field(description="Where the results go: a path, or a name in the runs folder.")]
 Overrides = Annotated[
-    list[str] | None, ONE_WILL_DO, Field(description="Changed settings, each KEY=VALUE, such as train.epochs=10.")
+    list[str] | None,
+    ACCEPT_SINGLE_VALUE,
+    Field(description="Changed settings, each KEY=VALUE, such as train.epochs=10."),
 ]
 Cache = Annotated[Path | None, Field(description="The cache folder. The default is the worker's own.")]
-Overwrite = Annotated[bool, Field(description="Replace a run with other settings that is already in the folder.")]
+Overwrite = Annotated[bool, Field(description="Replace what else is in the folder under the same names.")]
 Plugins = Annotated[
     list[Path] | None,
-    ONE_WILL_DO,
-    Field(description="Python files of your own captioners and extractors, as on the worker."),
+    ACCEPT_SINGLE_VALUE,
+    Field(description="Python files of your own models and extractors, as on the worker."),
 ]
-Redo = Annotated[redo.Redo | None, Field(description="Run this stage and those after it, whatever the cache holds.")]
+Redo = Annotated[sealed.Redo | None, Field(description="Run this stage and those after it, whatever the cache holds.")]
 
 
 def out_folder(out: Path | None) -> Path:

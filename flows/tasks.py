@@ -7,8 +7,8 @@ from pathlib import Path
 from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
 
-from data.arguments import OneOrMore, listed
 from data.datasets.dataset import Dataset
+from data.paths import OneOrMore, listed
 from data.settings import DataSettings
 from data.store.identity import Identity
 from flows.display import artifacts
@@ -20,7 +20,6 @@ from flows.server.decorators import task
 from pipeline import stages
 from pipeline.cache.folders import cache_folder
 from pipeline.cache.sealed import Output
-from pipeline.captioning.trained_videos import hold_out_trained
 from pipeline.checked_dataset import checked_dataset
 from pipeline.corpus import Corpus
 from pipeline.features import plan as planning
@@ -28,15 +27,15 @@ from pipeline.features.groups import GroupResult, extract_group
 from pipeline.features.identity import Stream
 from pipeline.features.plan import Group, Plan
 from pipeline.features.stored import Manifest
-from pipeline.library.job import CaptionJob
-from pipeline.library.remembered import VideoCaptions
-from pipeline.library.work import caption_group
+from pipeline.library.driver import caption_group
+from pipeline.library.request import CaptionRequest
+from pipeline.library.results import VideoCaptions
 from pipeline.log import log
-from pipeline.progress import Update
+from pipeline.model_folder.trained_videos import hold_out_trained
+from pipeline.progress import Epoch, OnUpdate, Update
 from pipeline.runs.publish import Results, publish_model, publish_scores
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import Settings
-from pipeline.training.watching import Epoch, OnUpdate
 
 
 @task(name="check dataset", task_run_name="check dataset", cache_policy=NO_CACHE)
@@ -92,10 +91,10 @@ def extract(
 
 @task(name="caption", cache_policy=NO_CACHE)
 def caption(
-    job: CaptionJob, videos: Sequence[Path], on_video: Callable[[VideoCaptions], None] | None = None
+    request: CaptionRequest, videos: Sequence[Path], on_video: Callable[[VideoCaptions], None] | None = None
 ) -> list[VideoCaptions]:
     """Caption a group of new videos. Each is remembered in the cache as it is finished."""
-    return on_worker(caption_group, job, videos, watcher=on_video)
+    return on_worker(caption_group, request, videos, watcher=on_video)
 
 
 @task(name="features", cache_policy=NO_CACHE)
@@ -185,7 +184,7 @@ def save_model(settings: Settings, trained: list[Output], out: Path, cache: Path
 def report(
     settings: Settings,
     corpus: Corpus,
-    model: Output,
+    model: Output | None,
     predictions: Output,
     scores: Output,
     out: Path,

@@ -44,9 +44,9 @@ class Words:
 
     def packed(self, values: Tensor) -> Tensor:
         """(videos, captions, length, ...) -> (words, ...), without the padding."""
-        return values.flatten(0, 2).index_select(0, self.beside(self.real.flatten().nonzero()[:, 0]))
+        return values.flatten(0, 2).index_select(0, self.to_device(self.real.flatten().nonzero()[:, 0]))
 
-    def beside(self, values: Tensor) -> Tensor:
+    def to_device(self, values: Tensor) -> Tensor:
         """Something worked out from the lengths, on the device of `ids`."""
         return values.to(self.ids.device, non_blocking=True)
 

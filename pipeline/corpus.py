@@ -1,6 +1,6 @@
 """A dataset joined with its stored features: the clips that a model can learn from or be scored on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from data.datasets.dataset import Clip, Dataset
@@ -32,17 +32,25 @@ class Corpus:
     """A plain class, since Prefect searches every field of a dataclass that a task is given unquoted."""
 
     def __init__(
-        self, dataset: Dataset, manifests: Sequence[Manifest], failed: Mapping[str, str], max_failed: float = 1.0
+        self,
+        dataset: Dataset,
+        manifests: Sequence[Manifest],
+        failed: Mapping[str, str],
+        max_failed: float = 1.0,
+        captioned: Container[str] = (),
     ) -> None:
-        """`failed` gives each unreadable video's reason. More than `max_failed` of a split is an error."""
-        self.manifests = list(manifests)
+        """`failed` gives each unreadable video's reason. More than `max_failed` of a split is an error.
+
+        A back end that reads frames has no manifests, and the usable clips are those that it `captioned`.
+        """
+        self.manifests, self._captioned = list(manifests), captioned
         self.standard, self.language = dataset.standard, dataset.language
-        self.failed = {video: reason for video, reason in failed.items() if not self._stored(video)}
+        self.failed = {video: reason for video, reason in failed.items() if not self._is_usable(video)}
         self.clips: dict[str, list[Clip]] = {}
         self.counts: dict[str, Counts] = {}
         for split in SPLITS:
             clips = sorted(dataset.split(split), key=lambda clip: clip.id)
-            usable = [clip for clip in clips if self._stored(clip.id)]
+            usable = [clip for clip in clips if self._is_usable(clip.id)]
             broken = [clip for clip in clips if clip.id in self.failed]
             if len(broken) > max_failed * (len(usable) + len(broken)):
                 listed = "".join(f"\n  {clip.path or clip.id}: {self.failed[clip.id]}" for clip in broken[:10])
@@ -58,7 +66,7 @@ class Corpus:
         damaged = {clip: count for manifest in self.manifests for clip, count in manifest.damaged_frames.items()}
         self.notes = dataset.notes + damage_note(damaged)
         """What anyone who reads scores on these clips should know."""
-        lost = [clip.id for clip in dataset.split("test") if not clip.captions and not self._stored(clip.id)]
+        lost = [clip.id for clip in dataset.split("test") if not clip.captions and not self._is_usable(clip.id)]
         self.notes += counted_note("Test clips that are missing or failed, and have no prediction", lost)
         self.earlier_training: dict[str, str] = {}
         """By key, a name for each clip that a model was trained on before, if this cache has its filmstrip."""
@@ -83,8 +91,8 @@ class Corpus:
     def scored_splits(self) -> list[str]:
         return [split for split in self.predicted_splits if self.counts[split].scored]
 
-    def _stored(self, video: str) -> bool:
-        return all(video in manifest.videos for manifest in self.manifests)
+    def _is_usable(self, video: str) -> bool:
+        return all(video in one.videos for one in self.manifests) if self.manifests else video in self._captioned
 
     def _digest(self, clips: list[Clip]) -> str:
         rows = [(c.id, c.captions, c.category, [manifest.videos[c.id] for manifest in self.manifests]) for c in clips]

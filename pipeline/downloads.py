@@ -8,20 +8,20 @@ from functools import partial
 from pathlib import Path
 
 from data.errors import InputError
-from pipeline.cache.files import WEIGHTS_FOLDER
-from pipeline.captioning.card import ModelCard
+from pipeline.cache.folders import WEIGHTS_FOLDER
 from pipeline.features.identity import checkpoint_of
-from pipeline.load_settings import ONLY, PRESETS
-from pipeline.runs.model_settings import PRETRAINED
+from pipeline.load_settings import ONLY, PRESETS, split_override
+from pipeline.model_folder.card import ModelCard
+from pipeline.model_folder.settings import PRETRAINED
+from pipeline.plugins import plugin_of
+from pipeline.settings.keys import has_rule
 from pipeline.settings.records import Settings
+from pipeline.settings.rules import Rule
 from pipeline.stand_ins import Reload, stand_in
 from pipeline.weights.download import DownloadError
 from pipeline.weights.locate import find_weights, weights_name
 from pipeline.weights.pretrained import obtain_pretrained, pretrained_of
 from pipeline.weights.word_vectors import SOURCES
-
-_NO_BEARING_ON_FETCH = re.compile(r"(train|search|step2|machine|data|scenes)\.|(limit|seed|steps)=")
-_NAMES_WEIGHTS = re.compile(r"model=|streams\.|.*(vectors|checkpoint)=")
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,8 @@ def require_for_captioning(model: Path | None, settings: Settings, cache: Path) 
 
 
 def untrained_request(settings: Settings) -> Request:
-    checkpoint = settings.model_config.checkpoint
-    is_default = checkpoint == type(settings.model_config)().checkpoint
-    return Request(PRETRAINED, [] if is_default else [f"{settings.model}.checkpoint={checkpoint}"])
+    table = asdict(settings.model_config).items() - asdict(type(settings.model_config)()).items()
+    return Request(PRETRAINED, [f"{settings.model}.{key}={value}" for key, value in sorted(table)])
 
 
 def _path_keys(need: Need, settings: Settings) -> list[str]:
@@ -98,12 +97,17 @@ def _path_keys(need: Need, settings: Settings) -> list[str]:
 
 
 def _fetch_command(request: Request, need: Need, models: Mapping[str, Settings]) -> str:
-    """Of a sweep's changes it has only those that name other weights, so that most rows share one command."""
+    """It has only the changes that name other weights, so that most rows of a sweep share one command."""
     if request.reload and (run := models[need.model].train.start_from) and need.name not in SOURCES:
         request = Request(run)  # which knows its revisions
-    changes = filter(_NAMES_WEIGHTS.match, request.rows.get(need.model, ()))
-    kept = [one for one in [*request.overrides, *changes] if not _NO_BEARING_ON_FETCH.match(one)]
+    kept = filter(_names_weights, [*request.overrides, *request.rows.get(need.model, ())])
     plugins = dict.fromkeys(str(plugin.path) for settings in models.values() for plugin in settings.plugins)
     target = Path(request.target).stem if Path(request.target).parent == PRESETS else request.target
     options = [*(("--set", one) for one in kept), *(("--plugin", path) for path in plugins)]
     return f"`{shlex.join(['reelcap', 'fetch', target, *(word for option in options for word in option)])}`"
+
+
+def _names_weights(override: str) -> bool:
+    """Any setting of a plug-in's may."""
+    key = re.sub(r"^models\.[^.]+\.", "", split_override(override)[0])
+    return has_rule(key, Rule.NAMES_WEIGHTS) or bool(plugin_of(key.partition(".")[0]))

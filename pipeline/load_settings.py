@@ -10,17 +10,17 @@ from typing import Any
 
 import tomli_w
 
-from data.addresses import local
-from data.arguments import listed
 from data.errors import InputError
+from data.paths import listed, local
 from extractors.registry import spec
 from pipeline.plugins import plugin_of, plugins_of
-from pipeline.settings.keys import build, checked, flatten, known_keys
+from pipeline.settings.keys import build, checked, flatten, has_rule, keys_with, known_keys
 from pipeline.settings.records import Settings
+from pipeline.settings.rules import Rule
 
 VERSION = 2
 """Version 2 changed two defaults. A file that says `version = 1` keeps these; one with none follows the latest."""
-_VERSION_1 = {"words.tokenizer": "papers", "words.max_words": 20}
+_VERSION_1 = {name: key.version_1 for name, key in known_keys().items() if key.version_1}
 PRESETS = Path(__file__).parent / "settings" / "presets"
 ONLY = ""
 """The name of a recipe's model when it has just one."""
@@ -29,25 +29,18 @@ Recipe = dict[str, Settings]
 """The models of a run, by the name of each one's folder."""
 Values = dict[str, Any]
 
-_PATH_KEYS = ("extract.weights.", "words.vectors", "words.category_vectors", "train.start_from")
-_SATURATING_KEYS = re.compile(r"limit|extract\..*|machine\..*|train\.(patience|max_steps|clip_norm)|search\.no_repeat")
-_SHARED_KEYS = re.compile(r"limit|data\..*|extract\.(?!weights\.|max_failed).*|machine\.(device|jobs|ray_address)")
-
 
 def load_recipe(preset: str | Path, overrides: str | Sequence[str] = ()) -> Recipe:
     """`overrides` are KEY=VALUE. They reach every model, or one if the key starts with `models.NAME.`."""
     models = _read(locate(preset, PRESETS, "preset"), ())
     for override in listed(overrides):
-        key, equals, value = override.partition("=")
-        if not equals:
-            raise InputError(f"--set {override}: write KEY=VALUE, such as train.epochs=10.")
-        key, targets = key.strip().replace('"', ""), list(models)
+        (key, value), targets = split_override(override), list(models)
         if one := re.fullmatch(r"models\.([^.]+)\.(.+)", key):
             if one[1] not in models:
                 raise InputError(f"--set {override}: {preset} has no model called {one[1]!r}.")
             targets, key = [one[1]], one[2]
         for name in targets:
-            models[name] |= values_of({key: re.sub(r"""^(["'])(.*)\1$""", r"\2", value.strip())}, "--set", Path.cwd())
+            models[name] |= values_of({key: value}, "--set", Path.cwd())
     built = {name: build(values, str(preset)) for name, values in models.items()}
     recipe = {name: replace(one, plugins=plugins_of([one.model, *one.extractors])) for name, one in built.items()}
     if not all(settings.extractors for settings in recipe.values()):
@@ -58,11 +51,19 @@ def load_recipe(preset: str | Path, overrides: str | Sequence[str] = ()) -> Reci
     return recipe
 
 
+def split_override(override: str) -> tuple[str, str]:
+    """The key and the value of KEY=VALUE, without their quotation marks."""
+    key, equals, value = override.partition("=")
+    if not equals:
+        raise InputError(f"--set {override}: write KEY=VALUE, such as train.epochs=10.")
+    return key.strip().replace('"', ""), re.sub(r"""^(["'])(.*)\1$""", r"\2", value.strip())
+
+
 def require_shared(models: Recipe, where: str) -> None:
     """Models that run together share one dataset, one extraction and one machine, so they cannot differ in those."""
     seen: dict[str, tuple[str, object]] = {}
     for name, settings in models.items():
-        shared = {key: value for key, value in flatten(settings.as_tables()) if _SHARED_KEYS.fullmatch(key)}
+        shared = {key: value for key, value in flatten(settings.as_tables()) if has_rule(key, Rule.SHARED)}
         shared |= {f"extract.weights.{one}": settings.extract.weights.get(one, "") for one in settings.extractors}
         for key, value in shared.items():
             if (first := seen.setdefault(key, (name, value)))[1] != value:
@@ -139,7 +140,7 @@ def _read(path: Path, seen: tuple[Path, ...]) -> dict[str, Values]:
 
 def _within_limits(table: Mapping[str, Any]) -> Values:
     """Version 1 had no upper limits. Beyond these settings' present ones, a value meant what the limit does."""
-    highs = {key: allowed.high for key, allowed in known_keys().items() if _SATURATING_KEYS.fullmatch(key)}
+    highs = {key: allowed.high for key, allowed in keys_with(Rule.SATURATES).items()}
     return {
         key: type(value)(min(value, highs[key])) if key in highs and type(value) in (int, float) else value
         for key, value in flatten(table)
@@ -152,7 +153,7 @@ def values_of(table: Mapping[str, Any], where: str, folder: Path) -> Values:
     for key, value in values.items():
         if _may_be_path(key, value) and (where == "--set" or not _is_of_one_network(key)):
             local(value, f"{where}: {key} =")
-        if key.startswith(_PATH_KEYS) and value and (path := folder / Path(value).expanduser()).exists():
+        if has_rule(key, Rule.PATH) and value and (path := folder / Path(value).expanduser()).exists():
             values[key] = value if key.startswith("words.") and value in ("word2vec", "glove") else str(path.resolve())
         elif key.endswith(".checkpoint") and value and (path := folder / Path(str(value)).expanduser()).is_dir():
             values[key] = str(path.resolve())
@@ -165,7 +166,7 @@ def _may_be_path(key: str, value: Any) -> bool:
     """A plug-in's own setting may well be an address, and a stream's hf:/folder only looks like one."""
     if key.startswith("streams."):
         return "://" in value
-    return key.startswith(_PATH_KEYS) or (key.endswith(".checkpoint") and not plugin_of(key.partition(".")[0]))
+    return has_rule(key, Rule.PATH) or (key.endswith(".checkpoint") and not plugin_of(key.partition(".")[0]))
 
 
 def _is_of_one_network(key: str) -> bool:

@@ -1,4 +1,4 @@
-"""A user's own captioners and extractors: every spec at the top level of a Python file that the user names.
+"""A user's own captioners, extractors and back ends: every spec at the top level of a file that the user names.
 
 Settings and groups of videos carry the source of their plug-ins. So a worker, on any machine, runs the very code whose
 digest is in the cache's keys, even if the file has been edited since.
@@ -13,21 +13,22 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from data.addresses import local
-from data.arguments import OneOrMore, listed
 from data.errors import InputError
+from data.paths import OneOrMore, listed, local
 from extractors.registry import SPECS
 from extractors.spec import ExtractorSpec
-from models.registry import CAPTIONERS
-from models.spec import CaptionerSpec
+from models.registry import BACKENDS, CAPTIONERS
+from models.spec import BackendSpec, CaptionerSpec
 from pipeline.settings.keys import require_usable_table
 from pipeline.settings.records import Plugin
 
 VARIABLE = "REELCAP_PLUGINS"
-Part = CaptionerSpec | ExtractorSpec
+Part = CaptionerSpec | ExtractorSpec | BackendSpec
+_REGISTRIES: dict[type, dict[str, Any]] = {CaptionerSpec: CAPTIONERS, ExtractorSpec: SPECS, BackendSpec: BACKENDS}
 
-_BUILT_IN = frozenset([*CAPTIONERS, *SPECS])
+_BUILT_IN = frozenset([*CAPTIONERS, *SPECS, *BACKENDS])
 _providers: dict[str, Plugin] = {}
 _installing = threading.RLock()
 
@@ -62,12 +63,11 @@ def install(plugins: Iterable[Plugin]) -> None:
     with _installing:
         for plugin in plugins:
             for name, part in _parts(plugin).items():
-                if isinstance(part, CaptionerSpec):
-                    CAPTIONERS[name] = part
-                    SPECS.pop(name, None)
-                else:
-                    SPECS[name] = part
-                    CAPTIONERS.pop(name, None)
+                for kind, registry in _REGISTRIES.items():
+                    if isinstance(part, kind):
+                        registry[name] = part
+                    else:
+                        registry.pop(name, None)
                 _providers[name] = plugin
 
 
@@ -79,7 +79,7 @@ def require_installed(plugins: Iterable[Plugin]) -> None:
 
 
 def plugin_of(name: str) -> Plugin | None:
-    """The plug-in that provides a captioner or an extractor; None for Reelcap's own."""
+    """The plug-in that provides the part of this name; None for Reelcap's own."""
     return _providers.get(name)
 
 
@@ -103,8 +103,8 @@ def _parts(plugin: Plugin) -> dict[str, Part]:
                 raise InputError(f"{plugin.path}: two of its specs are called {part.name}. Rename one of them.")
     if not parts:
         raise InputError(
-            f"{plugin.path}: defines no captioner and no extractor. Assign a reelcap.CaptionerSpec or a "
-            "reelcap.ExtractorSpec to a variable at its top level."
+            f"{plugin.path}: defines no captioner, extractor or back end. Assign a reelcap.CaptionerSpec, "
+            "ExtractorSpec or BackendSpec to a variable at its top level."
         )
     return parts
 

@@ -1,11 +1,14 @@
-"""The user's files that a key covers by their digests, and that the work reads afterwards."""
+"""What a key covers of a captioner and of the user's files, which the work reads afterwards."""
 
 from pathlib import Path
 
-from pipeline.captioning.card import model_files, model_folder
-from pipeline.plugins import install
+from data.digests import file_digests
+from models.registry import CAPTIONERS
+from pipeline.cache.sealed import Output, digest_of
+from pipeline.model_folder.card import model_files, model_folder, require_whole
+from pipeline.plugins import install, plugin_of
 from pipeline.settings.records import Settings
-from pipeline.weights.pretrained import obtain_pretrained, pretrained_files, pretrained_of
+from pipeline.weights.pretrained import obtain_pretrained, pretrained_digests, pretrained_files, pretrained_of
 from pipeline.weights.word_vectors import SOURCES
 
 
@@ -20,3 +23,25 @@ def training_files(settings: Settings, cache: Path) -> list[Path]:
     start, words = settings.train.start_from, settings.words
     vectors = [Path(name) for name in (words.vectors, words.category_vectors) if name and name not in SOURCES]
     return [*vectors, *captioner_files(model_folder(Path(start)) if start else None, settings, cache)]
+
+
+def saved_model(run: Path, cache: Path) -> Output:
+    """A finished run's model, in the form in which training hands one on."""
+    folder = model_folder(run)
+    require_whole(folder)  # before a cached result could stand in for it, or any long work
+    files = tuple(model_files(folder))
+    return Output(folder, digest_of(list(file_digests(files, cache).values())), 0.0, files)
+
+
+def captioner_identity(settings: Settings, cache: Path) -> list[object]:
+    """What a key must know of the captioner beyond its name: nothing for version 1 of one that is Reelcap's own.
+
+    This is the first thing that a stage does on a worker, so the plug-ins are installed here.
+    """
+    install(settings.plugins)
+    version, plugin = CAPTIONERS[settings.model].version, plugin_of(settings.model)
+    return [
+        *([version] if version != 1 else []),
+        *([plugin.digest] if plugin else []),
+        *pretrained_digests(settings, cache),
+    ]

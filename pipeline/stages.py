@@ -7,48 +7,24 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from data.arguments import listed
 from data.atomic import write_json
 from data.changes import Watch
 from data.digests import file_digests
+from data.paths import listed
 from data.text.language import is_english
-from models.registry import CAPTIONERS
-from pipeline.cache.files import BASELINES, CAPTIONS, COPIES, SCORES, SEAL
+from pipeline.cache.folders import BASELINES, CAPTIONS, COPIES, SCORES, SEAL
 from pipeline.cache.sealed import Output, Stage, digest_of, read
-from pipeline.captioning.card import WEIGHTS, model_files, model_folder, require_whole
 from pipeline.corpus import Corpus
 from pipeline.features.identity import identify, streams_of
 from pipeline.metrics.java import java_available
-from pipeline.plugins import install, plugin_of, require_installed
-from pipeline.progress import Update, unshown
-from pipeline.settings.records import SearchSettings, Settings, counts
-from pipeline.stage_inputs import captioner_files, training_files
+from pipeline.model_folder.card import WEIGHTS
+from pipeline.plugins import require_installed
+from pipeline.progress import OnUpdate, Update, unshown, unwatched
+from pipeline.settings.keys import is_keyed
+from pipeline.settings.records import SearchSettings, Settings
+from pipeline.stage_inputs import captioner_files, captioner_identity, saved_model, training_files
 from pipeline.training.scales import stream_scales
-from pipeline.training.watching import OnUpdate, unwatched
-from pipeline.weights.pretrained import pretrained_digests
 from pipeline.weights.word_vectors import SOURCES
-
-
-def saved_model(run: Path, cache: Path) -> Output:
-    """A finished run's model, in the form in which training hands one on."""
-    folder = model_folder(run)
-    require_whole(folder)  # before a cached result could stand in for it, or any long work
-    files = tuple(model_files(folder))
-    return Output(folder, digest_of(list(file_digests(files, cache).values())), 0.0, files)
-
-
-def captioner_code(settings: Settings, cache: Path) -> list[object]:
-    """What a key must know of the captioner beyond its name: nothing for version 1 of one that is Reelcap's own.
-
-    This is the first thing that a stage does on a worker, so the plug-ins are installed here.
-    """
-    install(settings.plugins)
-    version, plugin = CAPTIONERS[settings.model].version, plugin_of(settings.model)
-    return [
-        *([version] if version != 1 else []),
-        *([plugin.digest] if plugin else []),
-        *pretrained_digests(settings, cache),
-    ]
 
 
 def train_stage(settings: Settings, corpus: Corpus, cache: Path) -> Stage:
@@ -64,9 +40,9 @@ def _train_stage(settings: Settings, version: int, corpus: Corpus, cache: Path) 
     def contents(vectors: str) -> object:
         return vectors if vectors in ("", *SOURCES) else list(file_digests([Path(vectors)], cache).values())
 
-    code, words, start_from = captioner_code(settings, cache), settings.words, settings.train.start_from
+    code, words, start_from = captioner_identity(settings, cache), settings.words, settings.train.start_from
     schedule, wording = (
-        {key: value for key, value in asdict(getattr(settings, table)).items() if counts(f"{table}.{key}", value)}
+        {key: value for key, value in asdict(getattr(settings, table)).items() if is_keyed(f"{table}.{key}", value)}
         for table in ("train", "words")
     )
     schedule.pop("rescale_streams", None)  # the scales say what it did
@@ -101,12 +77,12 @@ def untrained(settings: Settings, cache: Path) -> Output:
     (stream,) = (identify(one, settings.extract, cache) for one in streams_of(settings))
 
     def work(folder: Path) -> None:
-        from pipeline.captioning.untrained import save_untrained
+        from pipeline.model_folder.untrained import save_untrained
 
         save_untrained(settings, stream, cache, folder)
         watch.require_unchanged()
 
-    reads = settings.model, settings.model_config, stream.record(), *captioner_code(settings, cache)
+    reads = settings.model, settings.model_config, stream.record(), *captioner_identity(settings, cache)
     return Stage.of("untrained", 1, cache, *reads).run(work)
 
 
@@ -146,7 +122,7 @@ def predict_stage(settings: Settings, corpus: Corpus, model: Output, splits: Seq
         clips,
         settings.search,
         settings.words.max_words,
-        *captioner_code(settings, cache),
+        *captioner_identity(settings, cache),
     )
 
 
@@ -154,7 +130,7 @@ def predict(
     settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path, update: Update = unshown
 ) -> Output:
     def work(folder: Path) -> None:
-        from pipeline.captioning.predict import predict_splits
+        from pipeline.evaluation.predict import predict_splits
 
         with model.reading():
             predict_splits(settings, corpus, model.folder, splits, cache, folder, update)
@@ -175,7 +151,7 @@ def score(corpus: Corpus, predictions: Output, cache: Path, update: Update = uns
     """Scores by split, and the baselines' beside them."""
 
     def work(folder: Path) -> None:
-        from pipeline.baselines import measure_baselines
+        from pipeline.evaluation.baselines import measure_baselines
         from pipeline.metrics.copies import find_copies
 
         captions = read(predictions, CAPTIONS)
@@ -192,7 +168,7 @@ def score(corpus: Corpus, predictions: Output, cache: Path, update: Update = uns
         )
         write_json(folder / BASELINES, asdict(measure_baselines(corpus, list(captions), cache)))
 
-    return _kept_if_complete(score_stage(corpus, predictions, cache).run(work))
+    return _unsealed_if_meteor_failed(score_stage(corpus, predictions, cache).run(work))
 
 
 def score_trials_stage(corpus: Corpus, predictions: Sequence[Output], cache: Path) -> Stage:
@@ -211,10 +187,10 @@ def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path, upd
         write_json(folder / SCORES, _scores(corpus, by_position, update))
         write_json(folder / COPIES, find_copies(corpus, list(read(predictions[0], CAPTIONS)), cache))
 
-    return _kept_if_complete(score_trials_stage(corpus, predictions, cache).run(work))
+    return _unsealed_if_meteor_failed(score_trials_stage(corpus, predictions, cache).run(work))
 
 
-def _kept_if_complete(scores: Output) -> Output:
+def _unsealed_if_meteor_failed(scores: Output) -> Output:
     """Scores whose METEOR crashed serve this run, and the next one tries again."""
     records = read(scores, SCORES).values()
     if any(is_english(one["language"]) and "METEOR" not in one["values"] for one in records) and java_available():

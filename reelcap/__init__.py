@@ -23,13 +23,17 @@ if TYPE_CHECKING:
     from models.captioner import Words as Words
     from models.configs import Blueprint as Blueprint
     from models.configs import within as within
+    from models.spec import BackendSpec as BackendSpec
     from models.spec import CaptionerSpec as CaptionerSpec
     from models.spec import Pretrained as Pretrained
     from models.tokenizer import SpecialIds as SpecialIds
     from models.tokenizer import Tokenizer as Tokenizer
-    from pipeline.caption import LoadedModel as LoadedModel
-    from pipeline.captioning.results import Captioned as Captioned
+    from pipeline.backends.backend import Backend as Backend
+    from pipeline.backends.backend import Candidate as Candidate
+    from pipeline.features.live import DecodedClip as DecodedClip
     from pipeline.features.plan import Failure as Failure
+    from pipeline.library.loaded_model import LoadedModel as LoadedModel
+    from pipeline.library.results import Captioned as Captioned
     from pipeline.plugins import load_plugins as load_plugins
     from reelcap._calls import compare as compare
     from reelcap._calls import load as load
@@ -40,11 +44,13 @@ _NAMES = {
     "flows.sweep": ("sweep",),
     "flows.caption": ("caption",),
     "data.errors": ("InputError",),
-    "pipeline.caption": ("LoadedModel",),
-    "pipeline.captioning.results": ("Captioned",),
+    "pipeline.library.loaded_model": ("LoadedModel",),
+    "pipeline.library.results": ("Captioned",),
     "pipeline.features.plan": ("Failure",),
     "pipeline.plugins": ("load_plugins",),
-    "models.spec": ("CaptionerSpec", "Pretrained"),
+    "models.spec": ("BackendSpec", "CaptionerSpec", "Pretrained"),
+    "pipeline.backends.backend": ("Backend", "Candidate"),
+    "pipeline.features.live": ("DecodedClip",),
     "models.captioner": ("Captioner", "Explanation", "Words"),
     "models.configs": ("Blueprint", "within"),
     "models.tokenizer": ("SpecialIds", "Tokenizer"),

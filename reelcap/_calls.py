@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from data.arguments import OneOrMore
-    from pipeline.caption import LoadedModel
+    from data.paths import OneOrMore
+    from pipeline.library.loaded_model import LoadedModel
     from pipeline.metrics.score_files import Captions
 
 
@@ -20,14 +20,21 @@ def load(
     cache: str | Path | None = None,
     plugins: OneOrMore = (),
     prompt: str | None = None,
+    model: str | None = None,
+    remember: bool = True,
 ) -> LoadedModel:
-    """A finished run's model, or without one the pretrained captioner, loaded once to serve many calls and threads."""
-    from pipeline.caption import LoadedModel
+    """A finished run's model, a plug-in's back end or the pretrained captioner, loaded once to serve many calls."""
+    from data.paths import local
+    from pipeline.backends.model import choose_model
+    from pipeline.cache.folders import cache_folder
+    from pipeline.library.loaded_model import LoadedModel
+    from pipeline.plugins import load_plugins
 
-    model = LoadedModel(run, overrides=overrides, cache=cache, plugins=plugins, prompt=prompt)
-    for note in model.notes:
+    load_plugins(plugins)
+    loaded = LoadedModel(choose_model(local(run, "run"), model, overrides, prompt, cache_folder(cache)), remember)
+    for note in loaded.notes:
         warnings.warn(note, stacklevel=2)
-    return model
+    return loaded
 
 
 def score(
@@ -44,7 +51,7 @@ def score(
 
     Each side is a caption file, a list of them, or a mapping from a video's id to its caption or captions.
     """
-    from data.addresses import local
+    from data.paths import local
     from data.settings import DataSettings
     from pipeline.metrics.score_files import score_files
 
@@ -57,9 +64,9 @@ def compare(
     a: Captions, b: Captions, references: Captions, *, meteor: bool = True, language: str = ""
 ) -> dict[str, Any]:
     """What `reelcap compare --json` prints. Each system is a run's folder, or predictions as `score` takes them."""
-    from data.addresses import local
+    from data.paths import local
     from data.settings import DataSettings
-    from pipeline import compare as comparing
+    from pipeline.evaluation import compare as comparing
 
     a, b, references = local(a, "a"), local(b, "b"), local(references, "references")
     result = comparing.compare(a, b, references, meteor, DataSettings(language=language))

@@ -22,13 +22,22 @@ def shared():
 
 @pytest.fixture(scope="session")
 def prefect_api(tmp_path_factory):
-    """One server for all of these tests, and for the commands that they start."""
+    """A server that keeps a history, for the slow tests and the commands that they start."""
     from prefect.settings import PREFECT_API_URL, PREFECT_LOCAL_STORAGE_PATH, temporary_settings
     from prefect.testing.utilities import prefect_test_harness
 
     storage = {PREFECT_LOCAL_STORAGE_PATH: tmp_path_factory.mktemp("results")}
     with temporary_settings(storage), prefect_test_harness(server_startup_timeout=300):
         yield PREFECT_API_URL.value()
+
+
+@pytest.fixture
+def no_server(request, monkeypatch):
+    """Flows run as plain functions, unless the test is a whole journey: a slow one, or one marked `prefect`."""
+    from tests.support.no_server import leave_out_prefect
+
+    if not any(map(request.node.get_closest_marker, ("slow", "prefect"))):
+        leave_out_prefect(monkeypatch)
 
 
 @pytest.fixture(scope="session")
@@ -48,13 +57,15 @@ def dataset(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def first_run(dataset, prefect_api, no_java_path, tmp_path_factory):
+def first_run(dataset, no_java_path, tmp_path_factory):
     from flows.main import end_to_end
+    from tests.support.no_server import leave_out_prefect
 
     folder = tmp_path_factory.mktemp("first")
     shutil.copytree(dataset.videos.parent, folder, dirs_exist_ok=True)
     with pytest.MonkeyPatch.context() as changed:
         changed.setenv("PATH", no_java_path)
+        leave_out_prefect(changed)
         end_to_end(str(dataset.preset), [dataset.captions], folder / "videos", folder / "out", cache=folder / "cache")
     return folder
 
@@ -83,11 +94,11 @@ def environment(tmp_path):
 def example_plugin(tmp_path, monkeypatch):
     """A copy of the example outside the checkout. Whatever plug-ins the test loads are forgotten afterwards."""
     from extractors.registry import SPECS
-    from models.registry import CAPTIONERS
+    from models.registry import BACKENDS, CAPTIONERS
     from pipeline import plugins
 
     monkeypatch.delenv(plugins.VARIABLE, raising=False)
-    with patch.dict(CAPTIONERS), patch.dict(SPECS), patch.dict(plugins._providers):
+    with patch.dict(CAPTIONERS), patch.dict(SPECS), patch.dict(BACKENDS), patch.dict(plugins._providers):
         yield Path(shutil.copy(Path(__file__).parents[1] / "examples" / "plugin.py", tmp_path / "mine.py"))
 
 

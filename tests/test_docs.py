@@ -76,6 +76,7 @@ def reader(dataset, smolvlm, example_plugin, prefect_api, no_java_path, tmp_path
         (dataset.captions, "captions.csv"),
         (dataset.captions, "more.csv"),
         (example_plugin, "plugin.py"),
+        (ROOT / "examples/backend.py", "backend.py"),
     ]:
         shutil.copy(source, name)
     shutil.copy(dataset.videos / "clip11.mp4", "holiday.mp4")

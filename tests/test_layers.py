@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -26,13 +27,13 @@ SOURCES = [
             {"prefect", "pydantic", "decord", "av"},
         ),
         (  # which a GPU image lacks
-            "benchmarks.ceiling, benchmarks.extraction, benchmarks.preset, pipeline.caption, pipeline.metrics.scoring",
+            "benchmarks.ceiling, benchmarks.extraction, benchmarks.preset, benchmarks.pretrained",
             {"prefect", "pydantic", "tenacity", "pycocoevalcap", "py3langid", "webvtt", "scenedetect"},
         ),
         ("flows.cli.app", {"torch", "prefect", "numpy"}),
         ("reelcap", {"torch", "prefect", "numpy", "flows", "pipeline"}),
         ("flows.main, flows.sweep, flows.caption", {"torch", "flows.cli"}),
-        ("pipeline.caption", {"prefect", "pipeline.training"}),
+        ("pipeline.library.loaded_model", {"prefect", "torch", "pipeline.training.loop"}),
     ],
 )
 def test_light_imports(modules, absent):
@@ -48,6 +49,15 @@ def test_only_the_registry_names_a_captioner_outside_its_folder(name):
     naming = {path for path in SOURCES if re.search(rf"(?i)(?<![a-z-]){name}(?!-)", (ROOT / path).read_text())}
     own = [Path("models", name), *([Path("extractors"), Path("extractors/hub")] if CAPTIONERS[name].extractor else [])]
     assert {path for path in naming if path.parent not in own} == {Path("models/registry.py")}
+
+
+@pytest.mark.parametrize("captioner", BUILT_IN, ids=lambda spec: spec.name)
+def test_no_code_outside_a_captioners_folder_reaches_into_its_settings(captioner):
+    """As a key of its table or an attribute of its record. Only `dropout` and `checkpoint` mean the same for all."""
+    own = "|".join({field.name for field in fields(captioner.settings)} - {"dropout", "checkpoint"})
+    reaching = re.compile(rf"(model_config|\{{(settings\.)?model\}})\.({own})\b")
+    outside = [path for path in SOURCES if path.parent != Path("models", captioner.name)]
+    assert [path for path in outside if reaching.search((ROOT / path).read_text())] == []
 
 
 def test_no_folder_is_crowded():

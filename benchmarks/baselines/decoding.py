@@ -2,7 +2,7 @@
 
 import time
 
-from data.allocator import keep_freed_memory
+from data.processes import keep_freed_memory
 from data.video.decode import decode
 from data.video.messages import Done
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from data.datasets.dataset import Clip, Dataset
 from data.datasets.standard_splits import SPLITS
 from data.ids import counted_note, some
-from data.text.counting import WordCounter
+from data.text.words import WordCounter
 from data.video.files import without_videos
 
 FEW_VIDEOS = 20  # with fewer, CIDEr's word weights are mostly chance

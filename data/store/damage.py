@@ -1,13 +1,15 @@
-"""How many of a stored clip's frames did not decode, kept so that every later run can say so."""
+"""What is remembered of faulty videos, so that later runs can say it without decoding: damaged frames and refusals."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from data.atomic import write_text
 from data.ids import some
 
 FOLDER = "damage/v1"
+REFUSALS = "refusals/v1"  # a new version whenever a file that was refused might now be read
 
 
 def record_damage(cache: Path, key: str, frames: int) -> None:
@@ -30,3 +32,21 @@ def damage_note(frames: Mapping[str, int]) -> list[str]:
         f"{sum(frames.values()):,} damaged frames cannot be decoded, and earlier ones stand in for them: "
         f"{some(f'{name} ({count:,})' for name, count in frames.items())}."
     ]
+
+
+class Refusals:
+    """Files already found unusable, by their keys."""
+
+    def __init__(self, cache: Path) -> None:
+        self._folder = cache / REFUSALS
+
+    @cached_property
+    def _reasons(self) -> dict[str, Path]:
+        return {path.stem: path for path in self._folder.glob("*.txt")}
+
+    def reason(self, key: str) -> str:
+        """Empty if the file has not been refused."""
+        return self._reasons[key].read_text("utf-8", "replace") if key in self._reasons else ""
+
+    def add(self, key: str, reason: str) -> None:
+        write_text(self._folder / f"{key}.txt", reason)

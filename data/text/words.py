@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from data.text.scripts import spaced_out
 
@@ -82,3 +82,20 @@ def _token_pattern() -> re.Pattern[str]:
         """,
         re.VERBOSE,
     )
+
+
+class WordCounter(dict[str, int]):
+    """From a run without spaces to its number of words."""
+
+    def __init__(self) -> None:
+        self.words: set[str] = set()
+
+    def __missing__(self, run: str) -> int:
+        words = scored_words(run)
+        self.words.update(words)
+        self[run] = len(words)
+        return len(words)
+
+    def lengths(self, captions: Iterable[str]) -> list[int]:
+        count = self.__getitem__
+        return [sum(map(count, caption.split())) for caption in captions]

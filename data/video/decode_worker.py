@@ -7,8 +7,7 @@ import sys
 import time
 from contextlib import suppress
 
-from data.allocator import keep_freed_memory
-from data.children import die_with_parent
+from data.processes import die_with_parent, keep_freed_memory
 from data.video.channel import Channel
 from data.video.decode import decode
 from data.video.messages import End, Failed, Message, Start

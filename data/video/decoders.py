@@ -114,8 +114,8 @@ def decode_all(
 
     def feed() -> None:
         try:
-            while not stopped.is_set() and (job := _take(waiting)):
-                position, request = job
+            while not stopped.is_set() and (taken := _take(waiting)):
+                position, request = taken
                 decoder = busy[position] = _ready_decoder()
                 try:
                     for message in () if stopped.is_set() else decoder.decode(request, stall_seconds, keep):

@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from flows.display.console import PlainConsole
-from pipeline.cache import redo
+from pipeline.cache import sealed
 
 if isinstance(sys.stdout, io.TextIOWrapper):
     sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be valid in the terminal's encoding
@@ -44,17 +44,24 @@ Overrides = Annotated[
 ]
 Cache = Annotated[Path | None, typer.Option("--cache", metavar="DIR", help="The cache folder (or set REELCAP_CACHE).")]
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where the results go.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a run with other settings that is in --out.")]
-OverwriteFiles = Annotated[bool, typer.Option("--overwrite", help="Replace files that Reelcap did not write.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace another run in --out, or files of a run that you changed.")
+]
+OverwriteFiles = Annotated[
+    bool, typer.Option("--overwrite", help="Replace files that you changed, or that are not this command's.")
+]
 Limit = Annotated[
     int | None, typer.Option("--limit", metavar="N", help="Use about N videos, for a pilot run; 0 uses all.")
 ]
 Plugins = Annotated[
     list[Path] | None,
-    typer.Option("--plugin", metavar="FILE.py", help="Your own captioners and extractors (or set REELCAP_PLUGINS)."),
+    typer.Option("--plugin", metavar="FILE.py", help="Your own models and extractors (or set REELCAP_PLUGINS)."),
 ]
 Redo = Annotated[
-    redo.Redo | None, typer.Option("--redo", help="Run this stage and those after it, whatever the cache holds.")
+    sealed.Redo | None, typer.Option("--redo", help="Run this stage and those after it, whatever the cache holds.")
+]
+Model = Annotated[
+    str | None, typer.Option("--model", metavar="NAME", help="Without a run: a plug-in's back end to use.")
 ]
 Scenes = Annotated[bool, typer.Option("--scenes", help="Find the cuts, and caption each shot.")]
 Write = Annotated[list[Form] | None, typer.Option(help="Write captions.csv, captions.jsonl, or NAME.txt; repeatable.")]

@@ -5,7 +5,7 @@ from typing import Any, get_type_hints
 
 from typer.core import TyperCommand, TyperGroup
 
-from data.addresses import local, takes_paths
+from data.paths import local, takes_paths
 
 
 class _LocalPaths:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def print_results(models: dict[str, Results]) -> None:
-    from pipeline.baselines import MEANINGS
+    from pipeline.evaluation.baselines import MEANINGS
 
     metrics = list(
         dict.fromkeys(m for results in models.values() for scores in results.scores.values() for m in scores)

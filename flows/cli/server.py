@@ -1,4 +1,8 @@
-"""What a command does before it runs a flow."""
+"""What a command does before it runs a flow.
+
+A flow would start the same embedded server by itself, but only once Prefect is imported. A command owns its process, so
+it can start the server first, while it imports, and keep Prefect away from the user's profile.
+"""
 
 import gc
 import logging

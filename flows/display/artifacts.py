@@ -1,22 +1,24 @@
 """What a run shows in the Prefect UI. Nothing is made outside a run, or for an embedded server, which has no UI."""
 
 import base64
+import logging
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from uuid import UUID
 
+from prefect import get_run_logger
 from prefect.artifacts import Artifact, ImageArtifact, MarkdownArtifact, update_progress_artifact
 from prefect.context import FlowRunContext
 from prefect.settings import get_current_settings
 
-from data.printable import printable
+from data.errors import printable
 from flows.display.outbox import outbox
-from pipeline.baselines import LABELS
-from pipeline.cache.files import CAPTIONS, HISTORY
+from pipeline.cache.folders import CAPTIONS, HISTORY
 from pipeline.cache.sealed import Output, read
 from pipeline.corpus import Corpus
+from pipeline.evaluation.baselines import LABELS
 from pipeline.report.run_report import curves_svg
 from pipeline.runs.publish import Results
 
@@ -123,3 +125,11 @@ def _key(*words: str) -> str:
 def _create(artifact: Artifact, on_id: Callable[[UUID], None] = lambda id_: None) -> None:
     if watched():
         outbox.post(lambda: on_id(artifact.create().id))  # type: ignore[union-attr]  # a coroutine only in async code
+
+
+class RunLog(logging.Handler):
+    """Copies the pipeline's notices to the run's log."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if watched():
+            get_run_logger().log(record.levelno, "%s", record.getMessage())

@@ -1,4 +1,4 @@
-"""Progress on standard error: a bar at a terminal, and an occasional line in a job's log. No Prefect here."""
+"""Progress on standard error: a bar at a terminal, and an occasional line in a log file. No Prefect here."""
 
 import threading
 import time
@@ -9,7 +9,7 @@ from datetime import timedelta
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Column
 
-from data.printable import printable
+from data.errors import printable
 from flows.display.console import notices
 from pipeline.progress import Update
 

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from data.printable import printable
+from data.errors import printable
 from pipeline.log import log
 
 

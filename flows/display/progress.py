@@ -1,4 +1,4 @@
-"""A flow's progress, for whoever is watching: at a terminal, in a job's log, or in the Prefect UI."""
+"""A flow's progress, for whoever is watching: at a terminal, in a log file, or in the Prefect UI."""
 
 import time
 from collections.abc import Iterator

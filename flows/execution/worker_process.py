@@ -16,7 +16,7 @@ from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
 from typing import Any
 
-from data.children import die_with_parent
+from data.processes import die_with_parent
 from pipeline.log import log
 
 

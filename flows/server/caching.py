@@ -1,4 +1,8 @@
-"""Prefect's cache, keyed by what a stage reads and honoured only while the stage's output is whole."""
+"""Prefect's cache, keyed by what a stage reads and honoured only while the stage's output is whole.
+
+The sealed folders of `pipeline/cache/sealed.py` are the one authority, and work without Prefect. This is only an index
+of them, through which Prefect shows a task as cached, and skips it without taking a worker, a GPU or a Ray node.
+"""
 
 import inspect
 import uuid
@@ -14,7 +18,7 @@ from prefect.results import ResultRecord
 
 from flows.execution.handles import Call
 from flows.server.private import make_private
-from pipeline.cache.files import ATTEMPT, RECORDS
+from pipeline.cache.folders import ATTEMPT, RECORDS
 from pipeline.cache.sealed import Output, Stage, digest_of
 
 
@@ -43,13 +47,13 @@ class StagePolicy(CachePolicy):
             return f"{stage.folder.name}-{digest_of(str(stage.folder), token.read_bytes().hex())[:16]}"
 
         output = stage.output()
-        if not (token.exists() and output and _is_true(records / key(), output)):
+        if not (token.exists() and output and _record_matches(records / key(), output)):
             stage.folder.mkdir(parents=True, exist_ok=True)
             token.write_text(uuid.uuid4().hex)
         return key()
 
 
-def _is_true(record: Path, output: Output) -> bool:
+def _record_matches(record: Path, output: Output) -> bool:
     """Whether Prefect's record, if there is one, still gives this output."""
     try:
         return not record.exists() or ResultRecord.deserialize(record.read_bytes()).result == output

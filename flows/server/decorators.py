@@ -17,11 +17,11 @@ from prefect import Flow, Task
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.exceptions import ParameterTypeError
 
-from data.addresses import local, takes_paths
 from data.errors import InputError
+from data.paths import local, takes_paths
+from flows.display.artifacts import RunLog
 from flows.display.console import show_notices
-from flows.display.run_log import RunLog
-from flows.server.ending import as_job, outliving_the_server
+from flows.server.ending import outliving_the_server, with_ending
 from flows.server.launch import embedded_server, require_server
 from flows.server.password import sign_in
 from pipeline.log import log
@@ -108,7 +108,7 @@ class _ServedTask(_Served, Task):
 
 
 def flow(**options: Any) -> Callable[[Callable[P, R]], Flow[P, R]]:
-    return lambda function: _ServedFlow(as_job(function), **options)
+    return lambda function: _ServedFlow(with_ending(function), **options)
 
 
 def task(**options: Any) -> Callable[[Callable[P, R]], Task[P, R]]:

@@ -12,7 +12,7 @@ from prefect.exceptions import Abort
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
 from flows.display.outbox import PATIENCE_SECONDS, outbox
-from pipeline.cache.in_use import job
+from pipeline.cache.in_use import holding
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -22,21 +22,21 @@ _outcomes: ContextVar[list[tuple[Any, Exception | None]] | None] = ContextVar("o
 """Set while a flow is called in this process, and not in a deployment's run, whose result only the server wants."""
 
 
-def as_job(function: Callable[P, R]) -> Callable[P, R]:
+def with_ending(function: Callable[P, R]) -> Callable[P, R]:
     """A flow's function, which holds what it uses of the cache, and ends with its artifacts sent."""
 
     @functools.wraps(function)
     def run(*arguments: P.args, **options: P.kwargs) -> R:
         # Ray is sent this closure with all that it names, and the outbox cannot be sent.
-        return _run_job(functools.partial(function, *arguments, **options))
+        return _run_to_end(functools.partial(function, *arguments, **options))
 
     return run
 
 
-def _run_job(work: Callable[[], R]) -> R:
+def _run_to_end(work: Callable[[], R]) -> R:
     outbox.warned = outbox.lost = False
     try:
-        with job():
+        with holding():
             result = work()
     except Exception as error:
         _end(None, error)

@@ -1,6 +1,6 @@
 """A Prefect server that belongs to its parent process: `python -m flows.server.process SOCKET MODE`.
 
-Prefect's own launcher takes several times as long to start, can lose its port to another job, and survives a SIGKILL
+Prefect's own launcher takes several times as long to start, can lose its port to another run, and survives a SIGKILL
 of its parent. This is the one file that uses parts of Prefect which are not public; benchmarks/README.md has the gain,
 and tests/flows/server/test_process.py fails if those parts change.
 """

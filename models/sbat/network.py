@@ -78,7 +78,7 @@ class Packing:
             padding = ~words.real.flatten()
             self.count -= int(padding.sum())
             # A little padding follows the words, since a CPU compiles and keeps its bf16 kernels for each new size.
-            self.places = words.beside(padding.argsort(stable=True)[: self.count + -self.count % 64])
+            self.places = words.to_device(padding.argsort(stable=True)[: self.count + -self.count % 64])
 
     def pack(self, x: Tensor) -> Tensor:
         x = x.flatten(end_dim=-2)

@@ -67,17 +67,17 @@ class SmolVlm(Captioner):
         order = (~real).int().argsort(dim=1, stable=True)[:, : int(counts.max())]  # the words first, then padding
         caption, place = order // length, order % length
         own = (caption[:, :, None] == caption[:, None]) & (place[:, :, None] >= place[:, None])
-        visible = words.beside(torch.cat([own.new_ones(*order.shape, before), own], dim=-1)[:, None])
+        visible = words.to_device(torch.cat([own.new_ones(*order.shape, before), own], dim=-1)[:, None])
 
         def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
             keys, values = torch.cat([memory[2 * layer], keys], 2), torch.cat([memory[2 * layer + 1], values], 2)
             return scaled_dot_product_attention(queries, keys, values, visible, enable_gqa=True)
 
-        ids = words.ids.flatten(1).gather(1, words.beside(order))
-        ids = ids.masked_fill(words.beside(place == 0), self.last_of_prompt)
-        hidden = self._read(self.body.embed_tokens(ids), words.beside(before + place), attend)
+        ids = words.ids.flatten(1).gather(1, words.to_device(order))
+        ids = ids.masked_fill(words.to_device(place == 0), self.last_of_prompt)
+        hidden = self._read(self.body.embed_tokens(ids), words.to_device(before + place), attend)
         kept = (torch.arange(order.shape[1]) < counts[:, None]).flatten().nonzero()[:, 0]
-        return self.head(hidden.flatten(0, 1).index_select(0, words.beside(kept)))
+        return self.head(hidden.flatten(0, 1).index_select(0, words.to_device(kept)))
 
     def next_word(self, memory: Memory, state: list[Tensor] | None, words: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The state is each layer's keys and values for the words so far, (videos, captions, heads, words, width)."""

@@ -103,7 +103,7 @@ class Tdam(Captioner):
         # Longest first, so that the captions still running are always the first rows and padding costs nothing.
         lengths, order = words.lengths.flatten().sort(descending=True, stable=True)
         running = (lengths[:, None] > torch.arange(int(lengths[0]))).sum(dim=0).tolist()
-        rows = words.beside(order)
+        rows = words.to_device(order)
         items, keys = (part.index_select(0, rows // words.ids.shape[1]) for part in memory)
         embedded = self.embedding(words.ids.flatten(0, 1).index_select(0, rows)).unbind(dim=1)
         state, outputs = self.start(order), []
@@ -115,7 +115,7 @@ class Tdam(Captioner):
         captions, positions = words.real.flatten(0, 1).nonzero(as_tuple=True)
         starts = torch.tensor([0, *running]).cumsum(dim=0)
         hidden = torch.cat(outputs).index_select(
-            0, words.beside(starts[positions] + order.argsort()[captions])
+            0, words.to_device(starts[positions] + order.argsort()[captions])
         )  # as given
         return self.output(self.dropout(hidden))
 

@@ -1,11 +1,29 @@
-"""Where features, weights and finished stages are kept."""
+"""Where features, weights and finished stages are kept, and the names of what a cache folder holds."""
 
 import os
 from pathlib import Path
 
 from platformdirs import user_cache_path, user_data_path
 
-from data.addresses import local
+from data.paths import local
+
+STAGES, WEIGHTS_FOLDER = "stages", "weights"
+LIBRARY = "captions"
+"""What `caption` remembers of each video."""
+RECORDS = "records"
+"""Prefect's cache records."""
+IN_USE = "in-use"
+"""Empty files, on which running flows hold locks."""
+TENSORBOARD = "tensorboard"
+"""In the cache and in a run's folder alike."""
+
+SEAL = "stage.json"
+CHECKPOINT = "checkpoint.pt"
+"""What an unfinished stage may leave for the next attempt."""
+ATTEMPT = ".attempt"
+"""Tells Prefect's record of this output from those of earlier ones in the same folder."""
+HISTORY, CAPTIONS, SCORES, BASELINES = "history.json", "captions.json", "scores.json", "baselines.json"
+COPIES = "copies.json"
 
 
 def cache_folder(given: str | Path | None = None) -> Path:

@@ -1,4 +1,4 @@
-"""Which folders of the cache running jobs use. Each holds a shared kernel lock, which ends with its process."""
+"""Which folders of the cache running flows use. Each holds a shared kernel lock, which ends with its process."""
 
 import fcntl
 from collections.abc import Iterator
@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import IO
 
-from pipeline.cache.files import IN_USE
+from pipeline.cache.folders import IN_USE
 
-_job: ContextVar[ExitStack | None] = ContextVar("job", default=None)
+_held: ContextVar[ExitStack | None] = ContextVar("held", default=None)
 
 
 @contextmanager
@@ -22,21 +22,21 @@ def in_use(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def job() -> Iterator[None]:
+def holding() -> Iterator[None]:
+    """Whatever is given to `hold` during the block stays in use until its end."""
     with ExitStack() as stack:
-        stack.callback(_job.reset, _job.set(stack))
+        stack.callback(_held.reset, _held.set(stack))
         yield
 
 
 def hold(folder: Path) -> None:
-    """Keep `folder` in use until the job ends."""
-    if stack := _job.get():
+    if stack := _held.get():
         stack.enter_context(in_use(folder))
 
 
 @contextmanager
 def unless_in_use(folder: Path) -> Iterator[bool]:
-    """Whether no job uses `folder`. If none does, none begins to until the block ends."""
+    """Whether no flow uses `folder`. If none does, none begins to until the block ends."""
     with _opened(folder) as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

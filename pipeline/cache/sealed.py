@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Literal, get_args
 
 from filelock import FileLock
 
@@ -16,7 +17,7 @@ from data.changes import CHANGED, unchanged
 from data.checksums import RECORD_ERRORS, read_verified, with_checksum
 from data.digests import file_digest, file_digests
 from data.errors import InputError
-from pipeline.cache.files import CHECKPOINT, SEAL, STAGES
+from pipeline.cache.folders import CHECKPOINT, SEAL, STAGES
 from pipeline.cache.in_use import in_use
 
 
@@ -112,3 +113,18 @@ class Stage:
 def read(output: Output, name: str) -> dict:
     """One of a stage's JSON files."""
     return json.loads((output.folder / name).read_bytes())
+
+
+Redo = Literal["extract", "train", "step2", "predict", "score"]
+"""`--redo STAGE`: that stage and those after it are run whatever the cache holds."""
+ORDER: tuple[Redo, ...] = get_args(Redo)
+
+
+def redoes(redo: Redo | None, stage: Redo) -> bool:
+    return redo is not None and ORDER.index(redo) <= ORDER.index(stage)
+
+
+def require_among(redo: Redo | None, *stages: Redo) -> None:
+    """For a flow that has only some of the stages."""
+    if redo and redo not in stages:
+        raise InputError(f"--redo {redo}: that stage is no part of this work. Give {' or '.join(stages)}.")

@@ -1,4 +1,4 @@
-"""Listing, verifying and pruning the cached stages, with the records and logs that belong to each."""
+"""Listing, verifying and pruning the cached stages, with their records and logs, and the remembered captions."""
 
 import shutil
 import time
@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import Timeout
 
 from data.digests import file_digest
-from pipeline.cache.files import RECORDS, SEAL, STAGES, TENSORBOARD
+from pipeline.cache.folders import LIBRARY, RECORDS, SEAL, STAGES, TENSORBOARD
 from pipeline.cache.in_use import unless_in_use
 from pipeline.cache.sealed import Stage
 from pipeline.cache.store_upkeep import ABANDONED_SECONDS, Removed
@@ -97,3 +97,26 @@ def _remove_if(stage: Stage, unwanted: Callable[[Stage], bool]) -> Removed:
                 shutil.rmtree(folder, ignore_errors=True)
             return Removed(len(files), size)
     return Removed(0, 0)
+
+
+def remembered_captions(cache: Path) -> tuple[int, int]:
+    """How many videos' records there are, and their bytes."""
+    sizes = [size for _, size, _ in _records(cache)]
+    return len(sizes), sum(sizes)
+
+
+def prune_captions(cache: Path, older_than_seconds: float | None) -> Removed:
+    old = [] if older_than_seconds is None else [one for one in _records(cache) if one[2] >= older_than_seconds]
+    for path, *_ in old:
+        path.unlink(missing_ok=True)
+    return Removed(len(old), sum(size for _, size, _ in old))
+
+
+def _records(cache: Path) -> list[tuple[Path, int, float]]:
+    """Each with its size and age."""
+    found = []
+    for path in (cache / LIBRARY).glob("*/*.json"):
+        with suppress(FileNotFoundError):
+            status = path.stat()
+            found.append((path, status.st_size, time.time() - status.st_mtime))
+    return found

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from data.atomic import PARTIAL_SUFFIX
 from data.errors import InputError
-from data.store import refusals
+from data.store.damage import REFUSALS
 from data.store.identity import FILE, FOLDER, Identity, stored_identities
 from data.store.store import DAMAGED_SUFFIX, Store
 from data.video import filmstrips
@@ -35,7 +35,7 @@ class Removed:
     files: int
     size_bytes: int
     spared: int = 0
-    """Stages that stay because a running job uses them."""
+    """Stages that stay because a running flow uses them."""
 
 
 def list_store(cache: Path) -> list[StoredStream]:
@@ -75,7 +75,7 @@ def prune_store(cache: Path) -> Removed:
         with suppress(FileNotFoundError):
             if time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
                 abandoned.append(path)
-    return _remove([*features.glob(f"*/*{DAMAGED_SUFFIX}"), *abandoned, *(cache / refusals.FOLDER).glob("*.txt")])
+    return _remove([*features.glob(f"*/*{DAMAGED_SUFFIX}"), *abandoned, *(cache / REFUSALS).glob("*.txt")])
 
 
 def remove_features(cache: Path, name: str) -> Removed:
@@ -87,7 +87,7 @@ def remove_features(cache: Path, name: str) -> Removed:
         raise InputError(f"{cache}: no features called {name}. It holds {held}.")
     with ExitStack() as stack:
         if not all(stack.enter_context(unless_in_use(folder)) for folder in folders):
-            raise InputError(f"{name}: a running job uses these features, so they stay. Try again when it has ended.")
+            raise InputError(f"{name}: a running flow uses these features, so they stay. Try again when it has ended.")
         return _remove(folders)
 
 

@@ -23,7 +23,7 @@ from data.video.messages import Done, End, Failed, Frames, Listening, Patches, R
 from extractors.spec import PATCH_SAMPLES, SAMPLE_RATE_HZ, ExtractorSpec
 from pipeline.devices.cores import decoder_count
 from pipeline.devices.transfers import SharedUploader
-from pipeline.features.lanes import lane_count, lanes
+from pipeline.features.inference_threads import inference_thread_count, inference_threads
 from pipeline.features.networks import Network
 from pipeline.features.samplings import sampling, step_rows
 from pipeline.features.window_batches import ClipWindows, Piece, Window, WindowQueue, prepare_piece
@@ -35,7 +35,7 @@ MANY_VIDEOS = 4
 """Fewer may have too few batches to run side by side."""
 
 
-class Job(NamedTuple):
+class VideoToExtract(NamedTuple):
     path: Path
     identities: Sequence[Identity]
     cutting: Cutting = None
@@ -74,7 +74,7 @@ class _Clip:
         self._inputs = {queue: ClipWindows(queue, windows) for queue, windows in by_network.items()}
         self._source = {identity: self._inputs[queues[identity]] for identity in identities}
 
-    def add(self, message: Frames | Patches | End, lanes: Executor) -> None:
+    def add(self, message: Frames | Patches | End, threads: Executor) -> None:
         if isinstance(message, End):
             self._end, self.ended_at = message, time.monotonic()
             return
@@ -83,7 +83,7 @@ class _Clip:
         if not rows:
             return
         piece = message.samples if isinstance(message, Patches) else message.pixels
-        prepared = lanes.submit(prepare_piece, piece, {inputs.batches.network: some for inputs, some in rows.items()})
+        prepared = threads.submit(prepare_piece, piece, {inputs.batches.network: some for inputs, some in rows.items()})
         for inputs, some in rows.items():
             inputs.add(Piece([message.numbers[row] for row in some], prepared))
 
@@ -117,15 +117,15 @@ class _Clip:
 
 
 def extract_videos(
-    jobs: Sequence[Job],
+    videos: Sequence[VideoToExtract],
     networks: Mapping[Identity, Network],
     settings: ExtractSettings,
 ) -> Generator[tuple[int, Outcome] | None, None, None]:
-    """For each job's position: its clips in order, then `Done` or `Failed`. Videos may finish in any order.
+    """For each video's position: its clips in order, then `Done` or `Failed`. Videos may finish in any order.
 
     Yields None between batches and while waiting, so that the caller can keep its own deadlines.
     """
-    if not jobs:
+    if not videos:
         return
     shared = {network: WindowQueue(network) for network in networks.values()}  # by grids of any number of steps
     queues = {identity: shared[network] for identity, network in networks.items()}
@@ -133,7 +133,7 @@ def extract_videos(
     running: deque[Future] = deque()
     device = next(iter(shared)).device
     # Fixed batches promise the same bits for a video alone as in a group, so their threads are not divided either.
-    count = lane_count(device, len(jobs) >= MANY_VIDEOS and not settings.fixed_batches)
+    count = inference_thread_count(device, len(videos) >= MANY_VIDEOS and not settings.fixed_batches)
 
     def collect(leave: int) -> Iterator[tuple[int, Outcome] | None]:
         while running and (len(running) > leave or running[0].done()):
@@ -150,14 +150,17 @@ def extract_videos(
         yield from _finished(pending)
         yield None
 
-    requests = [_request(job, networks) for job in jobs]
+    requests = [_request(video, networks) for video in videos]
     decoders = settings.workers or decoder_count(networks_on_cpu=device.type == "cpu")
     keep: Keep = SharedUploader(device) if device.type == "cuda" else np.copy
-    with lanes(count) as pool, closing(decode_all(requests, decoders, settings.stall_seconds, keep)) as messages:
+    with (
+        inference_threads(count) as pool,
+        closing(decode_all(requests, decoders, settings.stall_seconds, keep)) as messages,
+    ):
         for item in messages:
             match item:
                 case (position, Start() as start):
-                    pending.setdefault(position, deque()).append(_Clip(start, jobs[position].identities, queues))
+                    pending.setdefault(position, deque()).append(_Clip(start, videos[position].identities, queues))
                 case (position, Done() | Failed() as last):
                     whole = [clip for clip in pending.get(position, ()) if isinstance(clip, _Clip) and clip.ended_at]
                     pending[position] = deque([*whole, last])
@@ -189,12 +192,12 @@ def _overdue(pending: dict[int, deque[_Clip | Done | Failed]]) -> bool:
     return bool(ends) and time.monotonic() - min(ends) > PATIENCE_SECONDS
 
 
-def _request(job: Job, networks: Mapping[Identity, Network]) -> Request:
-    streams = [(networks[identity].spec, identity.steps) for identity in job.identities]
+def _request(video: VideoToExtract, networks: Mapping[Identity, Network]) -> Request:
+    streams = [(networks[identity].spec, identity.steps) for identity in video.identities]
     samplings = tuple(sampling(extractor, steps) for extractor, steps in streams if extractor.kind != "sound")
     grids = tuple(steps for extractor, steps in streams if extractor.kind == "sound")
     listening = Listening(SAMPLE_RATE_HZ, PATCH_SAMPLES, grids)
-    return Request(job.path.absolute(), samplings, listening, job.cutting, job.hashed)
+    return Request(video.path.absolute(), samplings, listening, video.cutting, video.hashed)
 
 
 def _windows(start: Start, extractor: ExtractorSpec, steps: int) -> list[Window]:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
-from data.allocator import keep_freed_memory
+from data.processes import keep_freed_memory
 from data.spans import WHOLE, Span
+from data.store.damage import Refusals
 from data.store.identity import Identity
-from data.store.refusals import Refusals
 from data.store.store import Store
 from data.video.messages import Failed
 from pipeline.features.plan import Failure, Group, Wanted, by_digest
@@ -31,7 +31,7 @@ def extract_group(
     group: Group, settings: ExtractSettings, cache: Path, on_video: Callable[[], None] | None = None
 ) -> GroupResult:
     """Safe to retry: what an earlier attempt or another run has stored since the plan is not computed again."""
-    from pipeline.features.compute import Extracted, Job, extract_videos
+    from pipeline.features.compute import Extracted, VideoToExtract, extract_videos
     from pipeline.features.networks import load_network
 
     keep_freed_memory()
@@ -47,8 +47,8 @@ def extract_group(
             if on_video:
                 on_video()
 
-    work: list[dict[Span, list[Wanted]]] = []  # for each job, its clips in the order in which they will come
-    jobs: list[Job] = []
+    work: list[dict[Span, list[Wanted]]] = []  # for each video, its clips in the order in which they will come
+    videos: list[VideoToExtract] = []
     for of_file in _large_first(by_digest(group.videos)):
         clips, lacking = defaultdict[Span, list[Wanted]](list), dict[Identity, None]()
         for wanted in sorted(of_file, key=lambda one: one.span or WHOLE):
@@ -59,12 +59,12 @@ def extract_group(
                 report([wanted])
         if clips:
             work.append(clips)
-            jobs.append(Job(of_file[0].path, list(lacking), tuple(clips), of_file[0].reading.file))
+            videos.append(VideoToExtract(of_file[0].path, list(lacking), tuple(clips), of_file[0].reading.file))
 
-    needed = dict.fromkeys(identity for job in jobs for identity in job.identities)
+    needed = dict.fromkeys(identity for video in videos for identity in video.identities)
     networks = {identity: load_network(identity, settings, cache) for identity in needed}
     require_installed(group.plugins)
-    with closing(StoreWriter(cache)) as writer, closing(extract_videos(jobs, networks, settings)) as outcomes:
+    with closing(StoreWriter(cache)) as writer, closing(extract_videos(videos, networks, settings)) as outcomes:
         for item in outcomes:
             if item and (left := work[item[0]]) and isinstance(outcome := item[1], Extracted | Failed):
                 spans = list(left) if isinstance(outcome, Failed) else [next(iter(left))]

@@ -1,39 +1,74 @@
-"""Features for `caption`: the same numbers as the store would hold, with nothing stored."""
+"""What a back end must see of new videos, with nothing stored: features as the store would hold them, or frames."""
 
+from __future__ import annotations
+
+import sys
+import threading
 from collections import defaultdict, deque
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
+from collections.abc import Generator, Sequence
+from contextlib import closing, suppress
+from contextvars import copy_context
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from queue import Full, Queue
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from data.digests import Hashed
 from data.errors import InputError
 from data.store.identity import Identity
-from data.video.grid import Cutting
-from data.video.messages import Done, Failed
-from pipeline.features.compute import Job, Outcome, extract_videos
+from data.video.decoders import decode_all
+from data.video.grid import Cutting, Windows, step_centres
+from data.video.messages import Done, End, Failed, Frames, Request, Start
+from pipeline.devices.cores import decoder_count
 from pipeline.features.identity import plugin_digest
-from pipeline.features.networks import Network, load_network
 from pipeline.features.plan import Failure
 from pipeline.settings.extract import ExtractSettings
 
-Streams = list[tuple[Identity, Network]]
+if TYPE_CHECKING:
+    from pipeline.features.networks import Network
+
+T = TypeVar("T")
+
+
+class Video(NamedTuple):
+    path: Path
+    cutting: Cutting = None
+    hashed: Hashed | None = None
+    """A video that is no longer as it was hashed fails."""
 
 
 @dataclass(frozen=True)
-class Piece:
+class DecodedClip:
+    """A video, or a window or shot of one, which is read as if it were a file of its own."""
+
     path: Path
     start_seconds: float
     end_seconds: float
-    features: list[np.ndarray]
-    filmstrip: bytes
+    features: Sequence[np.ndarray] = ()
+    """Each stream's, as float32 (steps, width)."""
+    frames: np.ndarray = field(default_factory=lambda: np.zeros((0, 0, 0, 3), np.uint8))
+    """uint8 RGB (frames, height, width, 3)."""
+    frame_seconds: Sequence[float] = ()
+    """A time in the video at which each frame is shown."""
+    category: str | None = None
+    filmstrip: bytes = b""
     damaged_frames: int = 0
 
 
-def load_networks(identities: Sequence[Identity], settings: ExtractSettings, cache: Path) -> Streams:
+Clips = Generator[DecodedClip | Failure | None, None, None]
+"""In the order of the videos, then of time. A video that is damaged part-way gives the clips before the damage, then a
+`Failure`. None comes while waiting, so that the caller has a chance to stop."""
+_Outcomes = Generator[tuple[int, DecodedClip | Done | Failed] | None, None, None]
+
+
+def load_networks(
+    identities: Sequence[Identity], settings: ExtractSettings, cache: Path
+) -> list[tuple[Identity, Network]]:
     """The extractors that a model was trained on; a plug-in's as it is now."""
+    from pipeline.features.networks import load_network
+
     for identity in identities:
         if identity.imported:
             raise InputError(
@@ -45,42 +80,108 @@ def load_networks(identities: Sequence[Identity], settings: ExtractSettings, cac
 
 
 def features_of(
-    paths: Sequence[Path],
-    streams: Streams,
-    settings: ExtractSettings,
-    cutting: Cutting = None,
-    hashed: Mapping[Path, Hashed] | None = None,
-) -> Generator[Piece | Failure | None, None, None]:
-    """In the order of `paths`, then of time. Each window or shot is read as if it were a clip of its own.
+    videos: Sequence[Video], networks: Sequence[tuple[Identity, Network]], settings: ExtractSettings
+) -> Clips:
+    from pipeline.features.compute import Extracted, VideoToExtract, extract_videos
 
-    A video that is damaged part-way gives the parts before the damage, then a `Failure`. None comes between batches
-    and while waiting, as from `extract_videos`. A video that is no longer as it was `hashed` fails.
-    """
-    identities = [identity for identity, _ in streams]
-    early: dict[int, deque[Outcome]] = defaultdict(deque)
-    turn = 0
-    jobs = [Job(path, identities, cutting, (hashed or {}).get(path)) for path in paths]
-    with closing(extract_videos(jobs, dict(streams), settings)) as outcomes:
+    identities = [identity for identity, _ in networks]
+    wanted = [VideoToExtract(path, identities, cutting, hashed) for path, cutting, hashed in videos]
+
+    def outcomes() -> _Outcomes:
+        with closing(extract_videos(wanted, dict(networks), settings)) as items:
+            for item in items:
+                match item:
+                    case (at, Extracted() as one):
+                        features = [one.features[identity] for identity in identities]
+                        clip = DecodedClip(videos[at].path, one.start_seconds, one.end_seconds, features)
+                        yield at, replace(clip, filmstrip=one.filmstrip, damaged_frames=one.damaged_frames)
+                    case (at, Done() | Failed() as last):
+                        yield at, last
+                    case _:
+                        yield None
+
+    return _in_order(videos, outcomes())
+
+
+def frames_of(videos: Sequence[Video], grid: Windows, settings: ExtractSettings) -> Clips:
+    """Videos that are cut take one decoder, or the frames of all the later ones would pile up behind a long one."""
+    requests = [Request(path.absolute(), (grid,), None, cutting, hashed) for path, cutting, hashed in videos]
+    decoders = settings.workers or (1 if any(video.cutting for video in videos) else decoder_count(True))
+    started, pictures = defaultdict[int, deque[Start]](deque), defaultdict[int, dict[int, np.ndarray]](dict)
+
+    def ended(at: int, end: End) -> DecodedClip:
+        start = started[at].popleft()
+        frames = np.stack([pictures[at][number] for (number,) in start.frame_numbers[grid]])
+        if not started[at]:
+            del pictures[at]
+        first, last = start.start_seconds, start.end_seconds
+        times = (first + step_centres(grid.steps, last - first)).tolist()
+        return DecodedClip(videos[at].path, first, last, (), frames, times, None, end.filmstrip, end.damaged_frames)
+
+    def outcomes() -> _Outcomes:
+        with closing(decode_all(requests, decoders, settings.stall_seconds)) as messages:
+            for item in messages:
+                match item:
+                    case (at, Start() as start):
+                        started[at].append(start)
+                    case (at, Frames(numbers, pixels)):
+                        pictures[at].update(zip(numbers, pixels, strict=True))
+                    case (at, End() as end):
+                        yield at, ended(at, end)
+                    case (at, Done() | Failed() as last):
+                        pictures.pop(at, None)
+                        yield at, last
+                yield None
+
+    return _in_order(videos, outcomes())
+
+
+def _in_order(videos: Sequence[Video], outcomes: _Outcomes) -> Clips:
+    early, turn = defaultdict[int, deque[DecodedClip | Done | Failed]](deque), 0
+    with closing(outcomes):
         for item in outcomes:
             if not item:
                 yield None
                 continue
-            position, arrived = item
-            early[position].append(arrived)
+            early[item[0]].append(item[1])
             while early[turn]:
-                path, outcome = paths[turn], early[turn].popleft()
+                if isinstance(outcome := early[turn].popleft(), DecodedClip):
+                    yield outcome
+                    continue
                 if isinstance(outcome, Failed):
-                    yield Failure(path.stem, str(path), outcome.reason)
-                elif not isinstance(outcome, Done):
-                    features = [outcome.features[identity] for identity in identities]
-                    yield Piece(
-                        path,
-                        outcome.start_seconds,
-                        outcome.end_seconds,
-                        features,
-                        outcome.filmstrip,
-                        outcome.damaged_frames,
-                    )
-                if isinstance(outcome, Done | Failed):
-                    del early[turn]
-                    turn += 1
+                    yield Failure(videos[turn].path.stem, str(videos[turn].path), outcome.reason)
+                del early[turn]
+                turn += 1
+
+
+def ahead(items: Generator[T | None, None, None], most: int) -> Generator[T, None, None]:
+    """The items, made up to `most` ahead in a thread of their own. A None stands for no item yet."""
+    made: Queue[T | BaseException] = Queue(most)
+    stopped = threading.Event()
+
+    def put(item: T | BaseException) -> None:
+        while not stopped.is_set():
+            with suppress(Full):
+                return made.put(item, timeout=0.1)
+        return None
+
+    def make() -> None:
+        try:
+            with closing(items):
+                while not stopped.is_set():
+                    if (item := next(items)) is not None:
+                        put(item)
+        except BaseException as end:
+            put(end)
+
+    maker = threading.Thread(target=copy_context().run, args=[make], name="extraction", daemon=True)
+    maker.start()
+    try:
+        while not isinstance(item := made.get(), BaseException):
+            yield item
+        if not isinstance(item, StopIteration):
+            raise item
+    finally:
+        stopped.set()
+        if not sys.is_finalizing():  # when the thread is frozen, and would be waited for in vain
+            maker.join()

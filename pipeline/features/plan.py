@@ -11,9 +11,8 @@ from data.digests import hashed_files
 from data.errors import InputError
 from data.ids import counted_note, match_ids
 from data.spans import Span, with_span
-from data.store.damage import recorded_damage
+from data.store.damage import Refusals, recorded_damage
 from data.store.identity import Identity, stored_identities
-from data.store.refusals import Refusals
 from data.store.store import Store
 from pipeline.cache.readings import Reading, video_readings
 from pipeline.features.identity import Stream, ask_network, identify, is_blurred, require_weights
@@ -31,6 +30,10 @@ class Failure:
     video: str
     path: str
     reason: str
+
+    @property
+    def message(self) -> str:
+        return f"{self.path}: {self.reason.rstrip('.')}."
 
     @property
     def caption(self) -> None:

@@ -8,11 +8,12 @@ from pathlib import Path
 from data.atomic import encoded, require_folder
 from data.datasets.annotations import read_annotations
 from data.errors import InputError
-from data.ids import counted_note, distinct_names, some
+from data.ids import counted_note, some, without_extension
+from data.paths import whole_path
 from data.settings import DataSettings
-from pipeline.captioning.paths import within_common_folder
-from pipeline.library.own_files import OwnFiles, kept_note
+from pipeline.library.paths import places_within, sidecar_names
 from pipeline.library.subtitles import Cue, Form, subtitles
+from pipeline.output_folder import OutputFolder, output_folder
 
 
 def write_subtitles(
@@ -32,16 +33,35 @@ def write_subtitles(
             untimed.append(clip)
     if not cues:
         raise InputError(f"{some(map(str, captions))}: no caption has a start and an end. Caption with --scenes.")
-    files = OwnFiles(out, overwrite)
-    choices = {
-        video: (place.stem, str(place.with_suffix(""))) for video, place in within_common_folder(list(cues)).items()
-    }
-    names = {video: f"{name}.reelcap.{form}" for video, name in distinct_names(choices, str.casefold).items()}
-    kept = [names[one] for one in cues if not files.write(names[one], encoded(subtitles(sorted(cues[one]), form)))]
+    with output_folder(out, "subtitles", overwrite, may_replace=["caption"]) as folder:
+        targets = _targets(list(cues), out, folder)
+        files = {video: (out / f"{name}.reelcap.{form}", sources) for video, (name, sources) in targets.items()}
+        for path, sources in files.values():
+            if folder.is_of_another_video(path, sources):
+                folder.require_replaceable([path], sources)
+        for video, (path, sources) in files.items():
+            folder.write_or_keep(path, encoded(subtitles(sorted(cues[video]), form)), sources)
     notes = [
         *read.notes,
         *counted_note("Without a start and an end, left out", untimed),
         *counted_note("Several captions, of which the first is shown", several),
-        *kept_note(kept),
+        *folder.notes,
     ]
-    return len(cues) - len(kept), notes
+    return len(cues) - len(folder.kept), notes
+
+
+def _targets(videos: Sequence[Path], out: Path, folder: OutputFolder) -> dict[Path, tuple[str, Sequence[str]]]:
+    """Each video's name and sources: those of the subtitles that `out` already has of it, if it has any."""
+    earlier = defaultdict[tuple[str, ...], dict[str, Sequence[str]]](dict)  # by every ending of a video's path
+    for written in folder.written:
+        name, mark, form = written.file.rpartition(".reelcap.")
+        if mark and form in ("srt", "vtt") and written.sources:
+            for parts in {Path(path).parts for path in (written.sources[0], without_extension(written.sources[0]))}:
+                for start in range(len(parts)):
+                    earlier[parts[start:]][name] = written.sources
+    targets = {}
+    for video, name in sidecar_names(places_within(videos, out)).items():
+        whole = whole_path(video).with_suffix("")
+        found = earlier.get(whole.parts) or earlier.get(video.with_suffix("").parts, {})
+        targets[video] = next(iter(found.items())) if len(found) == 1 else (name, [str(whole)])
+    return targets

@@ -2,116 +2,157 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from data.atomic import encoded, require_folder
-from data.errors import InputError
+from data.atomic import encoded
+from data.digests import file_digests
+from data.paths import whole_path
 from data.store.damage import damage_note
-from pipeline.captioning.paths import sidecar_names, subtitle_names
-from pipeline.captioning.results import Captioned, cut_note
+from pipeline.backends.backend import cut_note
+from pipeline.features.live import DecodedClip
 from pipeline.features.plan import Failure
-from pipeline.library import tables
-from pipeline.library.job import CaptionJob
-from pipeline.library.own_files import OwnFiles, kept_note
-from pipeline.library.remembered import VideoCaptions
+from pipeline.library.driver import SavePicture, forget_model
+from pipeline.library.paths import Library, picture_names, sidecar_names
+from pipeline.library.remembered import recall_unread
+from pipeline.library.request import CaptionRequest
+from pipeline.library.results import Captioned, VideoCaptions
 from pipeline.library.subtitles import subtitles
+from pipeline.library.tables import PAGE, TABLES, Listed, as_table, as_text
+from pipeline.log import log
+from pipeline.output_folder import OutputFolder, output_folder, unrecorded_outputs
 
-PAGE = "library.html"
-_TABLES = {form: f"captions.{form}" for form in ("csv", "jsonl", "json")}
 _REST = 20
 """The tables are written whole each time, so the next time waits this many times as long as the last one took."""
 
 
 class Outputs:
-    """`forms` are any of csv, jsonl, json, txt, srt, vtt and html. `places` is what `video_places` gives."""
+    """Collects the results. `forms` are any of csv, jsonl, json, txt, srt, vtt, html and png."""
 
     def __init__(
-        self, job: CaptionJob, places: Mapping[Path, Path], out: Path, forms: Collection[str], overwrite: bool
+        self, request: CaptionRequest, library: Library, out: Path, forms: Collection[str], overwrite: bool
     ) -> None:
-        self._job, self._forms, self._timed = job, forms, job.cutting is not None
-        self._names, self._sidecars = subtitle_names(places), sidecar_names(places)
+        self._request, self._videos, self._out, self._forms = request, library.videos, out, forms
         self.done: dict[Path, VideoCaptions] = {}
-        self._kept: dict[str, None] = {}
-        self._due = 0.0
-        if forms:
-            require_folder(out)
-        self._files = OwnFiles(out, overwrite) if forms else None
-        self._shared = [name for form, name in (_TABLES | {"html": PAGE}).items() if form in forms]
-        for name in self._shared:
-            if self._files and not self._files.may_replace(name):
-                raise InputError(
-                    f"{out / name}: is not as Reelcap wrote it, so it may hold your corrections. Move it, give "
-                    "another --out, or add --overwrite to replace it."
-                )
+        self._timed, self._due = request.cutting is not None, 0.0
+        self._shared = {form: out / name for form, name in (TABLES | {"html": PAGE}).items() if form in forms}
+        self._listed = Listed(out, library, request.model.cache, refuse=not overwrite) if self._shared else None
+        names = {"txt": sidecar_names(library.places)} if "txt" in forms else {}
+        names |= {form: sidecar_names(library.places_for(out)) for form in ("srt", "vtt") if form in forms}
+        # No subtitles of a person's have such a name.
+        self._sidecars = {
+            form: {video: out / f"{name}{'.reelcap' * (form != 'txt')}.{form}" for video, name in its.items()}
+            for form, its in names.items()
+        }
 
     @property
     def parts(self) -> list[Captioned]:
         """In the order of the videos, whatever that in which they were finished."""
-        return [part for video in self._names if video in self.done for part in self.done[video].parts]
+        return [part for video in self._videos if video in self.done for part in self.done[video].parts]
 
     @property
     def rows(self) -> list[dict[str, object]]:
-        return [part.row(self._timed, self._job.n_best > 1) for part in self.parts]
+        return [part.row(self._timed, self._request.n_best > 1) for part in self.parts]
 
     @property
     def failures(self) -> list[Failure]:
-        return [failure for video in self._names if video in self.done and (failure := self.done[video].failure)]
-
-    @property
-    def notes(self) -> list[str]:
-        parts, kept = self.parts, self._kept
-        damaged: Counter[str] = Counter()
-        for part in parts:
-            damaged[str(part.video)] += part.damaged_frames
-        return (
-            cut_note(sum(part.candidates[0].cut for part in parts), len(parts)) + damage_note(damaged) + kept_note(kept)
-        )
+        return [failure for video in self._videos if video in self.done and (failure := self.done[video].failure)]
 
     def add(self, *videos: VideoCaptions) -> None:
         for video in videos:
             if "html" not in self._forms:
                 video = replace(video, parts=[replace(part, filmstrip=b"") for part in video.parts])
             self.done[video.video] = video
-            if video.parts:
-                self._write_own(video)
+            for form, paths in self._sidecars.items() if video.parts else ():
+                cues = [(part.start_seconds, part.end_seconds, part.caption) for part in video.parts]
+                text = as_text(video.parts, self._timed) if form == "txt" else subtitles(cues, form)
+                self._folder.write_or_keep(paths[video.video], encoded(text), _sources(video.video, video.digest))
         if videos and (start := time.monotonic()) >= self._due:
-            self.write_tables()
+            self.write_tables(finished=False)
             self._due = start + _REST * (time.monotonic() - start)
 
-    def write_tables(self) -> None:
-        if not (wanted := _TABLES.keys() & self._forms) or not (rows := self.rows):
-            return
-        if "csv" in wanted:
-            self._write(_TABLES["csv"], tables.as_csv(rows, self._timed))
-        if "jsonl" in wanted:
-            self._write(_TABLES["jsonl"], tables.as_jsonl(rows))
-        if "json" in wanted:
-            self._write(_TABLES["json"], tables.as_json(rows))
+    def guard(self, folder: OutputFolder) -> None:
+        """Refuse now what would cost the user a table, or another video's subtitles."""
+        self._folder = folder
+        folder.adopt(self._out / name for name in unrecorded_outputs(self._out) if name == TABLES["json"])
+        folder.require_replaceable(self._shared.values())
+        each = [(video, path) for paths in self._sidecars.values() for video, path in paths.items()]
+        doubtful = [(video, path) for video, path in each if folder.is_of_another_video(path, _sources(video))]
+        digests = file_digests({video for video, _ in doubtful}, self._request.model.cache)  # it may only have moved
+        for video, path in doubtful:
+            if folder.is_of_another_video(path, sources := _sources(video, digests.get(video, ""))):
+                folder.require_replaceable([path], sources)
 
-    def finish(self) -> list[str]:
-        """Returns what was written, in words."""
-        self.write_tables()
-        if not self._files or not (parts := self.parts):
-            return []
-        if "html" in self._forms:
-            from pipeline.report.library import library_page
+    def write_tables(self, finished: bool) -> None:
+        """Until the last video is done, only if they have caught up with those that they would replace."""
+        if self._listed and (finished or self._listed.videos <= self.done.keys()) and (rows := self.rows):
+            self._listed.save({path: video.digest for path, video in self.done.items() if video.parts})
+            for form in TABLES.keys() & self._shared:
+                self._folder.write_or_keep(self._shared[form], as_table(rows, form, self._timed))
+
+    def finish(self) -> None:
+        self.write_tables(finished=True)
+        parts, damaged = self.parts, Counter[str]()
+        for part in parts:
+            damaged[str(part.video)] += part.damaged_frames
+        notes = cut_note(sum(part.candidates[0].cut for part in parts), len(parts)) + damage_note(damaged)
+        if parts and self._listed:
+            notes += self._listed.dropped_note({video.digest for video in self.done.values()})
+        if parts and "html" in self._shared:
+            from pipeline.library.page import library_page
 
             failed = {failure.path: failure.reason for failure in self.failures}
-            self._write(PAGE, library_page(parts, failed, [*self._job.notes, *self.notes]).encode())
-        folder, each = self._files.folder, [f".{form}" for form in ("txt", "srt", "vtt") if form in self._forms]
-        shared = [str(folder / name) for name in self._shared if name not in self._kept]
-        return shared + [f"each video's {' and '.join(each)} in {folder}"] * bool(each)
+            page = library_page(parts, failed, [*self._request.model.notes, *notes, *self._folder.notes])
+            self._folder.write_or_keep(self._shared["html"], page.encode())
+        for note in [*notes, *(self._folder.notes if self._forms else ())]:
+            log.warning(note)
+        written = [str(path) for path in self._shared.values() if path.name not in self._folder.kept]
+        if self._sidecars:
+            written.append(f"each video's {' and '.join(f'.{form}' for form in self._sidecars)} in {self._out}")
+        if parts and written:
+            log.info(f"Wrote {', '.join(written)}")
 
-    def _write_own(self, video: VideoCaptions) -> None:
-        if "txt" in self._forms:
-            self._write(f"{self._sidecars[video.video]}.txt", tables.as_text(video.parts, self._timed))
-        cues = [(part.start_seconds, part.end_seconds, part.caption) for part in video.parts]
-        for form in ("srt", "vtt"):
-            if form in self._forms:  # under a name that no subtitles of a person's have
-                self._write(f"{self._names[video.video]}.reelcap.{form}", encoded(subtitles(cues, form)))
 
-    def _write(self, name: str, content: bytes) -> None:
-        if self._files and not self._files.write(name, content):
-            self._kept[name] = None
+@contextmanager
+def library_outputs(
+    request: CaptionRequest, library: Library, out: Path, forms: Collection[str], overwrite: bool
+) -> Iterator[Outputs]:
+    """The block adds the videos that are not yet `done`. Without `forms`, nothing is written."""
+    with ExitStack() as stack:
+        folder = stack.enter_context(output_folder(out, "caption", overwrite)) if forms else None
+        outputs = Outputs(request, library, out, forms, overwrite)
+        if folder:
+            outputs.guard(folder)
+        for note in request.model.notes:
+            log.warning(note)
+        if "png" not in forms and (earlier := recall_unread(request, library.videos)):
+            log.info(
+                f"{len(earlier):,} of {len(library.videos):,} videos were captioned before, and are not done again."
+            )
+            outputs.add(*earlier)
+        stack.callback(forget_model)
+        try:
+            yield outputs
+        except BaseException:
+            outputs.write_tables(finished=False)
+            raise
+        outputs.finish()
+
+
+def picture_saver(request: CaptionRequest, videos: Sequence[Path], out: Path) -> SavePicture:
+    names = picture_names(videos)
+
+    def save(clip: DecodedClip, png: bytes) -> Path:
+        window = f"-{clip.start_seconds:07.1f}s" if request.cutting else ""
+        path = out / f"{names[clip.path]}{window}.reelcap.png"
+        with output_folder(out, "caption") as folder:
+            folder.write(path, png, _sources(clip.path))
+        return path
+
+    return save
+
+
+def _sources(video: Path, digest: str = "") -> list[str]:
+    return list(filter(None, [str(whole_path(video)), digest]))

@@ -1,33 +1,26 @@
-"""Each finished video's captions in the cache, by the job and the video's key, so that no video is done twice."""
+"""Each finished video's captions in the cache, by the request and the video's key, so that none is done twice."""
 
 import base64
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 from data.atomic import write_text
 from data.digests import hashed_files
-from pipeline.cache.files import LIBRARY
+from pipeline.backends.backend import Candidate
+from pipeline.cache.folders import LIBRARY
 from pipeline.cache.readings import Reading, video_readings
 from pipeline.cache.sealed import digest_of
-from pipeline.captioning.results import Candidate, Captioned
-from pipeline.features.plan import Failure
-from pipeline.library.job import CaptionJob
+from pipeline.library.request import CaptionRequest
+from pipeline.library.results import Captioned, VideoCaptions
+from pipeline.log import log
 
 FORMAT = 1
 
 
-@dataclass(frozen=True)
-class VideoCaptions:
-    video: Path
-    parts: list[Captioned]
-    failure: Failure | None = None
-    """A video that is damaged part-way has both."""
-
-
-def remember(job: CaptionJob, reading: Reading, parts: Sequence[Captioned]) -> None:
+def remember(request: CaptionRequest, video: Path, reading: Reading, parts: Sequence[Captioned]) -> None:
     rows = [
         {
             "span": [part.start_seconds, part.end_seconds],
@@ -37,42 +30,44 @@ def remember(job: CaptionJob, reading: Reading, parts: Sequence[Captioned]) -> N
         }
         for part in parts
     ]
-    write_text(_record(job, reading.key), json.dumps({"version": FORMAT, "parts": rows, "digest": digest_of(rows)}))
+    record = json.dumps({"version": FORMAT, "parts": rows, "digest": digest_of(rows)})
+    try:
+        write_text(_record(request, video, reading.key), record)
+    except OSError as error:
+        log.warning(f"{video}: its captions cannot be kept in {request.model.cache} for next time ({error.strerror}).")
 
 
-def recall(job: CaptionJob, reading: Reading | None, video: Path) -> VideoCaptions | None:
+def recall(request: CaptionRequest, readings: Mapping[Path, Reading]) -> dict[Path, VideoCaptions]:
     """A record that is damaged, or of another version, counts as none."""
-    if job.redo or not reading:
-        return None
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        record = json.loads(_record(job, reading.key).read_bytes())
-        if record["version"] == FORMAT and record["digest"] == digest_of(record["parts"]):
-            return VideoCaptions(video, [_part(video, row) for row in record["parts"]])
-    return None
+    found = {}
+    for video, reading in () if request.redo else readings.items():
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            record = json.loads(_record(request, video, reading.key).read_bytes())
+            if record["version"] == FORMAT and record["digest"] == digest_of(record["parts"]):
+                parts = [_part(video, row) for row in record["parts"]]
+                found[video] = VideoCaptions(video, parts, digest=reading.file.digest)
+    return found
 
 
-def recall_unread(job: CaptionJob, videos: Sequence[Path]) -> list[VideoCaptions]:
+def recall_unread(request: CaptionRequest, videos: Sequence[Path]) -> list[VideoCaptions]:
     """Those that are known to be finished without hashing or decoding any of them."""
-    readings, _ = video_readings(hashed_files(videos, job.cache, read=False), job.cache, job.settings.extract)
-    return [found for video in videos if (found := recall(job, readings.get(video), video))]
+    cache, extract = request.model.cache, request.model.settings.extract
+    readings, _ = video_readings(hashed_files(videos, cache, read=False), cache, extract)
+    return list(recall(request, readings).values())
 
 
-def is_outdated(job: CaptionJob, reading: Reading) -> bool:
+def is_outdated(request: CaptionRequest, video: Path, reading: Reading) -> bool:
     """Whether the only captions that are remembered of it are from another way of reading it."""
-    return any(_record(job, key).exists() for key in reading.earlier_keys) and not _record(job, reading.key).exists()
+    now, *earlier = (_record(request, video, key).exists() for key in (reading.key, *reading.earlier_keys))
+    return any(earlier) and not now
 
 
 def _part(video: Path, row: dict) -> Captioned:
     (start, end), filmstrip = row["span"], base64.b64decode(row["filmstrip"])
-    return Captioned(
-        video,
-        start,
-        end,
-        [Candidate(**one | {"ids": tuple(one["ids"])}) for one in row["candidates"]],
-        filmstrip=filmstrip,
-        damaged_frames=row["damaged_frames"],
-    )
+    candidates = [Candidate(**one | {"ids": tuple(one["ids"])}) for one in row["candidates"]]
+    return Captioned(video, start, end, candidates, filmstrip=filmstrip, damaged_frames=row["damaged_frames"])
 
 
-def _record(job: CaptionJob, key: str) -> Path:
-    return job.cache / LIBRARY / job.key / f"{key}.json"
+def _record(request: CaptionRequest, video: Path, key: str) -> Path:
+    spans = request.spans.get(video.absolute())
+    return request.model.cache / LIBRARY / request.key / f"{digest_of(key, spans) if spans else key}.json"

@@ -7,7 +7,6 @@ from itertools import accumulate, pairwise
 from typing import Literal
 
 import regex
-import webvtt
 from rich.cells import cell_len
 
 from data.text.scripts import UNSPACED_CHARACTER, UNSPACED_LETTER
@@ -27,6 +26,8 @@ _INERT_IN_SRT = str.maketrans("<>{}", "‹›()")
 
 
 def subtitles(cues: Iterable[Cue], form: Form) -> str:
+    import webvtt  # which a GPU image lacks
+
     def inert(line: str) -> str:
         return html.escape(line, quote=False) if form == "vtt" else line.translate(_INERT_IN_SRT)
 

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from data.children import die_with_parent
+from data.processes import die_with_parent
 from pipeline.progress import Update, unshown
 
 HOW_TO_GET_JAVA = "install Java 8 or later (apt install default-jre-headless, or brew install openjdk)"

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from data.arguments import OneOrMore, listed
 from data.captions.hints import MissingFieldError
 from data.captions.values import clean_caption
 from data.datasets.annotations import read_annotations
 from data.datasets.entries import Entry, names_of
 from data.errors import InputError
 from data.ids import counted_note, match_ids, require_aligned, some
+from data.paths import OneOrMore, listed
 from data.settings import DataSettings
 from pipeline.metrics.scoring import Scores, score
 from pipeline.metrics.second_systems import second_system_notes

@@ -1,9 +1,39 @@
-"""Lay a curve out for the page's inline SVG, which follows the reader's light or dark theme as a picture cannot."""
+"""The training curves, laid out as charts."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from pipeline.report.curves import Curve
+# One for each epoch: stage ("step 1" or "step 2"), epoch, loss, val_cider, and in step 2 reward and skipped (a share).
+History = Sequence[Mapping[str, Any]]
+
+
+_TITLES = {
+    "loss": "Training loss",
+    "val_cider": "Validation CIDEr",
+    "reward": "Reward",
+    "skipped": "Share of samples skipped",
+}
+
+
+@dataclass(frozen=True)
+class Curve:
+    title: str
+    stages: dict[str, list[tuple[int, float]]]  # (epochs since the start of step 1, value)
+
+
+def curves(history: History) -> list[Curve]:
+    found = []
+    for key, title in _TITLES.items():
+        stages: dict[str, list[tuple[int, float]]] = {}
+        for epoch, record in enumerate(history, start=1):
+            if record.get(key) is not None and math.isfinite(record[key]):
+                stages.setdefault(record["stage"], []).append((epoch, float(record[key])))
+        if stages:
+            found.append(Curve(title, stages))
+    return found
+
 
 LEFT, RIGHT, TOP, BOTTOM = 40, 350, 10, 150  # of the plot, within the template's 360 x 175 view box
 

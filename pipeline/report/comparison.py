@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from data.checksums import RECORD_ERRORS
-from pipeline.compare import SIDES, Comparison
+from pipeline.evaluation.compare import SIDES, Comparison
 from pipeline.report.pages import render
 
 MOST_CLIPS = 500

@@ -1,18 +1,54 @@
-"""Write report.html. Its curves can also be had alone."""
+"""report.html, and all that it shows. Its curves can also be had alone."""
 
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from data.atomic import write_text
 from data.text.language import is_english
-from pipeline.baselines import LABELS, drawn_reference
+from pipeline.evaluation.baselines import LABELS, Baselines, drawn_reference
 from pipeline.metrics.bootstrap import intervals
-from pipeline.report.charts import lay_out
-from pipeline.report.curves import curves
+from pipeline.metrics.scoring import Scores
+from pipeline.report.charts import History, curves, lay_out
 from pipeline.report.pages import in_base64, render
-from pipeline.report.records import GalleryItem, History, Report
 from pipeline.report.wording import Wording, wording_of
+
+
+@dataclass(frozen=True)
+class SplitResult:
+    scores: Scores
+    expected: int
+    scored: int
+    missing: int = 0  # videos with captions and no file
+    failed: int = 0  # videos whose file cannot be read
+    trained_on: int = 0
+
+
+@dataclass(frozen=True)
+class GalleryItem:
+    id: str
+    caption: str
+    references: Sequence[str]
+    cider: float | None  # times 100; None without references
+    filmstrip: bytes | None = None  # JPEG
+    words: Sequence[str] = ()
+    attention: np.ndarray | None = None  # (words, steps)
+    gates: Sequence[float] | None = None  # one from 0 to 1 for each word
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    title: str
+    splits: Mapping[str, SplitResult]  # by "val" and "test"; the last is the headline
+    notes: Sequence[str] = ()
+    baselines: Baselines = field(default_factory=Baselines)
+    advice: Sequence[str] = ()
+    copies: Mapping[str, Mapping[str, Mapping]] = field(default_factory=dict)  # as in metrics.json
+    history: History = ()
+    stage_seconds: Mapping[str, float] = field(default_factory=dict)
+    failed: Mapping[str, str] = field(default_factory=dict)  # the reason, by video
+    settings_toml: str = ""
+    gallery: Sequence[GalleryItem] = ()
 
 
 def curves_svg(history: History) -> str:
@@ -20,9 +56,9 @@ def curves_svg(history: History) -> str:
     return render("curves.svg.j2", charts=[lay_out(curve) for curve in curves(history)])
 
 
-def write_report(path: Path, report: Report) -> None:
+def report_page(report: Report) -> str:
     split_notes = [note for split in report.splits.values() for note in split.scores.notes]
-    page = render(
+    return render(
         "report.html.j2",
         title=report.title,
         report=report,
@@ -34,7 +70,6 @@ def write_report(path: Path, report: Report) -> None:
         wording=_wording(report),
         clips=[_clip(item) for item in report.gallery],
     )
-    write_text(path, page)
 
 
 def _wording(report: Report) -> dict[str, Wording]:

@@ -1,29 +1,25 @@
-"""Taking a folder for a run: one run at a time, and never at the cost of somebody's files."""
+"""Which run a folder holds, so that no other run replaces it by mistake. `output_folder` guards its files."""
 
-import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from data.atomic import PARTIAL_SUFFIX, require_folder, write_json
 from data.checksums import RECORD_ERRORS, read_verified, with_checksum
 from data.datasets.dataset import Dataset
 from data.errors import InputError
-from pipeline.cache.files import HISTORY, TENSORBOARD
+from pipeline.cache.folders import HISTORY, TENSORBOARD
 from pipeline.cache.sealed import digest_of
 from pipeline.load_settings import Recipe
-from pipeline.settings.keys import flatten
-from pipeline.settings.records import counts
+from pipeline.model_folder.card import CARD, CONFIG, model_files
+from pipeline.output_folder import LEDGER, LOCK, RUN_MARKER, OutputFolder, output_folder, unrecorded_outputs
+from pipeline.settings.keys import flatten, has_rule, is_keyed
+from pipeline.settings.rules import Rule
 
-VERSION = 1
-MARKER, _LOCK = ".reelcap-run.json", ".reelcap-run.lock"
+VERSION = 2
+"""Version 2 says that the folder's ledger has the digests of the run's files."""
 MODEL_OUTPUTS = ("config.toml", "model", HISTORY, TENSORBOARD)
 SCORE_OUTPUTS = ("predictions.json", "metrics.json", "report.html")
-
-_HOW_NOT_WHAT = ("machine.", "extract.", "scenes.")
-"""These say how the machine or the finished model is used, so changing them makes no other run."""
 
 
 def run_identity(recipe: Recipe, dataset: Dataset) -> dict[str, object]:
@@ -35,7 +31,7 @@ def run_identity(recipe: Recipe, dataset: Dataset) -> dict[str, object]:
             f"{name}.{key}".lstrip("."): value
             for name, settings in recipe.items()
             for key, value in flatten(settings.as_tables())
-            if counts(key, value) and (not key.startswith(_HOW_NOT_WHAT) or key.startswith("extract.weights."))
+            if is_keyed(key, value) and not has_rule(key, Rule.SAME_RUN)
         }
         | {"the dataset": f"{len(clips)} videos, digest {digest_of(clips)[:12]}"}
         | ({"the plug-ins' digest": ", ".join(plugins)} if plugins else {})
@@ -45,8 +41,8 @@ def run_identity(recipe: Recipe, dataset: Dataset) -> dict[str, object]:
 def reserve(out: Path) -> None:
     """Mark a new or empty folder as a run's, and refuse one that holds anything else."""
     require_folder(out)
-    foreign = [path for path in out.glob("*") if path.name != _LOCK and path.suffix != PARTIAL_SUFFIX]
-    if foreign and not (out / MARKER).is_file():
+    foreign = [path for path in out.glob("*") if path.name != LOCK and path.suffix != PARTIAL_SUFFIX]
+    if foreign and not (out / RUN_MARKER).is_file():
         raise InputError(
             f"{out}: holds files and is not a Reelcap run, so it is left alone. Give a new or empty folder."
         )
@@ -55,15 +51,25 @@ def reserve(out: Path) -> None:
 
 
 @contextmanager
-def claimed(out: Path, identity: dict[str, object], outputs: list[str], overwrite: bool) -> Iterator[None]:
+def run_files(out: Path, overwrite: bool = False) -> Iterator[OutputFolder]:
+    """The guard on a run's folder. In one from a release that recorded no digests, the run's own names are ours."""
+    with output_folder(out, "run", overwrite) as folder:
+        names = unrecorded_outputs(out)
+        if (out / "model" / CARD).is_file() and not any((folder.path / one).exists() for one in (RUN_MARKER, LEDGER)):
+            names = [*MODEL_OUTPUTS, *SCORE_OUTPUTS]  # which tasks wrote, with no flow
+        for path in (out / name for name in names if ".." not in Path(name).parts and not Path(name).is_absolute()):
+            if path.name == "model":
+                folder.adopt([*model_files(path), path / CONFIG])
+            else:
+                folder.adopt(path.glob("step[12]/events.out.tfevents.*") if path.name == TENSORBOARD else [path])
+        yield folder
+
+
+@contextmanager
+def claimed(out: Path, identity: dict[str, object], outputs: list[str], overwrite: bool) -> Iterator[OutputFolder]:
     """Hold `out` for a run that writes `outputs` there. An earlier run's are cleared only if this one succeeds."""
     reserve(out)
-    lock = FileLock(out / _LOCK, timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"{out}: another run is writing there now. Wait for it, or give another folder.") from None
-    try:
+    with run_files(out, overwrite) as folder:
         earlier = _earlier(out, overwrite)
         left = {name for name in earlier["outputs"] if (out / name).exists()}
         if _has_model(left) and not _has_model(outputs):
@@ -71,22 +77,24 @@ def claimed(out: Path, identity: dict[str, object], outputs: list[str], overwrit
         _require_nothing_lost(out, identity, set(outputs) - left)
         if left and not overwrite:
             _require_same(out, earlier["settings"], identity)
+        for path in (out / name for name in outputs):
+            folder.require_replaceable(folder.files_under(path) if path.is_dir() else [path])
         _mark(out, earlier["settings"] if left else identity, {*left, *outputs})
-        yield
+        yield folder
         if left and earlier["settings"] != identity:
-            _remove(out, left - set(outputs))
+            folder.remove(file for name in left - set(outputs) for file in folder.files_under(out / name))
             _mark(out, identity, outputs)
-    finally:
-        lock.release()
 
 
 def _mark(out: Path, identity: dict[str, object], outputs: Iterable[str]) -> None:
-    write_json(out / MARKER, with_checksum({"version": VERSION, "settings": identity, "outputs": sorted(set(outputs))}))
+    write_json(
+        out / RUN_MARKER, with_checksum({"version": VERSION, "settings": identity, "outputs": sorted(set(outputs))})
+    )
 
 
 def _require_nothing_lost(out: Path, identity: dict[str, object], new_outputs: set[str]) -> None:
     for path in (out / name for name in sorted(new_outputs)):
-        if path.exists():
+        if path.exists() and not (path.name == TENSORBOARD and path.is_dir()):
             raise InputError(f"{path}: no run wrote this, and this one would replace it. Move it, or change --out.")
     for start in (Path(str(value)) for key, value in identity.items() if key.endswith("start_from") and value):
         if start.is_relative_to(out.resolve()):
@@ -99,14 +107,14 @@ def _has_model(outputs: Iterable[str]) -> bool:
 
 def _earlier(out: Path, overwrite: bool) -> dict:
     try:
-        earlier = read_verified(out / MARKER)
+        earlier = read_verified(out / RUN_MARKER)
         if earlier["version"] > VERSION:
             raise InputError(f"{out}: written by a newer Reelcap. Upgrade, or give another folder.")
         return {"settings": dict(earlier["settings"]), "outputs": list(map(str, earlier["outputs"]))}
     except RECORD_ERRORS:
         if not overwrite:
             raise InputError(
-                f"{out / MARKER}: damaged, so what run this folder holds is not known. Give another folder, or add "
+                f"{out / RUN_MARKER}: damaged, so what run this folder holds is not known. Give another folder, or add "
                 "--overwrite to replace the run."
             ) from None
         return {"settings": {}, "outputs": [*MODEL_OUTPUTS, *SCORE_OUTPUTS]}
@@ -120,15 +128,3 @@ def _require_same(out: Path, earlier: dict[str, object], now: dict[str, object])
             f"{out}: holds a run with other settings ({key} was {earlier.get(key)!r}, and is now {now.get(key)!r}). "
             "Give another folder, or add --overwrite to replace it."
         )
-
-
-def _remove(out: Path, names: set[str]) -> None:
-    for path in (out / name for name in names):
-        if out.resolve() not in path.resolve().parents:
-            continue
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
-        with suppress(OSError):
-            path.parent.rmdir()  # a model's folder, if the user keeps nothing else there

@@ -1,28 +1,27 @@
 """From the stages' outputs in the cache to the files of a run's folder."""
 
+import base64
 import filecmp
-import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from data.atomic import write_json, write_text, written_aside
+from data.atomic import encoded, json_bytes
 from extractors.registry import hub_model
-from pipeline.baselines import Baselines
-from pipeline.cache.files import BASELINES, CAPTIONS, COPIES, HISTORY, SCORES, TENSORBOARD
+from pipeline.backends.backend import cut_note
+from pipeline.cache.folders import BASELINES, CAPTIONS, COPIES, HISTORY, SCORES, TENSORBOARD
 from pipeline.cache.sealed import Output, read
-from pipeline.captioning.card import CONFIG, WEIGHTS, ModelCard, model_files
-from pipeline.captioning.results import cut_note
 from pipeline.corpus import Corpus
+from pipeline.evaluation.advice import advice
+from pipeline.evaluation.baselines import Baselines
 from pipeline.features.stored import filmstrip
 from pipeline.load_settings import ONLY, to_toml
 from pipeline.metrics.copies import copies_note
 from pipeline.metrics.scoring import Scores
-from pipeline.report.records import GalleryItem, Report, SplitResult
-from pipeline.report.run_report import write_report
-from pipeline.runs.advice import advice
-from pipeline.runs.folder import SCORE_OUTPUTS
+from pipeline.model_folder.card import CONFIG, WEIGHTS, ModelCard, model_files
+from pipeline.report.run_report import GalleryItem, Report, SplitResult, report_page
+from pipeline.runs.folder import SCORE_OUTPUTS, run_files
 from pipeline.settings.records import Settings
 
 METRICS_VERSION = 1
@@ -46,30 +45,29 @@ class Results:
 
 def publish_model(settings: Settings, trained: list[Output], folder: Path, cache: Path) -> None:
     """`trained` is the first phase's output, then the second's if there is one."""
-    weights = folder / "model" / WEIGHTS
-    if weights.exists() and not filecmp.cmp(weights, trained[-1].folder / WEIGHTS, shallow=False):
-        for name in SCORE_OUTPUTS:  # or a run that stops early would leave another model's scores beside this one
-            (folder / name).unlink(missing_ok=True)
-    files = {path.name: path for path in model_files(trained[-1].folder)}
-    earlier = model_files(folder / "model")
-    for name, path in files.items():
-        _copy(path, folder / "model" / name)
-    for path in earlier:
-        if path.name not in files:
-            path.unlink()
-    _copy(trained[-1].folder / HISTORY, folder / HISTORY)
-    for place in (folder, folder / "model"):
-        write_text(place / CONFIG, to_toml({ONLY: settings}))
-    shutil.rmtree(folder / TENSORBOARD, ignore_errors=True)
+    files = {folder / "model" / path.name: path for path in model_files(trained[-1].folder)}
+    files[folder / HISTORY] = trained[-1].folder / HISTORY
     for phase, output in enumerate(trained, start=1):
-        if (logs := cache / TENSORBOARD / output.folder.name).is_dir():
-            shutil.copytree(logs, folder / TENSORBOARD / f"step{phase}")
+        logs = (cache / TENSORBOARD / output.folder.name).glob("*")
+        files |= {folder / TENSORBOARD / f"step{phase}" / path.name: path for path in logs}
+    configs, weights = [folder / CONFIG, folder / "model" / CONFIG], folder / "model" / WEIGHTS
+    with run_files(folder) as guard:
+        guard.require_replaceable([*files, *configs])
+        if weights.exists() and not filecmp.cmp(weights, files[weights], shallow=False):
+            # Or a run that stops early would leave another model's scores beside this one.
+            guard.remove(folder / name for name in SCORE_OUTPUTS)
+        for path, source in files.items():
+            guard.write(path, source)
+        for path in configs:
+            guard.write(path, encoded(to_toml({ONLY: settings})))
+        ours = [*guard.files_under(folder / "model"), *guard.files_under(folder / TENSORBOARD)]
+        guard.remove(set(ours) - {path.absolute() for path in [*files, *configs]})
 
 
 def publish_scores(
     settings: Settings,
     corpus: Corpus,
-    model: Output,
+    model: Output | None,
     predictions: Output,
     scored: Output,
     seconds: dict[str, float],
@@ -78,8 +76,8 @@ def publish_scores(
 ) -> Results:
     captions = read(predictions, CAPTIONS)
     scores = {split: Scores(**record) for split, record in read(scored, SCORES).items()}
-    training = read(model, HISTORY) if (model.folder / HISTORY).is_file() else {"notes": [], "epochs": []}
-    model_notes = [*ModelCard.load(model.folder).notes, *training["notes"], *corpus.notes]
+    training = read(model, HISTORY) if model and (model.folder / HISTORY).is_file() else {"notes": [], "epochs": []}
+    model_notes = [*(ModelCard.load(model.folder).notes if model else ()), *training["notes"], *corpus.notes]
     entries = [entry for split in captions.values() for entry in split.values()]
     model_notes += cut_note(sum("cut" in entry for entry in entries), len(entries))
     if settings.limit:
@@ -99,14 +97,12 @@ def publish_scores(
     )
     shown, last = list(captions)[-1], next(reversed(scores.values()), Scores({}, "none"))
     coco = [{"image_id": video, "caption": entry["caption"]} for video, entry in captions.get("test", {}).items()]
-    write_json(folder / "predictions.json", coco)
-    write_json(
-        folder / "metrics.json",
+    metrics = (
         results.scores
         | {"version": METRICS_VERSION, "tokenizer": last.tokenizer, "language": last.language}
         | {"videos": results.videos}
         | {"failed": results.failed, "seeded_weights": [s.name for s in corpus.identities if s.seeded]}
-        | {"notes": results.notes, "baselines": results.baselines, "advice": results.advice, "copies": copies},
+        | {"notes": results.notes, "baselines": results.baselines, "advice": results.advice, "copies": copies}
     )
     gallery = [
         GalleryItem(
@@ -114,7 +110,7 @@ def publish_scores(
             entry["caption"],
             clip.captions,
             scores[shown].per_video[clip.id]["CIDEr"] if clip.captions else None,
-            next(filter(None, (filmstrip(manifest.videos[clip.id], cache) for manifest in corpus.manifests)), None),
+            _filmstrip(clip.id, entry, corpus, cache),
             entry.get("words", ()),
             np.array(entry["attention"]) if "attention" in entry else None,
             entry.get("gates"),
@@ -122,8 +118,9 @@ def publish_scores(
         for clip in corpus.clips[shown]
         for entry in [captions[shown][clip.id]]
     ]
+    reads = ", ".join(hub_model(name) or name for name in settings.extractors)
     report = Report(
-        title=f"{settings.model.upper()} on {', '.join(hub_model(name) or name for name in settings.extractors)}",
+        title=f"{settings.model.upper()} on {reads or 'frames'}",
         splits={split: SplitResult(result, **results.videos[split]) for split, result in scores.items()},
         notes=model_notes,
         baselines=baselines,
@@ -135,10 +132,14 @@ def publish_scores(
         settings_toml=to_toml({ONLY: settings}),
         gallery=gallery,
     )
-    write_report(folder / "report.html", report)
+    with run_files(folder) as guard:
+        guard.require_replaceable(folder / name for name in SCORE_OUTPUTS)
+        guard.write(folder / "predictions.json", json_bytes(coco))
+        guard.write(folder / "metrics.json", json_bytes(metrics))
+        guard.write(folder / "report.html", encoded(report_page(report)))
     return results
 
 
-def _copy(source: Path, target: Path) -> None:
-    with written_aside(target) as aside:
-        shutil.copyfile(source, aside)
+def _filmstrip(clip: str, entry: dict, corpus: Corpus, cache: Path) -> bytes | None:
+    stored = (filmstrip(manifest.videos[clip], cache) for manifest in corpus.manifests)
+    return base64.b64decode(entry.get("filmstrip", "")) or next(filter(None, stored), None)

@@ -11,6 +11,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 from data.errors import FROM_A_PLUGIN, InputError
 from models.registry import ALWAYS_LISTED, CAPTIONERS
 from pipeline.settings.records import Settings, table_records
+from pipeline.settings.rules import Rule
 
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
@@ -22,6 +23,10 @@ class Key:
     kind: Any
     low: float = -math.inf
     high: float = math.inf
+    rules: Rule = Rule.NONE
+    default: Any = None
+    version_1: Any = None
+    """The first release's default, if it had another."""
 
 
 def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -32,13 +37,16 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield f"{prefix}{key}", value
 
 
-def _fields(record: Any, prefix: str = "") -> Iterator[tuple[str, Key]]:
+def _fields(record: Any, prefix: str = "", inherited: Rule = Rule.NONE) -> Iterator[tuple[str, Key]]:
     kinds = get_type_hints(record)
     for field in fields(record):
-        if is_dataclass(kinds[field.name]):
-            yield from _fields(kinds[field.name], f"{prefix}{field.name}.")
+        name, kind, given = f"{prefix}{field.name}", kinds[field.name], field.metadata
+        rules = inherited | given.get("rules", Rule.NAMES_WEIGHTS if field.name == "checkpoint" else Rule.NONE)
+        if is_dataclass(kind):
+            yield from _fields(kind, f"{name}.", rules)
         else:
-            yield f"{prefix}{field.name}", Key(kinds[field.name], *field.metadata.get("range", ()))
+            low, high = given.get("range") or (-math.inf, math.inf)
+            yield name, Key(kind, low, high, rules, field.default, given.get("version_1"))
 
 
 _COMMON = {name: key for name, key in _fields(Settings) if name not in ("tables", "plugins", "extract.revisions")}
@@ -50,7 +58,22 @@ _RESERVED = {"base", "models", "version", *(field.name for field in fields(Setti
 def known_keys() -> dict[str, Key]:
     """Every setting, those of the plug-ins that are loaded included."""
     own = {name: key for table, record in table_records().items() for name, key in _own_keys(table, record).items()}
-    return _COMMON | own | {"model": Key(Literal[tuple(CAPTIONERS)])}
+    return _COMMON | own | {"model": replace(_COMMON["model"], kind=Literal[tuple(CAPTIONERS)])}
+
+
+def has_rule(key: str, rule: Rule) -> bool:
+    """False for what is no setting."""
+    name = next((table for table in _OPEN_TABLES if key.startswith(f"{table}.")), key)
+    return bool((found := _COMMON.get(name) or known_keys().get(name)) and rule in found.rules)
+
+
+def keys_with(rule: Rule) -> dict[str, Key]:
+    return {name: key for name, key in _COMMON.items() if rule in key.rules}
+
+
+def is_keyed(key: str, value: object) -> bool:
+    """Whether a setting is part of cache keys and of a run's identity, which must stay as the release wrote them."""
+    return not has_rule(key, Rule.ADDED) or value != (_COMMON[key].version_1 or _COMMON[key].default)
 
 
 @cache
@@ -146,7 +169,7 @@ def build(values: Mapping[str, Any], where: str) -> Settings:
 
 def _with_own_stream(settings: Settings, where: str) -> Settings:
     """The stream of a captioner that reads only its own extractor follows that captioner's table."""
-    if not (extractor := CAPTIONERS[settings.model].extractor):
+    if settings.model not in CAPTIONERS or not (extractor := CAPTIONERS[settings.model].extractor):
         return settings
     own = extractor(settings.model_config)
     if foreign := [role for role, name in settings.streams.items() if name and name.split(":")[0] != own.split(":")[0]]:

@@ -8,31 +8,26 @@ from typing import Any, Literal
 from data.settings import DataSettings
 from extractors.registry import SPECS
 from models.configs import MANY, InputConfig, within
-from models.registry import BUILT_IN, CAPTIONERS
+from models.registry import BACKENDS, BUILT_IN, CAPTIONERS
 from pipeline.settings.extract import ExtractSettings
+from pipeline.settings.rules import Rule, setting
 
-MOST_WORDS = 500
-_ADDED: dict[str, object] = {"train.keep_epoch": "best", "words.tokenizer": "papers", "train.rescale_streams": True}
-_ADDED |= {f"data.{key}": value for key, value in asdict(DataSettings()).items()}
-"""Settings that a release lacked, each with the value that says what it did."""
-
-
-def counts(key: str, value: object) -> bool:
-    """Whether a setting is part of cache keys and of a run's identity, which must stay as the release wrote them."""
-    return key not in _ADDED or value != _ADDED[key]
+MOST_WORDS, MOST_BEAMS = 500, 100
+_OF_THIS_RUN = Rule.SHARED | Rule.NOT_INHERITED
+_OF_USE = Rule.AFTER_TRAINING | Rule.NOT_METHOD
 
 
 @dataclass(frozen=True, kw_only=True)
 class WordSettings:
-    tokenizer: Literal["written", "papers"] = "written"
+    tokenizer: Literal["written", "papers"] = setting("written", rules=Rule.ADDED, version_1="papers")
     """`written` keeps case and punctuation, and splits unspaced scripts. `papers` has lower-case words alone."""
     min_count: int = within(1, 1, MANY)
     """Rarer words of the training split become one unknown word, which is never written."""
-    max_words: int | Literal["auto"] = within("auto", 1, MOST_WORDS)
+    max_words: int | Literal["auto"] = setting("auto", 1, MOST_WORDS, rules=Rule.AFTER_TRAINING, version_1=20)
     """Training captions are cut here, and no caption is written longer. `auto` follows the longest of them."""
-    vectors: str = ""
+    vectors: str = setting("", rules=Rule.PATH | Rule.NAMES_WEIGHTS)
     """The words' first embeddings: `word2vec`, `glove` or a file. Empty for random ones."""
-    category_vectors: str = ""
+    category_vectors: str = setting("", rules=Rule.PATH | Rule.NAMES_WEIGHTS)
     """The same for categories, whose vectors then stay fixed. Empty to learn them."""
 
 
@@ -46,7 +41,7 @@ class TrainSettings:
     """1 draws pairs independently, as the papers do. More shares one encoding of a video among that many."""
     epoch: Literal["pairs", "videos"] = "pairs"
     """Whether an epoch shows every caption once, or every video once."""
-    max_steps: int = within(0, 0, MANY)
+    max_steps: int = setting(0, 0, MANY, rules=Rule.SATURATES)
     """End an epoch after this many updates; 0 for no limit."""
     learning_rate: float = within(1e-4, 0, 10)
     """AdamW's learning rate."""
@@ -60,21 +55,21 @@ class TrainSettings:
     """The rate rises from zero over this many updates."""
     weight_decay: float = within(0.0, 0, 100)
     """AdamW's weight decay."""
-    clip_norm: float = within(0.0, 0, MANY)
+    clip_norm: float = setting(0.0, 0, MANY, rules=Rule.SATURATES)
     """The gradient is scaled down to at most this length; 0 leaves it."""
     label_smoothing: float = within(0.0, 0, 0.99)
     """The share of each target that is spread over all words."""
-    patience: int = within(0, 0, MANY)
+    patience: int = setting(0, 0, MANY, rules=Rule.SATURATES)
     """Stop after this many epochs without a better validation CIDEr; 0 never stops early."""
-    keep_epoch: Literal["best", "last"] = "best"
+    keep_epoch: Literal["best", "last"] = setting("best", rules=Rule.ADDED)
     """Whose weights step 1 ends with. On few validation videos, the best epoch may be only the luckiest."""
-    precision: Literal["auto", "fast", "fp32", "bf16"] = "auto"
+    precision: Literal["auto", "fast", "fp32", "bf16"] = setting("auto", rules=Rule.NOT_METHOD)
     """`auto` is bf16 on a GPU that has it, else fp32. `fast` also takes bf16 on a CPU that has it."""
-    rescale_streams: bool = True
+    rescale_streams: bool = setting(True, rules=Rule.ADDED)
     """Without `inputs.standardise`, bring the streams to one size if one is ten times as large as another."""
-    keep_captions: bool = False
+    keep_captions: bool = setting(False, rules=Rule.NOT_METHOD)
     """Save the phrases that similar training videos share. Unless it is set, it is on if `search.neighbours` is."""
-    start_from: str = ""
+    start_from: str = setting("", rules=Rule.PATH)
     """An earlier run's folder, to fine-tune its model."""
 
 
@@ -96,11 +91,11 @@ class Step2Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class SearchSettings:
-    beam: int = within(5, 1, 100)
+    beam: int = within(5, 1, MOST_BEAMS)
     """How many captions the search keeps; 1 is greedy."""
     length_penalty: float = within(0.0, 0, 20)
     """Captions are ranked by their log-probability over their length to this power."""
-    no_repeat: int = within(0, 0, MOST_WORDS)
+    no_repeat: int = setting(0, 0, MOST_WORDS, rules=Rule.SATURATES)
     """No run of this many words comes twice in a caption; 0 allows any."""
     whole_endings: bool = False
     """Never end on a word that hardly ever ends a training caption."""
@@ -128,7 +123,7 @@ class SceneSettings:
 class MachineSettings:
     """How training and search use the machine. None of these is part of a cache key."""
 
-    device: str = "auto"
+    device: str = setting("auto", rules=_OF_THIS_RUN)
     """For training and search: `auto`, `cpu`, `cuda`, `cuda:N`, or `mps`, which is untried and only taken by name."""
     resident_gigabytes: float | Literal["auto"] = within("auto", 0, MANY)
     """The most features to keep on the GPU or in host memory, if there is room; the rest are read for each batch."""
@@ -136,15 +131,15 @@ class MachineSettings:
     """How often training saves its state, from which it resumes after a kill."""
     cuda_graphs: bool = False
     """On a GPU, launch each update of step 1 as one CUDA graph, if the captioner allows it. This is untried."""
-    ray_address: str = ""
+    ray_address: str = setting("", rules=_OF_THIS_RUN)
     """Run extraction and training on this Ray cluster (`auto` for one that this machine is part of)."""
-    jobs: int = within(0, 0, 256)
+    jobs: int = setting(0, 0, 256, rules=_OF_THIS_RUN)
     """Tasks at once on this machine; 0 is one for each GPU, or one without any."""
 
 
 @dataclass(frozen=True)
 class Plugin:
-    """A user's file of captioners and extractors, as it was when it was read."""
+    """A user's file of captioners, extractors and back ends, as it was when it was read."""
 
     path: Path
     code: bytes = field(repr=False)
@@ -155,34 +150,35 @@ class Plugin:
 
 
 def table_records() -> dict[str, type]:
-    """The settings record of each captioner, and of each extractor that has one."""
-    extractors = {name: spec.settings for name, spec in SPECS.items() if spec.settings}
-    return {name: spec.settings for name, spec in CAPTIONERS.items()} | extractors
+    """The settings record of each captioner, and of each extractor and back end that has one."""
+    return {
+        name: spec.settings for specs in (CAPTIONERS, SPECS, BACKENDS) for name, spec in specs.items() if spec.settings
+    }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    model: str = BUILT_IN[0].name
+    model: str = setting(BUILT_IN[0].name, rules=Rule.NAMES_WEIGHTS)
     """The captioner: a built-in one or a plug-in's."""
     steps: int = within(80, 1, 1000)
     """How many feature vectors each stream has for a video."""
-    seed: int = within(0, 0, 2**31)
+    seed: int = setting(0, 0, 2**31, rules=Rule.NOT_METHOD)
     """Of the first weights, dropout and the order of batches."""
-    limit: int = within(0, 0, MANY)
+    limit: int = setting(0, 0, MANY, rules=_OF_THIS_RUN | _OF_USE | Rule.SATURATES)
     """Use about this many videos, for a pilot run; 0 uses all."""
-    streams: dict[str, str] = field(default_factory=dict)
+    streams: dict[str, str] = setting(dict, rules=Rule.NAMES_WEIGHTS)
     """An extractor or an import, under a role of your choosing. An empty name drops the stream."""
-    data: DataSettings = field(default_factory=DataSettings)
-    extract: ExtractSettings = field(default_factory=ExtractSettings)
+    data: DataSettings = setting(DataSettings, rules=_OF_THIS_RUN | _OF_USE | Rule.ADDED)
+    extract: ExtractSettings = setting(ExtractSettings, rules=_OF_USE | Rule.SATURATES)
     inputs: InputConfig = field(default_factory=InputConfig)
     words: WordSettings = field(default_factory=WordSettings)
     tables: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The captioners' and plug-in extractors' own settings, by name. Plain values, so that they unpickle anywhere."""
     train: TrainSettings = field(default_factory=TrainSettings)
     step2: Step2Settings = field(default_factory=Step2Settings)
-    search: SearchSettings = field(default_factory=SearchSettings)
-    scenes: SceneSettings = field(default_factory=SceneSettings)
-    machine: MachineSettings = field(default_factory=MachineSettings)
+    search: SearchSettings = setting(SearchSettings, rules=Rule.AFTER_TRAINING)
+    scenes: SceneSettings = setting(SceneSettings, rules=_OF_USE | Rule.SAME_RUN)
+    machine: MachineSettings = setting(MachineSettings, rules=_OF_USE | Rule.SAME_RUN | Rule.SATURATES)
     plugins: tuple[Plugin, ...] = ()
     """Those that provide the model and its streams. No file can set this, so that no file can make code run."""
 
@@ -190,14 +186,8 @@ class Settings:
         if self.search.neighbours and not self.train.keep_captions:
             raise ValueError("search.neighbours needs a model trained with train.keep_captions = true")
 
-    def __getattr__(self, name: str) -> Any:
-        """A captioner's table reads as an attribute, like the others."""
-        if name not in CAPTIONERS:
-            raise AttributeError(name)
-        return self.table(name)
-
     def table(self, name: str) -> Any:
-        """A captioner's or an extractor's own settings, as its record; None if it has none."""
+        """A part's own settings, as its record; None if it has none."""
         record = table_records().get(name)
         return record and record(**self.tables.get(name, {}))
 
@@ -210,7 +200,7 @@ class Settings:
         del tables["extract"]["revisions"]
         return tables
 
-    def acting(self) -> "Settings":
+    def effective(self) -> "Settings":
         """With all that has no effect left out or at its default, and the streams' roles numbered."""
         return replace(
             self,

@@ -44,7 +44,7 @@ class Sweep:
             rows = {row: replace(one, train=replace(one.train, keep_captions=True)) for row, one in rows.items()}
         require_shared(rows, self.title)
         for row, settings in rows.items():
-            if (twin := next(name for name in rows if rows[name].acting() == settings.acting())) != row:
+            if (twin := next(name for name in rows if rows[name].effective() == settings.effective())) != row:
                 raise InputError(
                     f"The rows {twin!r} and {row!r} are the same run under {self.preset}. They may need a preset of "
                     "the other model, or a step 2 (--set step2.epochs=N)."

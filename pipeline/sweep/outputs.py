@@ -1,24 +1,27 @@
 """The files that a sweep leaves."""
 
+import io
 from dataclasses import asdict
-from pathlib import Path
 
-from data.atomic import write_json, write_text, written_aside
+from data.atomic import encoded, json_bytes
 from pipeline.sweep import tables
 from pipeline.sweep.summary import Summary
 
 OUTPUTS = ["table.md", "table.tex", "table.csv", "plot.png", "results.json"]
 
 
-def write_outputs(summary: Summary, histories: dict[str, object], out: Path) -> None:
-    write_text(out / "table.md", tables.markdown(summary))
-    write_text(out / "table.tex", tables.latex(summary))
-    write_text(out / "table.csv", tables.comma_separated(summary))
-    write_json(out / "results.json", {"version": 1, **asdict(summary), "training": histories})
-    _plot(summary, out / "plot.png")
+def sweep_files(summary: Summary, histories: dict[str, object]) -> dict[str, bytes]:
+    """The content of each of `OUTPUTS`."""
+    return {
+        "table.md": encoded(tables.markdown(summary)),
+        "table.tex": encoded(tables.latex(summary)),
+        "table.csv": encoded(tables.comma_separated(summary)),
+        "plot.png": _plot(summary),
+        "results.json": json_bytes({"version": 1, **asdict(summary), "training": histories}),
+    }
 
 
-def _plot(summary: Summary, path: Path) -> None:
+def _plot(summary: Summary) -> bytes:
     """A panel for each metric: every seed as a dot, and their mean."""
     from matplotlib.figure import Figure
 
@@ -41,5 +44,5 @@ def _plot(summary: Summary, path: Path) -> None:
             axes.set_ylim(len(names) - 0.5, -0.5)
         axes.set_title(metric)
         axes.grid(alpha=0.3)
-    with written_aside(path) as aside:
-        figure.savefig(aside, format="png", dpi=120)
+    figure.savefig(png := io.BytesIO(), format="png", dpi=120)
+    return png.getvalue()

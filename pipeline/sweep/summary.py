@@ -5,27 +5,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean, stdev
 
-from pipeline.captioning.card import seeded_note
 from pipeline.corpus import Corpus
 from pipeline.load_settings import PRESETS, load_settings, names_in
 from pipeline.metrics.bootstrap import paired_intervals
 from pipeline.metrics.copies import copies_note
 from pipeline.metrics.scoring import Scores
-from pipeline.settings.keys import flatten
+from pipeline.model_folder.card import seeded_note
+from pipeline.settings.keys import flatten, has_rule
 from pipeline.settings.records import Settings
+from pipeline.settings.rules import Rule
 from pipeline.sweep.definition import Sweep
 
 METRICS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr")
-_NO_PART_OF_A_METHOD = (
-    "seed",
-    "limit",
-    "data.",
-    "extract.",
-    "machine.",
-    "scenes.",
-    "train.precision",
-    "train.keep_captions",
-)
 
 
 @dataclass(frozen=True)
@@ -130,5 +121,5 @@ def _unlike_the_paper(sweep: Sweep, row: str, settings: Settings, corpus: Corpus
 
 
 def _method(settings: Settings) -> dict[str, object]:
-    values = flatten(settings.acting().as_tables())
-    return {key: value for key, value in values if not key.startswith(_NO_PART_OF_A_METHOD)}
+    values = flatten(settings.effective().as_tables())
+    return {key: value for key, value in values if not has_rule(key, Rule.NOT_METHOD)}

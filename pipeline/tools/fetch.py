@@ -9,10 +9,10 @@ from pathlib import Path
 from data.errors import InputError
 from data.store.identity import stored_identities
 from extractors.registry import spec
-from pipeline.captioning.card import ModelCard, model_folders
 from pipeline.features.identity import Stream, checkpoint_of, streams_of
 from pipeline.load_settings import PRESETS, Recipe, load_recipe, names_in
-from pipeline.runs.model_settings import run_settings, with_start_revisions
+from pipeline.model_folder.card import ModelCard, model_folders
+from pipeline.model_folder.settings import run_settings, with_start_revisions
 from pipeline.settings.extract import ExtractSettings
 from pipeline.weights.locate import obtain_weights
 from pipeline.weights.pretrained import checked_pretrained

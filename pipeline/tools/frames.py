@@ -1,7 +1,6 @@
 """Write what the extractors see and hear of a video, to check it by eye and ear."""
 
 import re
-import shutil
 import wave
 from collections import defaultdict
 from contextlib import ExitStack, closing
@@ -16,13 +15,14 @@ from data.video.decoders import decode_all
 from data.video.grid import Windows
 from data.video.messages import End, Failed, Frames, Listening, Request, Samples, Start
 from extractors.spec import SAMPLE_RATE_HZ
+from pipeline.output_folder import output_folder
 from pipeline.settings.extract import ExtractSettings
 
 MAX_STEPS = 10_000
 SOUND_FILE = "sound.wav"
 
 
-def write_frames(video: Path, steps: int, out: Path) -> tuple[Start, End]:
+def write_frames(video: Path, steps: int, out: Path, overwrite: bool = False) -> tuple[Start, End]:
     """Write 000.png and on, and sound.wav if there is sound. A video that fails leaves `out` as it was."""
     if not 1 <= steps <= MAX_STEPS:
         raise InputError(f"--steps is {steps}; give a number from 1 to {MAX_STEPS:,}.")
@@ -30,15 +30,15 @@ def write_frames(video: Path, steps: int, out: Path) -> tuple[Start, End]:
         raise InputError(f"{out}: not a folder. Give --out a folder.")
     with TemporaryDirectory() as scratch:
         ends = _decode_into(Path(scratch), video, steps)
-        written = {path.name for path in Path(scratch).iterdir()}
-        earlier = {path.name for path in out.glob("*") if re.fullmatch(r"\d{3,}\.png|sound\.wav", path.name)}
-        if stale := sorted(earlier - written):
-            raise InputError(
-                f"{out}: holds {stale[0]}, which would be taken for this video's. Give --out a new folder."
-            )
-        out.mkdir(parents=True, exist_ok=True)
-        for name in written:
-            shutil.move(Path(scratch, name), out / name)
+        new = {out / path.name: path for path in sorted(Path(scratch).iterdir())}
+        earlier = {path for path in out.glob("*") if re.fullmatch(r"\d{3,}\.png|sound\.wav", path.name)}
+        with output_folder(out, "frames", overwrite) as folder:
+            folder.require_replaceable(sorted(earlier))
+            folder.remove(earlier - new.keys())
+            if stale := sorted(path for path in earlier - new.keys() if path.exists()):
+                raise InputError(f"{stale[0]}: would be taken for this video's. Move it, or give another --out.")
+            for path, source in new.items():
+                folder.write(path, source)
     return ends
 
 

@@ -62,4 +62,4 @@ def teacher_words(captions: Sequence[Sequence[Caption]], max_words: int, model: 
     words = Words(
         torch.tensor(read).to(model.device, non_blocking=True), torch.tensor([list(map(len, video)) for video in rows])
     )
-    return words, words.beside(torch.tensor(following))
+    return words, words.to_device(torch.tensor(following))

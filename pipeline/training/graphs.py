@@ -78,7 +78,7 @@ def padded_inputs(batch: Batch, max_words: int, model: Captioner) -> list[Tensor
     read, target = teacher_words(batch.captions, max_words, model)
     extra = (0, -read.ids.shape[-1] % LENGTH_MULTIPLE)
     ids = pad(read.ids, extra, value=model.special.pad)
-    targets = torch.full_like(ids, NO_TARGET).masked_scatter(read.beside(pad(read.real, extra)), target)
+    targets = torch.full_like(ids, NO_TARGET).masked_scatter(read.to_device(pad(read.real, extra)), target)
     return [ids, targets, batch.videos.categories, *batch.videos.streams]
 
 

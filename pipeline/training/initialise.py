@@ -14,16 +14,16 @@ from data.text.word_vectors import read_vectors
 from models.configs import Sizes
 from models.registry import CAPTIONERS
 from models.tokenizer import Tokenizer
-from pipeline.captioning.card import ModelCard, model_folder
-from pipeline.captioning.saved_model import SavedModel, build_network, files_of, tokenizer_class
-from pipeline.captioning.trained_videos import UNKNOWN, TrainedVideos
-from pipeline.captioning.word_tokenizer import WordTokenizer
 from pipeline.corpus import Corpus
 from pipeline.cut_captions import cut_captions_note
 from pipeline.devices.choice import choose_device
 from pipeline.devices.memory import free_bytes
+from pipeline.model_folder.card import ModelCard, model_folder
+from pipeline.model_folder.saved_model import SavedModel, build_network, files_of, tokenizer_class
+from pipeline.model_folder.settings import require_like_start, unlike
+from pipeline.model_folder.trained_videos import UNKNOWN, TrainedVideos
+from pipeline.model_folder.word_tokenizer import WordTokenizer
 from pipeline.plugins import plugin_of
-from pipeline.runs.model_settings import require_like_start, unlike
 from pipeline.settings.records import Settings
 from pipeline.training.batches import Caption
 from pipeline.weights.locate import as_input_errors

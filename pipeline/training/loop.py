@@ -14,12 +14,12 @@ from data.errors import InputError
 from models.captioner import Captioner, run_recurrent_layers_in_fp32
 from pipeline.devices.choice import name_device, training_dtype
 from pipeline.feeding.bank import FeatureBank
+from pipeline.progress import Epoch, OnUpdate, unwatched
 from pipeline.settings.records import TrainSettings
 from pipeline.training import checkpoint
 from pipeline.training.batches import Batch, Caption, draw_epoch, load_batches
 from pipeline.training.graphs import GraphedCrossEntropy
 from pipeline.training.losses import CrossEntropy, Loss, Objective
-from pipeline.training.watching import Epoch, OnUpdate, unwatched
 
 UPDATES_BETWEEN_READS = 50
 

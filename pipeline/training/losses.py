@@ -16,9 +16,9 @@ from models.captioner import Captioner, Memory
 from models.rules import Mask, Rules
 from models.search import beam_search, sample
 from models.tokenizer import Tokenizer
-from pipeline.captioning.finite import found_some
 from pipeline.feeding.bank import VideoBatch
 from pipeline.metrics.prepared import References
+from pipeline.model_folder.saved_model import require_finite
 from pipeline.settings.records import Step2Settings
 from pipeline.training.batches import Batch, Caption, teacher_words
 
@@ -91,7 +91,7 @@ class CheckForGaps:
         ids, counts = batch.videos.ids, [len(captions) for captions in batch.captions]
         with without_dropout(model):
             memory = model.encode(batch.videos.streams, batch.videos.categories)
-            greedy = [found[0].words for found in found_some(beam_search(model, memory, self.rules))]
+            greedy = [found[0].words for found in require_finite(beam_search(model, memory, self.rules))]
         baselines = self.rewards(ids, greedy)
         gaps = [row for row, mastery in enumerate(self.mastery(ids, greedy)) if mastery < self.settings.threshold]
         kept, mix = sum(counts[row] for row in gaps), self.settings.cross_entropy_weight
@@ -108,17 +108,21 @@ class CheckForGaps:
             drawn = zip(gaps, sample(model, memory, self.rules, draws), strict=True)
             samples = {row: [hypothesis.words for hypothesis in found[: counts[row]]] for row, found in drawn}
             torch.clear_autocast_cache()  # weights that were cast for the searches carry no gradient
-            surprises = self.surprises(model, memory, list(samples.values()))
+            negative_log_likelihoods = self.negative_log_likelihoods(model, memory, list(samples.values()))
         owners = [row for row in gaps for _ in samples[row]]
         rewards = self.rewards([ids[row] for row in owners], [words for row in gaps for words in samples[row]])
         advantages = [reward - baselines[row] for reward, row in zip(rewards, owners, strict=True)]
         figures["sampled_reward"] = sum(rewards) / kept
-        reinforce = (surprises * torch.tensor(advantages).to(model.device, non_blocking=True)).sum()  # eq. 15
+        reinforce = (
+            negative_log_likelihoods * torch.tensor(advantages).to(model.device, non_blocking=True)
+        ).sum()  # eq. 15
         references = [batch.captions[row] for row in gaps]
         imitate = CrossEntropy(self.rules.max_words).total(model, batch.videos.select(gaps), references)
         return Loss((mix * imitate + (1 - mix) * reinforce) / kept, figures)  # eq. 18
 
-    def surprises(self, model: Captioner, memory: Memory, samples: Sequence[Sequence[Caption]]) -> Tensor:
+    def negative_log_likelihoods(
+        self, model: Captioner, memory: Memory, samples: Sequence[Sequence[Caption]]
+    ) -> Tensor:
         """Minus each sample's log-probability under the very policy that drew it: no dropout, the same rules.
 
         Under any other, the baseline no longer cancels on average, and training lowers the reward.
@@ -129,5 +133,5 @@ class CheckForGaps:
         masks = [mask.forbidden(read.ids[..., : end + 1]) for end in range(read.ids.shape[-1])]
         logits = logits.masked_fill(read.packed(torch.stack(masks, dim=2)), -torch.inf)
         words = cross_entropy(logits, target, reduction="none")
-        by_caption = words.new_zeros(read.ids.shape).masked_scatter(read.beside(read.real), words).sum(dim=-1)
-        return by_caption.flatten()[read.beside(read.lengths.flatten().nonzero()[:, 0])]
+        by_caption = words.new_zeros(read.ids.shape).masked_scatter(read.to_device(read.real), words).sum(dim=-1)
+        return by_caption.flatten()[read.to_device(read.lengths.flatten().nonzero()[:, 0])]

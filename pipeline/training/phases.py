@@ -22,12 +22,8 @@ from models.inputs import Inputs
 from models.registry import CAPTIONERS
 from models.rules import Rules
 from models.search import beam_search
-from pipeline.cache.files import CHECKPOINT, HISTORY, TENSORBOARD
+from pipeline.cache.folders import CHECKPOINT, HISTORY, TENSORBOARD
 from pipeline.cache.sealed import Stage, read
-from pipeline.captioning.card import WEIGHTS
-from pipeline.captioning.consensus import Neighbours
-from pipeline.captioning.finite import found_some
-from pipeline.captioning.saved_model import SavedModel
 from pipeline.corpus import Corpus
 from pipeline.devices.choice import choose_device
 from pipeline.devices.memory import if_out_of_memory
@@ -36,6 +32,10 @@ from pipeline.log import log
 from pipeline.metrics.copies import training_sources
 from pipeline.metrics.prepared import References
 from pipeline.metrics.shared_phrases import SharedPhrases
+from pipeline.model_folder.card import WEIGHTS
+from pipeline.model_folder.consensus import Neighbours
+from pipeline.model_folder.saved_model import SavedModel, require_finite
+from pipeline.progress import Epoch, OnUpdate
 from pipeline.settings.records import Settings, TrainSettings
 from pipeline.training.batches import Caption, draw_epoch
 from pipeline.training.by_heart import by_heart_note
@@ -43,7 +43,6 @@ from pipeline.training.initialise import initialise, training_captions
 from pipeline.training.loop import Trainer
 from pipeline.training.losses import CheckForGaps, CrossEntropy, Objective
 from pipeline.training.scales import stream_scales
-from pipeline.training.watching import Epoch, OnUpdate
 
 _SMALLER = "lower train.batch_size or machine.resident_gigabytes"
 _PLACES = {"device": "kept on the GPU", "host": "kept in memory", "store": "read from the store for each batch"}
@@ -163,7 +162,7 @@ class Training:
             [rows[at : at + network.most_videos] for at in range(0, len(rows), network.most_videos)]
         ):
             found = beam_search(network, network.encode(videos.streams, videos.categories), rules)
-            for video, (best, *_) in zip(videos.ids, found_some(found), strict=True):
+            for video, (best, *_) in zip(videos.ids, require_finite(found), strict=True):
                 captions[video] = scored_text(model.tokenizer.decode(best.words))
         return captions
 

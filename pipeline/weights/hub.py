@@ -92,7 +92,7 @@ def _obtain(repo: str, file: str, revision: Revision, folder: Path) -> Revision:
     if found and not is_commit(revision.commit):
         revision = replace(revision, commit=found.commit_hash or revision.commit)
     with _incoming(folder) as incoming:
-        if not (folder / file).is_file():  # another job may have brought it meanwhile
+        if not (folder / file).is_file():  # another process may have brought it meanwhile
             for parent in ((incoming / file).parent, (folder / file).parent):
                 parent.mkdir(parents=True, exist_ok=True)
             if cached:
@@ -148,7 +148,7 @@ def _download(repo: str, file: str, revision: str, folder: Path, by_xet: bool) -
 
 @contextmanager
 def _incoming(folder: Path) -> Iterator[Path]:
-    """Where a file stays until it has been checked. One job at a time has it."""
+    """Where a file stays until it has been checked. One process at a time has it."""
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / _LOCK):
         shutil.rmtree(folder / _INCOMING, ignore_errors=True)

@@ -14,7 +14,7 @@ from extractors.registry import hub_model, network_file, spec
 from extractors.sharded import SHARD_INDEX, WHOLE, shards
 from extractors.spec import Download, ExtractorError, HubFiles
 from models.spec import PretrainedError
-from pipeline.cache.files import WEIGHTS_FOLDER
+from pipeline.cache.folders import WEIGHTS_FOLDER
 from pipeline.settings.extract import ExtractSettings
 from pipeline.weights.download import fetch
 

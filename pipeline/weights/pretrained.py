@@ -16,7 +16,7 @@ from pipeline.weights.locate import as_input_errors, download_folder, own_folder
 
 
 def pretrained_of(settings: Settings) -> Pretrained | None:
-    wanted = CAPTIONERS[settings.model].pretrained
+    wanted = CAPTIONERS[settings.model].pretrained if settings.model in CAPTIONERS else None
     return wanted(settings.model_config) if wanted else None
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from data.atomic import written_aside
 from data.errors import InputError
 from extractors.spec import Download, HubFiles
-from pipeline.cache.files import WEIGHTS_FOLDER
+from pipeline.cache.folders import WEIGHTS_FOLDER
 from pipeline.weights.download import fetch
 
 SOURCES: dict[str, Download | HubFiles] = {

@@ -8,7 +8,7 @@ from tests.support.services import eventually, started
 
 
 @pytest.fixture
-def tiny(first_run, prefect_api, no_java_path, tmp_path, monkeypatch):
+def tiny(first_run, no_server, no_java_path, tmp_path, monkeypatch):
     """A copy of a finished run with its dataset and cache, on a machine without Java."""
     from flows.main import end_to_end
 

@@ -9,12 +9,11 @@ import pytest
 import typer
 
 import reelcap
-from data.addresses import local
 from data.errors import InputError
+from data.paths import local
 from flows import tasks
 from flows.cli.app import app, main
 from flows.deployments import FLOWS
-from pipeline.caption import caption_videos
 from pipeline.load_settings import load_settings
 from tests.support.commands import command
 
@@ -93,7 +92,7 @@ def test_the_status_is_2_and_the_message_says_how_to_mount_or_copy(monkeypatch, 
 
 
 @pytest.mark.parametrize("flow", FLOWS, ids=lambda flow: flow.name)
-def test_every_path_of_every_flow(flow, dataset, prefect_api):
+def test_every_path_of_every_flow(flow, dataset, no_server):
     usable = {"preset": "demo", "sweep": "sbat-n", "run": None, "captions": dataset.captions, "videos": dataset.videos}
     parameters = inspect.signature(flow.fn).parameters
     usable = {name: value for name, value in usable.items() if name in parameters}
@@ -118,8 +117,6 @@ def test_the_python_interface(first_run, tmp_path):
         lambda address: model.caption([clip, address]),
         lambda address: model.features(address),
         lambda address: next(model.results(clip, explain_to=address)),
-        lambda address: next(caption_videos(run, address)),
-        lambda address: next(caption_videos(run, clip, explain_to=address)),
         lambda address: reelcap.score(address, said),
         lambda address: reelcap.score(said, [address]),
         lambda address: reelcap.compare(said, address, said),

@@ -12,8 +12,8 @@ from data.store.store import Store
 from extractors import frame_difference, log_mel
 from flows import main
 from models.sbat.network import Sbat
-from pipeline.caption import caption_videos
 from pipeline.features import networks
+from tests.support.commands import captioned
 from tests.support.videos import write_video
 
 LATER = ["train", "step2", "predict", "score"]
@@ -82,7 +82,7 @@ def test_changed_preprocessing_starts_a_store_of_its_own(tiny, tmp_path, monkeyp
     assert main.extract(tiny.preset, tiny.videos, cache=tiny.cache).cached == 13
 
     with pytest.raises(InputError, match=r"were made with .*'bilinear'.* here it has .*'bicubic'"):
-        list(caption_videos(tiny.out, tiny.videos / "new.mp4"))
+        captioned(tiny.out, tiny.videos / "new.mp4")
     scored = main.evaluate(tiny.out, [tiny.captions], tiny.videos, tmp_path / "stored", cache=tiny.cache)
     assert scored[""].scores["test"] == json.loads((tiny.out / "metrics.json").read_bytes())["test"]
     tiny.captions.write_text(tiny.captions.read_text() + "new,a clock ticks,test\n")

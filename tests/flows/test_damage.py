@@ -14,12 +14,11 @@ from data.store.store import Store
 from pipeline import stages
 from pipeline.cache.stage_upkeep import prune_stages, verify_stages
 from pipeline.cache.store_upkeep import list_store, remove_features, verify_store
-from pipeline.caption import caption_videos
-from pipeline.captioning import predict
-from pipeline.captioning.card import ModelCard
-from pipeline.captioning.saved_model import SavedModel
+from pipeline.evaluation import predict
 from pipeline.load_settings import load_settings
-from tests.support.commands import caption
+from pipeline.model_folder.card import ModelCard
+from pipeline.model_folder.saved_model import SavedModel
+from tests.support.commands import caption, captioned
 from tests.support.tiny_dataset import corpus_of
 
 RELEASED = Path(__file__).parents[1] / "release"
@@ -43,10 +42,11 @@ def outputs(tiny):
     "patterns",
     [
         ["stages/*/stage.json", "features/*/index/*", "captions/*/*"],
-        ["records/*", "digests/*/*", "features/*/identity.json", "filmstrips/*/*"],
-        ["stages/*/*", "stages/*/.attempt", "features/*/*.h5", "tensorboard/*/*"],
+        ["digests/*/*", "features/*/identity.json", "filmstrips/*/*"],
+        ["stages/*/*", "features/*/*.h5", "tensorboard/*/*"],
+        pytest.param(["records/*", "stages/*/.attempt", "stages/score-*/*"], marks=pytest.mark.prefect),
     ],
-    ids=["seals", "records", "contents"],
+    ids=["seals", "records", "contents", "Prefect's records"],
 )
 def test_a_damaged_cache_gives_the_same_results(tiny, patterns):
     tiny.run()  # so that every record is of this copy
@@ -87,11 +87,12 @@ def test_a_damaged_checkpoint_is_never_resumed(tiny, tmp_path):
     from pipeline.training import checkpoint
 
     chance, cpu = random.Random(2), torch.device("cpu")
-    for _ in range(150):
-        checkpoint.save(tmp_path / "file", {"model": torch.arange(99)}, cpu)
-        damage(tmp_path / "file", chance)
-        state = checkpoint.restore(tmp_path / "file", cpu)
-        assert state is None or state["model"].tolist() == list(range(99))
+    checkpoint.save(file := tmp_path / "file", {"model": torch.arange(99)}, cpu)
+    whole, numbers = file.read_bytes(), torch.arange(99).numpy().tobytes()
+    assert checkpoint.restore(file, cpu)["model"].tolist() == list(range(99))
+    for at in chance.sample(range(whole.index(numbers), whole.index(numbers) + len(numbers)), 150):
+        file.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        assert checkpoint.restore(file, cpu) is None
 
     settings = load_settings(tiny.preset, ["seed=5"])
     corpus = corpus_of(settings, tiny.videos, tiny.captions, tiny.cache)
@@ -113,7 +114,7 @@ def test_each_damaged_file_of_a_model_is_refused_by_name(tiny):
             path.write_bytes(whole)
     files[-1].unlink()
     with pytest.raises(InputError, match=f"{files[-1].name}: missing"):
-        next(caption_videos(tiny.out, [tiny.videos], cache=tiny.cache))
+        captioned(tiny.out, [tiny.videos], cache=tiny.cache)
 
 
 def test_a_damaged_marker_is_refused_by_name_until_the_run_is_overwritten(tiny):
@@ -149,7 +150,7 @@ def test_pruning_spares_what_a_running_job_uses(tiny, monkeypatch):
 
     def pruning_first(*arguments):
         spared.append(prune_stages(tiny.cache, older_than_seconds=0).spared)
-        with pytest.raises(InputError, match="a running job uses"):
+        with pytest.raises(InputError, match="a running flow uses"):
             remove_features(tiny.cache, "log-mel")
         predict_splits(*arguments)
 

@@ -15,7 +15,7 @@ from extractors import inception_i3d
 from extractors.checkpoint import SEEDED_KEY
 from extractors.spec import Download
 from pipeline.downloads import require_for_captioning
-from pipeline.runs.model_settings import model_and_settings
+from pipeline.model_folder.settings import model_and_settings
 from pipeline.tools.fetch import fetch_all
 from pipeline.weights import word_vectors
 from tests.support.checkpoints import write_seeded

@@ -28,6 +28,7 @@ def recorded(tiny, prefect_api, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_the_graph_has_every_true_edge_and_no_other_and_a_repeat_is_served_by_prefects_cache(recorded):
     tasks = recorded(21)
     names = {task["id"]: task["name"] for task in tasks}
@@ -48,17 +49,17 @@ def test_the_graph_has_every_true_edge_and_no_other_and_a_repeat_is_served_by_pr
         ("join", ["check dataset", motion]),
         ("join", ["check dataset", motion, sound]),
         ("plan", ["check dataset"]),
-        ("predict sbat", ["join", "step 2 a"]),
-        ("predict tdam", ["join", "train b"]),
-        ("report sbat", ["join", "predict sbat", "score sbat", "step 2 a"]),
-        ("report tdam", ["join", "predict tdam", "score tdam", "train b"]),
-        ("save sbat", ["step 2 a", "train a"]),
-        ("save tdam", ["train b"]),
-        ("score sbat", ["join", "predict sbat"]),
-        ("score tdam", ["join", "predict tdam"]),
+        ("predict a", ["join", "step 2 a"]),
+        ("predict b", ["join", "train b"]),
+        ("report a", ["join", "predict a", "score a", "step 2 a"]),
+        ("report b", ["join", "predict b", "score b", "train b"]),
+        ("save a", ["step 2 a", "train a"]),
+        ("save b", ["train b"]),
+        ("score a", ["join", "predict a"]),
+        ("score b", ["join", "predict b"]),
         ("step 2 a", ["join", "train a"]),
         ("train a", ["join"]),
         ("train b", ["join"]),
     ]
     cached = {task["name"] for task in recorded(17) if task["state_name"] == "Cached"}
-    assert cached == {"train a", "train b", "step 2 a", "predict sbat", "predict tdam", "score sbat", "score tdam"}
+    assert cached == {"train a", "train b", "step 2 a", "predict a", "predict b", "score a", "score b"}

@@ -12,10 +12,10 @@ import pytest
 from data.datasets.dataset import load_dataset
 from data.errors import InputError
 from flows.caption import caption as caption_flow
-from pipeline import caption as captioning
+from pipeline.backends.trained import TrainedBackend
 from pipeline.devices import gpus
-from pipeline.library.job import caption_job
-from pipeline.library.work import in_groups
+from pipeline.library import driver
+from pipeline.library.driver import in_groups
 from tests.support.browser import chromium_page
 from tests.support.commands import caption, command
 from tests.support.videos import panning, write_film, write_video
@@ -35,14 +35,14 @@ def library(copied, first_run):
 @pytest.fixture
 def searched(monkeypatch):
     """The videos of each search. Every caption becomes a formula."""
-    batches, generate = [], captioning.generate
+    batches, search = [], TrainedBackend.caption
 
-    def watched(model, videos, *rest):
-        batches.append([Path(name).name for name in videos.ids])
-        return [[replace(best, text=FORMULA)] for best, *_ in generate(model, videos, *rest)]
+    def watched(backend, clips, n_best):
+        batches.append([clip.path.name for clip in clips])
+        return [[replace(best, text=FORMULA)] for best, *_ in search(backend, clips, n_best)]
 
-    monkeypatch.setattr(captioning, "generate", watched)
-    monkeypatch.setattr(captioning, "BATCH_SECONDS", 1e9)
+    monkeypatch.setattr(TrainedBackend, "caption", watched)
+    monkeypatch.setattr(driver, "BATCH_SECONDS", 1e9)
     return batches
 
 
@@ -69,8 +69,8 @@ def test_what_is_written_is_read_back_and_a_formula_stays_text(copied, library, 
 def test_a_stopped_command_goes_on_and_new_videos_cost_only_themselves(copied, library, searched, monkeypatch):
     options = [copied, library, "--write", "jsonl", "--set", "extract.group_size=2", "--json"]
     with monkeypatch.context() as changed:
-        working = captioning.generate
-        changed.setattr(captioning, "generate", lambda *given: working(*given) if not searched else 1 / 0)
+        working = TrainedBackend.caption
+        changed.setattr(TrainedBackend, "caption", lambda *given: working(*given) if not searched else 1 / 0)
         with pytest.raises(ZeroDivisionError):
             caption(*options)
     assert len(Path("captions/captions.jsonl").read_text().splitlines()) == 2
@@ -96,7 +96,7 @@ def test_a_stopped_command_goes_on_and_new_videos_cost_only_themselves(copied, l
 def test_corrections_and_the_users_own_files_are_never_replaced(copied, library):
     (library / "-a.txt").write_text("mine")
     options = [copied, library, "--write", "txt", "--write", "csv", "--subtitles", "vtt", "--out", library]
-    assert "did not write them so (1): -a.txt" in caption(*options).stderr
+    assert "may hold your own work (1): -a.txt" in caption(*options).stderr
     for name in ("day 1/b.txt", "day 1/b.reelcap.vtt", "captions.csv"):
         (library / name).write_text("corrected")
     with pytest.raises(InputError, match=r"captions\.csv: is not as Reelcap wrote it"):
@@ -142,7 +142,7 @@ def test_each_shot_gets_a_caption_a_cue_and_a_card(copied, searched):
 
 
 @pytest.mark.parametrize("jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
-def test_the_flow_gives_the_commands_results_and_does_only_what_is_new(copied, library, prefect_api, jobs):
+def test_the_flow_gives_the_commands_results_and_does_only_what_is_new(copied, library, no_server, jobs):
     def records():
         return {path: path.stat().st_mtime_ns for path in Path("cache/captions").glob("*/*.json")}
 
@@ -163,11 +163,11 @@ def test_subtitles_say_whose_they_are_and_never_replace_a_corrected_file(first_r
     for name, number in {"day1/a": 0, "day2/a": 1, "day2/b": 2}.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         shutil.copy(first_run / f"videos/clip0{number}.mp4", tmp_path / f"{name}.mp4")
-    (tmp_path / "b.reelcap.srt").write_text("corrected")
+    (tmp_path / "day2/b.reelcap.srt").write_text("corrected")
     said = caption(first_run / "out", tmp_path, "--subtitles", "srt", "--out", tmp_path, "--cache", tmp_path / "cache")
     written = sorted(str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*.srt"))
-    assert written == ["b.reelcap.srt", "day1/a.reelcap.srt", "day2/a.reelcap.srt"]
-    assert (tmp_path / "b.reelcap.srt").read_text() == "corrected" and "Kept" in said.stderr
+    assert written == ["day1/a.reelcap.srt", "day2/a.reelcap.srt", "day2/b.reelcap.srt"]
+    assert (tmp_path / "day2/b.reelcap.srt").read_text() == "corrected" and "Kept" in said.stderr
 
 
 def test_the_command_waits_for_a_gpu_unless_every_caption_is_remembered(copied, library, searched, monkeypatch):
@@ -182,6 +182,5 @@ def test_the_command_waits_for_a_gpu_unless_every_caption_is_remembered(copied, 
     assert (waits, locks) == ([(gpus.ALL_TAKEN, 0)], [])
 
 
-def test_groups_of_a_large_library_grow(copied):
-    job = caption_job(copied, Path("cache"))
-    assert [len(group) for group in in_groups(range(7000), job)] == [64, 64, 128, 256, 512, 1024, 2048, 2048, 856]
+def test_groups_of_a_large_library_grow():
+    assert [len(group) for group in in_groups(range(7000))] == [64, 64, 128, 256, 512, 1024, 2048, 2048, 856]

@@ -9,11 +9,11 @@ import torch
 from data.store.store import Store
 from flows.main import end_to_end
 from models.sbat.config import SbatConfig
-from pipeline.caption import caption_videos
-from pipeline.captioning.card import ModelCard
 from pipeline.devices.choice import choose_device, computes_bf16
+from pipeline.model_folder.card import ModelCard
 from pipeline.tools.fetch import fetch_all
 from tests.support.checkpoints import write_seeded
+from tests.support.commands import captioned
 from tests.support.kinetics_weights import ARCHIVE, write_kinetics_checkpoint
 
 pytestmark = pytest.mark.slow
@@ -32,7 +32,7 @@ def test_both_runs_end_to_end_through_all_four_networks(tiny, tmp_path):
     assert ModelCard.load(tmp_path / "out/sbat/model").sizes.streams == (1536, 2048)
     assert ModelCard.load(tmp_path / "out/tdam/model").sizes.streams == (1536, 4096, 128)
     assert "Seeded random weights" in (tmp_path / "out/tdam/report.html").read_text()
-    [result] = caption_videos(tmp_path / "out/tdam", [tiny.videos / "clip11.mp4"], cache=tiny.cache)
+    [result] = captioned(tmp_path / "out/tdam", [tiny.videos / "clip11.mp4"], cache=tiny.cache)
     assert result.caption == json.loads((tmp_path / "out/tdam/predictions.json").read_bytes())[1]["caption"]
 
 

@@ -131,6 +131,7 @@ def test_each_stage_that_computes_names_its_device_and_precision(tiny, capfd, mo
     ]
 
 
+@pytest.mark.prefect
 def test_arguments_of_the_wrong_type_are_bad_input(tiny):
     with pytest.raises(InputError, match="redo"):
         tiny.run(redo="extrakt")

@@ -11,7 +11,7 @@ import torch
 from data.errors import InputError
 from flows import tasks
 from flows.chains import streams_of
-from pipeline.cache.files import CAPTIONS, HISTORY, SCORES
+from pipeline.cache.folders import CAPTIONS, HISTORY, SCORES
 from pipeline.cache.sealed import read
 from pipeline.load_settings import load_settings
 
@@ -53,7 +53,7 @@ def test_each_task_runs_alone_and_the_cached_ones_say_so(tiny, tmp_path):
     [
         ("pipeline.features.window_batches.upload", "steps=3", "change extract.device"),
         ("pipeline.training.loop.Trainer.update", "seed=7", "lower train.batch_size"),
-        ("pipeline.captioning.generate.beam_search", "search.beam=7", "lower search.beam"),
+        ("pipeline.backends.trained.beam_search", "search.beam=7", "lower search.beam"),
     ],
 )
 def test_a_full_gpu_is_an_error_that_names_the_setting(tiny, monkeypatch, place, change, advice):

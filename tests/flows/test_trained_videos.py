@@ -10,7 +10,7 @@ import pytest
 from data.datasets.dataset import Clip
 from data.errors import InputError
 from flows.main import evaluate
-from pipeline.captioning.trained_videos import TrainedVideos
+from pipeline.model_folder.trained_videos import TrainedVideos
 
 
 def scored(tiny, numbers, *overrides):

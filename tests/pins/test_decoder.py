@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from data.store import refusals
+from data.store.damage import REFUSALS
 from data.video.decode import decode
 from data.video.grid import Spread, Windows
 from data.video.kinds import KINDS
@@ -172,4 +172,4 @@ def test_kinds(pin, sample):
 @pytest.mark.parametrize("name", REFUSED)
 def test_refusals(pin, sample, name):
     refused = getattr(messages_of(sample(name))[-1], "lasting", False)
-    pin(refusals.FOLDER, refused, "Raise the version in FOLDER of data/store/refusals.py")
+    pin(REFUSALS, refused, "Raise the version in REFUSALS of data/store/damage.py")

@@ -21,17 +21,18 @@ from extractors.pixels import Pixels
 from extractors.registry import SPECS, spec
 from models.registry import CAPTIONERS
 from pipeline import stages
-from pipeline.cache.files import CAPTIONS, SEAL
+from pipeline.cache.folders import CAPTIONS, SEAL
 from pipeline.cache.sealed import Stage
-from pipeline.captioning.card import CARD
 from pipeline.corpus import Corpus
 from pipeline.features import importing
 from pipeline.features.samplings import sampling
 from pipeline.features.stored import Manifest
-from pipeline.library import job as captioning
-from pipeline.library.work import each_video, forget_model
+from pipeline.library import request as captioning
+from pipeline.library.driver import forget_model
 from pipeline.load_settings import load_settings
-from pipeline.runs.model_settings import untrained_settings
+from pipeline.model_folder.card import CARD
+from pipeline.model_folder.settings import untrained_settings
+from tests.support.commands import each_video, request_for
 from tests.support.network_inputs import blocky_frames, load
 from tests.support.videos import panning, write_film
 
@@ -147,13 +148,13 @@ def test_caption(pin, tmp_path, asked):
     if cut := "n_best" not in asked:
         shots = [panning(seconds, seed) for seed, seconds in enumerate([2, 0.4, 1.6])]
         write_film(video := tmp_path / "film.mp4", shots, size=(128, 96))
-    (done,) = each_video(captioning.caption_job(RELEASE / "runs/sbat", tmp_path, **asked), [video])
+    (done,) = each_video(request_for(RELEASE / "runs/sbat", tmp_path, **asked), [video])
     forget_model()
     # The film is encoded here, so only its cuts are the same everywhere.
     output = [
         [part.start_seconds, part.end_seconds, *([] if cut else map(asdict, part.candidates))] for part in done.parts
     ]
-    advice = "Unless the decoder's pins fail too, raise VERSION in pipeline/library/job.py"
+    advice = "Unless the decoder's pins fail too, raise VERSION in pipeline/library/request.py"
     pin([captioning.VERSION, *video_kinds(video)], output, advice, **OTHER_CPUS)
 
 

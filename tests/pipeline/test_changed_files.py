@@ -24,12 +24,13 @@ from pipeline.features import build, importing, networks
 from pipeline.features.groups import extract_group
 from pipeline.features.identity import Stream, identify
 from pipeline.features.plan import plan
-from pipeline.library import work
-from pipeline.library.job import caption_job
+from pipeline.library import driver
 from pipeline.library.remembered import recall_unread
 from pipeline.settings.extract import ExtractSettings
+from pipeline.stage_inputs import saved_model
 from pipeline.training import initialise
 from tests.support.checkpoints import write_seeded
+from tests.support.commands import each_video, request_for
 from tests.support.videos import write_video
 
 SETTINGS = ExtractSettings(device="cpu", workers=1)
@@ -81,13 +82,13 @@ def before_calling(monkeypatch, module, name, change):
 
 
 def test_a_replaced_video_leaves_its_copy_no_caption(swap, tmp_path, monkeypatch):
-    job, copy = caption_job(RUNS / "sbat", tmp_path), Path(shutil.copy(swap.path, tmp_path / "copy.mp4"))
+    request, copy = request_for(RUNS / "sbat", tmp_path), Path(shutil.copy(swap.path, tmp_path / "copy.mp4"))
     with monkeypatch.context() as changed:
-        before_calling(changed, work, "_model", swap.toggle)
-        (replaced,) = work.each_video(job, [swap.path])
+        before_calling(changed, driver, "_kept_loaded", swap.toggle)
+        (replaced,) = each_video(request, [swap.path])
     assert (replaced.parts, replaced.failure.reason) == ([], CHANGED)
-    assert [one.parts[0].end_seconds for one in work.each_video(job, [copy, swap.path])] == [1, 2]
-    assert [one.parts[0].end_seconds for one in recall_unread(job, [copy, swap.path])] == [1, 2]
+    assert [one.parts[0].end_seconds for one in each_video(request, [copy, swap.path])] == [1, 2]
+    assert [one.parts[0].end_seconds for one in recall_unread(request, [copy, swap.path])] == [1, 2]
 
 
 def test_a_replaced_video_gets_no_features_length_or_kinds(swap, tmp_path):
@@ -162,11 +163,11 @@ def test_replaced_word_vectors_leave_no_model_and_no_checkpoint(tiny, tmp_path, 
 
 def test_a_replaced_model_captions_and_predicts_nothing(tiny, tmp_path):
     (run := tmp_path / "run").symlink_to(RUNS / "sbat")
-    job, model = caption_job(run, tiny.cache), stages.saved_model(run, tiny.cache)
+    request, model = request_for(run, tiny.cache), saved_model(run, tiny.cache)
     run.unlink()
     run.symlink_to(RUNS / "tdam")
     with pytest.raises(InputError, match=CHANGED):
-        list(work.each_video(job, [tiny.videos / "clip00.mp4"]))
+        each_video(request, [tiny.videos / "clip00.mp4"])
     with pytest.raises(InputError, match=CHANGED):
         stages.predict(tiny.settings(), tiny.corpus, model, ["test"], tiny.cache)
     assert not list(tiny.cache.glob("stages/*/*")) and not list(tiny.cache.glob("captions/*/*"))

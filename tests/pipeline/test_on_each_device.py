@@ -11,14 +11,16 @@ import torch
 from data.errors import InputError
 from models.sbat.network import Sbat
 from pipeline import stages
-from pipeline.cache.files import CAPTIONS, HISTORY
+from pipeline.backends.model import Model
+from pipeline.backends.trained import TrainedBackend
+from pipeline.cache.folders import CAPTIONS, HISTORY
 from pipeline.cache.sealed import read
-from pipeline.caption import LoadedModel
-from pipeline.captioning.generate import batch_size, generate
-from pipeline.captioning.saved_model import SavedModel
 from pipeline.devices.rehearsal import rehearse
+from pipeline.features.live import DecodedClip
 from pipeline.features.stored import open_features
+from pipeline.library.loaded_model import LoadedModel
 from pipeline.load_settings import load_settings
+from pipeline.model_folder.saved_model import SavedModel
 from tests.support.checkpoints import write_seeded
 from tests.support.network_inputs import inputs_for, least_cosine, load
 from tests.support.tiny_dataset import corpus_of
@@ -127,13 +129,14 @@ def test_search_halves_a_batch_that_does_not_fit_and_training_says_what_to_chang
     with scarce_memory(device, Sbat, "encode", most=1), pytest.raises(InputError, match=r"lower train\.batch_size"):
         stages.train(settings, tiny.corpus, tiny.cache)
     folder = stages.train(settings, tiny.corpus, tiny.cache).folder
-    model = SavedModel.load(folder, settings, tiny.cache, torch.device(device))
-    with patch("pipeline.captioning.generate.free_bytes", return_value=13e9):
-        assert batch_size(model, settings.search) == {"cpu": 128, "cuda": 3 * 128}[device]
-    (videos,) = model.bank(tiny.corpus, "train", tiny.cache).batches()
-    expected = [best.text for best, *_ in generate(model, videos, settings.search, 8)]
+    backend = TrainedBackend(SavedModel.load(folder, settings, tiny.cache, torch.device(device)), settings)
+    with patch("pipeline.backends.trained.free_bytes", return_value=13e9):
+        assert backend.most_clips(1) == {"cpu": 128, "cuda": 3 * 128}[device]
+    streams = [open_features(manifest, tiny.cache) for manifest in tiny.corpus.manifests]
+    clips = [DecodedClip(one.path, 0, 1, [its[one.id] for its in streams]) for one in tiny.corpus.clips["train"]]
+    expected = [best.text for best, *_ in backend.caption(clips, 1)]
     with scarce_memory(device, Sbat, "encode", most=2) as refused:
-        assert [best.text for best, *_ in generate(model, videos, settings.search, 8)] == expected
+        assert [best.text for best, *_ in backend.caption(clips, 1)] == expected
     assert refused == [8, 4, 4]
 
 
@@ -146,5 +149,5 @@ def test_the_pretrained_captioner_is_fine_tuned_and_then_captions_files(smolvlm,
     assert losses_of(model)[-1] < losses_of(model)[0] / 3
     captions = captions_of(settings, corpus, model, tmp_path)
     assert all(caption.startswith(("A clock ticks", "the bars flicker")) for caption in captions)
-    live = LoadedModel.of(model.folder, settings, tmp_path).caption(sorted(dataset.videos.iterdir())[10:])
+    live = LoadedModel(Model.of(model.folder, settings, tmp_path)).caption(sorted(dataset.videos.iterdir())[10:])
     assert [result.caption for result in live] == captions

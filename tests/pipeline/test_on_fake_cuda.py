@@ -14,12 +14,12 @@ from extractors.registry import spec
 from models.captioner import run_recurrent_layers_in_fp32
 from models.rules import Rules
 from models.search import beam_search, sample
-from pipeline.captioning.word_tokenizer import WordTokenizer
 from pipeline.features.build import build_extractor
 from pipeline.features.networks import Network
 from pipeline.features.window_batches import Batch, Queued, prepare_piece
 from pipeline.feeding.bank import FeatureBank
 from pipeline.metrics.prepared import References
+from pipeline.model_folder.word_tokenizer import WordTokenizer
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import Step2Settings, TrainSettings
 from pipeline.training import loop

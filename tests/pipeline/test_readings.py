@@ -8,27 +8,26 @@ import pytest
 
 from data.checksums import write_if_possible
 from data.digests import file_digest, hashed_files
-from data.store.damage import record_damage
-from data.store.refusals import Refusals
+from data.store.damage import Refusals, record_damage
 from data.store.shards import StoredVideo
 from data.store.store import Store
 from data.video.filmstrips import filmstrip_path
 from data.video.scan import video_kinds
+from pipeline.backends.backend import Candidate
 from pipeline.cache import readings
 from pipeline.cache.readings import Reading, video_readings
-from pipeline.captioning.results import Candidate, Captioned
-from pipeline.captioning.trained_videos import TrainedVideos
 from pipeline.features.exporting import export_features
 from pipeline.features.groups import extract_group
 from pipeline.features.identity import Stream, identify
 from pipeline.features.plan import manifest, plan, store_key
 from pipeline.features.stored import filmstrip, open_features
-from pipeline.library.job import caption_job
 from pipeline.library.remembered import recall_unread, remember
-from pipeline.library.work import each_video
+from pipeline.library.results import Captioned
 from pipeline.load_settings import load_settings
 from pipeline.log import log
+from pipeline.model_folder.trained_videos import TrainedVideos
 from pipeline.settings.extract import ExtractSettings
+from tests.support.commands import each_video, request_for
 from tests.support.tiny_dataset import corpus_of
 from tests.support.videos import write_tracks, write_video
 
@@ -114,15 +113,13 @@ def test_spans_get_the_new_length_and_features_and_a_model_still_knows_the_file(
 
 
 def test_stale_captions_are_made_again_and_the_others_stay(videos, tmp_path, said):
-    job, paths = caption_job(RUN, tmp_path), list(videos.values())
+    request, paths = request_for(RUN, tmp_path), list(videos.values())
     for path, file in hashed_files(paths, tmp_path).items():
-        remember(
-            job, Reading(file, file.digest), [Captioned(path, 0, 0.04, [Candidate(["stale"], 1.0, "stale", (3,))])]
-        )
-    assert [one.video for one in recall_unread(job, paths)] == [videos["plain"]]
-    assert [one.parts[0].end_seconds for one in each_video(job, paths)] == [0.04, 2]
+        remember(request, path, Reading(file, file.digest), [Captioned(path, 0, 0.04, [Candidate("stale")])])
+    assert [one.video for one in recall_unread(request, paths)] == [videos["plain"]]
+    assert [one.parts[0].end_seconds for one in each_video(request, paths)] == [0.04, 2]
     assert said == [f"Videos that this Reelcap reads in a new way, captioned again (1): {videos['still']}."]
-    assert [one.parts[0].end_seconds for one in recall_unread(job, paths)] == [0.04, 2]
+    assert [one.parts[0].end_seconds for one in recall_unread(request, paths)] == [0.04, 2]
 
 
 def test_a_new_list_of_kinds_has_every_video_looked_at_again(videos, tmp_path, monkeypatch):

@@ -13,8 +13,8 @@ import reelcap
 from data.digests import file_digests
 from data.store.identity import stored_identities
 from data.store.store import Store
-from pipeline.caption import caption_videos
 from pipeline.features import networks
+from tests.support.commands import captioned
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_a_loaded_model_captions_a_path_a_folder_or_a_list(model, first_run):
     assert [result.caption for result in model.caption([loud, str(quiet)])] == expected[::-1]
     assert [result.caption for result in model.caption(first_run / "videos")][10:] == expected
     assert [
-        result.caption for result in caption_videos(first_run / "out", str(loud), overrides="search.beam=5")
+        result.caption for result in captioned(first_run / "out", str(loud), overrides="search.beam=5")
     ] == expected[1:]
 
 

@@ -1,4 +1,4 @@
-"""The Python programs of release b20428d's manual, word for word, in a process with no Prefect server."""
+"""The Python programs of release b20428d's manual, with the changelog's upgrade steps, and no Prefect server."""
 
 import re
 import shutil
@@ -10,11 +10,20 @@ import pytest
 from tests.support.checkpoints import write_seeded
 from tests.support.user import user_environment
 
+UPGRADE = {
+    "from pipeline.caption import Captioned, caption_videos": "from reelcap import Captioned, load",
+    'caption_videos("runs/first", ': 'load("runs/first").results(',
+}
+
 
 @pytest.mark.slow
 def test_the_programs_of_the_manual_still_work(released, tmp_path):
     write_seeded("resnet18.a1_in1k", released / "cache/weights/resnet18.a1_in1k")
     shutil.copy(released / "clips/clip11.mp4", released / "holiday.mp4")
+    programs = (released / "programs.txt").read_text()
+    for old, new in UPGRADE.items():
+        programs = programs.replace(old, new)
+    (released / "programs.txt").write_text(programs)
     environment = user_environment(tmp_path) | {"REELCAP_CACHE": str(released / "cache")}
     done = subprocess.run([sys.executable, "programs.txt"], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -12,10 +12,10 @@ from safetensors.numpy import load_file
 
 from flows.main import end_to_end, evaluate, extract, train
 from flows.sweep import sweep
-from pipeline.caption import caption_videos
 from pipeline.training.loop import Trainer
+from tests.support.commands import captioned
 
-pytestmark = pytest.mark.usefixtures("released", "prefect_api")
+pytestmark = pytest.mark.usefixtures("released", "no_server")
 each_model = pytest.mark.parametrize("model", ["sbat", "tdam"])
 DATASET = [Path("captions.csv")], Path("clips")
 OTHER_CPUS = 1e-3
@@ -32,7 +32,7 @@ def figures(run, phase):
 
 def captions_of(run):
     """Without consensus, whose table the release made in another way."""
-    return [result.caption for result in caption_videos(run, ["clips"], overrides="search.neighbours=0")]
+    return [result.caption for result in captioned(run, ["clips"], overrides="search.neighbours=0")]
 
 
 def computed():
@@ -43,7 +43,7 @@ def computed():
 
 @each_model
 def test_a_model_gives_the_same_captions(model):
-    results = list(caption_videos(f"runs/{model}", ["clips"], n_best=3))
+    results = captioned(f"runs/{model}", ["clips"], n_best=3)
     for result, expected in zip(results, read("expected.json")[model], strict=True):
         assert [c.text for c in result.candidates] == [c["caption"] for c in expected["captions"]]
         probabilities = [c["probability"] for c in expected["captions"]]

@@ -1,8 +1,13 @@
-"""Commands run in this process, whose errors are raised."""
+"""Commands run in this process, whose errors are raised; and captioning from Python."""
 
 from typer.testing import CliRunner
 
+import reelcap
 from flows.cli.app import app, spread_captions
+from pipeline.backends.model import choose_model
+from pipeline.library.driver import caption_each
+from pipeline.library.request import caption_request
+from pipeline.library.results import VideoCaptions
 
 
 def command(*arguments):
@@ -11,3 +16,16 @@ def command(*arguments):
 
 def caption(*arguments):
     return command("caption", *arguments)
+
+
+def captioned(run, videos, n_best=1, **options):
+    """By the model itself, with nothing remembered."""
+    return reelcap.load(run, remember=False, **options).caption(videos, n_best=n_best)
+
+
+def request_for(run, cache, **asked):
+    return caption_request(choose_model(run, None, (), None, cache), **asked)
+
+
+def each_video(request, videos):
+    return [result for result in caption_each(request, videos) if isinstance(result, VideoCaptions)]

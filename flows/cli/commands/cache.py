@@ -35,10 +35,8 @@ def list_cache(cache: Cache = None, json: Json = False) -> None:
     from rich.filesize import decimal
     from rich.table import Column, Table
 
-    from pipeline.cache.caption_upkeep import remembered_captions
-    from pipeline.cache.files import WEIGHTS_FOLDER
-    from pipeline.cache.folders import cache_folder
-    from pipeline.cache.stage_upkeep import list_stages
+    from pipeline.cache.folders import WEIGHTS_FOLDER, cache_folder
+    from pipeline.cache.stage_upkeep import list_stages, remembered_captions
     from pipeline.cache.store_upkeep import list_store
 
     cache = cache_folder(cache)
@@ -94,9 +92,8 @@ def prune(older_than: Days = None, features: Streams = None, cache: Cache = None
     """Remove damaged shards and what killed runs left long ago. Anything of use goes only if you name it."""
     from rich.filesize import decimal
 
-    from pipeline.cache.caption_upkeep import prune_captions
     from pipeline.cache.folders import cache_folder
-    from pipeline.cache.stage_upkeep import prune_stages
+    from pipeline.cache.stage_upkeep import prune_captions, prune_stages
     from pipeline.cache.store_upkeep import prune_store, remove_features
 
     cache = cache_folder(cache)
@@ -109,4 +106,4 @@ def prune(older_than: Days = None, features: Streams = None, cache: Cache = None
     else:
         console.print(f"{cache}: removed {files:,} files, {decimal(size)}.")
     if spared := sum(one.spared for one in removed):
-        notices.print(f"{spared:,} stages stay, since running jobs use them.")
+        notices.print(f"{spared:,} stages stay, since running flows use them.")

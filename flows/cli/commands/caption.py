@@ -10,6 +10,7 @@ import typer
 from flows.cli.options import (
     Cache,
     Json,
+    Model,
     Overrides,
     OverwriteFiles,
     Plugins,
@@ -23,9 +24,10 @@ from flows.cli.options import (
 from flows.display.console import notices
 
 if TYPE_CHECKING:
-    from pipeline.captioning.results import Captioned
-    from pipeline.library.job import CaptionJob
+    from pipeline.library.driver import SavePicture
     from pipeline.library.outputs import Outputs
+    from pipeline.library.request import CaptionRequest
+    from pipeline.library.results import Captioned
 
 DEFAULT_OUT = Path("captions")
 
@@ -35,6 +37,7 @@ def caption(
         list[str],
         typer.Argument(metavar="[RUN_DIR] VIDEO_OR_DIR...", help="A finished run, if any; then videos and folders."),
     ],
+    model: Model = None,
     prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="Without a run: what to ask for.")] = None,
     n_best: Annotated[int, typer.Option(metavar="N", help="Give the N best captions with their probabilities.")] = 1,
     scenes: Scenes = False,
@@ -55,24 +58,21 @@ def caption(
 ) -> None:
     """Caption videos with a finished run's model or, without one, the pretrained captioner."""
     from data.atomic import require_folder
+    from pipeline.backends.model import choose_model
     from pipeline.cache.folders import cache_folder
-    from pipeline.captioning.paths import output_names, video_places
-    from pipeline.library.job import caption_job
-    from pipeline.library.outputs import Outputs
+    from pipeline.library.outputs import library_outputs, picture_saver
+    from pipeline.library.paths import find_library, run_and_videos
+    from pipeline.library.request import caption_request
     from pipeline.plugins import load_plugins
-    from pipeline.runs.recognise import run_and_videos
 
     load_plugins(plugins or ())
     run, given = run_and_videos(paths)
-    places, folder = video_places(given), out or DEFAULT_OUT
-    forms = [*(write or ()), *([subtitles] if subtitles else ()), *(["html"] if out else ())]
-    if forms or explain:
-        require_folder(folder)
-    job = caption_job(
-        run,
-        cache_folder(cache),
-        overrides=overrides or (),
-        prompt=prompt,
+    library, folder = find_library(given), out or DEFAULT_OUT
+    forms = [*(write or ()), *filter(None, [subtitles, "html" if out else "", "png" if explain else ""])]
+    if forms:
+        require_folder(folder)  # before any download
+    request = caption_request(
+        choose_model(run, model, overrides or (), prompt, cache_folder(cache)),
         window_seconds=window,
         scenes=scenes,
         for_subtitles=bool(subtitles),
@@ -80,60 +80,49 @@ def caption(
         category=category,
         redo=redo,
     )
-    outputs = Outputs(job, places, folder, forms, overwrite)
-    for note in job.notes:
-        notices.print(note, style="yellow")
-    pictures = {video: folder / name for video, name in output_names(list(places)).items() if explain}
-    _caption(job, list(places), outputs, pictures, quietly=json)
-    written = outputs.finish()
-    for note in outputs.notes:
-        notices.print(note, style="yellow")
-    if written:
-        notices.print(f"Wrote {', '.join(written)}")
+    with library_outputs(request, library, folder, forms, overwrite) as outputs:
+        save_picture = picture_saver(request, library.videos, folder) if explain else None
+        _caption_here(request, library.videos, outputs, save_picture, quietly=json)
     if json:
         print_json(outputs.rows)
     if outputs.failures:
         raise typer.Exit(2)
 
 
-def _caption(job: CaptionJob, videos: list[Path], outputs: Outputs, pictures: dict[Path, Path], quietly: bool) -> None:
+def _caption_here(
+    request: CaptionRequest, videos: list[Path], outputs: Outputs, save_picture: SavePicture | None, quietly: bool
+) -> None:
     from flows.display.bars import bar
     from pipeline.devices.gpus import one_gpu
-    from pipeline.library.remembered import recall_unread
-    from pipeline.library.work import each_video, forget_model, in_groups
+    from pipeline.library.driver import caption_each
+    from pipeline.library.results import Captioned
 
-    outputs.add(*(earlier := [] if pictures else recall_unread(job, videos)))  # so that no table ever shrinks
-    if earlier:
-        notices.print(f"{len(earlier):,} of {len(videos):,} videos were captioned before, and are not done again.")
-    needs_model = len(earlier) < len(videos)
-    with one_gpu(job.machine.device if needs_model else "cpu"), bar("caption") as update:
+    needs_model = len(outputs.done) < len(videos)
+    with one_gpu(request.machine.device if needs_model else "cpu"), bar("caption") as update:
 
-        def show(part: Captioned | None = None) -> None:
-            place = f", at {part.end_seconds:.0f} s of {part.video.name}" if part and job.cutting else ""
+        def show(place: str = "") -> None:
             update(len(outputs.done), len(videos), f"{len(outputs.done):,} of {len(videos):,} videos{place}")
-            if part and not quietly:
-                _print(part, job)
 
-        try:
+        show()
+        for result in caption_each(request, videos, save_picture):
+            if isinstance(result, Captioned):
+                show(f", at {result.end_seconds:.0f} s of {result.video.name}" if request.cutting else "")
+                if not quietly:
+                    _print(result, request)
+                continue
+            if result.failure:
+                notices.print(result.failure.message, style="red")
+            if result.video not in outputs.done:
+                outputs.add(result)
             show()
-            for group in in_groups(videos, job):
-                for video in each_video(job, group, pictures, show):
-                    if failure := video.failure:
-                        notices.print(f"{failure.path}: {failure.reason.rstrip('.')}.", style="red")
-                    if video.video not in outputs.done:
-                        outputs.add(video)
-                    show()
-        finally:
-            forget_model()
-            outputs.write_tables()
 
 
-def _print(result: Captioned, job: CaptionJob) -> None:
+def _print(result: Captioned, request: CaptionRequest) -> None:
     """At a terminal, through the console that draws the bar, or the two would write over each other."""
-    printer, ranked = notices if console.is_terminal and notices.is_terminal else console, job.n_best > 1
-    time = f" {result.start_seconds:.1f}-{result.end_seconds:.1f} s" if job.cutting else ""
+    printer, ranked = notices if console.is_terminal and notices.is_terminal else console, request.n_best > 1
+    time = f" {result.start_seconds:.1f}-{result.end_seconds:.1f} s" if request.cutting else ""
     printer.print(f"{result.video}{time}:{'' if ranked else ' ' + result.caption}")
     for candidate in result.candidates if ranked else ():
-        printer.print(f"  {candidate.probability:9.3g}  {candidate.text}")
+        printer.print(f"  {candidate.probability or 0:9.3g}  {candidate.text}")
     if result.picture:
         notices.print(f"Wrote {result.picture}")

@@ -1,6 +1,5 @@
 """`reelcap compare`"""
 
-from json import dumps
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,6 @@ import typer
 from rich import box
 from rich.table import Table
 
-from data.errors import InputError
 from flows.cli.options import (
     CaptionField,
     Json,
@@ -42,22 +40,18 @@ def compare(
     json: Json = False,
 ) -> None:
     """Score two systems on the same clips, with a 95% interval for each difference."""
-    from data.atomic import require_folder
+    from data.atomic import json_bytes
     from data.settings import DataSettings
     from flows.display.bars import bar
-    from pipeline import compare as comparing
-    from pipeline.library.own_files import OwnFiles
+    from pipeline.evaluation import compare as comparing
+    from pipeline.output_folder import output_folder
     from pipeline.report.comparison import comparison_page
 
     if out:
         page = out if out.suffix.lower() == ".html" else out / "compare.html"
-        require_folder(page.parent)
-        files, record = OwnFiles(page.parent, overwrite), page.with_suffix(".json").name
-        names = [page.name] if page == out else [page.name, record]
-        if taken := [name for name in names if not files.may_replace(name)]:
-            raise InputError(
-                f"{page.parent / taken[0]}: Reelcap did not write it so. Change --out, or add --overwrite."
-            )
+        paths = [page] if page == out else [page, page.with_suffix(".json")]
+        with output_folder(page.parent, "compare", overwrite) as folder:
+            folder.require_replaceable(paths)
     settings = DataSettings(video_field=video_field, caption_field=caption_field, spans=spans, language=language)
     with bar("score") as update:
         result = comparing.compare(a, b, references, meteor, settings, update)
@@ -65,9 +59,10 @@ def compare(
         notices.print(note, style="yellow")
     if out:
         saved = {"version": 1, **result.names, "clips": len(result.references), "notes": result.notes}
-        contents = {page.name: comparison_page(result), record: dumps(saved | {"scores": result.to_json()}, indent=1)}
-        for name in names:
-            files.write(name, contents[name].encode())
+        contents = comparison_page(result).encode(), json_bytes(saved | {"scores": result.to_json()})
+        with output_folder(page.parent, "compare", overwrite) as folder:
+            for path, content in zip(paths, contents, strict=False):
+                folder.write(path, content)
         notices.print(f"page  {page}")
     if json:
         print_json(result.to_json())

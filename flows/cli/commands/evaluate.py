@@ -10,6 +10,7 @@ from flows.cli.options import (
     CaptionField,
     Captions,
     Limit,
+    Model,
     Overrides,
     Overwrite,
     Plugins,
@@ -36,22 +37,25 @@ def evaluate(
     redo: Redo = None,
     video_field: VideoField = "",
     caption_field: CaptionField = "",
+    model: Model = None,
 ) -> None:
-    """Score a finished run's model on a dataset or, without one, the pretrained captioner untrained."""
+    """Score a finished run's model on a dataset or, without one, `--model` or the pretrained captioner untrained."""
     from flows.cli.server import connect_to_prefect
-    from pipeline.captioning.card import ModelCard, model_folders
+    from pipeline.model_folder.card import ModelCard, model_folders
+    from pipeline.model_folder.settings import is_untrained, model_and_settings
     from pipeline.plugins import load_plugins
-    from pipeline.runs.model_settings import is_untrained
 
     load_plugins(plugins or ())
     trained = None if run is None or is_untrained(run) else Path(run)
     for folder in model_folders(trained).values() if trained else ():
         ModelCard.load(folder)  # a mistake here should not wait for the server to start
+    if model:
+        model_and_settings(trained, overrides or (), name=model)
     connect_to_prefect()
     from flows import main
 
     overrides = [f"limit={limit or 0}", *(overrides or [])]
     results = main.evaluate(
-        trained, captions, videos, out, overrides, cache, overwrite, plugins, redo, video_field, caption_field
+        trained, captions, videos, out, overrides, cache, overwrite, plugins, redo, video_field, caption_field, model
     )
     print_results(results)

@@ -41,8 +41,8 @@ def run(
 ) -> None:
     """Extract features, train a captioner, score it and write a report."""
     from flows.cli.server import connect_to_prefect
-    from pipeline.captioning.card import model_folder
     from pipeline.load_settings import load_recipe
+    from pipeline.model_folder.card import model_folder
     from pipeline.plugins import load_plugins
 
     overrides = [*(overrides or []), *([f"limit={limit}"] if limit is not None else [])]

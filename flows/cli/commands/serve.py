@@ -37,15 +37,15 @@ def serve(
     """Serve the deployments, on PREFECT_API_URL or else on a Prefect server with its UI that this starts."""
     from platformdirs import user_data_path
 
-    from data.addresses import local
     from data.errors import InputError
+    from data.paths import local
     from data.video.files import find_videos
     from flows.server.launch import answers_anybody, require_server, server_with_ui
     from flows.server.password import sign_in_environment
     from pipeline.cache.folders import cache_folder, runs_folder
     from pipeline.load_settings import PRESETS, load_recipe, locate, names_in
+    from pipeline.model_folder.settings import model_and_settings
     from pipeline.plugins import VARIABLE, load_plugins, plugin_files
-    from pipeline.runs.model_settings import model_and_settings
 
     load_plugins(plugins or ())
     if (caption and not watch) or (not caption and (scenes or write or subtitles or out)):

@@ -11,15 +11,14 @@ from PIL import Image
 
 from data.errors import InputError
 from flows.cli.app import spread_captions
-from pipeline.caption import caption_videos
 from pipeline.library.subtitles import subtitles
-from tests.support.commands import caption
+from tests.support.commands import caption, captioned
 from tests.support.videos import write_video
 
 
-def reelcap(*arguments, api="", **options):
+def reelcap(*arguments, **options):
     command = [Path(sys.executable).with_name("reelcap"), *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PREFECT_API_URL": api}, **options)
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PREFECT_API_URL": ""}, **options)
 
 
 def test_caption_repeats_the_runs_predictions(copied, first_run):
@@ -38,7 +37,7 @@ def test_an_unreadable_video_is_named_and_the_others_are_captioned(copied, first
 
 
 def test_n_best_captions_come_with_falling_probabilities(copied, first_run):
-    [result] = caption_videos(copied, [first_run / "videos" / "clip01.mp4"], n_best=7)
+    [result] = captioned(copied, [first_run / "videos" / "clip01.mp4"], n_best=7)
     probabilities = [candidate.probability for candidate in result.candidates]
     assert len({candidate.text for candidate in result.candidates}) == 7
     assert probabilities == sorted(probabilities, reverse=True)
@@ -65,7 +64,7 @@ def test_a_long_video_gets_subtitles_and_a_picture_for_each_window(copied, tmp_p
 def test_a_model_that_cannot_be_read_is_named(copied, first_run, name, content, message):
     (copied / "model" / name).write_text(content)
     with pytest.raises(InputError, match=message):
-        list(caption_videos(copied, [first_run / "videos"]))
+        captioned(copied, [first_run / "videos"])
 
 
 def test_several_caption_files_may_follow_one_option():
@@ -80,7 +79,8 @@ def test_bad_input_gives_status_2_and_one_line(tmp_path):
     assert (result.returncode, result.stderr) == (2, "--set: there is no setting 'step'. Did you mean steps?\n")
 
 
-def test_extract_prints_json_alone_beside_the_users_own_modules(tiny, prefect_api, tmp_path):
+@pytest.mark.slow
+def test_extract_prints_json_alone_beside_the_users_own_modules(tiny, tmp_path):
     (tmp_path / "data").mkdir()
     for name in ("models.py", "data/__init__.py"):
         (tmp_path / name).write_text("raise SystemExit('the wrong module')")
@@ -94,7 +94,6 @@ def test_extract_prints_json_alone_beside_the_users_own_modules(tiny, prefect_ap
         "--cache",
         tiny.cache,
         "--json",
-        api=prefect_api,
         cwd=tmp_path,
     )
     found = json.loads(result.stdout)
@@ -106,7 +105,7 @@ def test_extract_prints_json_alone_beside_the_users_own_modules(tiny, prefect_ap
     assert "Traceback" not in result.stderr
 
 
-def test_a_cached_run_loads_no_torch_and_reads_no_video(tiny, prefect_api):
+def test_a_cached_run_loads_no_torch_and_reads_no_video(tiny):
     tiny.run()
     script = """
 import sys
@@ -129,7 +128,7 @@ finally:
         "--cache",
         tiny.cache,
     ]
-    environment = os.environ | {"PREFECT_API_URL": prefect_api}
+    environment = os.environ | {"PREFECT_API_URL": ""}
     printed = subprocess.check_output([sys.executable, "-c", script, *map(str, arguments)], env=environment, text=True)
     assert "CIDEr" in printed
     assert "READ" not in printed

@@ -20,7 +20,7 @@ from pipeline.features import compute, store_writer
 from pipeline.features import plan as planning
 from pipeline.features.groups import extract_group
 from pipeline.features.identity import Stream
-from pipeline.features.live import features_of, load_networks
+from pipeline.features.live import Video, features_of, load_networks
 from pipeline.features.networks import load_network
 from pipeline.features.plan import Failure, manifest, plan
 from pipeline.features.stored import filmstrip, open_features
@@ -194,7 +194,9 @@ def test_live_features_are_the_stores_in_the_order_asked(videos, tmp_path):
     planned, *_ = extracted(videos, [MOTION, SOUND], tmp_path)
     identities, other = [planned.identities[SOUND], planned.identities[MOTION]], tmp_path / "other"
     paths = [videos["b"], tmp_path / "gone.mp4", videos["quiet"]]
-    pieces = features_of(paths, load_networks(identities, SETTINGS, other), replace(SETTINGS, workers=2))
+    pieces = features_of(
+        list(map(Video, paths)), load_networks(identities, SETTINGS, other), replace(SETTINGS, workers=2)
+    )
     first, failure, last = filter(None, pieces)
     assert failure.reason == "no such file" and (last.path, last.end_seconds) == (videos["quiet"], pytest.approx(2))
     for features, stream in zip(first.features, [SOUND, MOTION], strict=True):
@@ -231,7 +233,7 @@ def test_shared_windows_equal_separate_ones_where_steps_are_too_far_apart_to_ove
 def test_a_batch_is_started_before_the_last_one_is_collected(videos, clocked, monkeypatch):
     """Each of the first two batches can end only once the other has begun."""
     together, run, calls = threading.Barrier(2, timeout=60), Clock.run, itertools.count()
-    monkeypatch.setattr(compute, "lane_count", lambda *_: 2)
+    monkeypatch.setattr(compute, "inference_thread_count", lambda *_: 2)
     monkeypatch.setattr(Clock, "run", lambda *given: (next(calls) < 2 and together.wait(), run(*given))[1])
     _, clips = clocked("resnet18.a1_in1k", list(videos.values()), [4], batch=3)
     np.testing.assert_allclose([features[:, 0] for (features,) in clips], [[0.24, 0.72, 1.24, 1.72]] * 3)

@@ -9,7 +9,7 @@ from data.errors import InputError
 from extractors.extractor import Extractor
 from extractors.spec import ExtractorSpec
 from pipeline.devices.choice import choose_device, extraction_dtype
-from pipeline.features.lanes import lane_count, lanes
+from pipeline.features.inference_threads import inference_thread_count, inference_threads
 from pipeline.features.networks import Network
 from pipeline.log import log
 from pipeline.settings.extract import ExtractSettings
@@ -111,8 +111,8 @@ def test_lanes_divide_torchs_threads_and_leave_everyone_elses_as_they_were():
     before = torch.get_num_threads()
     torch.set_num_threads(6)
     try:
-        assert [lane_count(torch.device("cpu"), side_by_side) for side_by_side in (True, False)] == [3, 1]
-        with lanes(3) as pool:
+        assert [inference_thread_count(torch.device("cpu"), side_by_side) for side_by_side in (True, False)] == [3, 1]
+        with inference_threads(3) as pool:
             assert pool.submit(torch.get_num_threads).result() == 2
             assert (torch.get_num_threads(), in_a_new_thread()) == (6, 6)
     finally:

@@ -12,7 +12,7 @@ import pytest
 
 from data.errors import InputError
 from pipeline import stages
-from pipeline.cache.files import SCORES
+from pipeline.cache.folders import SCORES
 from pipeline.cache.sealed import read
 from pipeline.features import compute
 from pipeline.features.stored import open_features

@@ -8,12 +8,12 @@ import pytest
 from data.video.decode import decode
 from data.video.messages import End, Request
 from pipeline import stages
-from pipeline.cache.files import CAPTIONS
+from pipeline.cache.folders import CAPTIONS
 from pipeline.cache.sealed import read
-from pipeline.captioning.trained_videos import hold_out_trained
 from pipeline.features.importing import import_features
 from pipeline.metrics.copies import LEAF_CLIPS, copies_among, filmstrip_sketch, find_copies
 from pipeline.metrics.scoring import score
+from pipeline.model_folder.trained_videos import hold_out_trained
 from pipeline.runs.publish import publish_scores
 from pipeline.tools.demo_clips import render_demo
 from tests.support.tiny_dataset import corpus_of

@@ -9,10 +9,8 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from pipeline.metrics.scoring import score
-from pipeline.report.charts import lay_out
-from pipeline.report.curves import Curve, curves
-from pipeline.report.records import GalleryItem, Report, SplitResult
-from pipeline.report.run_report import curves_svg, write_report
+from pipeline.report.charts import Curve, curves, lay_out
+from pipeline.report.run_report import GalleryItem, Report, SplitResult, curves_svg, report_page
 from pipeline.report.wording import Wording, wording_of
 from tests.support.browser import chromium_page
 
@@ -22,6 +20,10 @@ HISTORY = [
     {"stage": "step 1", "epoch": 2, "loss": math.nan, "val_cider": 20.0},
     {"stage": "step 2", "epoch": 1, "loss": 1.0, "val_cider": 30.0, "reward": 1.2},
 ]
+
+
+def write_report(path, report):
+    path.write_text(report_page(report))
 
 
 def report_with(gallery, text="plain"):

@@ -3,16 +3,16 @@ import pytest
 from data.atomic import write_text
 from data.errors import InputError
 from pipeline.cache.sealed import Output
-from pipeline.captioning.card import WEIGHTS
 from pipeline.load_settings import load_settings
-from pipeline.runs.folder import claimed
+from pipeline.model_folder.card import WEIGHTS
+from pipeline.runs.folder import claimed, run_files
 from pipeline.runs.publish import publish_model
 
 
 def run(out, seed, outputs, fails=False, **more):
-    with claimed(out, {"seed": seed, **more}, outputs, overwrite=True):
+    with claimed(out, {"seed": seed, **more}, outputs, overwrite=True) as folder:
         for name in outputs:
-            write_text(out / name, str(seed))
+            folder.write(out / name, str(seed).encode())
         if fails:
             raise KeyboardInterrupt
 
@@ -47,8 +47,10 @@ def test_fine_tuning_never_replaces_the_model_that_it_starts_from(tmp_path):
 @pytest.mark.parametrize(("weights", "kept"), [("old", True), ("new", False)])
 def test_scores_never_stand_beside_another_model(tmp_path, weights, kept):
     out, stage = tmp_path / "out", tmp_path / "stage"
-    for path in (out / "model" / WEIGHTS, out / "metrics.json", stage / "history.json"):
-        write_text(path, "old")
+    with run_files(out) as folder:
+        for path in (out / "model" / WEIGHTS, out / "metrics.json"):
+            folder.write(path, b"old")
+    write_text(stage / "history.json", "old")
     write_text(stage / WEIGHTS, weights)
     publish_model(load_settings("demo"), [Output(stage, "", 0)], out, tmp_path)
     assert (out / "metrics.json").exists() == kept

@@ -16,7 +16,13 @@ def test_the_resolved_file_gives_the_same_settings(preset, tmp_path):
 def test_the_paper_presets_hold_the_papers_settings(dataset):
     s, t, msrvtt = load_settings(f"sbat-{dataset}"), load_settings(f"tdam-{dataset}"), dataset == "msrvtt"
     assert (s.steps, s.extractors) == (80, ["inception_resnet_v2.tf_in1k", "i3d-inception"])
-    assert (s.sbat.width, s.sbat.heads, s.sbat.encoder_blocks, s.sbat.decoder_blocks, s.sbat.alpha) == (
+    assert (
+        s.table("sbat").width,
+        s.table("sbat").heads,
+        s.table("sbat").encoder_blocks,
+        s.table("sbat").decoder_blocks,
+        s.table("sbat").alpha,
+    ) == (
         512,
         8,
         4,
@@ -24,7 +30,7 @@ def test_the_paper_presets_hold_the_papers_settings(dataset):
         0.8,
     )
     assert (s.train.learning_rate, s.train.plateau_epochs, s.train.plateau_learning_rate) == (1e-4, 10, 2e-5)
-    assert (s.train.schedule, s.train.batch_size, s.words.vectors, s.sbat.word_width) == (
+    assert (s.train.schedule, s.train.batch_size, s.words.vectors, s.table("sbat").word_width) == (
         "plateau",
         32,
         "word2vec",
@@ -32,7 +38,12 @@ def test_the_paper_presets_hold_the_papers_settings(dataset):
     )
     assert (s.inputs.category, s.words.category_vectors) == (msrvtt, "glove" * msrvtt)
     assert (t.steps, t.extractors) == (60, ["inception_v3.tf_in1k", "c3d", *["vggish"] * msrvtt])
-    assert (t.tdam.width, t.tdam.word_width, t.tdam.dropout, t.words.max_words) == (512, 512, 0.5, 20)
+    assert (t.table("tdam").width, t.table("tdam").word_width, t.table("tdam").dropout, t.words.max_words) == (
+        512,
+        512,
+        0.5,
+        20,
+    )
     assert (t.train.learning_rate, t.train.batch_size) == (1e-5, 64)
     assert (t.step2.threshold, t.step2.cross_entropy_weight, t.step2.reward) == (1.9, 0.3, "bleu+rouge")
     for one in (s, t):
@@ -48,7 +59,10 @@ def test_the_paper_presets_hold_the_papers_settings(dataset):
 
 def test_an_override_reaches_every_model_or_the_one_named():
     recipe = load_recipe("both", ["train.epochs = 3", "models.tdam.steps=7", "streams.motion=", "sbat.local=False"])
-    assert [(s.train.epochs, s.steps, s.sbat.local) for s in recipe.values()] == [(3, 80, False), (3, 7, False)]
+    assert [(s.train.epochs, s.steps, s.table("sbat").local) for s in recipe.values()] == [
+        (3, 80, False),
+        (3, 7, False),
+    ]
     assert recipe["tdam"].extractors == ["inception_resnet_v2.tf_in1k", "vggish"]
 
 

@@ -12,9 +12,9 @@ from extractors.spec import Download
 from flows.cli.commands.doctor import doctor
 from flows.cli.commands.fetch import fetch
 from models.configs import Sizes
-from pipeline.captioning.card import ModelCard
 from pipeline.features.identity import Stream, identify
 from pipeline.load_settings import load_recipe, load_settings, to_toml
+from pipeline.model_folder.card import ModelCard
 from pipeline.tools import doctor as checks
 from pipeline.weights import word_vectors
 from tests.support.checkpoints import write_seeded

@@ -7,10 +7,10 @@ import torch
 
 from data.errors import InputError
 from pipeline import stages
-from pipeline.cache.files import HISTORY
+from pipeline.cache.folders import HISTORY
 from pipeline.cache.sealed import read
-from pipeline.captioning.saved_model import SavedModel
 from pipeline.features.importing import import_features
+from pipeline.model_folder.saved_model import SavedModel
 from pipeline.training.initialise import initialise
 from tests.support.tiny_dataset import corpus_of
 

@@ -6,9 +6,9 @@ from data.errors import InputError
 from data.text.vocabulary import SPECIAL, Vocabulary
 from models.rules import Rules
 from models.search import beam_search
-from pipeline.captioning.word_tokenizer import WordTokenizer
 from pipeline.feeding.bank import FeatureBank
 from pipeline.metrics.prepared import References
+from pipeline.model_folder.word_tokenizer import WordTokenizer
 from pipeline.settings.records import Step2Settings, TrainSettings
 from pipeline.training import losses
 from pipeline.training.batches import Batch

@@ -3,9 +3,9 @@
 import pytest
 
 from pipeline import stages
-from pipeline.cache.files import HISTORY
+from pipeline.cache.folders import HISTORY
 from pipeline.cache.sealed import read
-from pipeline.captioning.card import NEIGHBOURS, WEIGHTS
+from pipeline.model_folder.card import NEIGHBOURS, WEIGHTS
 from pipeline.training import phases
 from pipeline.training.loop import Trainer
 from tests.support.tiny_dataset import corpus_of

@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from pipeline import stages
-from pipeline.cache.files import CHECKPOINT
+from pipeline.cache.folders import CHECKPOINT
 
 ALWAYS_SAVE = ("machine.checkpoint_seconds=0", "train.schedule=cosine", "step2.epochs=3")
 KILLED_AT_A_STEP = """

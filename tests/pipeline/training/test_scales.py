@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from pipeline import stages
-from pipeline.cache.files import HISTORY
+from pipeline.cache.folders import HISTORY
 from pipeline.cache.sealed import read
-from pipeline.captioning.saved_model import SavedModel
 from pipeline.features.importing import import_features
+from pipeline.model_folder.saved_model import SavedModel
 from tests.support.tiny_dataset import corpus_of
 
 RAW = ("streams.motion=first", "streams.sound=second", "inputs.standardise=false", "train.epochs=1")

@@ -5,19 +5,20 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import console
+from flows.cli.options import OverwriteFiles, console
 
 
 def frames(
     video: Annotated[Path, typer.Argument(metavar="VIDEO", help="A video file.")],
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="Where to write 000.png ... and sound.wav.")],
     steps: Annotated[int, typer.Option("--steps", metavar="N", help="Steps on the time grid.")] = 12,
+    overwrite: OverwriteFiles = False,
 ) -> None:
     """Write the frame of each step, and the sound, as the extractors get them."""
     from data.store.damage import damage_note
     from pipeline.tools.frames import SOUND_FILE, write_frames
 
-    clip, end = write_frames(video, steps, out)
+    clip, end = write_frames(video, steps, out, overwrite)
     sound = f"and {SOUND_FILE}" if clip.has_sound else "(it has no sound)"
     console.print(f"{video}: {clip.end_seconds:.2f} s. Wrote {steps} frames {sound} to {out}")
     for note in damage_note({str(video): end.damaged_frames}):

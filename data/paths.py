@@ -1,0 +1,61 @@
+"""Paths as users give them: one or several, and local. An address such as s3://b/x would become a folder `s3:`."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from data.errors import InputError
+
+_SCHEMES = (
+    "s3[an]?|gs|gcs|az|abfss?|adl|wasbs?|oss|cos|r2|b2|swift|hf|hdfs|webhdfs|dbfs|lakefs"
+    "|https?|s?ftps?|ssh|rsync|smb|nfs|davs?|rtsp|rtmp|file"
+)
+_ADDRESS = re.compile(rf"(?i)\s*(?:[a-z][a-z0-9+:-]*://|[\w.-]+@[\w.-]+:[/~]|(?:{_SCHEMES}):(?:/|$))")
+"""`Path` turns s3://b into s3:/b. In that form only a known scheme tells an address from a folder such as `take:`."""
+
+
+def local(given: Any, where: str = "") -> Any:
+    """`given`, which is a path, several or none, unless one is an address. `where` names it in the refusal.
+
+    A local name that `Path` would make look like an address, such as ./s3:/b, comes back absolute.
+    """
+    if isinstance(given, str | os.PathLike):
+        text = os.fsdecode(given)
+        if _ADDRESS.match(text):
+            raise InputError(f"{where} {text}: an address, where a local path is needed. {_remedy(text)}".lstrip())
+        return str(Path(text).absolute()) if ":" in text and _ADDRESS.match(str(Path(text))) else given
+    if isinstance(given, Mapping) or not isinstance(given, Iterable):
+        return given
+    several = list(given)
+    checked = [local(one, where) for one in several]
+    unchanged = all(new is old for new, old in zip(checked, several, strict=True))
+    return given if unchanged and not isinstance(given, Iterator) else checked
+
+
+def takes_paths(annotation: Any) -> bool:
+    """Whether a parameter's type has `Path` anywhere in it."""
+    return annotation is Path or any(map(takes_paths, get_args(annotation)))
+
+
+def _remedy(address: str) -> str:
+    if address.lower().startswith("file:"):
+        return "Give the path without file://."
+    return (
+        "Mount the storage (as with `rclone mount`) and give the mounted path, or use a local path and copy the files "
+        "(as with `rclone copy` or `curl -O`)."
+    ) + " For a local folder of this name, give its full path." * ("://" not in address)
+
+
+OneOrMore = str | Path | Iterable[str | Path]
+
+
+def listed(values: Any) -> list:
+    """A bare string or path is a list of one, and not a list of its letters."""
+    return [values] if isinstance(values, str | os.PathLike) else list(values)
+
+
+def whole_path(path: Path) -> Path:
+    """Absolute and with no `..`. Links stay, since a library may be put together from them."""
+    return Path(os.path.normpath(path.absolute()))

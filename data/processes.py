@@ -1,0 +1,25 @@
+"""What Reelcap asks of Linux for its processes: to end with their parent, and to keep freed memory."""
+
+import ctypes
+import platform
+import signal
+import sys
+
+_PR_SET_PDEATHSIG = 1
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+
+
+def die_with_parent() -> None:
+    """Ask Linux to kill this process when the *thread* that started it ends. Fit for `preexec_fn`."""
+    if _prctl:
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+
+
+def keep_freed_memory() -> None:
+    """From now on, glibc keeps up to 256 MB for the next array, where it would ask the kernel for zeroed pages."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, megabytes in ((_M_MMAP_THRESHOLD, 32), (_M_TRIM_THRESHOLD, 256), (_M_TOP_PAD, 64)):
+            ctypes.CDLL(None).mallopt(option, megabytes << 20)

@@ -1,1 +1,0 @@
-"""Using a trained model: its folder, the captions that it generates, and their output files."""

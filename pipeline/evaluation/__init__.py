@@ -1,0 +1,1 @@
+"""Judging a model: its predictions, the baselines beside them, comparisons and advice."""

@@ -1,0 +1,190 @@
+"""The one path of captioning, for the command, the flow and `reelcap.load`:
+
+    videos -> remembered? -> what the back end must see -> back end -> remember
+
+The model is loaded only if some video needs it.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+
+from data.digests import Hashed, hashed_files
+from data.errors import InputError
+from data.ids import counted_note
+from data.video.grid import Windows
+from pipeline.backends.backend import Backend, Candidate
+from pipeline.backends.model import Model
+from pipeline.cache.readings import video_readings
+from pipeline.features.live import DecodedClip, Video, ahead, features_of, frames_of, load_networks
+from pipeline.features.plan import Failure
+from pipeline.library.remembered import is_outdated, recall, remember
+from pipeline.library.request import CaptionRequest
+from pipeline.library.results import Captioned, VideoCaptions
+from pipeline.log import log
+from pipeline.settings.extract import GROUP_SIZE
+
+LARGEST_GROUP = 2048
+BATCH_SECONDS = 2.0
+SavePicture = Callable[[DecodedClip, bytes], Path]
+"""Writes the PNG that explains a clip's caption, and says where."""
+
+
+class LoadedBackend:
+    """A back end, with the extractors that make what it must see. Several threads may use one at once."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.backend = model, model.load()
+        if not isinstance(self.backend, Backend):
+            raise InputError(f"The `build` of {model.settings.model} must give a reelcap.Backend.")
+        streams = self.backend.streams
+        self.networks = load_networks(streams, model.settings.extract, model.cache) if streams else []
+        self._calling = threading.Lock()  # an explanation records whatever passes through the network
+
+    def caption(
+        self, request: CaptionRequest, videos: Sequence[Video], save_picture: SavePicture | None
+    ) -> Iterator[Captioned | Failure]:
+        """In order. The next clips are decoded while the back end is at work."""
+        self._require_able(request, explains=bool(save_picture))
+        backend, extract = self.backend, self.model.settings.extract
+        if self.networks:
+            decoded = features_of(videos, self.networks, extract)
+        else:
+            decoded = frames_of(videos, Windows(backend.frames, short_side=backend.short_side), extract)
+        most = backend.most_clips(request.n_best)
+        with closing(ahead(decoded, most)) as arriving:
+            for batch in _batches(arriving, backend.fewest_clips, most):
+                clips = [replace(one, category=request.category) for one in batch if isinstance(one, DecodedClip)]
+                ranked = zip(clips, self._candidates(clips, request.n_best), strict=True)
+                for one in batch:
+                    yield one if isinstance(one, Failure) else self._result(*next(ranked), save_picture)
+
+    def _candidates(self, clips: list[DecodedClip], n_best: int) -> list[list[Candidate]]:
+        with self._calling:
+            answers = self.backend.caption(clips, n_best) if clips else []
+        if not isinstance(answers, list | tuple) or len(answers) != len(clips) or not all(map(_is_answer, answers)):
+            raise InputError(
+                f"{self.model.settings.model} must give a list with a caption for each of its {len(clips)} clips, "
+                f"which begin with {clips[0].path}. It gave {answers!r:.200}."
+            )
+        return [[Candidate(" ".join(one.split()))] if isinstance(one, str) else list(one[:n_best]) for one in answers]
+
+    def _result(self, clip: DecodedClip, candidates: list[Candidate], save_picture: SavePicture | None) -> Captioned:
+        picture = None
+        with self._calling:
+            if save_picture and (seen := self.backend.explain(clip, candidates[0])):
+                from pipeline.report.explanation import explanation_png
+
+                picture = save_picture(clip, explanation_png(candidates[0].words, seen, clip))
+        span = clip.start_seconds, clip.end_seconds
+        return Captioned(clip.path, *span, candidates, picture, clip.filmstrip, clip.damaged_frames)
+
+    def _require_able(self, request: CaptionRequest, explains: bool) -> None:
+        backend, name = self.backend, self.model.settings.model
+        if request.category and request.category not in backend.categories:
+            known = ", ".join(backend.categories) or "none"
+            raise InputError(f"The category {request.category!r} is unknown. This model has {known}.")
+        if request.n_best > backend.most_candidates:
+            raise InputError(f"{name} cannot give {request.n_best} captions of a clip. Leave out --n-best.")
+        if explains and not backend.can_explain:
+            raise InputError(f"{name} cannot explain its captions. Leave out --explain.")
+
+
+_loaded: dict[str, LoadedBackend] = {}
+
+
+def _kept_loaded(model: Model) -> LoadedBackend:
+    """A process keeps its last model, for the next task of the same flow."""
+    if not (loaded := _loaded.get(key := repr((model, model.settings)))):
+        forget_model()
+        loaded = _loaded[key] = LoadedBackend(model)
+    return loaded
+
+
+def forget_model() -> None:
+    _loaded.clear()
+
+
+def caption_each(
+    request: CaptionRequest,
+    videos: Sequence[Path],
+    save_picture: SavePicture | None = None,
+    loaded: LoadedBackend | None = None,
+) -> Iterator[Captioned | VideoCaptions]:
+    """In order: each of a video's clips as it is finished, and then the whole video.
+
+    Pictures need the model, so with `save_picture` nothing is recalled.
+    """
+    cache, extract = request.model.cache, request.model.settings.extract
+    for group in in_groups(videos, extract.group_size):
+        files: Mapping[Path, Hashed] = hashed_files(group, cache) if request.remember else {}
+        readings, _ = video_readings(files, cache, extract)
+        known = {} if save_picture else recall(request, readings)
+        new = [Video(path, request.cutting_of(path), files.get(path)) for path in group if path not in known]
+        outdated = [str(path) for path in readings if path not in known and is_outdated(request, path, readings[path])]
+        for note in counted_note("Videos that this Reelcap reads in a new way, captioned again", outdated):
+            log.warning(note)
+
+        results = (loaded or _kept_loaded(request.model)).caption(request, new, save_picture) if new else iter(())
+        for path, its_results in _by_video(group, known, results):
+            parts, failure = [], None
+            for result in its_results:
+                if isinstance(result, Failure):
+                    failure = result
+                else:
+                    parts.append(result)
+                    yield result
+            if path in readings and path not in known and not failure:
+                remember(request, path, readings[path], parts)
+            yield VideoCaptions(path, parts, failure, files[path].digest if path in files else "")
+
+
+def caption_group(
+    request: CaptionRequest, videos: Sequence[Path], on_video: Callable[[VideoCaptions], None] | None = None
+) -> list[VideoCaptions]:
+    """`caption_each` for a worker, which can only send messages and return."""
+    done = []
+    for result in caption_each(request, videos):
+        if isinstance(result, VideoCaptions):
+            done.append(result)
+            if on_video:
+                on_video(result)
+    return done
+
+
+def in_groups(videos: Sequence[Path], fixed_size: int = 0) -> Iterator[Sequence[Path]]:
+    """Groups start small and grow: each is hashed before its first caption, and its decoders run dry at its end."""
+    done = 0
+    while done < len(videos):
+        size = fixed_size or min(max(GROUP_SIZE, done), LARGEST_GROUP)
+        yield videos[done : done + size]
+        done += size
+
+
+def _by_video(
+    videos: Sequence[Path], known: Mapping[Path, VideoCaptions], results: Iterator[Captioned | Failure]
+) -> Iterator[tuple[Path, Iterator[Captioned | Failure]]]:
+    new = groupby(results, lambda one: Path(one.path) if isinstance(one, Failure) else one.video)
+    return ((video, iter(known[video].parts) if video in known else next(new)[1]) for video in videos)
+
+
+def _batches(clips: Iterator[DecodedClip | Failure], fewest: int, most: int) -> Iterator[list[DecodedClip | Failure]]:
+    """A batch is captioned when it is full, or when it has `fewest` and was slow to fill."""
+    batch, since = [], time.monotonic()
+    for clip in clips:
+        batch.append(clip)
+        if len(batch) >= most or (len(batch) >= fewest and time.monotonic() - since >= BATCH_SECONDS):
+            yield batch
+            batch, since = [], time.monotonic()
+    if batch:
+        yield batch
+
+
+def _is_answer(answer: object) -> bool:
+    if isinstance(answer, str):
+        return bool(answer.strip())
+    return isinstance(answer, list | tuple) and bool(answer) and all(isinstance(one, Candidate) for one in answer)

@@ -1,0 +1,83 @@
+"""What `reelcap.load` gives: a model in memory, which needs no server and no dataset."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from data.errors import InputError
+from data.paths import OneOrMore, local
+from pipeline.backends.model import Model
+from pipeline.features.live import Video, features_of
+from pipeline.features.plan import Failure
+from pipeline.library.driver import LoadedBackend, caption_each
+from pipeline.library.outputs import picture_saver
+from pipeline.library.paths import find_library
+from pipeline.library.request import caption_request
+from pipeline.library.results import Captioned
+
+
+class LoadedModel:
+    """Several threads may use one at once."""
+
+    def __init__(self, model: Model, remember: bool = True) -> None:
+        self.settings, self.notes = model.settings, model.notes
+        self._loaded, self._remember = LoadedBackend(model), remember
+
+    def caption(
+        self,
+        videos: OneOrMore,
+        *,
+        n_best: int = 1,
+        window_seconds: float | None = None,
+        scenes: bool = False,
+        category: str | None = None,
+    ) -> list[Captioned | Failure]:
+        """`results` as a list. If no video at all can be read, that is an error."""
+        results = list(
+            self.results(videos, n_best=n_best, window_seconds=window_seconds, scenes=scenes, category=category)
+        )
+        if results and isinstance(first := results[0], Failure) and all(isinstance(one, Failure) for one in results):
+            raise InputError(first.message)
+        return results
+
+    def results(
+        self,
+        videos: OneOrMore,
+        *,
+        n_best: int = 1,
+        window_seconds: float | None = None,
+        scenes: bool = False,
+        category: str | None = None,
+        explain_to: str | Path | None = None,
+    ) -> Iterator[Captioned | Failure]:
+        """One result for each video, or for each window or shot, in order. An unreadable video gives a `Failure`."""
+        videos, explain_to = local(videos, "videos"), local(explain_to, "explain_to")
+        files = find_library(videos).videos
+        request = caption_request(
+            self._loaded.model,
+            window_seconds=window_seconds,
+            scenes=scenes,
+            n_best=n_best,
+            category=category,
+            remember=self._remember,
+        )
+        save_picture = picture_saver(request, files, Path(explain_to)) if explain_to else None
+        for result in caption_each(request, files, save_picture, self._loaded):
+            if isinstance(result, Captioned):
+                yield result
+            elif result.failure:
+                yield result.failure
+
+    def features(self, video: str | Path) -> dict[str, np.ndarray]:
+        """One video's streams by their roles in the settings, each float32 (steps, width)."""
+        if Path(video := local(video, "video")).is_dir():
+            raise InputError(f"{video}: a folder. Give one video.")
+        if not self._loaded.networks:
+            raise InputError(f"{self.settings.model} reads frames, and has no features.")
+        (path,) = find_library(video).videos
+        clip, *_ = filter(None, features_of([Video(path)], self._loaded.networks, self.settings.extract))
+        if isinstance(clip, Failure):
+            raise InputError(clip.message)
+        roles = [role for role, extractor in self.settings.streams.items() if extractor]
+        return dict(zip(roles, clip.features, strict=True))

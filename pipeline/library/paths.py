@@ -1,0 +1,118 @@
+"""The videos that a user names for captioning, and the names of what is written for each."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from data.errors import InputError
+from data.ids import distinct_names
+from data.paths import OneOrMore, listed, whole_path
+from data.video.files import find_videos, without_videos
+from pipeline.model_folder.card import CARD, WEIGHTS
+from pipeline.model_folder.settings import is_untrained
+from pipeline.output_folder import RUN_MARKER
+
+_SIGNS_OF_A_RUN = (RUN_MARKER, CARD, WEIGHTS, f"model/{CARD}", f"model/{WEIGHTS}")
+_NEVER_VIDEOS = {".toml", ".json", ".html", ".safetensors", ".pt", ".zip", ".tar", ".gz", ".tgz"}
+
+
+@dataclass(frozen=True)
+class Library:
+    """The videos that were named, and those in the folders that were named."""
+
+    places: dict[Path, Path]
+    """Each one's path within the folder that was given, or else its name. No two places are equal."""
+    roots: set[Path]
+    """The folders that were given, and those of the files that were given, as absolute paths."""
+
+    @property
+    def videos(self) -> list[Path]:
+        return list(self.places)
+
+    def places_for(self, out: Path) -> dict[Path, Path]:
+        """Where subtitles go: beside their videos if those are all in `out`, else in their videos' subfolders."""
+        return places_within(self.videos, out, Path(os.path.commonpath(list(self.roots))))
+
+    def has_lost(self, video: Path) -> bool:
+        """Whether a file of this absolute path would be one of these, but is no longer there."""
+        return not self.roots.isdisjoint(video.parents) and not video.exists()
+
+
+def find_library(paths: OneOrMore, may_be_empty: bool = False) -> Library:
+    if "" in (paths := listed(paths)):
+        raise InputError("A video's path is empty. For the working directory, give a dot.")
+    places, spellings, roots = dict[Path, Path](), dict[Path, Path](), set[Path]()
+    for path in map(Path, paths):
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder.")
+        found, root = (list(find_videos(path).values()), path) if path.is_dir() else ([path], path.parent)
+        if not found and not may_be_empty:
+            raise InputError(f"{path}: {without_videos(path)}.")
+        roots.add(whole_path(root))
+        for file in found:
+            if spellings.setdefault(file.absolute(), file) == file:
+                places.setdefault(file, file.relative_to(root))
+    are_distinct = len({str(place).casefold() for place in places.values()}) == len(places)
+    return Library(places if are_distinct else places_within(list(places)), roots)
+
+
+def places_within(files: Sequence[Path], *folders: Path) -> dict[Path, Path]:
+    """Their paths within the first of `folders` that holds them all, or else within the deepest folder that does.
+
+    No two places are equal. If `link/../a.mp4` is given beside `a.mp4`, the second is numbered.
+    """
+    whole = {file: whole_path(file) for file in files}
+    common = Path(os.path.commonpath([path.parent for path in whole.values()] or ["/"]))
+    top = next(folder for folder in (*map(whole_path, folders), common) if common.is_relative_to(folder))
+    places, taken = {}, set[Path]()
+    for file, path in whole.items():
+        place, copy = path, 1
+        while place in taken:
+            place = path.with_stem(f"{path.stem}-{(copy := copy + 1)}")
+        taken.add(place)
+        places[file] = place.relative_to(top)
+    return places
+
+
+def picture_names(files: Sequence[Path]) -> dict[Path, str]:
+    """Each video's stem, numbered where several share one."""
+    names: dict[Path, str] = {}
+    taken: set[str] = set()
+    for path in files:
+        name, copy = path.stem, 1
+        while name.casefold() in taken:
+            name = f"{path.stem}-{(copy := copy + 1)}"
+        taken.add(name.casefold())
+        names[path] = name
+    return names
+
+
+def sidecar_names(places: Mapping[Path, Path]) -> dict[Path, str]:
+    """Each video's place without its extension, or with it where that name could be taken for another video's."""
+    files = {str(place).casefold() for place in places.values()}
+    choices = {video: (str(place.with_suffix("")), str(place)) for video, place in places.items()}
+    names = distinct_names(choices, str.casefold)
+    return {video: str(places[video]) if name.casefold() in files else name for video, name in names.items()}
+
+
+def run_and_videos(paths: Sequence[str]) -> tuple[Path | None, Sequence[str]]:
+    """The first path is a run if it might have been meant as one, so that a mistake never picks another model."""
+    first, rest = Path(paths[0]), paths[1:]
+    if rest and is_untrained(paths[0]):
+        return None, rest
+    if not (paths[0] and first.exists()):
+        raise InputError(f"{paths[0]!r}: no such file or folder. Give a finished run's folder, or videos.")
+    if not rest and _holds(first, ""):
+        raise InputError(f"{first}: a run's folder. Give the videos to caption after it.")
+    return (first, rest) if rest and _may_be_a_run(first) else (None, paths)
+
+
+def _may_be_a_run(path: Path) -> bool:
+    if path.is_dir():
+        return _holds(path, "") or _holds(path, "*/") or not find_videos(path)
+    return path.suffix.lower() in _NEVER_VIDEOS
+
+
+def _holds(folder: Path, within: str) -> bool:
+    return any(any(folder.glob(f"{within}{sign}")) for sign in _SIGNS_OF_A_RUN)

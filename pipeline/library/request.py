@@ -1,0 +1,75 @@
+"""What is asked of every video of a library, and its key in the cache. No torch here."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from data.errors import InputError
+from data.spans import Span
+from data.video.grid import Cutting, Scenes
+from pipeline.backends.model import Model
+from pipeline.cache.sealed import Redo, digest_of, require_among
+from pipeline.settings.records import MOST_BEAMS, MachineSettings
+
+VERSION = 1
+"""Raised whenever the same model and settings would give other captions."""
+SUBTITLE_SECONDS = 10.0
+"""The windows of subtitles for which neither scenes nor windows were asked."""
+MIN_WINDOW_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class CaptionRequest:
+    model: Model
+    cutting: Cutting = None
+    n_best: int = 1
+    category: str | None = None
+    redo: bool = False
+    remember: bool = True
+    spans: Mapping[Path, tuple[Span, ...]] = field(default_factory=dict)
+    """By absolute path, the videos that are cut into these spans instead."""
+
+    @cached_property
+    def key(self) -> str:
+        """The digest of all that decides a video's captions, but for the video and its spans."""
+        search, max_words = self.model.settings.search, self.model.settings.words.max_words
+        asked = search, max_words, self.cutting, self.n_best, self.category
+        return digest_of(VERSION, *self.model.identity, asked)[:24]
+
+    @property
+    def machine(self) -> MachineSettings:
+        """Its device is the one whose GPU is locked: the search's, or the extractors' if only they take one."""
+        machine, extract = self.model.settings.machine, self.model.settings.extract
+        return replace(machine, device=extract.device) if machine.device == "cpu" else machine
+
+    def cutting_of(self, video: Path) -> Cutting:
+        return self.spans.get(video.absolute(), self.cutting)
+
+
+def caption_request(
+    model: Model,
+    *,
+    window_seconds: float | None = None,
+    scenes: bool = False,
+    for_subtitles: bool = False,
+    n_best: int = 1,
+    category: str | None = None,
+    redo: Redo | None = None,
+    remember: bool = True,
+) -> CaptionRequest:
+    """From the options of the command, the flow or the Python call, checked without loading the model."""
+    require_among(redo, "extract", "predict")
+    if not 1 <= n_best <= MOST_BEAMS:
+        raise InputError(f"The number of captions must be from 1 to {MOST_BEAMS}, not {n_best}.")
+    cutting: Cutting = SUBTITLE_SECONDS if for_subtitles else None
+    if scenes and window_seconds is not None:
+        raise InputError("Give --scenes or --window, not both. To divide long shots, --set scenes.max_seconds=N.")
+    if scenes:
+        cutting = Scenes(**asdict(model.settings.scenes))
+    elif window_seconds is not None:
+        if not MIN_WINDOW_SECONDS <= window_seconds < math.inf:
+            raise InputError(f"A window of {window_seconds:g} s cannot be used. Give {MIN_WINDOW_SECONDS} s or more.")
+        cutting = float(window_seconds)
+    return CaptionRequest(model, cutting, n_best, category, bool(redo), remember)
