@@ -70,8 +70,8 @@ class Stages:
         return next(iter(self.models.values()))
 
     def check_dataset(self, captions: Sequence[Path], videos: Path | None, **options: bool) -> Handle[Dataset]:
-        given = {"captions": captions, "videos": videos, "limit": self._first.limit, "settings": self._first.data}
-        return call(tasks.check_dataset, cache=self.cache, **given | options)
+        given: dict[str, Any] = {"captions": captions, "videos": videos, "cache": self.cache, **options}
+        return call(tasks.check_dataset, limit=self._first.limit, settings=self._first.data, **given)
 
     def download(
         self,

@@ -63,7 +63,7 @@ def places_within(files: Sequence[Path], *folders: Path) -> dict[Path, Path]:
     No two places are equal. If `link/../a.mp4` is given beside `a.mp4`, the second is numbered.
     """
     whole = {file: whole_path(file) for file in files}
-    common = Path(os.path.commonpath([path.parent for path in whole.values()] or ["/"]))
+    common = Path(os.path.commonpath([path.parent for path in whole.values()] or [Path("/")]))
     top = next(folder for folder in (*map(whole_path, folders), common) if common.is_relative_to(folder))
     places, taken = {}, set[Path]()
     for file, path in whole.items():

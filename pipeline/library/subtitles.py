@@ -25,7 +25,7 @@ _UNBROKEN = regex.compile(
 _INERT_IN_SRT = str.maketrans("<>{}", "‹›()")
 
 
-def subtitles(cues: Iterable[Cue], form: Form) -> str:
+def subtitles(cues: Iterable[Cue], form: str) -> str:
     import webvtt  # which a GPU image lacks
 
     def inert(line: str) -> str:
