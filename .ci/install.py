@@ -40,4 +40,6 @@ if __name__ == "__main__":
     subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", "uv>=0.9"], check=True)
     os.environ.update({name: settings[key] for key, name in VARIABLES.items() if key in settings})
     command = [sys.executable, "-m", "uv", "pip", "install", "--python", sys.executable]
+    if sys.dont_write_bytecode:  # as in many containers, where every start would otherwise compile torch and Prefect
+        command.append("--compile-bytecode")
     sys.exit(subprocess.run([*command, *uv_options(settings), *sys.argv[1:]]).returncode)
