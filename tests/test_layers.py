@@ -53,8 +53,8 @@ def test_only_the_registry_names_a_captioner_outside_its_folder(name):
 
 @pytest.mark.parametrize("captioner", BUILT_IN, ids=lambda spec: spec.name)
 def test_no_code_outside_a_captioners_folder_reaches_into_its_settings(captioner):
-    """As a key of its table or an attribute of its record. Only `dropout` and `checkpoint` mean the same for all."""
-    own = "|".join({field.name for field in fields(captioner.settings)} - {"dropout", "checkpoint"})
+    """As a key of its table or an attribute of its record. Three fields mean the same for all that have them."""
+    own = "|".join({field.name for field in fields(captioner.settings)} - {"dropout", "checkpoint", "word_width"})
     reaching = re.compile(rf"(model_config|\{{(settings\.)?model\}})\.({own})\b")
     outside = [path for path in SOURCES if path.parent != Path("models", captioner.name)]
     assert [path for path in outside if reaching.search((ROOT / path).read_text())] == []

@@ -137,7 +137,7 @@ def _require_room(card: ModelCard, tokenizer: Tokenizer, settings: Settings) -> 
     if needed > free:
         raise InputError(
             f"This {card.model} has {count:,} weights, and training it takes {needed / 1e9:.1f} GB where "
-            f"{free / 1e9:.1f} GB are free. Lower {card.model}.width or its other sizes."
+            f"{free / 1e9:.1f} GB are free. Lower its sizes, in the settings' table {card.model}."
         )
 
 

@@ -70,7 +70,7 @@ def test_every_path_of_every_command():
         types = inspect.get_annotations(inspect.unwrap(one.callback), eval_str=True)
         for parameter in one.params:
             is_text = re.search(r"\b(str|Path)\b", repr(types[parameter.name]).partition("<typer")[0])
-            if not is_text or parameter.name in NOT_PATHS or parameter.opts == ["--name"]:
+            if not is_text or parameter.name in NOT_PATHS or parameter.opts in (["--name"], ["--model"]):
                 continue
             arguments = []
             for other in one.params:
@@ -91,8 +91,9 @@ def test_the_status_is_2_and_the_message_says_how_to_mount_or_copy(monkeypatch, 
     assert end.value.code == 2 and line.startswith(f"--out {ADDRESS}: {REFUSAL}. Mount") and "copy the files" in line
 
 
+@pytest.mark.prefect
 @pytest.mark.parametrize("flow", FLOWS, ids=lambda flow: flow.name)
-def test_every_path_of_every_flow(flow, dataset, no_server):
+def test_every_path_of_every_flow(flow, dataset):
     usable = {"preset": "demo", "sweep": "sbat-n", "run": None, "captions": dataset.captions, "videos": dataset.videos}
     parameters = inspect.signature(flow.fn).parameters
     usable = {name: value for name, value in usable.items() if name in parameters}

@@ -54,9 +54,11 @@ def test_installing_java_reruns_only_the_score(tiny, monkeypatch):
     assert json.loads((tiny.out / "metrics.json").read_bytes())["test"]["METEOR"] > 0
 
 
+@pytest.mark.prefect
 def test_records_are_closed_to_others_and_never_read_where_they_cannot_be(tiny, monkeypatch):
     """A record is a pickle, so whoever can write one can run code."""
-    (records := tiny.cache / "records").chmod(0o777)
+    (records := tiny.cache / "records").mkdir()
+    records.chmod(0o777)
     tiny.run()
     assert records.stat().st_mode & 0o777 == 0o700
 

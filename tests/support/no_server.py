@@ -12,3 +12,4 @@ def leave_out_prefect(monkeypatch):
 
     monkeypatch.setattr(_ServedFlow, "__call__", run_flow)
     monkeypatch.setattr(Call, "run", lambda call: Handle(call.task.fn(**call.values())))
+    monkeypatch.setattr("flows.cli.server.connect_to_prefect", lambda: None)
