@@ -30,7 +30,7 @@ from data.video.decoders import close_idle
 from extractors.registry import spec
 from pipeline.cache.readings import video_readings
 from pipeline.devices.choice import choose_device
-from pipeline.devices.cores import decoder_count
+from pipeline.devices.resources import decoder_count
 from pipeline.features import compute, networks
 from pipeline.features.groups import extract_group
 from pipeline.features.plan import Group, Wanted

@@ -1,5 +1,6 @@
 """Reading weights without running any code in the file, and loading them with none left over or left out."""
 
+import hashlib
 import pickle
 import struct
 import warnings
@@ -92,3 +93,11 @@ def refuse_mismatch(path: Path, name: str, **faults: list[str]) -> None:
             f"{path}: not weights for {name} (tensors: {'; '.join(found)}). "
             "docs/reference/extractors.md lists those that fit."
         )
+
+
+def tensors_digest(tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(name.encode())
+        digest.update(tensors[name].detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()

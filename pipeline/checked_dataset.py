@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from data.datasets.check import FOR_TRAINING, check_dataset
-from data.datasets.dataset import Dataset, limited, load_dataset
-from data.datasets.fitting import fit_spans
+from data.datasets.dataset import Dataset, fit_spans, limited, load_dataset
 from data.digests import hashed_files
 from data.errors import InputError
 from data.settings import DataSettings

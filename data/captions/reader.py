@@ -9,8 +9,7 @@ from typing import Any
 
 from data.captions.fields import Columns, find_columns
 from data.captions.hints import holds_sentences, missing_field, passed_over
-from data.captions.records import Contents, Mention
-from data.captions.settling import settle_clip_names, settle_cut_files
+from data.captions.records import Contents, Mention, settle_clip_names, settle_cut_files
 from data.captions.times import pairs_in, seconds_of, span_of, without_times
 from data.captions.values import (
     MAX_CAPTION_CHARACTERS,

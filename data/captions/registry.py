@@ -6,18 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from data.captions import sidecars, workbook
-from data.captions.forms import (
-    categories,
-    coco,
-    json_by_video,
-    json_records,
-    lines,
-    msvd_corpus,
-    msvd_mapping,
-    split_list,
-    table,
-    videodatainfo,
-)
+from data.captions.forms import coco, json_by_video, json_records, lines, msrvtt, msvd, split_list, table
 from data.captions.records import Contents
 from data.captions.source import Source, read_text
 from data.captions.values import split_named
@@ -28,13 +17,13 @@ from data.settings import DataSettings
 # Each reader returns None for a file that is not of its form. The more particular forms come first.
 FORMS: tuple[Callable[[Source], Contents | None], ...] = (
     coco.read,
-    videodatainfo.read,
+    msrvtt.read_videodatainfo,
     json_records.read,
     json_by_video.read,
-    msvd_corpus.read,
+    msvd.read_corpus,
     table.read,
-    msvd_mapping.read,
-    categories.read,
+    msvd.read_mapping,
+    msrvtt.read_categories,
     split_list.read,
     lines.read,
     table.read_without_captions,

@@ -1,6 +1,8 @@
 """Caption files and a folder of videos, joined into clips with splits."""
 
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from data.datasets.standard_splits import SPLITS
 from data.errors import InputError
 from data.ids import counted_note, some
 from data.settings import DataSettings
-from data.spans import Span
+from data.spans import Span, is_all_of
 
 
 @dataclass(frozen=True)
@@ -134,3 +136,32 @@ def limited(dataset: Dataset, limit: int) -> Dataset:
         standard=None,
         notes=[*dataset.notes, f"Limited to {len(kept):,} of {len(dataset.clips):,} videos: scores cover only these."],
     )
+
+
+_ROUNDING_SECONDS = 0.05
+"""Published ends are often past the last frame by this much, which is not worth a word."""
+
+
+def fit_spans(dataset: Dataset, durations: Mapping[Path, float]) -> Dataset:
+    spans_in = Counter(clip.path for clip in dataset.clips.values() if clip.path)
+    clips, whole, trimmed, outside = {}, [], [], []
+    for name, clip in dataset.clips.items():
+        if clip.span and clip.path and (duration := durations.get(clip.path)):
+            start, end = clip.span
+            if spans_in[clip.path] == 1 and is_all_of(clip.span, duration):
+                whole += [name] if start > _ROUNDING_SECONDS else []
+                clip = replace(clip, span=None)
+            elif start >= duration - 0.001:
+                outside.append(name)
+                continue
+            else:
+                trimmed += [name] if start < 0 or duration + _ROUNDING_SECONDS < end < math.inf else []
+                clip = replace(clip, span=(max(0.0, start), min(end, duration)))
+        clips[name] = clip
+    notes = [
+        *dataset.notes,
+        *counted_note("Files that are as long as their one span, and so are not cut again", whole),
+        *counted_note("Spans that run past an end of their video, trimmed", trimmed),
+        *counted_note("Spans that begin after the end of their video, left out", outside),
+    ]
+    return replace(dataset, clips=clips, notes=notes)

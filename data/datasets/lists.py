@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from data.captions.forms import videodatainfo
+from data.captions.forms import msrvtt
 from data.captions.records import Contents
 from data.captions.values import split_in_path
 from data.datasets.entries import Entry
@@ -50,7 +50,7 @@ def merge_lists(
     inside: dict[Key, Entry] = {}
     lists: dict[Key, Entry] = {}
     for path, contents in files.items():
-        is_list = contents.form != videodatainfo.FORM and not any(row.captions for row in contents.rows)
+        is_list = contents.form != msrvtt.FORM and not any(row.captions for row in contents.rows)
         for row in contents.rows:
             if not row.captions:
                 entry = (lists if is_list else inside).setdefault(key := (names[row.video], row.span), Entry(*key))

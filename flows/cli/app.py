@@ -23,8 +23,7 @@ from flows.cli.commands import (
     sweep,
 )
 from flows.cli.commands.features import export, extract, frames, import_features
-from flows.cli.options import with_own_output
-from flows.cli.paths import Command
+from flows.cli.options import Command, with_own_output
 from flows.display.console import notices, show_notices
 
 app = typer.Typer(

@@ -1,17 +1,20 @@
-"""Options and the standard output that the commands share."""
+"""What the commands share: their options, the check on their paths, and their standard output."""
 
 import io
 import json
+import re
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_type_hints
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
+from data.paths import local, takes_paths
 from flows.display.console import PlainConsole
 from pipeline.cache import sealed
 
@@ -95,3 +98,28 @@ def with_own_output(command: Callable[..., None]) -> Callable[..., None]:
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=1, ensure_ascii=False), file=console.file)
+
+
+class _LocalPaths:
+    """Refuses an address in place of a path, before the command does anything."""
+
+    def parse_args(self: Any, context: Any, arguments: list[str]) -> list[str]:
+        """From the words as they were typed, since a `Path` has lost an address's second slash and a leading `./`."""
+        typed, _, _ = self.make_parser(context).parse_args(list(arguments))
+        rest = super().parse_args(context, arguments)  # type: ignore[misc]
+        types = get_type_hints(self.callback)
+        for parameter in self.params:
+            name, given = parameter.name, typed.get(parameter.name)
+            if takes_paths(types.get(name)) or re.search("FILE|DIR|FOLDER", parameter.metavar or ""):
+                checked = local(given, parameter.opts[0] if parameter.param_type_name == "option" else "")
+                if checked is not given:
+                    context.params[name] = parameter.process_value(context, checked)
+        return rest
+
+
+class Command(_LocalPaths, TyperCommand):
+    pass
+
+
+class Group(_LocalPaths, TyperGroup):
+    pass

@@ -15,9 +15,8 @@ from filelock import FileLock
 
 from data.errors import InputError
 from flows.execution.worker_process import Worker, WorkerDiedError
-from pipeline.devices.cores import usable_cores
 from pipeline.devices.gpus import ALL_TAKEN, POLL_SECONDS, Gpu, lock_any
-from pipeline.devices.memory import SHARERS
+from pipeline.devices.resources import SHARERS, usable_cores
 from pipeline.log import log
 
 R = TypeVar("R")

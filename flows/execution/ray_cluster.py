@@ -12,7 +12,7 @@ from prefect.settings import get_current_settings
 from data.errors import InputError
 from flows.execution.handles import Call, Handle
 from flows.execution.pool import ATTEMPTS
-from pipeline.devices.memory import SHARERS
+from pipeline.devices.resources import SHARERS
 from pipeline.log import log
 
 

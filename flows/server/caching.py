@@ -17,7 +17,7 @@ from prefect.context import TaskRunContext
 from prefect.results import ResultRecord
 
 from flows.execution.handles import Call
-from flows.server.private import make_private
+from flows.server.access import make_private
 from pipeline.cache.folders import ATTEMPT, RECORDS
 from pipeline.cache.sealed import Output, Stage, digest_of
 

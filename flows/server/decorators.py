@@ -21,9 +21,9 @@ from data.errors import InputError
 from data.paths import local, takes_paths
 from flows.display.artifacts import RunLog
 from flows.display.console import show_notices
+from flows.server.access import sign_in
 from flows.server.ending import outliving_the_server, with_ending
 from flows.server.launch import embedded_server, require_server
-from flows.server.password import sign_in
 from pipeline.log import log
 
 P = ParamSpec("P")

@@ -15,8 +15,7 @@ from functools import cache
 from pathlib import Path
 
 from data.errors import InputError
-from flows.server.password import HOST, SERVER_MODULE, bypass_proxy, kept_password, password_file
-from flows.server.private import make_private
+from flows.server.access import HOST, SERVER_MODULE, bypass_proxy, kept_password, make_private, password_file
 
 START_SECONDS = 300
 LOG = "server.log"

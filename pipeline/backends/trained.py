@@ -14,7 +14,7 @@ from models.rules import Rules
 from models.search import Hypothesis, beam_search
 from pipeline.backends.backend import Backend, Candidate
 from pipeline.devices.choice import name_device
-from pipeline.devices.memory import free_bytes, if_out_of_memory
+from pipeline.devices.resources import free_bytes, if_out_of_memory
 from pipeline.features.live import DecodedClip
 from pipeline.model_folder.saved_model import SavedModel, require_finite
 from pipeline.settings.records import MOST_BEAMS, Settings

@@ -12,7 +12,7 @@ from data.video.decoders import decode_all
 from data.video.kinds import KINDS
 from data.video.messages import Done, Failed, Request
 from pipeline.cache.sealed import digest_of
-from pipeline.devices.cores import usable_cores
+from pipeline.devices.resources import usable_cores
 from pipeline.settings.extract import ExtractSettings
 
 KINDS_FOLDER, DURATIONS_FOLDER = "kinds/v1", "durations/v1"

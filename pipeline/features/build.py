@@ -9,14 +9,13 @@ import numpy as np
 import torch
 
 from data.errors import InputError
-from extractors.checkpoint import Checkpoint, load_strictly, read_checkpoint
+from extractors.checkpoint import Checkpoint, load_strictly, read_checkpoint, tensors_digest
 from extractors.extractor import Extractor
 from extractors.pixels import Pixels
 from extractors.registry import network_file, spec
 from extractors.spec import ExtractorSpec
 from pipeline.features.samplings import needed_side
 from pipeline.weights.locate import as_input_errors
-from pipeline.weights.tensors import tensors_digest
 
 
 @dataclass(frozen=True)

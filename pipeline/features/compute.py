@@ -21,7 +21,7 @@ from data.video.decoders import decode_all
 from data.video.grid import Cutting
 from data.video.messages import Done, End, Failed, Frames, Listening, Patches, Request, Start
 from extractors.spec import PATCH_SAMPLES, SAMPLE_RATE_HZ, ExtractorSpec
-from pipeline.devices.cores import decoder_count
+from pipeline.devices.resources import decoder_count
 from pipeline.devices.transfers import SharedUploader
 from pipeline.features.inference_threads import inference_thread_count, inference_threads
 from pipeline.features.networks import Network

@@ -21,7 +21,7 @@ from data.store.identity import Identity
 from data.video.decoders import decode_all
 from data.video.grid import Cutting, Windows, step_centres
 from data.video.messages import Done, End, Failed, Frames, Request, Start
-from pipeline.devices.cores import decoder_count
+from pipeline.devices.resources import decoder_count
 from pipeline.features.identity import plugin_digest
 from pipeline.features.plan import Failure
 from pipeline.settings.extract import ExtractSettings

@@ -17,7 +17,7 @@ from extractors.extractor import Extractor
 from extractors.registry import spec
 from extractors.spec import ExtractorSpec
 from pipeline.devices.choice import choose_device, computes_bf16, extraction_dtype, name_device, precision_name
-from pipeline.devices.memory import if_out_of_memory
+from pipeline.devices.resources import if_out_of_memory
 from pipeline.devices.transfers import download, upload
 from pipeline.features.build import build_extractor
 from pipeline.features.identity import checkpoint_of, unchanged_weights

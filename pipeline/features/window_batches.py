@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.devices.memory import if_out_of_memory
+from pipeline.devices.resources import if_out_of_memory
 from pipeline.devices.transfers import upload
 from pipeline.features.networks import Network
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.devices.memory import free_bytes
+from pipeline.devices.resources import free_bytes
 from pipeline.features.stored import StoredFeatures
 from pipeline.feeding.read_ahead import ReadAhead
 

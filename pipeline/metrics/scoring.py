@@ -12,9 +12,8 @@ from data.text.scripts import is_unspaced, script_shares
 from data.text.words import scored_text
 from pipeline.metrics.bleu import BLEU_NAMES, bleu_scores
 from pipeline.metrics.grams import GramIndex
-from pipeline.metrics.java import HOW_TO_GET_JAVA, JavaError, java_available
+from pipeline.metrics.java import HOW_TO_GET_JAVA, JavaError, java_available, ptb_tokenize
 from pipeline.metrics.meteor import meteor_counts, meteor_score
-from pipeline.metrics.ptb import ptb_tokenize
 from pipeline.metrics.rouge import Rouge
 from pipeline.progress import Update, unshown
 

@@ -10,6 +10,7 @@ import torch
 from data.atomic import written_aside
 from data.checksums import RECORD_ERRORS
 from data.errors import InputError
+from extractors.checkpoint import tensors_digest
 from models.captioner import Captioner
 from models.configs import Blueprint
 from models.inputs import NO_CATEGORY
@@ -17,7 +18,7 @@ from models.registry import CAPTIONERS
 from models.search import Hypothesis
 from models.tokenizer import Tokenizer
 from pipeline.corpus import Corpus
-from pipeline.devices.memory import if_out_of_memory
+from pipeline.devices.resources import if_out_of_memory
 from pipeline.features.stored import open_features
 from pipeline.feeding.bank import FeatureBank
 from pipeline.model_folder.card import NEIGHBOURS, TAKEN_NAMES, WEIGHTS, ModelCard, require_whole
@@ -30,7 +31,6 @@ from pipeline.settings.records import Settings
 from pipeline.weights.locate import as_input_errors
 from pipeline.weights.pretrained import obtain_pretrained
 from pipeline.weights.revisions import with_revisions
-from pipeline.weights.tensors import tensors_digest
 
 
 def tokenizer_class(model: str, as_written: bool) -> type[Tokenizer]:

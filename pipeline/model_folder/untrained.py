@@ -10,7 +10,7 @@ from data.store.identity import Identity
 from models.configs import Sizes
 from models.registry import CAPTIONERS
 from pipeline.cache.folders import HISTORY
-from pipeline.devices.memory import if_out_of_memory
+from pipeline.devices.resources import if_out_of_memory
 from pipeline.features.build import build_extractor
 from pipeline.features.identity import checkpoint_of, identify, streams_of
 from pipeline.features.networks import load_network

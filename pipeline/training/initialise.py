@@ -17,7 +17,7 @@ from models.tokenizer import Tokenizer
 from pipeline.corpus import Corpus
 from pipeline.cut_captions import cut_captions_note
 from pipeline.devices.choice import choose_device
-from pipeline.devices.memory import free_bytes
+from pipeline.devices.resources import free_bytes
 from pipeline.model_folder.card import ModelCard, model_folder
 from pipeline.model_folder.saved_model import SavedModel, build_network, files_of, tokenizer_class
 from pipeline.model_folder.settings import require_like_start, unlike

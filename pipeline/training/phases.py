@@ -26,7 +26,7 @@ from pipeline.cache.folders import CHECKPOINT, HISTORY, TENSORBOARD
 from pipeline.cache.sealed import Stage, read
 from pipeline.corpus import Corpus
 from pipeline.devices.choice import choose_device
-from pipeline.devices.memory import if_out_of_memory
+from pipeline.devices.resources import if_out_of_memory
 from pipeline.feeding.bank import FeatureBank
 from pipeline.log import log
 from pipeline.metrics.copies import training_sources

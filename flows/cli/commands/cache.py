@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, Json, console, print_json
-from flows.cli.paths import Command, Group
+from flows.cli.options import Cache, Command, Group, Json, console, print_json
 from flows.display.console import notices
 
 SECONDS_A_DAY = 24 * 3600

@@ -40,8 +40,8 @@ def serve(
     from data.errors import InputError
     from data.paths import local
     from data.video.files import find_videos
+    from flows.server.access import sign_in_environment
     from flows.server.launch import answers_anybody, require_server, server_with_ui
-    from flows.server.password import sign_in_environment
     from pipeline.cache.folders import cache_folder, runs_folder
     from pipeline.load_settings import PRESETS, load_recipe, locate, names_in
     from pipeline.model_folder.settings import model_and_settings

@@ -4,8 +4,7 @@ import math
 import pytest
 
 from data.datasets.check import check_dataset
-from data.datasets.dataset import load_dataset
-from data.datasets.fitting import fit_spans
+from data.datasets.dataset import fit_spans, load_dataset
 from data.errors import InputError
 from data.settings import DataSettings
 

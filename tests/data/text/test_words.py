@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from data.datasets.annotations import read_annotations
 from data.text.words import detokenize, tokenize
-from pipeline.metrics.ptb import ptb_tokenize
+from pipeline.metrics.java import ptb_tokenize
 from tests.support.java import require_java
 
 # The right-hand sides are the output of Stanford's tokenizer, as pycocoevalcap runs it.

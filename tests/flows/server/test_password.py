@@ -16,7 +16,7 @@ import httpx
 import pytest
 
 from data.errors import InputError
-from flows.server.private import make_private
+from flows.server.access import make_private
 from tests.support.browser import chromium_page, sign_in
 from tests.support.commands import command
 from tests.support.services import eventually, export_line, finished, free_port, served_api, started

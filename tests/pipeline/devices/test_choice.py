@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from data.errors import InputError
-from pipeline.devices import choice, cores, cuda_faults, memory
+from pipeline.devices import choice, cuda_faults, resources
 from pipeline.devices.choice import choose_device, computes_bf16
 from pipeline.devices.gpus import Gpu
 from pipeline.load_settings import load_recipe
@@ -113,7 +113,7 @@ def test_a_jobs_memory_limit_counts_though_it_is_set_on_a_parent_group(tmp_path,
     for group, value in ((folder, 1000), (f"{folder}/step", unlimited)):
         (tmp_path / group / limit).write_text(f"{value}\n")
         (tmp_path / group / "memory.stat").write_text(f"file 600\n{entry} 300\n")
-    assert min(memory._room_in_cgroups(tmp_path / "cgroup", tmp_path)) == 700
+    assert min(resources._room_in_cgroups(tmp_path / "cgroup", tmp_path)) == 700
 
 
 def test_cuda_is_told_to_number_the_cards_as_nvidia_smi_does_before_it_starts(monkeypatch):
@@ -153,7 +153,7 @@ print(by_triton(), (cuda_fault(0), by_triton())[1])
 def test_decoders_follow_this_workers_cores_and_memory(tmp_path, monkeypatch, quota, sharers, free_bytes, decoders):
     (tmp_path / "cpu.max").write_text(f"{quota} 100000\n")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(96), raising=False)
-    monkeypatch.setattr(cores, "usable_cores", partial(cores.usable_cores, tmp_path / "cpu.max"))
-    monkeypatch.setattr(cores, "free_host_bytes", lambda: free_bytes)
-    monkeypatch.setenv(memory.SHARERS, sharers)
-    assert (cores.decoder_count(networks_on_cpu=False), cores.decoder_count(networks_on_cpu=True)) == decoders
+    monkeypatch.setattr(resources, "usable_cores", partial(resources.usable_cores, tmp_path / "cpu.max"))
+    monkeypatch.setattr(resources, "free_host_bytes", lambda: free_bytes)
+    monkeypatch.setenv(resources.SHARERS, sharers)
+    assert (resources.decoder_count(networks_on_cpu=False), resources.decoder_count(networks_on_cpu=True)) == decoders

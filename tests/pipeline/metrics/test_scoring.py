@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.metrics.java import JavaError, filter_lines
-from pipeline.metrics.ptb import ptb_tokenize
+from pipeline.metrics.java import JavaError, filter_lines, ptb_tokenize
 from pipeline.metrics.score_files import score_files
 from pipeline.metrics.scoring import score, score_splits
 from tests.support.java import put_java_on_path, require_java

@@ -1,8 +1,9 @@
-"""The password of the server that `reelcap serve` starts, and how other commands find it."""
+"""Keeping other users out: the password of `reelcap serve`, how other commands find it, and private folders."""
 
 import os
 import re
 import secrets
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ import psutil
 from data.errors import InputError
 
 SERVER_MODULE, HOST = "flows.server.process", "127.0.0.1"
+OTHERS = stat.S_IRWXG | stat.S_IRWXO
 _USER = "reelcap-serve"
 
 
@@ -73,3 +75,18 @@ def _running_servers() -> Iterator[tuple[int, str]]:
                 for one in process.net_connections("tcp4"):
                     if one.status == psutil.CONN_LISTEN and one.laddr.ip == HOST:
                         yield one.laddr.port, password_file(Path(process.cwd()), one.laddr.port).read_text()
+
+
+def make_private(folder: Path) -> bool:
+    """Create the folder or close it. False if it is another user's, is common like /tmp, or cannot be closed.
+
+    Whoever can write Prefect's files can run code as their owner.
+    """
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    status = folder.stat()
+    if status.st_uid != os.geteuid() or status.st_mode & stat.S_ISVTX:
+        return False
+    if status.st_mode & OTHERS:
+        with suppress(OSError):
+            folder.chmod(stat.S_IMODE(status.st_mode) & ~OTHERS)
+    return not folder.stat().st_mode & OTHERS

@@ -1,5 +1,6 @@
-"""MSR-VTT's form: {"videos": [{"video_id", "split", "category"}], "sentences": [{"video_id", "caption"}]}."""
+"""MSR-VTT's own files."""
 
+import re
 from dataclasses import replace
 
 from data.captions.reader import Reader
@@ -10,7 +11,8 @@ from data.settings import DataSettings
 FORM = "MSR-VTT JSON"
 
 
-def read(source: Source) -> Contents | None:
+def read_videodatainfo(source: Source) -> Contents | None:
+    """MSR-VTT's form: {"videos": [{"video_id", "split", "category"}], "sentences": [{"video_id", "caption"}]}."""
     if not isinstance(source.json, dict) or "video" in source.json or "video_id" in source.json:
         return None
     lists = {
@@ -39,3 +41,13 @@ def read(source: Source) -> Contents | None:
             for one in reader.mentions
         ]
     return reader.contents(FORM)
+
+
+def read_categories(source: Source) -> Contents | None:
+    """MSR-VTT's category.txt: a category's words, then its number."""
+    names = {}
+    for _, line in source.lines:
+        if not (match := re.fullmatch(r"([^\d\t]{1,80})\s(\d+)", line)):
+            return None
+        names[match[2]] = match[1].strip()
+    return Contents("category names", category_names=names) if names else None

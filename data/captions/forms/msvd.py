@@ -1,5 +1,6 @@
-"""MSVD's original table, video_corpus.csv: a clip is VideoID_Start_End, and descriptions come in many languages."""
+"""MSVD's own files."""
 
+import re
 from dataclasses import replace
 
 from data.captions.forms.table import find_table
@@ -12,7 +13,8 @@ _ITS_OWN = {"workerid", "annotationtime"}
 _FIRST_CLIPS = {"-4wsuPCjDBc", "bQJQGoJF7_k", "eyhzdC936uk"}  # of its three splits
 
 
-def read(source: Source) -> Contents | None:
+def read_corpus(source: Source) -> Contents | None:
+    """MSVD's original table, video_corpus.csv: a clip is VideoID_Start_End, and descriptions come in many languages."""
     """A table with these columns and no other sign of MSVD is anybody's, and is read as spans."""
     table = find_table(source)
     if table is None or not {*_CLIP, "description"} <= set(names := table.names):
@@ -32,3 +34,13 @@ def read(source: Source) -> Contents | None:
     if foreign:
         reader.notes[f"{source.path}: {foreign:,} descriptions that are not in English are left out."] = None
     return reader.contents("MSVD corpus table")
+
+
+def read_mapping(source: Source) -> Contents | None:
+    """MSVD's youtube_mapping.txt: a clip's file name, then the `vidN` that the caption files call it."""
+    renames = []
+    for _, line in source.lines:
+        if not (match := re.fullmatch(r"(\S+)\s+(vid\d+)", line)):
+            return None
+        renames.append((match[2], match[1]))
+    return Contents("MSVD name mapping", renames=renames) if renames else None

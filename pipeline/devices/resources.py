@@ -1,7 +1,8 @@
-"""How much memory this process may still take."""
+"""How much memory and how many cores this process may use, and what to say when memory runs out."""
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -67,3 +68,23 @@ def if_out_of_memory(work: str, advice: str) -> Iterator[None]:
         if isinstance(error, RuntimeError) and "can't allocate memory" not in str(error):
             raise
         raise InputError(f"{work} ran out of memory. Free some, or {advice}.") from None
+
+
+MOST_DECODERS = 32
+"""One process cannot feed the networks from more."""
+DECODER_BYTES = 500e6
+
+
+def usable_cores(quota: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
+    """A container sees all of its machine's cores, whatever share of their time it is given."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no such file, or a limit of "max"
+        allowed, period = map(int, quota.read_text().split())
+        return min(cores, math.ceil(allowed / period))
+    return cores
+
+
+def decoder_count(networks_on_cpu: bool) -> int:
+    """One for each of this worker's cores that the networks do not need, as far as there is memory."""
+    cores = usable_cores() // int(os.environ.get(SHARERS) or 1)
+    return max(1, min(cores // 2 if networks_on_cpu else cores, MOST_DECODERS, int(free_host_bytes() / DECODER_BYTES)))
