@@ -19,7 +19,7 @@ from flows.execution.parallel import most_tasks, run_all
 from flows.parameters import (
     ACCEPT_SINGLE_VALUE,
     Cache,
-    Model,
+    ModelName,
     Out,
     Overrides,
     Overwrite,
@@ -61,7 +61,7 @@ def caption(
     settle_seconds: Settle = 0,
     overwrite: Overwrite = False,
     redo: Redo = None,
-    model: Model = None,
+    model: ModelName = None,
 ) -> list[dict[str, object]]:
     """Caption videos with a finished run's model or the pretrained one, into captions.json and a page of them all."""
     load_plugins(plugins or (), afresh=bool(redo))

@@ -60,14 +60,14 @@ Corpora = Mapping[str, Handle[Corpus]]
 class Stages:
     """The stages of one flow run, in their order. Each works for all the models, and gives results by their names."""
 
-    models: Recipe
+    recipe: Recipe
     cache: Path
     redo: Redo | None = None
 
     @property
     def _first(self) -> Settings:
         """For what all the models share."""
-        return next(iter(self.models.values()))
+        return next(iter(self.recipe.values()))
 
     def check_dataset(self, captions: Sequence[Path], videos: Path | None, **options: bool) -> Handle[Dataset]:
         given: dict[str, Any] = {"captions": captions, "videos": videos, "cache": self.cache, **options}
@@ -82,12 +82,12 @@ class Stages:
         """Get what the stages need, before any of them starts. Features that the store holds need no weights."""
         cache, extract = self.cache, self._extract_settings()
         imports = {Stream(known.name, known.steps) for known in stored_identities(cache) if known.imported}
-        for settings in self.models.values() if purpose == "train" else ():
+        for settings in self.recipe.values() if purpose == "train" else ():
             require_like_start(settings)
 
         def needs() -> Iterator[Need]:
             planned = set(imports)
-            for name, settings in self.models.items():
+            for name, settings in self.recipe.items():
                 if purpose != "extract" and (wanted := pretrained_of(settings)):
                     yield Need(wanted.repo, name, partial(checked_pretrained, settings, cache))
                 for stream in streams_of(settings):
@@ -104,7 +104,7 @@ class Stages:
                     if source and purpose == "train":
                         yield Need(source, name, partial(vector_file, source, cache))
 
-        obtain_all(needs(), self.models, request, cache)
+        obtain_all(needs(), self.recipe, request, cache)
 
     def extract(
         self, videos: Handle[Dataset] | Mapping[str, Path], trained: Mapping[str, Path] | None = None
@@ -114,7 +114,7 @@ class Stages:
         `trained` are the models' folders, if they exist already: the features must then be the ones that they know.
         """
         start, cache, settings = time.monotonic(), self.cache, self._extract_settings()
-        streams = list(dict.fromkeys(stream for one in self.models.values() for stream in streams_of(one)))
+        streams = list(dict.fromkeys(stream for one in self.recipe.values() for stream in streams_of(one)))
         known = [stream for folder in (trained or self._starts()).values() for stream in ModelCard.load(folder).streams]
         again = redoes(self.redo, "extract")
         planned = call(
@@ -124,7 +124,7 @@ class Stages:
         for identity in plan.identities.values():
             hold(Store(cache, identity).folder)
         for name, folder in (trained or {}).items():
-            require_same_features(folder, [plan.identities[stream] for stream in streams_of(self.models[name])])
+            require_same_features(folder, [plan.identities[stream] for stream in streams_of(self.recipe[name])])
         if again:
             retire_wanted(plan, cache)
         results = _extract_groups(planned, settings, self._first.machine, cache) if plan.groups else []
@@ -155,40 +155,40 @@ class Stages:
                 cache=self.cache,
                 score_trained=settings.data.score_trained,
             )
-            for name, settings in self.models.items()
+            for name, settings in self.recipe.items()
         }
 
     def train(self, corpora: Corpora) -> Models:
-        given = {name: {"settings": settings, "corpus": corpora[name]} for name, settings in self.models.items()}
+        given = {name: {"settings": settings, "corpus": corpora[name]} for name, settings in self.recipe.items()}
         return self._cached("train", tasks.train, given)
 
     def step2(self, corpora: Corpora, models: Models) -> Models:
         """A model whose settings have no step 2 stays as it is."""
-        given = {name: self._given(name, corpora, models) for name, one in self.models.items() if one.step2.epochs}
+        given = {name: self._given(name, corpora, models) for name, one in self.recipe.items() if one.step2.epochs}
         return {**models, **self._cached("step2", tasks.step2, given)}
 
     def save(self, first: Models, final: Models, out: Path) -> dict[str, dict[str, float]]:
         """Gives each model's seconds of training, by phase."""
         seconds = {}
         with run_files(out) as folder:
-            for name, settings in self.models.items():
+            for name, settings in self.recipe.items():
                 phases = {"train": first[name]} | ({"step 2": final[name]} if settings.step2.epochs else {})
                 save = tasks.save_model.with_options(task_run_name=f"save {name or settings.model}")
                 call(save, settings=settings, trained=list(phases.values()), out=out / name, cache=self.cache)
                 seconds[name] = {phase: output.value.seconds for phase, output in phases.items()}
-            folder.write(out / CONFIG, encoded(to_toml(self.models)))
+            folder.write(out / CONFIG, encoded(to_toml(self.recipe)))
         return seconds
 
     def predict(self, corpora: Corpora, models: Models, splits: Sequence[str] = ()) -> Models:
         """By default, all the splits that are not for training."""
         given = {
             name: self._given(name, corpora, models) | {"splits": list(splits or corpora[name].value.predicted_splits)}
-            for name in self.models
+            for name in self.recipe
         }
         return self._cached("predict", tasks.predict, given)
 
     def score(self, corpora: Corpora, predictions: Models) -> Models:
-        given = {name: {"corpus": corpora[name], "predictions": predictions[name]} for name in self.models}
+        given = {name: {"corpus": corpora[name], "predictions": predictions[name]} for name in self.recipe}
         return self._cached("score", tasks.score, given)
 
     def score_trials(self, corpus: Handle[Corpus], predictions: Models) -> Output:
@@ -215,11 +215,11 @@ class Stages:
                 seconds=({"extract": extract_seconds} if models else {}) | (training_seconds or {}).get(name, {}),
                 **self._given(name, corpora, models),
             ).value
-            for name, settings in self.models.items()
+            for name, settings in self.recipe.items()
         }
 
     def _given(self, name: str, corpora: Corpora, models: Models) -> dict[str, Any]:
-        return {"settings": self.models[name], "corpus": corpora[name], "model": models.get(name)}
+        return {"settings": self.recipe[name], "corpus": corpora[name], "model": models.get(name)}
 
     def _cached(self, stage: Redo, task: Task[..., Output], arguments: Mapping[str, Mapping[str, Any]]) -> Models:
         """A call for each model, on the machine's workers. Scoring needs none, and is done here."""
@@ -235,12 +235,12 @@ class Stages:
         return dict(zip(arguments, results, strict=True))
 
     def _starts(self) -> dict[str, Path]:
-        return {name: model_folder(Path(run)) for name, one in self.models.items() if (run := one.train.start_from)}
+        return {name: model_folder(Path(run)) for name, one in self.recipe.items() if (run := one.train.start_from)}
 
     def _extract_settings(self) -> ExtractSettings:
         """With the weights that any of the models names."""
         weights: dict[str, str] = {}
-        for name, path in (named for settings in self.models.values() for named in settings.extract.weights.items()):
+        for name, path in (named for settings in self.recipe.values() for named in settings.extract.weights.items()):
             if weights.setdefault(name, path) != path:
                 raise InputError(
                     f"Two sets of weights are named for {name}: {weights[name]} and {path}. Run them apart."

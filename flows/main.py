@@ -20,7 +20,7 @@ from flows.parameters import (
     Cache,
     CaptionField,
     Captions,
-    Model,
+    ModelName,
     Out,
     Overrides,
     Overwrite,
@@ -80,7 +80,7 @@ def end_to_end(
 
     dataset = stages.check_dataset(captions, videos)
     with claimed(
-        out, run_identity(stages.models, dataset.value), _outputs(stages, MODEL_OUTPUTS + SCORE_OUTPUTS), overwrite
+        out, run_identity(stages.recipe, dataset.value), _outputs(stages, MODEL_OUTPUTS + SCORE_OUTPUTS), overwrite
     ):
         stages.download(dataset.value, _request(preset, overrides))
         features = stages.extract(dataset)
@@ -113,7 +113,7 @@ def extract(
     stages, request = Stages(load_recipe(preset, overrides), cache_folder(cache), redo), _request(preset, overrides)
     wanted: Dataset | dict[str, Path]
     if captions:
-        first = next(iter(stages.models.values()))
+        first = next(iter(stages.recipe.values()))
         wanted, _ = fitted_dataset(captions, videos, stages.cache, first.limit, first.data, settle_seconds)
         notes = wanted.notes
     else:
@@ -150,7 +150,7 @@ def train(
     )
 
     dataset = stages.check_dataset(captions, videos)
-    with claimed(out, run_identity(stages.models, dataset.value), _outputs(stages, MODEL_OUTPUTS), overwrite):
+    with claimed(out, run_identity(stages.recipe, dataset.value), _outputs(stages, MODEL_OUTPUTS), overwrite):
         stages.download(dataset.value, _request(preset, overrides))
         corpora = stages.join(dataset, stages.extract(dataset))
         trained = stages.train(corpora)
@@ -171,7 +171,7 @@ def evaluate(
     redo: Redo = None,
     video_field: VideoField = None,
     caption_field: CaptionField = None,
-    model: Model = None,
+    model: ModelName = None,
 ) -> dict[str, Results]:
     """Score a model on a dataset: its val and test splits, or all of it if it names no test split.
 
@@ -193,12 +193,12 @@ def evaluate(
 
     dataset = stages.check_dataset(captions, videos, for_training=False, keep_splits=not trained)
     if not (folders := trained):
-        stages.download(dataset.value, untrained_request(stages.models[ONLY]), "evaluate")
-        folders = {ONLY: untrained(stages.models[ONLY], cache).folder}
+        stages.download(dataset.value, untrained_request(stages.recipe[ONLY]), "evaluate")
+        folders = {ONLY: untrained(stages.recipe[ONLY], cache).folder}
         hold(folders[ONLY])
     models = {name: Handle(saved_model(folder, cache)) for name, folder in folders.items()}
     digests = {f"the model {name}".strip(): one.value.digest[:12] for name, one in models.items()}
-    with claimed(out, run_identity(stages.models, dataset.value) | digests, _outputs(stages, SCORE_OUTPUTS), overwrite):
+    with claimed(out, run_identity(stages.recipe, dataset.value) | digests, _outputs(stages, SCORE_OUTPUTS), overwrite):
         if trained:
             stages.download(dataset.value, Request(str(run), overrides), "evaluate")
         features = stages.extract(dataset, folders)
@@ -215,7 +215,7 @@ def _evaluate_backend(
     if not videos:
         raise InputError(f"{request.model.settings.model} reads frames, so it needs the videos. Add --videos DIR.")
     dataset = stages.check_dataset(captions, videos, for_training=False, keep_splits=True).value
-    with claimed(out, run_identity(stages.models, dataset), _outputs(stages, SCORE_OUTPUTS), overwrite):
+    with claimed(out, run_identity(stages.recipe, dataset), _outputs(stages, SCORE_OUTPUTS), overwrite):
         start, spans, captioned = time.monotonic(), spans_by_file(dataset), list[VideoCaptions]()
         request = replace(request, spans={path: its for path, its in spans.items() if its != (WHOLE,)})
         caption_in_tasks(request, list(spans), captioned.append)
@@ -233,4 +233,4 @@ def _request(preset: str, overrides: Sequence[str]) -> Request:
 
 def _outputs(stages: Stages, names: tuple[str, ...]) -> list[str]:
     """Several models have a folder each, and their settings stand together above those."""
-    return [Path(model, name).as_posix() for model in stages.models for name in names] + [CONFIG] * (CONFIG in names)
+    return [Path(model, name).as_posix() for model in stages.recipe for name in names] + [CONFIG] * (CONFIG in names)

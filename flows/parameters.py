@@ -23,7 +23,7 @@ RunFolder = Annotated[
     Literal["pretrained"] | Path | None,
     Field(description="The folder of a finished run, or `pretrained` for the captioner that needs none."),
 ]
-Model = Annotated[str | None, Field(description="Without a run: the name of a plug-in's back end.")]
+ModelName = Annotated[str | None, Field(description="Without a run: the name of a plug-in's back end.")]
 Videos = Annotated[Path | None, Field(description="The videos' folder. Leave it out if all features were imported.")]
 VideoFolder = Annotated[Path, Field(description="The videos' folder, with its subfolders.")]
 Settle = Annotated[

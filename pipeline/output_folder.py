@@ -8,11 +8,12 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -24,21 +25,32 @@ from data.ids import counted_note
 
 LEDGER, LOCK, RUN_MARKER = ".reelcap-written.jsonl", ".reelcap-run.lock", ".reelcap-run.json"
 VERSION = 2
-"""Version 2 added `command` and `sources`."""
+"""Version 2 added `command` and `source`."""
 LOCK_SECONDS = 3.0
 """Long enough for a command that only writes a page."""
 _DIGEST_LENGTH = 24
 
 
+class Source(NamedTuple):
+    """The video that a file was made from."""
+
+    path: str
+    digest: str = ""
+    """Empty if it was not hashed."""
+
+    def is_same_video(self, other: "Source") -> bool:
+        """It may have moved, or been replaced where it is."""
+        return self.path == other.path or bool(self.digest and self.digest == other.digest)
+
+
 @dataclass(frozen=True)
 class Written:
-    """One line of the ledger."""
+    """One line of the ledger. Those of version 1, and of adopted files, have no command."""
 
     file: str
     digest: str
     command: str = ""
-    sources: Sequence[str] = ()
-    """Names of the one video that it was made from, its path first. Two files that share any name are of one video."""
+    source: Source | None = None
 
 
 class OutputFolder:
@@ -55,7 +67,8 @@ class OutputFolder:
                     fields = json.loads(line)
                     if fields.pop("version") > VERSION:
                         raise InputError(f"{path}: written by a newer Reelcap. Upgrade, or give another folder.")
-                    self._ledger.setdefault(fields["file"], []).append(Written(**fields))
+                    source = Source(*fields["source"]) if fields.get("source") else None
+                    self._ledger.setdefault(fields["file"], []).append(Written(**fields | {"source": source}))
 
     @property
     def written(self) -> list[Written]:
@@ -71,44 +84,45 @@ class OutputFolder:
         files = (self.path / name for name in self._ledger if ".." not in Path(name).parts)
         return [file for file in files if file.is_relative_to(path.absolute())]
 
-    def require_replaceable(self, paths: Iterable[Path], sources: Sequence[str] = ()) -> None:
+    def require_replaceable(self, paths: Iterable[Path], source: Source | None = None) -> None:
         """For before any long work."""
         for path in paths:
-            if reason := self._reason_to_keep(path, sources):
+            if reason := self._reason_to_keep(path, source):
                 raise InputError(f"{path}: {reason}. Move it, give another --out, or add --overwrite to replace it.")
 
-    def is_of_another_video(self, path: Path, sources: Sequence[str]) -> bool:
-        lines = self._ledger.get(self._name(path))
-        theirs = lines[-1].sources if lines and not self._overwrite else ()
-        return bool(theirs and set(theirs).isdisjoint(sources) and path.exists())
+    def source_of(self, path: Path) -> Source | None:
+        """Of a file that is there, and that this command could otherwise replace."""
+        line = self._ledger.get(self._name(path), [Written("", "")])[-1]
+        return line.source if line.command in self._own_commands and path.exists() else None
 
-    def write(self, path: Path, content: bytes | Path, sources: Sequence[str] = ()) -> None:
-        """`content` may be a file to copy."""
-        if not self.write_or_keep(path, content, sources):
-            self.require_replaceable([path], sources)
+    def is_of_another_video(self, path: Path, source: Source) -> bool:
+        return not self._overwrite and bool((theirs := self.source_of(path)) and not theirs.is_same_video(source))
 
-    def write_or_keep(self, path: Path, content: bytes | Path, sources: Sequence[str] = ()) -> bool:
-        """False if the file that is there must be kept."""
-        name, digest = self._name(path), _digest(content)
-        is_same = _digest(path) == digest
-        if self._reason_to_keep(path, sources):
-            if not is_same:
-                self.kept[name] = None
-            if not is_same or name in self._ledger:  # it stays its writer's, whoever else would write the same
-                return is_same
-        line = Written(name, digest, self._command, list(sources))
-        if self._ledger.get(name) != [line]:
+    def write(self, path: Path, content: bytes | Path, source: Source | None = None) -> None:
+        """`content` may be a file to copy. A file that must be kept is an error."""
+        self.write_or_keep(path, content, source)
+        if self._name(path) in self.kept:
+            self.require_replaceable([path], source)
+
+    def write_or_keep(self, path: Path, content: bytes | Path, source: Source | None = None) -> None:
+        line = Written(self._name(path), _digest(content), self._command, source)
+        lines, is_there = self._ledger.get(line.file, []), _digest(path) == line.digest
+        if not is_there and self._reason_to_keep(path, source):
+            self.kept[line.file] = None
+            return
+        if is_there and lines and lines[-1].command not in self._own_commands:
+            return  # it stays that command's
+        if lines != [line]:
             self._record(line)  # before the file, in case of a kill
-        if not is_same:
+        if not is_there:
             with written_aside(path) as aside:
                 aside.write_bytes(content) if isinstance(content, bytes) else shutil.copyfile(content, aside)
-        self._ledger[name] = [line]
-        return True
+        self._ledger[line.file] = [line]
 
     def remove(self, paths: Iterable[Path]) -> None:
         """Those that Reelcap wrote and may replace, and the folders that this leaves empty."""
         for path in paths:
-            if self._name(path) in self._ledger and not self._reason_to_keep(path, ()):
+            if self._name(path) in self._ledger and not self._reason_to_keep(path, None):
                 path.unlink(missing_ok=True)
                 del self._ledger[name := self._name(path)]
                 self._changed = True
@@ -126,15 +140,17 @@ class OutputFolder:
         if self._changed:
             write_text(self.path / LEDGER, "".join(_as_line(one) for lines in self._ledger.values() for one in lines))
 
-    def _reason_to_keep(self, path: Path, sources: Sequence[str]) -> str:
+    def _reason_to_keep(self, path: Path, source: Source | None) -> str:
         if self._overwrite or not os.path.lexists(path):
             return ""
         if not (lines := self._ledger.get(self._name(path))):
             return "Reelcap has no record of writing it"
-        if sources and self.is_of_another_video(path, sources):
-            return f"was made from another video, {lines[-1].sources[0]}"
+        if source and (theirs := self.source_of(path)) and not theirs.is_same_video(source):
+            return f"was made from another video, {theirs.path}"
         if not (line := {one.digest: one for one in lines}.get(_digest(path))):
             return "is not as Reelcap wrote it, so it may hold your changes"
+        if source and not line.source:
+            return "was written by an earlier release, perhaps from your corrections or from another video"
         return "" if line.command in self._own_commands else f"was written by `reelcap {line.command}`"
 
     def _record(self, line: Written) -> None:

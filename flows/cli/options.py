@@ -63,7 +63,7 @@ Plugins = Annotated[
 Redo = Annotated[
     sealed.Redo | None, typer.Option("--redo", help="Run this stage and those after it, whatever the cache holds.")
 ]
-Model = Annotated[
+ModelName = Annotated[
     str | None, typer.Option("--model", metavar="NAME", help="Without a run: a plug-in's back end to use.")
 ]
 Scenes = Annotated[bool, typer.Option("--scenes", help="Find the cuts, and caption each shot.")]

@@ -12,6 +12,7 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
+from typing import Any, cast
 
 from data.digests import Hashed, hashed_files
 from data.errors import InputError
@@ -28,7 +29,7 @@ from pipeline.library.results import Captioned, VideoCaptions
 from pipeline.log import log
 from pipeline.settings.extract import GROUP_SIZE
 
-LARGEST_GROUP = 2048
+LARGEST_GROUP, MOST_FRAMES = 2048, 1000
 BATCH_SECONDS = 2.0
 SavePicture = Callable[[DecodedClip, bytes], Path]
 """Writes the PNG that explains a clip's caption, and says where."""
@@ -41,6 +42,10 @@ class LoadedBackend:
         self.model, self.backend = model, model.load()
         if not isinstance(self.backend, Backend):
             raise InputError(f"The `build` of {model.settings.model} must give a reelcap.Backend.")
+        if not (1 <= self.backend.frames <= MOST_FRAMES and self.backend.short_side >= 16):
+            raise InputError(
+                f"{model.settings.model} needs 1 to {MOST_FRAMES:,} `frames`, and a `short_side` of 16 or more."
+            )
         streams = self.backend.streams
         self.networks = load_networks(streams, model.settings.extract, model.cache) if streams else []
         self._calling = threading.Lock()  # an explanation records whatever passes through the network
@@ -66,12 +71,16 @@ class LoadedBackend:
     def _candidates(self, clips: list[DecodedClip], n_best: int) -> list[list[Candidate]]:
         with self._calling:
             answers = self.backend.caption(clips, n_best) if clips else []
-        if not isinstance(answers, list | tuple) or len(answers) != len(clips) or not all(map(_is_answer, answers)):
+        if self.networks:  # the trained model's, whose text stays as it was written
+            return cast(list[list[Candidate]], answers)
+        name = self.model.settings.model
+        if not isinstance(answers, list | tuple) or len(answers) != len(clips):
             raise InputError(
-                f"{self.model.settings.model} must give a list with a caption for each of its {len(clips)} clips, "
-                f"which begin with {clips[0].path}. It gave {answers!r:.200}."
+                f"{name} must give a list with an entry for each of {len(clips)} clips, not {answers!r:.200}."
             )
-        return [[Candidate(" ".join(one.split()))] if isinstance(one, str) else list(one[:n_best]) for one in answers]
+        return [
+            _checked(answer, f"{name}, for {clip.path}")[:n_best] for clip, answer in zip(clips, answers, strict=True)
+        ]
 
     def _result(self, clip: DecodedClip, candidates: list[Candidate], save_picture: SavePicture | None) -> Captioned:
         picture = None
@@ -184,7 +193,17 @@ def _batches(clips: Iterator[DecodedClip | Failure], fewest: int, most: int) -> 
         yield batch
 
 
-def _is_answer(answer: object) -> bool:
-    if isinstance(answer, str):
-        return bool(answer.strip())
-    return isinstance(answer, list | tuple) and bool(answer) and all(isinstance(one, Candidate) for one in answer)
+def _checked(answer: Any, where: str) -> list[Candidate]:
+    """Each caption on one line, and with a plain number for its probability."""
+    given = answer if isinstance(answer, list | tuple) else [answer]
+    candidates = [Candidate(one) if isinstance(one, str) else one for one in given]
+    if not candidates or not all(isinstance(one, Candidate) and str(one.text or "").strip() for one in candidates):
+        raise InputError(f"{where}: gave {answer!r:.200}. Give a caption, a reelcap.Candidate, or a list of either.")
+    return [
+        replace(
+            one,
+            text=" ".join(str(one.text).split()),
+            probability=None if one.probability is None else float(one.probability),
+        )
+        for one in candidates
+    ]

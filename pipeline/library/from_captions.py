@@ -1,19 +1,22 @@
 """Subtitles from caption files that have times."""
 
 import math
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import unquote_to_bytes
 
 from data.atomic import encoded, require_folder
 from data.datasets.annotations import read_annotations
+from data.datasets.entries import Entry
 from data.errors import InputError
-from data.ids import counted_note, some, without_extension
+from data.ids import counted_note, distinct_names, some
 from data.paths import whole_path
 from data.settings import DataSettings
 from pipeline.library.paths import places_within, sidecar_names
 from pipeline.library.subtitles import Cue, Form, subtitles
-from pipeline.output_folder import OutputFolder, output_folder
+from pipeline.output_folder import OutputFolder, Source, output_folder
 
 
 def write_subtitles(
@@ -22,11 +25,12 @@ def write_subtitles(
     """How many files were written, and notes."""
     require_folder(out)
     read, cues, untimed, several = read_annotations(captions, settings), defaultdict[Path, list[Cue]](list), [], []
+    files: dict[str, Path] = {}
     for clip, entry in read.entries.items():
         if not (texts := list(filter(None, entry.captions))):
             continue
         if entry.span and entry.span[1] < math.inf:
-            video = Path(f"{entry.whole_video}.mp4".replace("\\", "/"))  # it need not exist
+            video = files.get(entry.whole_video) or files.setdefault(entry.whole_video, _video_file(entry))
             cues[video].append((max(0.0, entry.span[0]), entry.span[1], texts[0]))
             several += [clip] * (len(texts) > 1)
         else:
@@ -35,12 +39,12 @@ def write_subtitles(
         raise InputError(f"{some(map(str, captions))}: no caption has a start and an end. Caption with --scenes.")
     with output_folder(out, "subtitles", overwrite, may_replace=["caption"]) as folder:
         targets = _targets(list(cues), out, folder)
-        files = {video: (out / f"{name}.reelcap.{form}", sources) for video, (name, sources) in targets.items()}
-        for path, sources in files.values():
-            if folder.is_of_another_video(path, sources):
-                folder.require_replaceable([path], sources)
-        for video, (path, sources) in files.items():
-            folder.write_or_keep(path, encoded(subtitles(sorted(cues[video]), form)), sources)
+        paths = {video: (out / f"{name}.reelcap.{form}", source) for video, (name, source) in targets.items()}
+        for path, source in paths.values():
+            if folder.is_of_another_video(path, source):
+                folder.require_replaceable([path], source)
+        for video, (path, source) in paths.items():
+            folder.write_or_keep(path, encoded(subtitles(sorted(cues[video]), form)), source)
     notes = [
         *read.notes,
         *counted_note("Without a start and an end, left out", untimed),
@@ -50,18 +54,35 @@ def write_subtitles(
     return len(cues) - len(folder.kept), notes
 
 
-def _targets(videos: Sequence[Path], out: Path, folder: OutputFolder) -> dict[Path, tuple[str, Sequence[str]]]:
-    """Each video's name and sources: those of the subtitles that `out` already has of it, if it has any."""
-    earlier = defaultdict[tuple[str, ...], dict[str, Sequence[str]]](dict)  # by every ending of a video's path
+def _video_file(entry: Entry) -> Path:
+    """From the working directory, or from the caption file's folder. It need not exist."""
+    names = [name.replace("\\", "/") for name in ([entry.source] if entry.source else entry.video_names)]
+    spellings = [*names, *(os.fsdecode(unquote_to_bytes(name)) for name in names)]  # of a name that is not UTF-8
+    found = (
+        path for name in spellings for folder in (Path(), entry.folder or Path()) if (path := folder / name).is_file()
+    )
+    return next(found, Path(f"{entry.whole_video}.mp4".replace("\\", "/")))
+
+
+def _targets(videos: Sequence[Path], out: Path, folder: OutputFolder) -> dict[Path, tuple[str, Source]]:
+    """Each video's name and source: those of the subtitles that `out` already has of it, if it has any.
+
+    A video that is not found is taken for the only one there whose path ends as its own does.
+    """
+    earlier = defaultdict[tuple[str, ...], dict[str, Source]](dict)
     for written in folder.written:
         name, mark, form = written.file.rpartition(".reelcap.")
-        if mark and form in ("srt", "vtt") and written.sources:
-            for parts in {Path(path).parts for path in (written.sources[0], without_extension(written.sources[0]))}:
+        if mark and form in ("srt", "vtt") and (source := written.source):
+            for parts in {Path(source.path).parts, Path(source.path).with_suffix("").parts}:
                 for start in range(len(parts)):
-                    earlier[parts[start:]][name] = written.sources
+                    earlier[parts[start:]][name] = source
+    places = places_within(videos, out)
+    names = distinct_names(
+        {video: (str(place.with_suffix("")), str(place)) for video, place in places.items()}, str.casefold
+    )
+    names |= {video: name for video, name in sidecar_names(places).items() if video.exists()}
     targets = {}
-    for video, name in sidecar_names(places_within(videos, out)).items():
-        whole = whole_path(video).with_suffix("")
-        found = earlier.get(whole.parts) or earlier.get(video.with_suffix("").parts, {})
-        targets[video] = next(iter(found.items())) if len(found) == 1 else (name, [str(whole)])
+    for video, name in names.items():
+        found = earlier.get((whole_path(video) if video.exists() else video.with_suffix("")).parts, {})
+        targets[video] = next(iter(found.items())) if len(found) == 1 else (name, Source(str(whole_path(video))))
     return targets

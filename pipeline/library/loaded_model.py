@@ -53,7 +53,7 @@ class LoadedModel:
     ) -> Iterator[Captioned | Failure]:
         """One result for each video, or for each window or shot, in order. An unreadable video gives a `Failure`."""
         videos, explain_to = local(videos, "videos"), local(explain_to, "explain_to")
-        files = find_library(videos).videos
+        library = find_library(videos)
         request = caption_request(
             self._loaded.model,
             window_seconds=window_seconds,
@@ -62,8 +62,8 @@ class LoadedModel:
             category=category,
             remember=self._remember,
         )
-        save_picture = picture_saver(request, files, Path(explain_to)) if explain_to else None
-        for result in caption_each(request, files, save_picture, self._loaded):
+        save_picture = picture_saver(request, library, Path(explain_to)) if explain_to else None
+        for result in caption_each(request, library.videos, save_picture, self._loaded):
             if isinstance(result, Captioned):
                 yield result
             elif result.failure:

@@ -2,27 +2,29 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from data.atomic import encoded
 from data.digests import file_digests
+from data.ids import counted_note
 from data.paths import whole_path
 from data.store.damage import damage_note
 from pipeline.backends.backend import cut_note
 from pipeline.features.live import DecodedClip
 from pipeline.features.plan import Failure
 from pipeline.library.driver import SavePicture, forget_model
-from pipeline.library.paths import Library, picture_names, sidecar_names
-from pipeline.library.remembered import recall_unread
+from pipeline.library.listed import Listed
+from pipeline.library.paths import Library, sidecar_names
+from pipeline.library.remembered import recall_without_hashing
 from pipeline.library.request import CaptionRequest
 from pipeline.library.results import Captioned, VideoCaptions
 from pipeline.library.subtitles import subtitles
-from pipeline.library.tables import PAGE, TABLES, Listed, as_table, as_text
+from pipeline.library.tables import PAGE, TABLES, as_table, as_text
 from pipeline.log import log
-from pipeline.output_folder import OutputFolder, output_folder, unrecorded_outputs
+from pipeline.output_folder import OutputFolder, Source, output_folder, unrecorded_outputs
 
 _REST = 20
 """The tables are written whole each time, so the next time waits this many times as long as the last one took."""
@@ -31,14 +33,13 @@ _REST = 20
 class Outputs:
     """Collects the results. `forms` are any of csv, jsonl, json, txt, srt, vtt, html and png."""
 
-    def __init__(
-        self, request: CaptionRequest, library: Library, out: Path, forms: Collection[str], overwrite: bool
-    ) -> None:
+    def __init__(self, request: CaptionRequest, library: Library, out: Path, forms: Collection[str]) -> None:
         self._request, self._videos, self._out, self._forms = request, library.videos, out, forms
         self.done: dict[Path, VideoCaptions] = {}
         self._timed, self._due = request.cutting is not None, 0.0
         self._shared = {form: out / name for form, name in (TABLES | {"html": PAGE}).items() if form in forms}
-        self._listed = Listed(out, library, request.model.cache, refuse=not overwrite) if self._shared else None
+        self._listed = Listed(out, self._shared.values(), library, request.model.cache) if self._shared else None
+        self._replaced: set[Path] = set()
         names = {"txt": sidecar_names(library.places)} if "txt" in forms else {}
         names |= {form: sidecar_names(library.places_for(out)) for form in ("srt", "vtt") if form in forms}
         # No subtitles of a person's have such a name.
@@ -68,22 +69,27 @@ class Outputs:
             for form, paths in self._sidecars.items() if video.parts else ():
                 cues = [(part.start_seconds, part.end_seconds, part.caption) for part in video.parts]
                 text = as_text(video.parts, self._timed) if form == "txt" else subtitles(cues, form)
-                self._folder.write_or_keep(paths[video.video], encoded(text), _sources(video.video, video.digest))
+                source, earlier = _source(video.video, video.digest), self._folder.source_of(paths[video.video])
+                if earlier and earlier.digest not in ("", video.digest):
+                    self._replaced.add(video.video)
+                self._folder.write_or_keep(paths[video.video], encoded(text), source)
         if videos and (start := time.monotonic()) >= self._due:
             self.write_tables(finished=False)
             self._due = start + _REST * (time.monotonic() - start)
 
-    def guard(self, folder: OutputFolder) -> None:
+    def guard(self, folder: OutputFolder, overwrite: bool) -> None:
         """Refuse now what would cost the user a table, or another video's subtitles."""
         self._folder = folder
         folder.adopt(self._out / name for name in unrecorded_outputs(self._out) if name == TABLES["json"])
         folder.require_replaceable(self._shared.values())
+        if self._listed and not overwrite:
+            self._listed.require_none_lost()
         each = [(video, path) for paths in self._sidecars.values() for video, path in paths.items()]
-        doubtful = [(video, path) for video, path in each if folder.is_of_another_video(path, _sources(video))]
+        doubtful = [(video, path) for video, path in each if folder.is_of_another_video(path, _source(video))]
         digests = file_digests({video for video, _ in doubtful}, self._request.model.cache)  # it may only have moved
         for video, path in doubtful:
-            if folder.is_of_another_video(path, sources := _sources(video, digests.get(video, ""))):
-                folder.require_replaceable([path], sources)
+            if folder.is_of_another_video(path, source := _source(video, digests.get(video, ""))):
+                folder.require_replaceable([path], source)
 
     def write_tables(self, finished: bool) -> None:
         """Until the last video is done, only if they have caught up with those that they would replace."""
@@ -99,7 +105,13 @@ class Outputs:
             damaged[str(part.video)] += part.damaged_frames
         notes = cut_note(sum(part.candidates[0].cut for part in parts), len(parts)) + damage_note(damaged)
         if parts and self._listed:
-            notes += self._listed.dropped_note({video.digest for video in self.done.values()})
+            notes += self._listed.dropped_note()
+            self._replaced |= self._listed.replaced(
+                {path: video.digest for path, video in self.done.items() if video.parts}
+            )
+        notes += counted_note(
+            "Other videos than before under the same names, with new captions", sorted(map(str, self._replaced))
+        )
         if parts and "html" in self._shared:
             from pipeline.library.page import library_page
 
@@ -122,12 +134,12 @@ def library_outputs(
     """The block adds the videos that are not yet `done`. Without `forms`, nothing is written."""
     with ExitStack() as stack:
         folder = stack.enter_context(output_folder(out, "caption", overwrite)) if forms else None
-        outputs = Outputs(request, library, out, forms, overwrite)
+        outputs = Outputs(request, library, out, forms)
         if folder:
-            outputs.guard(folder)
+            outputs.guard(folder, overwrite)
         for note in request.model.notes:
             log.warning(note)
-        if "png" not in forms and (earlier := recall_unread(request, library.videos)):
+        if "png" not in forms and (earlier := recall_without_hashing(request, library.videos)):
             log.info(
                 f"{len(earlier):,} of {len(library.videos):,} videos were captioned before, and are not done again."
             )
@@ -141,18 +153,19 @@ def library_outputs(
         outputs.finish()
 
 
-def picture_saver(request: CaptionRequest, videos: Sequence[Path], out: Path) -> SavePicture:
-    names = picture_names(videos)
+def picture_saver(request: CaptionRequest, library: Library, out: Path) -> SavePicture:
+    names = sidecar_names(library.places_for(out))
 
     def save(clip: DecodedClip, png: bytes) -> Path:
         window = f"-{clip.start_seconds:07.1f}s" if request.cutting else ""
         path = out / f"{names[clip.path]}{window}.reelcap.png"
+        digests = file_digests([clip.path] * request.remember, request.model.cache)
         with output_folder(out, "caption") as folder:
-            folder.write(path, png, _sources(clip.path))
+            folder.write(path, png, _source(clip.path, digests.get(clip.path, "")))
         return path
 
     return save
 
 
-def _sources(video: Path, digest: str = "") -> list[str]:
-    return list(filter(None, [str(whole_path(video)), digest]))
+def _source(video: Path, digest: str = "") -> Source:
+    return Source(str(whole_path(video)), digest)

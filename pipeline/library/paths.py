@@ -23,36 +23,32 @@ class Library:
 
     places: dict[Path, Path]
     """Each one's path within the folder that was given, or else its name. No two places are equal."""
-    roots: set[Path]
-    """The folders that were given, and those of the files that were given, as absolute paths."""
+    roots: dict[Path, Path]
+    """For each one, that folder or else its own, as an absolute path."""
 
     @property
     def videos(self) -> list[Path]:
         return list(self.places)
 
     def places_for(self, out: Path) -> dict[Path, Path]:
-        """Where subtitles go: beside their videos if those are all in `out`, else in their videos' subfolders."""
-        return places_within(self.videos, out, Path(os.path.commonpath(list(self.roots))))
-
-    def has_lost(self, video: Path) -> bool:
-        """Whether a file of this absolute path would be one of these, but is no longer there."""
-        return not self.roots.isdisjoint(video.parents) and not video.exists()
+        """Where subtitles and pictures go: beside the videos if those are all in `out`, else in like subfolders."""
+        return places_within(self.videos, out, Path(os.path.commonpath([*self.roots.values()] or [out])))
 
 
 def find_library(paths: OneOrMore, may_be_empty: bool = False) -> Library:
     if "" in (paths := listed(paths)):
         raise InputError("A video's path is empty. For the working directory, give a dot.")
-    places, spellings, roots = dict[Path, Path](), dict[Path, Path](), set[Path]()
+    places, spellings, roots = dict[Path, Path](), dict[Path, Path](), dict[Path, Path]()
     for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"{path}: no such file or folder.")
         found, root = (list(find_videos(path).values()), path) if path.is_dir() else ([path], path.parent)
         if not found and not may_be_empty:
             raise InputError(f"{path}: {without_videos(path)}.")
-        roots.add(whole_path(root))
         for file in found:
             if spellings.setdefault(file.absolute(), file) == file:
                 places.setdefault(file, file.relative_to(root))
+                roots.setdefault(file, whole_path(root))
     are_distinct = len({str(place).casefold() for place in places.values()}) == len(places)
     return Library(places if are_distinct else places_within(list(places)), roots)
 
@@ -73,19 +69,6 @@ def places_within(files: Sequence[Path], *folders: Path) -> dict[Path, Path]:
         taken.add(place)
         places[file] = place.relative_to(top)
     return places
-
-
-def picture_names(files: Sequence[Path]) -> dict[Path, str]:
-    """Each video's stem, numbered where several share one."""
-    names: dict[Path, str] = {}
-    taken: set[str] = set()
-    for path in files:
-        name, copy = path.stem, 1
-        while name.casefold() in taken:
-            name = f"{path.stem}-{(copy := copy + 1)}"
-        taken.add(name.casefold())
-        names[path] = name
-    return names
 
 
 def sidecar_names(places: Mapping[Path, Path]) -> dict[Path, str]:

@@ -49,7 +49,7 @@ def recall(request: CaptionRequest, readings: Mapping[Path, Reading]) -> dict[Pa
     return found
 
 
-def recall_unread(request: CaptionRequest, videos: Sequence[Path]) -> list[VideoCaptions]:
+def recall_without_hashing(request: CaptionRequest, videos: Sequence[Path]) -> list[VideoCaptions]:
     """Those that are known to be finished without hashing or decoding any of them."""
     cache, extract = request.model.cache, request.model.settings.extract
     readings, _ = video_readings(hashed_files(videos, cache, read=False), cache, extract)

@@ -9,7 +9,7 @@ from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from data.errors import FROM_A_PLUGIN, InputError
-from models.registry import ALWAYS_LISTED, CAPTIONERS
+from models.registry import ALWAYS_LISTED, BACKENDS, CAPTIONERS
 from pipeline.settings.records import Settings, table_records
 from pipeline.settings.rules import Rule
 
@@ -104,6 +104,10 @@ def require_usable_table(name: str, record: Any, where: str) -> None:
 
 def checked(key: str, value: Any, where: str) -> Any:
     """`value` in the type of the setting `key`. Text that spells a number or a boolean will do for one."""
+    if key == "model" and isinstance(value, str) and value in BACKENDS:
+        raise InputError(
+            f"{where}: {value} is a back end, which cannot be trained. Give it to caption or evaluate as --model."
+        )
     if any(key.startswith(f"{table}.") for table in _OPEN_TABLES):
         return _conformed(Key(str), key, value, where)
     if key in _OPEN_TABLES or key not in (known := known_keys()):

@@ -25,7 +25,7 @@ from pipeline.features.groups import extract_group
 from pipeline.features.identity import Stream, identify
 from pipeline.features.plan import plan
 from pipeline.library import driver
-from pipeline.library.remembered import recall_unread
+from pipeline.library.remembered import recall_without_hashing
 from pipeline.settings.extract import ExtractSettings
 from pipeline.stage_inputs import saved_model
 from pipeline.training import initialise
@@ -88,7 +88,7 @@ def test_a_replaced_video_leaves_its_copy_no_caption(swap, tmp_path, monkeypatch
         (replaced,) = each_video(request, [swap.path])
     assert (replaced.parts, replaced.failure.reason) == ([], CHANGED)
     assert [one.parts[0].end_seconds for one in each_video(request, [copy, swap.path])] == [1, 2]
-    assert [one.parts[0].end_seconds for one in recall_unread(request, [copy, swap.path])] == [1, 2]
+    assert [one.parts[0].end_seconds for one in recall_without_hashing(request, [copy, swap.path])] == [1, 2]
 
 
 def test_a_replaced_video_gets_no_features_length_or_kinds(swap, tmp_path):

@@ -1,6 +1,7 @@
 """No command costs the user a file, whether that is their own, one that they edited, or another command's."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -55,25 +56,45 @@ def test_another_library_is_refused(forms, message, unplugged):
     assert caption(RUN, "B", *forms, "--overwrite").exit_code == 0
 
 
-def test_a_library_may_grow_move_and_lose_a_video():
+def test_a_library_may_be_copied_move_grow_and_lose_a_video():
     caption(RUN, "A", *CSV, *SRT)
-    Path("A").rename("moved")
-    caption(RUN, "moved", *CSV, *SRT, "--window", 1)
+    shutil.copytree("A", "copy")
+    caption(RUN, "copy", *CSV, *SRT, "--window", 1)
+    Path("copy").rename("moved")
     Path("moved/day/walk.mp4").unlink()
-    assert "are gone, and are no longer listed (1)" in caption(RUN, "moved", "B", *CSV).stderr
+    assert "no longer listed (1)" in caption(RUN, "moved", "B", *CSV).stderr
     assert listed() == ["moved/day/talk.mp4", "moved/intro.mp4", "B/intro.mp4"]
 
+    shutil.copy("A/day/walk.mp4", "B/intro.mp4")
+    assert "under the same names, with new captions (1): B/intro.mp4" in caption(RUN, "moved", "B", *CSV).stderr
+    shutil.rmtree("B")
+    shutil.copy("A/intro.mp4", "x.mp4")
+    with pytest.raises(InputError, match=r"other videos.*B/intro\.mp4"):
+        caption(RUN, "moved", "x.mp4", *CSV)
 
-def test_a_table_of_a_release_that_kept_no_list_is_guarded_too():
+
+def test_each_table_is_guarded_by_itself():
     caption(RUN, "A", *CSV)
-    Path("captions/.reelcap-videos.json").unlink()
+    caption(RUN, "B", "--write", "jsonl")
+    with pytest.raises(InputError, match="captions of other videos"):
+        caption(RUN, "B", *CSV)
+
+
+@pytest.mark.parametrize("forms", [CSV, ["--write", "jsonl"], ["--out", "captions"], SRT], ids=lambda forms: forms[1])
+def test_the_files_of_a_release_that_recorded_no_videos_are_guarded_too(forms):
+    caption(RUN, "A", *forms)
+    Path("captions/.reelcap-videos.json").unlink(missing_ok=True)
     lines = map(json.loads, Path("captions", guard.LEDGER).read_text().split("\n")[1:])
     old = (json.dumps({"version": 1, "file": line["file"], "digest": line["digest"]}) for line in lines)
     Path("captions", guard.LEDGER).write_text("\n".join(old))
-    with pytest.raises(InputError, match="captions of other videos"):
-        caption(RUN, "B", *CSV)
-    caption(RUN, "A", "B", *CSV)
-    assert len(listed()) == 4
+    before = contents("captions")
+    if forms == SRT:
+        assert "your own work (1): intro" in caption(RUN, "B", *SRT, "--set", "words.max_words=1").stderr
+    else:
+        with pytest.raises(InputError, match="captions of other videos"):
+            caption(RUN, "B", *forms)
+    assert contents("captions") == before
+    assert "Kept" not in caption(RUN, "A", *forms).stderr
 
 
 def test_a_stopped_rerun_leaves_the_whole_table(monkeypatch):
@@ -99,9 +120,18 @@ def test_corrected_subtitles_replace_the_models_and_then_stay():
     assert "your own work (1): day/talk.reelcap.srt" in caption(RUN, "A", *SRT, "--out", "first").stderr
     assert contents("first")["day/talk.reelcap.srt"] == corrected["day/talk.reelcap.srt"]
 
-    Path("other.csv").write_text("video,start,end,caption\nB/intro.mp4,0,1,Another.\n")
+    Path("B/other.csv").write_text("video,start,end,caption\nintro.mp4,0,1,Another.\n")
     with pytest.raises(InputError, match=r"another video, .*A/intro\.mp4"):
-        command("subtitles", "other.csv", "--out", "first")
+        command("subtitles", "B/other.csv", "--out", "first")
+
+
+def test_subtitles_from_a_table_go_beside_their_video_and_stay_when_it_is_captioned():
+    video = Path("A/day/talk.mp4").rename(os.fsdecode(b"A/day/caf\xe9.mp4"))
+    caption(RUN, video, *CSV, "--window", 10)
+    command("subtitles", "captions/captions.csv", "--out", "A")
+    before = (written := video.with_suffix(".reelcap.srt")).read_bytes()
+    assert "your own work (1)" in caption(RUN, "A", *SRT, "--out", "A", "--set", "words.max_words=1").stderr
+    assert written.read_bytes() == before
 
 
 @pytest.mark.parametrize(

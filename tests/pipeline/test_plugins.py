@@ -49,7 +49,7 @@ def load(example_plugin, tmp_path):
         ("def f(:", r"other\.py: the plug-in failed to load \(SyntaxError.*line 3"),
         ("import no_such_library", r"other\.py, line 3: .*No module named 'no_such_library'"),
         ("raise SystemExit(0)", "line 3: the plug-in failed to load"),
-        ("", "defines no captioner and no extractor"),
+        ("", "defines no captioner, extractor or back end"),
         ("A = reelcap.CaptionerSpec(name='sbat', build=print)", "sbat is one of Reelcap's own"),
         ("A = reelcap.CaptionerSpec(name='train', build=print)", "the settings already use the name train"),
         ("A = reelcap.CaptionerSpec(name='a.b', build=print)", "the name 'a.b' cannot be used"),

@@ -21,7 +21,7 @@ from pipeline.features.groups import extract_group
 from pipeline.features.identity import Stream, identify
 from pipeline.features.plan import manifest, plan, store_key
 from pipeline.features.stored import filmstrip, open_features
-from pipeline.library.remembered import recall_unread, remember
+from pipeline.library.remembered import recall_without_hashing, remember
 from pipeline.library.results import Captioned
 from pipeline.load_settings import load_settings
 from pipeline.log import log
@@ -116,10 +116,10 @@ def test_stale_captions_are_made_again_and_the_others_stay(videos, tmp_path, sai
     request, paths = request_for(RUN, tmp_path), list(videos.values())
     for path, file in hashed_files(paths, tmp_path).items():
         remember(request, path, Reading(file, file.digest), [Captioned(path, 0, 0.04, [Candidate("stale")])])
-    assert [one.video for one in recall_unread(request, paths)] == [videos["plain"]]
+    assert [one.video for one in recall_without_hashing(request, paths)] == [videos["plain"]]
     assert [one.parts[0].end_seconds for one in each_video(request, paths)] == [0.04, 2]
     assert said == [f"Videos that this Reelcap reads in a new way, captioned again (1): {videos['still']}."]
-    assert [one.parts[0].end_seconds for one in recall_unread(request, paths)] == [0.04, 2]
+    assert [one.parts[0].end_seconds for one in recall_without_hashing(request, paths)] == [0.04, 2]
 
 
 def test_a_new_list_of_kinds_has_every_video_looked_at_again(videos, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ import typer
 from flows.cli.options import (
     Cache,
     Json,
-    Model,
+    ModelName,
     Overrides,
     OverwriteFiles,
     Plugins,
@@ -37,7 +37,7 @@ def caption(
         list[str],
         typer.Argument(metavar="[RUN_DIR] VIDEO_OR_DIR...", help="A finished run, if any; then videos and folders."),
     ],
-    model: Model = None,
+    model: ModelName = None,
     prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="Without a run: what to ask for.")] = None,
     n_best: Annotated[int, typer.Option(metavar="N", help="Give the N best captions with their probabilities.")] = 1,
     scenes: Scenes = False,
@@ -81,7 +81,7 @@ def caption(
         redo=redo,
     )
     with library_outputs(request, library, folder, forms, overwrite) as outputs:
-        save_picture = picture_saver(request, library.videos, folder) if explain else None
+        save_picture = picture_saver(request, library, folder) if explain else None
         _caption_here(request, library.videos, outputs, save_picture, quietly=json)
     if json:
         print_json(outputs.rows)
@@ -123,6 +123,7 @@ def _print(result: Captioned, request: CaptionRequest) -> None:
     time = f" {result.start_seconds:.1f}-{result.end_seconds:.1f} s" if request.cutting else ""
     printer.print(f"{result.video}{time}:{'' if ranked else ' ' + result.caption}")
     for candidate in result.candidates if ranked else ():
-        printer.print(f"  {candidate.probability or 0:9.3g}  {candidate.text}")
+        probability = "" if candidate.probability is None else f"{candidate.probability:.3g}"
+        printer.print(f"  {probability:>9}  {candidate.text}")
     if result.picture:
         notices.print(f"Wrote {result.picture}")

@@ -10,7 +10,7 @@ from flows.cli.options import (
     CaptionField,
     Captions,
     Limit,
-    Model,
+    ModelName,
     Overrides,
     Overwrite,
     Plugins,
@@ -37,7 +37,7 @@ def evaluate(
     redo: Redo = None,
     video_field: VideoField = "",
     caption_field: CaptionField = "",
-    model: Model = None,
+    model: ModelName = None,
 ) -> None:
     """Score a finished run's model on a dataset or, without one, `--model` or the pretrained captioner untrained."""
     from flows.cli.server import connect_to_prefect

@@ -89,13 +89,26 @@ def test_a_back_end_gets_its_settings_and_the_frames_that_it_asks_for_with_their
     assert reelcap.load(model="watcher", overrides="watcher.prompt=x").caption("videos/blue.mp4")[0].caption[0] == "x"
 
 
-@pytest.mark.parametrize("answer", ["None", "[]", "['a', 'b']", "[' ']", "[3]", "[[]]", "str(1)"])
+@pytest.mark.parametrize(
+    "answer", ["None", "[]", "['a', 'b']", "[' ']", "[3]", "[[]]", "str(1)", "[reelcap.Candidate('')]"]
+)
 def test_an_answer_that_is_no_caption_is_refused_and_not_remembered(answer):
-    with pytest.raises(InputError, match="watcher must give a list with a caption for each of its 1 clips"):
+    with pytest.raises(
+        InputError,
+        match=r"watcher must give a list with an entry for each of 1 clips|watcher, for videos/blue\.mp4: gave",
+    ):
         reelcap.load(model="watcher", plugins="watcher.py", overrides=f"watcher.answer={answer}").caption(
             "videos/blue.mp4"
         )
     assert not Path("cache/captions").exists()
+
+
+def test_a_candidate_becomes_one_line_with_a_plain_number():
+    answer = "watcher.answer=[reelcap.Candidate('a' + chr(10) + 'b', clips[0].frames.astype('float32').max() * 0)]"
+    (row,) = json.loads(
+        caption("videos/blue.mp4", "--plugin", "watcher.py", "--model", "watcher", "--set", answer, "--json").stdout
+    )
+    assert row["caption"] == "a b" and list(Path("cache/captions").glob("*/*.json"))
 
 
 @pytest.mark.parametrize(

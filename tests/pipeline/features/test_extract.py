@@ -86,7 +86,7 @@ def clocked(monkeypatch, tmp_path):
         monkeypatch.setattr(compute, "PATIENCE_SECONDS", float("inf"))
         identities = [Identity(name, steps, "", "", 1) for steps in grids]
         outcomes = compute.extract_videos(
-            [compute.Job(path, identities, window_seconds) for path in paths],
+            [compute.VideoToExtract(path, identities, window_seconds) for path in paths],
             dict.fromkeys(identities, network),
             SETTINGS,
         )

@@ -23,7 +23,7 @@ from data.video.files import find_videos
 from pipeline.features.exporting import export_features
 from pipeline.features.importing import import_features
 from pipeline.library.from_captions import write_subtitles
-from pipeline.library.paths import find_library, picture_names, sidecar_names
+from pipeline.library.paths import find_library, sidecar_names
 
 CLASH = ["a.mov", "a.mov.mp4", "a.mp4"]
 
@@ -93,7 +93,6 @@ def test_every_file_has_outputs_of_its_own_and_its_caption_comes_back_to_it(fold
         for written in (
             sidecar_names(places),
             sidecar_names(find_library(folder).places_for(tmp_path)),
-            picture_names(list(places)),
         ):
             assert len(set(written.values())) == len(names), names
         with (tmp_path / "captions.csv").open("w", newline="") as file:

@@ -76,5 +76,5 @@ def test_edges_together_give_a_model_or_a_message(tiny, monkeypatch, edges):
 def test_a_model_that_diverges_or_cannot_fit_is_refused(tiny):
     with pytest.raises(InputError, match="diverged"):
         stages.train(tiny.settings("train.learning_rate=10", "train.weight_decay=100"), tiny.corpus, tiny.cache)
-    with pytest.raises(InputError, match=r"GB are free\. Lower sbat\.width"):
+    with pytest.raises(InputError, match=r"GB are free\. Lower its sizes.* sbat"):
         stages.train(tiny.settings("sbat.width=8192", "sbat.encoder_blocks=100"), tiny.corpus, tiny.cache)

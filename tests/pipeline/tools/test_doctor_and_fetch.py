@@ -83,7 +83,7 @@ def test_fetch_for_a_run_from_another_machine_brings_its_very_weights(publisher,
     settings = load_settings(preset, overrides)
     streams = [identify(Stream(name, 4), settings.extract, elsewhere) for name in settings.extractors]
     ModelCard(
-        model="sbat", config=settings.sbat, inputs=settings.inputs, sizes=SIZES, streams=streams, categories=[]
+        model="sbat", config=settings.model_config, inputs=settings.inputs, sizes=SIZES, streams=streams, categories=[]
     ).save(tmp_path / "run" / "model")
     (tmp_path / "run" / "model" / "config.toml").write_text(to_toml(load_recipe(preset, overrides)))
     shutil.rmtree(elsewhere)
