@@ -272,14 +272,15 @@ def test_patches_are_centred_on_the_steps_and_silent_beyond_the_ends(tmp_path):
     assert pitch(second) == pytest.approx(440, abs=1) and pitch(last) == pytest.approx(1760, abs=1)
 
 
-def test_frames_keeps_clear_of_another_videos_output(tmp_path):
-    out = tmp_path / "out"
+def test_frames_never_leaves_another_videos_sound_beside_its_own(tmp_path):
+    out, quiet = tmp_path / "out", write_video(tmp_path / "quiet.mp4", seed=1)
     frames(write_video(tmp_path / "loud.mp4", sound=True), out, steps=2)
-    before = {path.name: path.read_bytes() for path in out.iterdir()}
-    assert sorted(before) == ["000.png", "001.png", "sound.wav"]
-    with pytest.raises(InputError, match=r"holds sound\.wav"):
-        frames(write_video(tmp_path / "quiet.mp4", seed=1), out, steps=2)
-    assert {path.name: path.read_bytes() for path in out.iterdir()} == before
+    assert sorted(path.name for path in out.glob("[!.]*")) == ["000.png", "001.png", "sound.wav"]
+    frames(quiet, out, steps=2)
+    assert sorted(path.name for path in out.glob("[!.]*")) == ["000.png", "001.png"]
+    (out / "sound.wav").write_text("mine")
+    with pytest.raises(InputError, match=r"sound\.wav: Reelcap has no record"):
+        frames(quiet, out, steps=2)
 
 
 def test_frames_gets_every_awkward_video_right_or_refuses_it_by_name_and_cause(shared, tmp_path):
