@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,14 +37,14 @@ from flows.parameters import (
     out_folder,
 )
 from flows.server.decorators import flow
-from pipeline.backends.model import choose_model
+from pipeline.backends.model import Model, choose_model
 from pipeline.cache.folders import cache_folder
 from pipeline.cache.in_use import hold
-from pipeline.cache.sealed import require_among
+from pipeline.cache.sealed import redoes, require_among
 from pipeline.checked_dataset import fitted_dataset
 from pipeline.downloads import Request, untrained_request
 from pipeline.library.from_dataset import as_predictions, spans_by_file
-from pipeline.library.request import CaptionRequest, caption_request
+from pipeline.library.request import CaptionRequest
 from pipeline.library.results import VideoCaptions
 from pipeline.load_settings import ONLY, load_recipe
 from pipeline.log import log
@@ -73,15 +74,11 @@ def end_to_end(
     """From raw videos and their captions to a trained captioner, its scores and a report."""
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
-    stages, out = (
-        Stages(with_start_revisions(load_recipe(preset, overrides)), cache_folder(cache), redo),
-        out_folder(out),
-    )
+    stages = Stages(with_start_revisions(load_recipe(preset, overrides)), cache_folder(cache), redo)
+    out = out_folder(out)
 
     dataset = stages.check_dataset(captions, videos)
-    with claimed(
-        out, run_identity(stages.recipe, dataset.value), _outputs(stages, MODEL_OUTPUTS + SCORE_OUTPUTS), overwrite
-    ):
+    with _claimed(out, stages, dataset.value, MODEL_OUTPUTS + SCORE_OUTPUTS, overwrite):
         stages.download(dataset.value, _request(preset, overrides))
         features = stages.extract(dataset)
         corpora = stages.join(dataset, features)
@@ -144,13 +141,11 @@ def train(
     require_among(redo, "extract", "train", "step2")
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
-    stages, out = (
-        Stages(with_start_revisions(load_recipe(preset, overrides)), cache_folder(cache), redo),
-        out_folder(out),
-    )
+    stages = Stages(with_start_revisions(load_recipe(preset, overrides)), cache_folder(cache), redo)
+    out = out_folder(out)
 
     dataset = stages.check_dataset(captions, videos)
-    with claimed(out, run_identity(stages.recipe, dataset.value), _outputs(stages, MODEL_OUTPUTS), overwrite):
+    with _claimed(out, stages, dataset.value, MODEL_OUTPUTS, overwrite):
         stages.download(dataset.value, _request(preset, overrides))
         corpora = stages.join(dataset, stages.extract(dataset))
         trained = stages.train(corpora)
@@ -182,11 +177,8 @@ def evaluate(
     overrides = with_fields(overrides, video_field, caption_field)
     out, cache = out_folder(out), cache_folder(cache)
     if model:
-        request = caption_request(
-            choose_model(run, model, overrides, None, cache), redo=None if redo == "score" else redo
-        )
         return _evaluate_backend(
-            Stages({ONLY: request.model.settings}, cache, redo), request, captions, videos, out, overwrite
+            choose_model(run, model, overrides, None, cache), captions, videos, out, overwrite, redo
         )
     trained = model_folders(Path(run)) if run and not is_untrained(run) else {}
     stages = Stages(run_recipe(trained, overrides) or {ONLY: untrained_settings(overrides)}, cache, redo)
@@ -198,7 +190,7 @@ def evaluate(
         hold(folders[ONLY])
     models = {name: Handle(saved_model(folder, cache)) for name, folder in folders.items()}
     digests = {f"the model {name}".strip(): one.value.digest[:12] for name, one in models.items()}
-    with claimed(out, run_identity(stages.recipe, dataset.value) | digests, _outputs(stages, SCORE_OUTPUTS), overwrite):
+    with _claimed(out, stages, dataset.value, SCORE_OUTPUTS, overwrite, **digests):
         if trained:
             stages.download(dataset.value, Request(str(run), overrides), "evaluate")
         features = stages.extract(dataset, folders)
@@ -209,21 +201,21 @@ def evaluate(
 
 
 def _evaluate_backend(
-    stages: Stages, request: CaptionRequest, captions: list[Path], videos: Path | None, out: Path, overwrite: bool
+    model: Model, captions: list[Path], videos: Path | None, out: Path, overwrite: bool, redo: Redo
 ) -> dict[str, Results]:
     """It reads frames, which are not stored. So the clips are captioned as a library's are, and remembered too."""
     if not videos:
-        raise InputError(f"{request.model.settings.model} reads frames, so it needs the videos. Add --videos DIR.")
+        raise InputError(f"{model.settings.model} reads frames, so it needs the videos. Add --videos DIR.")
+    stages = Stages({ONLY: model.settings}, model.cache, redo)
     dataset = stages.check_dataset(captions, videos, for_training=False, keep_splits=True).value
-    with claimed(out, run_identity(stages.recipe, dataset), _outputs(stages, SCORE_OUTPUTS), overwrite):
+    with _claimed(out, stages, dataset, SCORE_OUTPUTS, overwrite):
         start, spans, captioned = time.monotonic(), spans_by_file(dataset), list[VideoCaptions]()
-        request = replace(request, spans={path: its for path, its in spans.items() if its != (WHOLE,)})
+        cut = {path: its for path, its in spans.items() if its != (WHOLE,)}
+        request = CaptionRequest(model, redo=redoes(redo, "predict"), spans=cut)
         caption_in_tasks(request, list(spans), captioned.append)
         corpus, predicted = as_predictions(dataset, request, captioned)
-        corpora, predictions = (
-            {ONLY: Handle(corpus)},
-            {ONLY: Handle(replace(predicted, seconds=time.monotonic() - start))},
-        )
+        corpora = {ONLY: Handle(corpus)}
+        predictions = {ONLY: Handle(replace(predicted, seconds=time.monotonic() - start))}
         return stages.report(corpora, {}, predictions, stages.score(corpora, predictions), out, 0)
 
 
@@ -231,6 +223,9 @@ def _request(preset: str, overrides: Sequence[str]) -> Request:
     return Request(str(preset), overrides, lambda more: load_recipe(preset, [*overrides, *more]))
 
 
-def _outputs(stages: Stages, names: tuple[str, ...]) -> list[str]:
-    """Several models have a folder each, and their settings stand together above those."""
-    return [Path(model, name).as_posix() for model in stages.recipe for name in names] + [CONFIG] * (CONFIG in names)
+def _claimed(
+    out: Path, stages: Stages, dataset: Dataset, names: tuple[str, ...], overwrite: bool, **identity: str
+) -> AbstractContextManager:
+    """Several models have a folder each for these `names`, and their settings stand together above those."""
+    outputs = [Path(model, name).as_posix() for model in stages.recipe for name in names] + [CONFIG] * (CONFIG in names)
+    return claimed(out, run_identity(stages.recipe, dataset) | identity, outputs, overwrite)

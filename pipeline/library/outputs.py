@@ -74,7 +74,7 @@ class Outputs:
                     self._replaced.add(video.video)
                 self._folder.write_or_keep(paths[video.video], encoded(text), source)
         if videos and (start := time.monotonic()) >= self._due:
-            self.write_tables(finished=False)
+            self.write_tables()
             self._due = start + _REST * (time.monotonic() - start)
 
     def guard(self, folder: OutputFolder, overwrite: bool) -> None:
@@ -91,20 +91,24 @@ class Outputs:
             if folder.is_of_another_video(path, source := _source(video, digests.get(video, ""))):
                 folder.require_replaceable([path], source)
 
-    def write_tables(self, finished: bool) -> None:
-        """Until the last video is done, only if they have caught up with those that they would replace."""
-        if self._listed and (finished or self._listed.videos <= self.done.keys()) and (rows := self.rows):
+    @property
+    def _has_caught_up(self) -> bool:
+        """With the tables and the page that are there, which a run that is stopped must not shorten."""
+        return bool(self._listed and self._listed.videos <= self.done.keys())
+
+    def write_tables(self) -> None:
+        if self._listed and self._has_caught_up and (rows := self.rows):
             self._listed.save({path: video.digest for path, video in self.done.items() if video.parts})
             for form in TABLES.keys() & self._shared:
                 self._folder.write_or_keep(self._shared[form], as_table(rows, form, self._timed))
 
     def finish(self) -> None:
-        self.write_tables(finished=True)
+        self.write_tables()
         parts, damaged = self.parts, Counter[str]()
         for part in parts:
             damaged[str(part.video)] += part.damaged_frames
         notes = cut_note(sum(part.candidates[0].cut for part in parts), len(parts)) + damage_note(damaged)
-        if parts and self._listed:
+        if parts and self._listed and self._has_caught_up:
             notes += self._listed.dropped_note()
             self._replaced |= self._listed.replaced(
                 {path: video.digest for path, video in self.done.items() if video.parts}
@@ -112,15 +116,19 @@ class Outputs:
         notes += counted_note(
             "Other videos than before under the same names, with new captions", sorted(map(str, self._replaced))
         )
-        if parts and "html" in self._shared:
+        if parts and "html" in self._shared and self._has_caught_up:
             from pipeline.library.page import library_page
 
             failed = {failure.path: failure.reason for failure in self.failures}
             page = library_page(parts, failed, [*self._request.model.notes, *notes, *self._folder.notes])
             self._folder.write_or_keep(self._shared["html"], page.encode())
+        if self._listed and not self._has_caught_up:
+            notes.append("The tables stay as they were, until the videos that were left for next time are done.")
         for note in [*notes, *(self._folder.notes if self._forms else ())]:
             log.warning(note)
-        written = [str(path) for path in self._shared.values() if path.name not in self._folder.kept]
+        written = [
+            str(path) for path in self._shared.values() if self._has_caught_up and path.name not in self._folder.kept
+        ]
         if self._sidecars:
             written.append(f"each video's {' and '.join(f'.{form}' for form in self._sidecars)} in {self._out}")
         if parts and written:
@@ -148,7 +156,7 @@ def library_outputs(
         try:
             yield outputs
         except BaseException:
-            outputs.write_tables(finished=False)
+            outputs.write_tables()
             raise
         outputs.finish()
 

@@ -175,6 +175,9 @@ def test_frames_replace_only_frames():
 def test_the_flow_takes_the_commands_folder_but_not_a_users_captions(no_server):
     caption(RUN, "A", *CSV, *SRT, "--out", "A")
     assert len(caption_flow(RUN, "A", "A", write="csv", subtitles="srt", settle_seconds=60)) == 3
+    shutil.copy("B/intro.mp4", "A/intro.mp4")  # which has not settled
+    assert len(caption_flow(RUN, "A", "A", write="csv", subtitles="srt", settle_seconds=60)) == 2
+    assert len(listed("A")) == 3
     Path("B/captions.json").write_text("mine")
     with pytest.raises(InputError, match=r"captions\.json: Reelcap has no record"):
         caption_flow(RUN, "B", "B")
