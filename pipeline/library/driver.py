@@ -61,8 +61,10 @@ class LoadedBackend:
         else:
             decoded = frames_of(videos, Windows(backend.frames, short_side=backend.short_side), extract)
         most = backend.most_clips(request.n_best)
-        with closing(ahead(decoded, most)) as arriving:
-            for batch in _batches(arriving, backend.fewest_clips, most):
+        # Extractors on the CPU would only take the cores from the search, so there the two take turns.
+        take_turns = self.networks and all(network.device.type == "cpu" for _, network in self.networks)
+        with closing(decoded if take_turns else ahead(decoded, most)) as arriving:
+            for batch in _batches(filter(None, arriving), backend.fewest_clips, most):
                 clips = [replace(one, category=request.category) for one in batch if isinstance(one, DecodedClip)]
                 ranked = zip(clips, self._candidates(clips, request.n_best), strict=True)
                 for one in batch:
