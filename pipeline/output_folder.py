@@ -98,6 +98,11 @@ class OutputFolder:
     def is_of_another_video(self, path: Path, source: Source) -> bool:
         return not self._overwrite and bool((theirs := self.source_of(path)) and not theirs.is_same_video(source))
 
+    def require_same_video(self, path: Path, source: Source) -> None:
+        """A file of another video is refused, where one that was edited is only kept."""
+        if self.is_of_another_video(path, source):
+            self.require_replaceable([path], source)
+
     def write(self, path: Path, content: bytes | Path, source: Source | None = None) -> None:
         """`content` may be a file to copy. A file that must be kept is an error."""
         self.write_or_keep(path, content, source)

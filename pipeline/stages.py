@@ -21,7 +21,7 @@ from pipeline.model_folder.card import WEIGHTS
 from pipeline.plugins import require_installed
 from pipeline.progress import OnUpdate, Update, unshown, unwatched
 from pipeline.settings.keys import is_keyed
-from pipeline.settings.records import SearchSettings, Settings
+from pipeline.settings.records import Settings
 from pipeline.stage_inputs import captioner_files, captioner_identity, saved_model, training_files
 from pipeline.training.scales import stream_scales
 from pipeline.weights.word_vectors import SOURCES
@@ -29,14 +29,7 @@ from pipeline.weights.word_vectors import SOURCES
 
 def train_stage(settings: Settings, corpus: Corpus, cache: Path) -> Stage:
     """Version 1 made the same updates, and so does a run that differs only in `train.keep_captions`."""
-    other = replace(
-        settings, search=SearchSettings(), train=replace(settings.train, keep_captions=not settings.train.keep_captions)
-    )
-    stage, *earlier = (_train_stage(one, version, corpus, cache) for version in (2, 1) for one in (settings, other))
-    return replace(stage, earlier=tuple(earlier))
 
-
-def _train_stage(settings: Settings, version: int, corpus: Corpus, cache: Path) -> Stage:
     def contents(vectors: str) -> object:
         return vectors if vectors in ("", *SOURCES) else list(file_digests([Path(vectors)], cache).values())
 
@@ -46,17 +39,19 @@ def _train_stage(settings: Settings, version: int, corpus: Corpus, cache: Path) 
         for table in ("train", "words")
     )
     schedule.pop("rescale_streams", None)  # the scales say what it did
-    return Stage.of(
-        "train",
-        version,
-        cache,
+    schedule["start_from"] = start_from and saved_model(Path(start_from), cache).digest
+    before = (
         (corpus.digests["train"], corpus.digests["val"]),
         (settings.model, settings.model_config, settings.inputs, settings.seed),
         wording | {"vectors": contents(words.vectors), "category_vectors": contents(words.category_vectors)},
-        schedule | {"start_from": start_from and saved_model(Path(start_from), cache).digest},
-        *code,
-        *([] if start_from else stream_scales(settings, corpus, cache).items()),
     )
+    after = *code, *([] if start_from else stream_scales(settings, corpus, cache).items())
+    stage, *earlier = (
+        Stage.of("train", version, cache, *before, schedule | {"keep_captions": keep}, *after)
+        for version in (2, 1)
+        for keep in (settings.train.keep_captions, not settings.train.keep_captions)
+    )
+    return replace(stage, earlier=tuple(earlier))
 
 
 def train(settings: Settings, corpus: Corpus, cache: Path, on_update: OnUpdate = unwatched) -> Output:

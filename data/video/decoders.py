@@ -106,12 +106,6 @@ def decode_all(
     stopped = threading.Event()
     busy: dict[int, Decoder] = {}
 
-    def put(item: tuple[int, Message] | Exception) -> None:
-        while not stopped.is_set():
-            with suppress(Full):
-                return arrived.put(item, timeout=0.1)
-        return None
-
     def feed() -> None:
         try:
             while not stopped.is_set() and (taken := _take(waiting)):
@@ -119,7 +113,7 @@ def decode_all(
                 decoder = busy[position] = _ready_decoder()
                 try:
                     for message in () if stopped.is_set() else decoder.decode(request, stall_seconds, keep):
-                        put((position, message))
+                        put_unless_stopped(arrived, (position, message), stopped)
                 except Exception:
                     decoder.close()  # or a GPU would go on reading its pages, at an address that is given out again
                     raise
@@ -128,7 +122,7 @@ def decode_all(
                 else:
                     decoder.close()
         except Exception as error:
-            put(error)
+            put_unless_stopped(arrived, error, stopped)
 
     feeders = [threading.Thread(target=feed, daemon=True) for _ in range(min(workers, len(requests)))]
     for feeder in feeders:
@@ -152,6 +146,14 @@ def decode_all(
                 decoder.process.kill()
         for feeder in feeders:
             feeder.join()
+
+
+def put_unless_stopped(queue: Queue[T], item: T, stopped: threading.Event) -> None:
+    """Wait for room, but not for a reader that has gone."""
+    while not stopped.is_set():
+        with suppress(Full):
+            return queue.put(item, timeout=0.1)
+    return None
 
 
 def _ready_decoder() -> Decoder:

@@ -6,11 +6,11 @@ import sys
 import threading
 from collections import defaultdict, deque
 from collections.abc import Generator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from queue import Full, Queue
+from queue import Queue
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
@@ -18,7 +18,7 @@ import numpy as np
 from data.digests import Hashed
 from data.errors import InputError
 from data.store.identity import Identity
-from data.video.decoders import decode_all
+from data.video.decoders import decode_all, put_unless_stopped
 from data.video.grid import Cutting, Windows, step_centres
 from data.video.messages import Done, End, Failed, Frames, Request, Start
 from pipeline.devices.resources import decoder_count
@@ -159,20 +159,14 @@ def ahead(items: Generator[T | None, None, None], most: int) -> Generator[T, Non
     made: Queue[T | BaseException] = Queue(most)
     stopped = threading.Event()
 
-    def put(item: T | BaseException) -> None:
-        while not stopped.is_set():
-            with suppress(Full):
-                return made.put(item, timeout=0.1)
-        return None
-
     def make() -> None:
         try:
             with closing(items):
                 while not stopped.is_set():
                     if (item := next(items)) is not None:
-                        put(item)
+                        put_unless_stopped(made, item, stopped)
         except BaseException as end:
-            put(end)
+            put_unless_stopped(made, end, stopped)
 
     maker = threading.Thread(target=copy_context().run, args=[make], name="extraction", daemon=True)
     maker.start()

@@ -41,8 +41,7 @@ def write_subtitles(
         targets = _targets(list(cues), out, folder)
         paths = {video: (out / f"{name}.reelcap.{form}", source) for video, (name, source) in targets.items()}
         for path, source in paths.values():
-            if folder.is_of_another_video(path, source):
-                folder.require_replaceable([path], source)
+            folder.require_same_video(path, source)
         for video, (path, source) in paths.items():
             folder.write_or_keep(path, encoded(subtitles(sorted(cues[video]), form)), source)
     notes = [

@@ -25,15 +25,19 @@ def spans_by_file(dataset: Dataset) -> dict[Path, tuple[Span, ...]]:
 
 
 def as_predictions(dataset: Dataset, request: CaptionRequest, videos: Sequence[VideoCaptions]) -> tuple[Corpus, Output]:
-    by_path, captioned, failed = {video.video: video for video in videos}, dict[str, Captioned](), {}
+    failures = {video.video: video.failure for video in videos}
+    parts = {
+        (video.video, span): part
+        for video in videos
+        for span, part in zip(request.spans.get(video.video, [WHOLE]), video.parts, strict=False)
+    }
+    captioned, failed = dict[str, Captioned](), {}
     for clip in dataset.clips.values():
         if clip.path:
-            video = by_path[clip.path.absolute()]
-            parts = dict(zip(request.spans.get(video.video, [WHOLE]), video.parts, strict=False))
-            if part := parts.get(clip.span or WHOLE):
+            if part := parts.get((clip.path.absolute(), clip.span or WHOLE)):
                 captioned[clip.id] = part
-            elif video.failure:
-                failed[clip.id] = video.failure.reason
+            elif failure := failures[clip.path.absolute()]:
+                failed[clip.id] = failure.reason
     corpus = Corpus(dataset, [], failed, request.model.settings.extract.max_failed, set(captioned))
     corpus.notes += damage_note({clip: part.damaged_frames for clip, part in captioned.items()})
     captions = {

@@ -88,8 +88,7 @@ class Outputs:
         doubtful = [(video, path) for video, path in each if folder.is_of_another_video(path, _source(video))]
         digests = file_digests({video for video, _ in doubtful}, self._request.model.cache)  # it may only have moved
         for video, path in doubtful:
-            if folder.is_of_another_video(path, source := _source(video, digests.get(video, ""))):
-                folder.require_replaceable([path], source)
+            folder.require_same_video(path, _source(video, digests.get(video, "")))
 
     @property
     def _has_caught_up(self) -> bool:

@@ -45,10 +45,11 @@ def find_library(paths: OneOrMore, may_be_empty: bool = False) -> Library:
         found, root = (list(find_videos(path).values()), path) if path.is_dir() else ([path], path.parent)
         if not found and not may_be_empty:
             raise InputError(f"{path}: {without_videos(path)}.")
+        whole_root = whole_path(root)
         for file in found:
             if spellings.setdefault(file.absolute(), file) == file:
                 places.setdefault(file, file.relative_to(root))
-                roots.setdefault(file, whole_path(root))
+                roots.setdefault(file, whole_root)
     are_distinct = len({str(place).casefold() for place in places.values()}) == len(places)
     return Library(places if are_distinct else places_within(list(places)), roots)
 

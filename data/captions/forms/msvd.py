@@ -14,8 +14,10 @@ _FIRST_CLIPS = {"-4wsuPCjDBc", "bQJQGoJF7_k", "eyhzdC936uk"}  # of its three spl
 
 
 def read_corpus(source: Source) -> Contents | None:
-    """MSVD's original table, video_corpus.csv: a clip is VideoID_Start_End, and descriptions come in many languages."""
-    """A table with these columns and no other sign of MSVD is anybody's, and is read as spans."""
+    """MSVD's original table, video_corpus.csv: a clip is VideoID_Start_End, and descriptions come in many languages.
+
+    A table with these columns and no other sign of MSVD is anybody's, and is read as spans.
+    """
     table = find_table(source)
     if table is None or not {*_CLIP, "description"} <= set(names := table.names):
         return None
