@@ -15,11 +15,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load
 from torch import Tensor, nn
 
-from extractors.sharded import shards
+from extractors.sharded import SEEDED_KEY, shards
 from extractors.spec import ExtractorError
 
-SEEDED_KEY = "reelcap_seeded"
-"""An extra entry that marks weights as made up, for tests and benchmarks. Outputs made with them say so."""
 _NESTS = ("model_state", "state_dict", "model")
 _WRONG_FILES = {
     b"version https://git-lfs": "a Git LFS pointer, not the weights. Run `git lfs pull`",

@@ -6,6 +6,8 @@ from pathlib import Path
 from extractors.spec import ExtractorError
 
 WHOLE, SHARD_INDEX = "model.safetensors", "model.safetensors.index.json"
+SEEDED_KEY = "reelcap_seeded"
+"""An extra entry that marks weights as made up, for tests and benchmarks. Outputs made with them say so."""
 
 
 def shards(checkpoint: Path) -> list[Path]:

@@ -91,5 +91,7 @@ class HubFiles:
     checkpoints: tuple[str, ...]
     """Alternatives, best first."""
     configs: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    """Those of `configs` that a model may lack."""
     check: Callable[[Path], object] | None = None
     """Given each of `configs` as it arrives, to raise an error before any weights of an unusable model are fetched."""

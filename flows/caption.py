@@ -19,11 +19,14 @@ from flows.execution.parallel import most_tasks, run_all
 from flows.parameters import (
     ACCEPT_SINGLE_VALUE,
     Cache,
+    Frames,
     ModelName,
+    ModelServer,
     Out,
     Overrides,
     Overwrite,
     Plugins,
+    Prompt,
     Redo,
     RunFolder,
     Settle,
@@ -31,12 +34,14 @@ from flows.parameters import (
 )
 from flows.server.decorators import flow
 from pipeline.backends.model import choose_model
+from pipeline.backends.settings import Choice
 from pipeline.cache.folders import cache_folder
 from pipeline.library.driver import forget_model, in_groups
 from pipeline.library.outputs import library_outputs
 from pipeline.library.paths import find_library
+from pipeline.library.progress import LibraryProgress
 from pipeline.library.request import CaptionRequest, caption_request
-from pipeline.library.results import VideoCaptions
+from pipeline.library.results import Captioned, VideoCaptions
 from pipeline.library.tables import TABLES
 from pipeline.log import log
 from pipeline.plugins import load_plugins
@@ -52,7 +57,7 @@ def caption(
     overrides: Overrides = None,
     cache: Cache = None,
     plugins: Plugins = None,
-    prompt: Annotated[str | None, Field(description="What to ask the pretrained captioner for.")] = None,
+    prompt: Prompt = None,
     scenes: Annotated[bool, Field(description="Find the cuts, and caption each shot.")] = False,
     write: Annotated[
         list[Literal["csv", "jsonl", "txt"]] | None, ACCEPT_SINGLE_VALUE, Field(description="More files to write.")
@@ -62,12 +67,14 @@ def caption(
     overwrite: Overwrite = False,
     redo: Redo = None,
     model: ModelName = None,
+    server: ModelServer = None,
+    frames: Frames = None,
 ) -> list[dict[str, object]]:
-    """Caption videos with a finished run's model or the pretrained one, into captions.json and a page of them all."""
+    """Caption videos with a finished run's model or one that needs none, into captions.json and a page of them all."""
     load_plugins(plugins or (), afresh=bool(redo))
     library = find_library(videos, may_be_empty=settle_seconds > 0)
     request = caption_request(
-        choose_model(run, model, overrides or (), prompt or None, cache_folder(cache)),
+        choose_model(Choice(run, model, server, prompt or None, frames, overrides or ()), cache_folder(cache)),
         window_seconds=window_seconds,
         scenes=scenes,
         for_subtitles=bool(subtitles),
@@ -83,7 +90,7 @@ def caption(
     artifacts.show_captions(rows, out / TABLES["json"])
     artifacts.show_failures([(failure.path, failure.reason) for failure in failed])
     if failed and not rows:
-        raise InputError(f"No video could be read. {failed[0].message}")
+        raise InputError(f"No video could be captioned. {failed[0].message}")
     return rows
 
 
@@ -96,17 +103,18 @@ def caption_in_tasks(request: CaptionRequest, videos: list[Path], on_video: Call
     with most_tasks(machine, group_size) as most, progress("caption") as update, ExitStack() as stack:
         stack.callback(forget_model)
 
-        def add(*arrived: VideoCaptions) -> None:
+        shown = LibraryProgress(len(videos), update)
+
+        def add(*arrived: Captioned | VideoCaptions) -> None:
             with adding:
                 for one in arrived:
-                    if video := waiting.pop(one.video, None):
+                    if isinstance(one, VideoCaptions) and (video := waiting.pop(one.video, None)):
                         parts = [replace(part, video=video) for part in one.parts]
-                        failure = one.failure and replace(one.failure, path=str(video))
-                        on_video(replace(one, video=video, parts=parts, failure=failure))
-                        if failure:
+                        failures = [replace(failure, path=str(video)) for failure in one.failures]
+                        on_video(replace(one, video=video, parts=parts, failures=failures))
+                        for failure in failures:
                             log.warning(failure.message)
-                done = len(videos) - len(waiting)
-                update(done, len(videos), f"{done:,} of {len(videos):,} videos")
+                shown.add(*arrived)
 
         groups = list(in_groups(list(waiting), group_size or GROUP_SIZE))
         if most:
@@ -116,7 +124,7 @@ def caption_in_tasks(request: CaptionRequest, videos: list[Path], on_video: Call
         calls = [
             Call(
                 tasks.caption.with_options(task_run_name=f"caption {number}/{len(groups)}"),
-                {"request": request, "videos": group, "on_video": None if machine.ray_address else add},
+                {"request": request, "videos": group, "on_result": None if machine.ray_address else add},
             )
             for number, group in enumerate(groups, start=1)
         ]

@@ -21,12 +21,15 @@ from flows.parameters import (
     Cache,
     CaptionField,
     Captions,
+    Frames,
     ModelName,
+    ModelServer,
     Out,
     Overrides,
     Overwrite,
     Plugins,
     Preset,
+    Prompt,
     Redo,
     RunFolder,
     Settle,
@@ -37,24 +40,23 @@ from flows.parameters import (
     out_folder,
 )
 from flows.server.decorators import flow
-from pipeline.backends.model import Model, choose_model
+from pipeline.backends.model import choose_model
+from pipeline.backends.settings import Choice, model_and_settings, require_run_alone
 from pipeline.cache.folders import cache_folder
-from pipeline.cache.in_use import hold
 from pipeline.cache.sealed import redoes, require_among
 from pipeline.checked_dataset import fitted_dataset
-from pipeline.downloads import Request, untrained_request
+from pipeline.downloads import Request
 from pipeline.library.from_dataset import as_predictions, spans_by_file
 from pipeline.library.request import CaptionRequest
 from pipeline.library.results import VideoCaptions
 from pipeline.load_settings import ONLY, load_recipe
 from pipeline.log import log
 from pipeline.model_folder.card import CONFIG, model_folders
-from pipeline.model_folder.settings import is_untrained, run_recipe, untrained_settings, with_start_revisions
+from pipeline.model_folder.settings import is_untrained, run_recipe, with_start_revisions
 from pipeline.plugins import load_plugins
 from pipeline.runs.folder import MODEL_OUTPUTS, SCORE_OUTPUTS, claimed, run_identity
 from pipeline.runs.publish import Results
 from pipeline.stage_inputs import saved_model
-from pipeline.stages import untrained
 
 
 @flow(name="end-to-end")
@@ -167,6 +169,9 @@ def evaluate(
     video_field: VideoField = None,
     caption_field: CaptionField = None,
     model: ModelName = None,
+    server: ModelServer = None,
+    prompt: Prompt = None,
+    frames: Frames = None,
 ) -> dict[str, Results]:
     """Score a model on a dataset: its val and test splits, or all of it if it names no test split.
 
@@ -176,38 +181,35 @@ def evaluate(
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
     out, cache = out_folder(out), cache_folder(cache)
-    if model:
-        return _evaluate_backend(
-            choose_model(run, model, overrides, None, cache), captions, videos, out, overwrite, redo
-        )
-    trained = model_folders(Path(run)) if run and not is_untrained(run) else {}
-    stages = Stages(run_recipe(trained, overrides) or {ONLY: untrained_settings(overrides)}, cache, redo)
+    choice = Choice(run, model, server, prompt or None, frames, overrides)
+    if not run or is_untrained(run):
+        return _evaluate_untrained(choice, captions, videos, out, cache, overwrite, redo)
+    require_run_alone(choice)
+    trained = model_folders(Path(run))
+    stages = Stages(run_recipe(trained, overrides), cache, redo)
 
-    dataset = stages.check_dataset(captions, videos, for_training=False, keep_splits=not trained)
-    if not (folders := trained):
-        stages.download(dataset.value, untrained_request(stages.recipe[ONLY]), "evaluate")
-        folders = {ONLY: untrained(stages.recipe[ONLY], cache).folder}
-        hold(folders[ONLY])
-    models = {name: Handle(saved_model(folder, cache)) for name, folder in folders.items()}
+    dataset = stages.check_dataset(captions, videos, for_training=False, keep_splits=False)
+    models = {name: Handle(saved_model(folder, cache)) for name, folder in trained.items()}
     digests = {f"the model {name}".strip(): one.value.digest[:12] for name, one in models.items()}
     with _claimed(out, stages, dataset.value, SCORE_OUTPUTS, overwrite, **digests):
-        if trained:
-            stages.download(dataset.value, Request(str(run), overrides), "evaluate")
-        features = stages.extract(dataset, folders)
+        stages.download(dataset.value, Request(str(run), overrides), "evaluate")
+        features = stages.extract(dataset, trained)
         corpora = stages.join(dataset, features, trained)
         predictions = stages.predict(corpora, models)
         scores = stages.score(corpora, predictions)
         return stages.report(corpora, models, predictions, scores, out, features.seconds)
 
 
-def _evaluate_backend(
-    model: Model, captions: list[Path], videos: Path | None, out: Path, overwrite: bool, redo: Redo
+def _evaluate_untrained(
+    choice: Choice, captions: list[Path], videos: Path | None, out: Path, cache: Path, overwrite: bool, redo: Redo
 ) -> dict[str, Results]:
     """It reads frames, which are not stored. So the clips are captioned as a library's are, and remembered too."""
     if not videos:
-        raise InputError(f"{model.settings.model} reads frames, so it needs the videos. Add --videos DIR.")
-    stages = Stages({ONLY: model.settings}, model.cache, redo)
-    dataset = stages.check_dataset(captions, videos, for_training=False, keep_splits=True).value
+        raise InputError("A model without a run reads frames, so it needs the videos. Add --videos DIR.")
+    before_download = Stages({ONLY: model_and_settings(choice)[1]}, cache)
+    dataset = before_download.check_dataset(captions, videos, for_training=False, keep_splits=True).value
+    model = choose_model(choice, cache)
+    stages = Stages({ONLY: model.settings}, cache, redo)
     with _claimed(out, stages, dataset, SCORE_OUTPUTS, overwrite):
         start, spans, captioned = time.monotonic(), spans_by_file(dataset), list[VideoCaptions]()
         cut = {path: its for path, its in spans.items() if its != (WHOLE,)}

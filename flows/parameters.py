@@ -23,7 +23,17 @@ RunFolder = Annotated[
     Literal["pretrained"] | Path | None,
     Field(description="The folder of a finished run, or `pretrained` for the captioner that needs none."),
 ]
-ModelName = Annotated[str | None, Field(description="Without a run: the name of a plug-in's back end.")]
+ModelName = Annotated[
+    str | None,
+    ACCEPT_PATH,
+    Field(description="Without a run: a model on the Hugging Face hub, in a folder, on the server or in a plug-in."),
+]
+ModelServer = Annotated[
+    str | None,
+    Field(description="Without a run: an OpenAI-compatible address. Its key is the worker's REELCAP_SERVER_KEY."),
+]
+Prompt = Annotated[str | None, Field(description="Without a run: what to ask for.")]
+Frames = Annotated[int | None, Field(description="Without a run: the most frames of a clip that the model is shown.")]
 Videos = Annotated[Path | None, Field(description="The videos' folder. Leave it out if all features were imported.")]
 VideoFolder = Annotated[Path, Field(description="The videos' folder, with its subfolders.")]
 Settle = Annotated[

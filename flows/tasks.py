@@ -27,7 +27,7 @@ from pipeline.features.groups import GroupResult, extract_group
 from pipeline.features.identity import Stream
 from pipeline.features.plan import Group, Plan
 from pipeline.features.stored import Manifest
-from pipeline.library.driver import caption_group
+from pipeline.library.driver import OnResult, caption_group
 from pipeline.library.request import CaptionRequest
 from pipeline.library.results import VideoCaptions
 from pipeline.log import log
@@ -90,11 +90,9 @@ def extract(
 
 
 @task(name="caption", cache_policy=NO_CACHE)
-def caption(
-    request: CaptionRequest, videos: Sequence[Path], on_video: Callable[[VideoCaptions], None] | None = None
-) -> list[VideoCaptions]:
+def caption(request: CaptionRequest, videos: Sequence[Path], on_result: OnResult | None = None) -> list[VideoCaptions]:
     """Caption a group of new videos. Each is remembered in the cache as it is finished."""
-    return on_worker(caption_group, request, videos, watcher=on_video)
+    return on_worker(caption_group, request, videos, watcher=on_result)
 
 
 @task(name="features", cache_policy=NO_CACHE)

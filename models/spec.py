@@ -55,8 +55,6 @@ class CaptionerSpec:
     """Given the settings record."""
     extractor: Callable[[Any], str] | None = None
     """Given the settings record, the only extractor that it can read. That is then the run's one stream."""
-    prompted: Callable[[str], dict[str, object]] | None = None
-    """Given a user's prompt, the changes of its settings with which it answers that."""
     trains: Callable[[str], bool] = _every_weight
     """Whether the weight of this name in the state dict is trained."""
     saves: Callable[[str], bool] = _every_weight

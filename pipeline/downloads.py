@@ -12,7 +12,6 @@ from pipeline.cache.folders import WEIGHTS_FOLDER
 from pipeline.features.identity import checkpoint_of
 from pipeline.load_settings import ONLY, PRESETS, split_override
 from pipeline.model_folder.card import ModelCard
-from pipeline.model_folder.settings import PRETRAINED
 from pipeline.plugins import plugin_of
 from pipeline.settings.keys import has_rule
 from pipeline.settings.records import Settings
@@ -71,22 +70,17 @@ def obtain_all(needs: Iterable[Need], models: Mapping[str, Settings], request: R
     raise InputError("\n".join(lines))
 
 
-def require_for_captioning(model: Path | None, settings: Settings, cache: Path) -> None:
-    """For a saved model's folder, or with None for the pretrained captioner."""
+def require_for_captioning(model: Path, settings: Settings, cache: Path) -> None:
+    """For a saved model's folder."""
 
     def needs() -> Iterator[Need]:
         if wanted := pretrained_of(settings):
             yield Need(wanted.repo, ONLY, partial(obtain_pretrained, settings, cache))
-        for stream in ModelCard.load(model).streams if model else ():
+        for stream in ModelCard.load(model).streams:
             if stream.weights and not stream.imported and not find_weights(stream.name, settings.extract, cache):
                 yield Need(stream.name, ONLY, partial(checkpoint_of, stream, settings.extract, cache))
 
-    obtain_all(needs(), {ONLY: settings}, Request(str(model)) if model else untrained_request(settings), cache)
-
-
-def untrained_request(settings: Settings) -> Request:
-    table = asdict(settings.model_config).items() - asdict(type(settings.model_config)()).items()
-    return Request(PRETRAINED, [f"{settings.model}.{key}={value}" for key, value in sorted(table)])
+    obtain_all(needs(), {ONLY: settings}, Request(str(model)), cache)
 
 
 def _path_keys(need: Need, settings: Settings) -> list[str]:

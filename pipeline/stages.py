@@ -15,7 +15,6 @@ from data.text.language import is_english
 from pipeline.cache.folders import BASELINES, CAPTIONS, COPIES, SCORES, SEAL
 from pipeline.cache.sealed import Output, Stage, digest_of, read
 from pipeline.corpus import Corpus
-from pipeline.features.identity import identify, streams_of
 from pipeline.metrics.java import java_available
 from pipeline.model_folder.card import WEIGHTS
 from pipeline.plugins import require_installed
@@ -64,21 +63,6 @@ def train(settings: Settings, corpus: Corpus, cache: Path, on_update: OnUpdate =
     watch = Watch(training_files(settings, cache))
     stage = train_stage(settings, corpus, cache)
     return stage.run(work)
-
-
-def untrained(settings: Settings, cache: Path) -> Output:
-    """A pretrained captioner as it is, in the form in which training hands one on."""
-    watch = Watch(captioner_files(None, settings, cache))
-    (stream,) = (identify(one, settings.extract, cache) for one in streams_of(settings))
-
-    def work(folder: Path) -> None:
-        from pipeline.model_folder.untrained import save_untrained
-
-        save_untrained(settings, stream, cache, folder)
-        watch.require_unchanged()
-
-    reads = settings.model, settings.model_config, stream.record(), *captioner_identity(settings, cache)
-    return Stage.of("untrained", 1, cache, *reads).run(work)
 
 
 def step2_stage(settings: Settings, corpus: Corpus, model: Output, cache: Path) -> Stage:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from models.tokenizer import Tokenizer as Tokenizer
     from pipeline.backends.backend import Backend as Backend
     from pipeline.backends.backend import Candidate as Candidate
+    from pipeline.backends.backend import NoCaption as NoCaption
     from pipeline.features.live import DecodedClip as DecodedClip
     from pipeline.features.plan import Failure as Failure
     from pipeline.library.loaded_model import LoadedModel as LoadedModel
@@ -49,7 +50,7 @@ _NAMES = {
     "pipeline.features.plan": ("Failure",),
     "pipeline.plugins": ("load_plugins",),
     "models.spec": ("BackendSpec", "CaptionerSpec", "Pretrained"),
-    "pipeline.backends.backend": ("Backend", "Candidate"),
+    "pipeline.backends.backend": ("Backend", "Candidate", "NoCaption"),
     "pipeline.features.live": ("DecodedClip",),
     "models.captioner": ("Captioner", "Explanation", "Words"),
     "models.configs": ("Blueprint", "within"),

@@ -20,18 +20,22 @@ def load(
     cache: str | Path | None = None,
     plugins: OneOrMore = (),
     prompt: str | None = None,
-    model: str | None = None,
+    model: str | Path | None = None,
+    server: str | None = None,
+    frames: int | None = None,
     remember: bool = True,
 ) -> LoadedModel:
-    """A finished run's model, a plug-in's back end or the pretrained captioner, loaded once to serve many calls."""
+    """A finished run's model, the pretrained captioner, another `model` or a `server`, loaded once for many calls."""
     from data.paths import local
     from pipeline.backends.model import choose_model
+    from pipeline.backends.settings import Choice
     from pipeline.cache.folders import cache_folder
     from pipeline.library.loaded_model import LoadedModel
     from pipeline.plugins import load_plugins
 
     load_plugins(plugins)
-    loaded = LoadedModel(choose_model(local(run, "run"), model, overrides, prompt, cache_folder(cache)), remember)
+    choice = Choice(local(run, "run"), model and str(model), server, prompt, frames, overrides)
+    loaded = LoadedModel(choose_model(choice, cache_folder(cache)), remember)
     for note in loaded.notes:
         warnings.warn(note, stacklevel=2)
     return loaded

@@ -122,7 +122,8 @@ def _read(
             wanted[sampling.short_side].update(*stream)
         seen.append({number for stream in windows.values() for window in stream for number in window})
         strips.append(frames_shown(scan.frame_seconds, step_centres(filmstrips.FRAMES, end - start), start, end))
-        yield Start(start, end, scan.has_sound, windows, {n: [patches[p] for p in grid] for n, grid in grids.items()})
+        patch_numbers = {n: [patches[p] for p in grid] for n, grid in grids.items()}
+        yield Start(start, end, scan.has_sound, windows, patch_numbers, scan.duration_seconds)
 
     in_strips, thumbnails = set[int]().union(*strips), {}
 

@@ -52,6 +52,8 @@ class Start:
     """Which frames make each window."""
     patch_numbers: dict[int, list[int]]
     """For each number of steps, which patch each step hears. Empty without sound."""
+    video_seconds: float
+    """The length of the whole video."""
 
 
 @dataclass(frozen=True)

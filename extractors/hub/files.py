@@ -19,6 +19,6 @@ def import_transformers(name: str) -> Any:
         import transformers
     except ImportError:
         raise ExtractorError(
-            f"{name} needs transformers. Install Reelcap's `encoders` extra, or: pip install 'transformers>=5.1,<6'"
+            f"{name} needs transformers. Install Reelcap's `encoders` extra, or: pip install 'transformers>=5.4,<6'"
         ) from None
     return transformers

@@ -64,7 +64,21 @@ Redo = Annotated[
     sealed.Redo | None, typer.Option("--redo", help="Run this stage and those after it, whatever the cache holds.")
 ]
 ModelName = Annotated[
-    str | None, typer.Option("--model", metavar="NAME", help="Without a run: a plug-in's back end to use.")
+    str | None,
+    typer.Option(
+        "--model",
+        metavar="NAME",
+        help="Without a run: a model on the Hugging Face hub (NAME@REVISION pins it), in a folder, on the server, or "
+        "in a plug-in.",
+    ),
+]
+ModelServer = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="Without a run: an OpenAI-compatible server. Its key is in REELCAP_SERVER_KEY."),
+]
+Prompt = Annotated[str | None, typer.Option(metavar="TEXT", help="Without a run: what to ask for.")]
+Frames = Annotated[
+    int | None, typer.Option(metavar="N", help="Without a run: the most frames of a clip that the model is shown.")
 ]
 Scenes = Annotated[bool, typer.Option("--scenes", help="Find the cuts, and caption each shot.")]
 Write = Annotated[list[Form] | None, typer.Option(help="Write captions.csv, captions.jsonl, or NAME.txt; repeatable.")]

@@ -24,6 +24,7 @@ from flows.display.console import show_notices
 from flows.server.access import sign_in
 from flows.server.ending import outliving_the_server, with_ending
 from flows.server.launch import embedded_server, require_server
+from pipeline.backends.server_client import checked_url
 from pipeline.log import log
 
 P = ParamSpec("P")
@@ -74,6 +75,8 @@ class _Served:
                 raise BadParameters(str(error)) from None
 
     def _argument(self, parameter: inspect.Parameter, value: Any) -> Any:
+        if parameter.name == "server" and isinstance(value, str) and value:
+            checked_url(value)  # before Prefect can record a key in it
         return local(value, parameter.name) if takes_paths(parameter.annotation) else value
 
     def with_options(self, **options: Any) -> Any:

@@ -12,8 +12,8 @@ from transformers.models.llama.modeling_llama import apply_rotary_pos_emb
 
 from models.captioner import Captioner, Memory, Words
 from models.configs import Blueprint
+from models.sentences import first_sentence, whole_sentences
 from models.smolvlm.config import SmolVlmConfig
-from models.smolvlm.sentences import first_sentence, whole_sentences
 from models.smolvlm.tokenizer import SmolVlmTokenizer
 from models.smolvlm.weights import load_language_model
 

@@ -44,7 +44,6 @@ SPEC = CaptionerSpec(
     tokenizer=SmolVlmTokenizer,
     pretrained=_pretrained,
     extractor=lambda config: f"smolvlm:{'tiled:' if config.tiled else ''}{config.checkpoint}",
-    prompted=lambda prompt: {"prompt": prompt, "one_sentence": False},
     trains=lambda name: "lora_" in name,
     saves=lambda name: False,
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -28,11 +28,20 @@ class Candidate:
     """The label of each of `ids`."""
 
 
+@dataclass(frozen=True)
+class NoCaption:
+    """In place of a clip's caption. Its video counts as failed, the others go on, and the next run tries it again."""
+
+    reason: str
+
+
 class Backend(ABC):
     """A subclass must have `caption`. The attributes say what it must see of a clip, and what it can do."""
 
     frames = 4
     """How many frames it sees, spread evenly over the clip."""
+    chooses_frames = False
+    """Give it at most that many key frames instead: those that differ, and are neither blank nor blurred."""
     short_side = SHORT_SIDE
     """Larger frames are shrunk to this."""
     streams: Sequence[Identity] = ()
@@ -44,8 +53,13 @@ class Backend(ABC):
     """How many clips are worth waiting for, however slowly they come, to caption them in one call."""
 
     @abstractmethod
-    def caption(self, clips: Sequence[DecodedClip], n_best: int) -> Sequence[str | Sequence[Candidate]]:
-        """For each clip its caption, or up to `n_best` candidates with the best first. One thread calls at a time."""
+    def caption(
+        self, clips: Sequence[DecodedClip], n_best: int
+    ) -> Iterable[str | Candidate | Sequence[Candidate] | NoCaption]:
+        """For each clip its caption, or up to `n_best` candidates with the best first.
+
+        One thread calls at a time. If this is a generator, each caption is shown as soon as it is given.
+        """
 
     def most_clips(self, n_best: int) -> int:
         """In one call."""

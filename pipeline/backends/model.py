@@ -1,21 +1,25 @@
-"""Which model captions: a run's, a plug-in's back end, or the pretrained one. Only `load` may import torch."""
+"""Which model captions: a run's, a plug-in's, a vision-language model or a server's. Only `load` may import torch."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from data.changes import CHANGED, unchanged
+from data.digests import file_digests
 from data.errors import InputError
-from extractors.registry import spec
 from models.registry import BACKENDS
 from pipeline.backends.backend import Backend
+from pipeline.backends.settings import Choice, model_and_settings
 from pipeline.downloads import require_for_captioning
 from pipeline.model_folder.card import ModelCard
-from pipeline.model_folder.settings import model_and_settings
 from pipeline.plugins import install
 from pipeline.settings.records import Settings
+from pipeline.settings.untrained import SERVER, VLM
 from pipeline.stage_inputs import captioner_files, captioner_identity, saved_model
 from pipeline.weights.pretrained import find_pretrained, pretrained_of
+from pipeline.weights.vlm import is_seeded, obtain_vlm, vlm_files
+
+UNTRAINED_VERSION = 1
+"""Raised whenever a model that needs no run would be shown other frames, or give other captions."""
 
 
 @dataclass(frozen=True)
@@ -29,49 +33,86 @@ class Model:
     notes: list[str]
     """What anyone who reads the captions should know, such as that an extractor's weights are not real ones."""
 
-    @classmethod
-    def of(cls, folder: Path | None, settings: Settings, cache: Path) -> "Model":
-        if pretrained_of(settings) and not find_pretrained(settings, cache):
-            require_for_captioning(folder, settings, cache)
-        notes = ModelCard.load(folder).notes if folder else []
-        return cls(folder, settings, cache, _identity(folder, settings, cache), notes)
+    @property
+    def credit(self) -> dict[str, str]:
+        """Which `model` wrote the captions, and to which `prompt` if it takes one."""
+        return credit_of(self.settings) if not self.folder else {"model": _run_name(self.folder, self.settings)}
 
     def load(self) -> Backend:
         """This may be long after the identity was taken, and on another machine."""
         folder, settings, cache = self.folder, self.settings, self.cache
-        with unchanged(captioner_files(folder, settings, cache)):
+        with unchanged(_files(folder, settings, cache)):
             if _identity(folder, settings, cache) != self.identity:
-                raise InputError(f"{folder or f'The pretrained {settings.model}'}: {CHANGED}.")
-            if not (backend := BACKENDS.get(settings.model)):
-                return _load_trained(folder, settings, cache)
-            return backend.build(settings.model_config) if backend.settings else backend.build()
+                raise InputError(f"{folder or self.credit['model']}: {CHANGED}.")
+            return _load_trained(folder, settings, cache) if folder else _load_untrained(settings, cache)
 
 
-def choose_model(
-    run: str | Path | None, name: str | None, overrides: str | Sequence[str], prompt: str | None, cache: Path
-) -> Model:
-    return Model.of(*model_and_settings(run, overrides, prompt, name), cache)
+def choose_model(choice: Choice, cache: Path) -> Model:
+    """Whatever it needs and this machine lacks is fetched."""
+    folder, settings = model_and_settings(choice)
+    notes = ModelCard.load(folder).notes if folder else []
+    if folder and pretrained_of(settings) and not find_pretrained(settings, cache):
+        require_for_captioning(folder, settings, cache)
+    elif settings.model == VLM and is_seeded(_vlm_folder(settings, cache)):
+        notes = [f"Seeded random weights, not pretrained ones, are in {settings.table(VLM).checkpoint}."]
+    elif settings.model == SERVER and not choice.model:
+        from pipeline.backends.server import only_model
+
+        table = settings.tables[SERVER] | {"name": only_model(settings.table(SERVER))}
+        settings = replace(settings, tables={SERVER: table})
+    return Model(folder, settings, cache, _identity(folder, settings, cache), notes)
+
+
+def credit_of(settings: Settings) -> dict[str, str]:
+    """For a model that needs no run."""
+    table = settings.tables.get(settings.model, {})
+    name = table[{VLM: "checkpoint", SERVER: "name"}[settings.model]] if settings.model in (VLM, SERVER) else None
+    return {"model": name or settings.model} | ({"prompt": table["prompt"]} if table.get("prompt") else {})
+
+
+def _run_name(folder: Path, settings: Settings) -> str:
+    return f"{settings.model} of {(folder.parent if folder.name == 'model' else folder).name}"
+
+
+def _vlm_folder(settings: Settings, cache: Path) -> Path:
+    return obtain_vlm(settings.table(VLM).checkpoint, cache)
+
+
+def _files(folder: Path | None, settings: Settings, cache: Path) -> list[Path]:
+    return (
+        vlm_files(_vlm_folder(settings, cache)) if settings.model == VLM else captioner_files(folder, settings, cache)
+    )
 
 
 def _identity(folder: Path | None, settings: Settings, cache: Path) -> list[object]:
     install(settings.plugins)
-    # A saved model's digest covers the versions of its extractors.
-    versions = {name: spec(name).version for name in ([] if folder else settings.extractors)}
-    return [
-        saved_model(folder, cache).digest if folder else (settings.tables.get(settings.model, {}), settings.steps),
-        [settings.model] if settings.model in BACKENDS else captioner_identity(settings, cache),
-        sorted(plugin.digest for plugin in settings.plugins),
-        *([name, version] for name, version in versions.items() if version != 1),
-    ]
+    plugins, table = sorted(plugin.digest for plugin in settings.plugins), settings.tables.get(settings.model, {})
+    if folder:
+        return [saved_model(folder, cache).digest, captioner_identity(settings, cache), plugins]
+    if settings.model in BACKENDS:
+        return [(table, settings.steps), [settings.model], plugins]
+    weights = list(file_digests(_files(None, settings, cache), cache).values())
+    asked = {key: value for key, value in table.items() if key not in ("checkpoint", "requests", "timeout_seconds")}
+    return [UNTRAINED_VERSION, asked, settings.steps, weights]
 
 
-def _load_trained(folder: Path | None, settings: Settings, cache: Path) -> Backend:
+def _load_untrained(settings: Settings, cache: Path) -> Backend:
+    if settings.model == VLM:
+        from pipeline.backends.vlm import VlmBackend
+
+        return VlmBackend(_vlm_folder(settings, cache), settings)
+    if settings.model == SERVER:
+        from pipeline.backends.server import ServerBackend
+
+        return ServerBackend(settings.table(SERVER), settings.steps)
+    spec = BACKENDS[settings.model]
+    return spec.build(settings.model_config) if spec.settings else spec.build()
+
+
+def _load_trained(folder: Path, settings: Settings, cache: Path) -> Backend:
     from pipeline.backends.trained import TrainedBackend
     from pipeline.devices.choice import choose_device
     from pipeline.model_folder.saved_model import SavedModel
-    from pipeline.model_folder.untrained import load_untrained
 
     require_for_captioning(folder, settings, cache)
-    device = choose_device(settings.machine.device)
-    model = SavedModel.load(folder, settings, cache, device) if folder else load_untrained(settings, cache, device)
-    return TrainedBackend(model, settings)
+    return TrainedBackend(SavedModel.load(folder, settings, cache, choose_device(settings.machine.device)), settings)

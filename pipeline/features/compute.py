@@ -52,7 +52,8 @@ class Extracted:
     precisions: dict[Identity, str]
     has_sound: bool
     filmstrip: bytes
-    damaged_frames: int = 0
+    damaged_frames: int
+    video_seconds: float
 
 
 Outcome = Extracted | Done | Failed
@@ -103,6 +104,7 @@ class _Clip:
             span.has_sound,
             end.filmstrip,
             end.damaged_frames,
+            span.video_seconds,
         )
 
     def _features(self, identity: Identity) -> np.ndarray:

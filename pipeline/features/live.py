@@ -20,6 +20,7 @@ from data.errors import InputError
 from data.store.identity import Identity
 from data.video.decoders import decode_all, put_unless_stopped
 from data.video.grid import Cutting, Windows, step_centres
+from data.video.key_frames import frames_to_look_at, key_frames
 from data.video.messages import Done, End, Failed, Frames, Request, Start
 from pipeline.devices.resources import decoder_count
 from pipeline.features.identity import plugin_digest
@@ -55,6 +56,8 @@ class DecodedClip:
     category: str | None = None
     filmstrip: bytes = b""
     damaged_frames: int = 0
+    video_seconds: float = 0.0
+    """The length of the whole video."""
 
 
 Clips = Generator[DecodedClip | Failure | None, None, None]
@@ -94,7 +97,8 @@ def features_of(
                     case (at, Extracted() as one):
                         features = [one.features[identity] for identity in identities]
                         clip = DecodedClip(videos[at].path, one.start_seconds, one.end_seconds, features)
-                        yield at, replace(clip, filmstrip=one.filmstrip, damaged_frames=one.damaged_frames)
+                        clip = replace(clip, filmstrip=one.filmstrip, damaged_frames=one.damaged_frames)
+                        yield at, replace(clip, video_seconds=one.video_seconds)
                     case (at, Done() | Failed() as last):
                         yield at, last
                     case _:
@@ -103,20 +107,27 @@ def features_of(
     return _in_order(videos, outcomes())
 
 
-def frames_of(videos: Sequence[Video], grid: Windows, settings: ExtractSettings) -> Clips:
-    """Videos that are cut take one decoder, or the frames of all the later ones would pile up behind a long one."""
+def frames_of(videos: Sequence[Video], most: int, short_side: int, choose: bool, settings: ExtractSettings) -> Clips:
+    """So many frames that are evenly spaced or, with `choose`, at most so many key frames.
+
+    Videos that are cut take one decoder, or the frames of all the later ones would pile up behind a long one.
+    """
+    grid = Windows(frames_to_look_at(most) if choose else most, short_side=short_side)
     requests = [Request(path.absolute(), (grid,), None, cutting, hashed) for path, cutting, hashed in videos]
     decoders = settings.workers or (1 if any(video.cutting for video in videos) else decoder_count(True))
     started, pictures = defaultdict[int, deque[Start]](deque), defaultdict[int, dict[int, np.ndarray]](dict)
 
     def ended(at: int, end: End) -> DecodedClip:
         start = started[at].popleft()
-        frames = np.stack([pictures[at][number] for (number,) in start.frame_numbers[grid]])
+        seen = [pictures[at][number] for (number,) in start.frame_numbers[grid]]
         if not started[at]:
             del pictures[at]
-        first, last = start.start_seconds, start.end_seconds
-        times = (first + step_centres(grid.steps, last - first)).tolist()
-        return DecodedClip(videos[at].path, first, last, (), frames, times, None, end.filmstrip, end.damaged_frames)
+        first, last, kept = start.start_seconds, start.end_seconds, key_frames(seen, most) if choose else range(most)
+        times = (first + step_centres(grid.steps, last - first)[kept]).tolist()
+        clip = DecodedClip(videos[at].path, first, last, (), np.stack([seen[place] for place in kept]), times)
+        return replace(
+            clip, filmstrip=end.filmstrip, damaged_frames=end.damaged_frames, video_seconds=start.video_seconds
+        )
 
     def outcomes() -> _Outcomes:
         with closing(decode_all(requests, decoders, settings.stall_seconds)) as messages:

@@ -30,6 +30,8 @@ class Failure:
     video: str
     path: str
     reason: str
+    span: Span | None = field(default=None, repr=False)
+    """If only one clip of the video failed."""
 
     @property
     def message(self) -> str:

@@ -12,18 +12,18 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar
 
 from data.digests import Hashed, hashed_files
 from data.errors import InputError
 from data.ids import counted_note
-from data.video.grid import Windows
-from pipeline.backends.backend import Backend, Candidate
+from data.spans import Span
+from pipeline.backends.backend import Backend, Candidate, NoCaption
 from pipeline.backends.model import Model
 from pipeline.cache.readings import video_readings
 from pipeline.features.live import DecodedClip, Video, ahead, features_of, frames_of, load_networks
 from pipeline.features.plan import Failure
-from pipeline.library.remembered import is_outdated, recall, remember
+from pipeline.library.remembered import is_outdated, recall, recall_begun, remember
 from pipeline.library.request import CaptionRequest
 from pipeline.library.results import Captioned, VideoCaptions
 from pipeline.log import log
@@ -31,6 +31,8 @@ from pipeline.settings.extract import GROUP_SIZE
 
 LARGEST_GROUP, MOST_FRAMES = 2048, 1000
 BATCH_SECONDS = 2.0
+T = TypeVar("T")
+OnResult = Callable[[Captioned | VideoCaptions], None]
 SavePicture = Callable[[DecodedClip, bytes], Path]
 """Writes the PNG that explains a clip's caption, and says where."""
 
@@ -51,38 +53,58 @@ class LoadedBackend:
         self._calling = threading.Lock()  # an explanation records whatever passes through the network
 
     def caption(
-        self, request: CaptionRequest, videos: Sequence[Video], save_picture: SavePicture | None
+        self,
+        request: CaptionRequest,
+        videos: Sequence[Video],
+        save_picture: SavePicture | None,
+        begun: Mapping[Path, Mapping[Span, Captioned]],
     ) -> Iterator[Captioned | Failure]:
-        """In order. The next clips are decoded while the back end is at work."""
+        """In order, and without asking again for the clips that are in `begun`. The next are decoded meanwhile."""
         self._require_able(request, explains=bool(save_picture))
         backend, extract = self.backend, self.model.settings.extract
         if self.networks:
             decoded = features_of(videos, self.networks, extract)
         else:
-            decoded = frames_of(videos, Windows(backend.frames, short_side=backend.short_side), extract)
+            decoded = frames_of(videos, backend.frames, backend.short_side, backend.chooses_frames, extract)
         most = backend.most_clips(request.n_best)
+
+        def recalled(one: DecodedClip | Failure) -> DecodedClip | Captioned | Failure:
+            if isinstance(one, Failure):
+                return one
+            done = begun.get(one.path, {}).get((one.start_seconds, one.end_seconds))
+            return replace(done, share=_share(one)) if done else replace(one, category=request.category)
+
         # Extractors on the CPU would only take the cores from the search, so there the two take turns.
         take_turns = self.networks and all(network.device.type == "cpu" for _, network in self.networks)
         with closing(decoded if take_turns else ahead(decoded, most)) as arriving:
-            for batch in _batches(filter(None, arriving), backend.fewest_clips, most):
-                clips = [replace(one, category=request.category) for one in batch if isinstance(one, DecodedClip)]
-                ranked = zip(clips, self._candidates(clips, request.n_best), strict=True)
+            for batch in _batches(map(recalled, filter(None, arriving)), min(backend.fewest_clips, most), most):
+                answers = self._answers([one for one in batch if isinstance(one, DecodedClip)], request.n_best)
                 for one in batch:
-                    yield one if isinstance(one, Failure) else self._result(*next(ranked), save_picture)
+                    if not isinstance(one, DecodedClip):
+                        yield one
+                    elif isinstance(answer := next(answers), NoCaption):
+                        place = f" from {one.start_seconds:.1f} s" * bool(request.cutting_of(one.path))
+                        span = one.start_seconds, one.end_seconds
+                        yield Failure(one.path.stem, str(one.path), f"no caption{place}, since {answer.reason}", span)
+                    else:
+                        yield self._result(one, answer, save_picture)
 
-    def _candidates(self, clips: list[DecodedClip], n_best: int) -> list[list[Candidate]]:
-        with self._calling:
-            answers = self.backend.caption(clips, n_best) if clips else []
-        if self.networks:  # the trained model's, whose text stays as it was written
-            return cast(list[list[Candidate]], answers)
+    def _answers(self, clips: list[DecodedClip], n_best: int) -> Iterator[list[Candidate] | NoCaption]:
         name = self.model.settings.model
-        if not isinstance(answers, list | tuple) or len(answers) != len(clips):
+        with self._calling:
+            given = self.backend.caption(clips, n_best)
+        if not (isinstance(given, Iterator) or (isinstance(given, list | tuple) and len(given) == len(clips))):
             raise InputError(
-                f"{name} must give a list with an entry for each of {len(clips)} clips, not {answers!r:.200}."
+                f"{name} must give a list with an entry for each of {len(clips)} clips, not {given!r:.200}."
             )
-        return [
-            _checked(answer, f"{name}, for {clip.path}")[:n_best] for clip, answer in zip(clips, answers, strict=True)
-        ]
+        answers = iter(given)
+        for clip in clips:
+            with self._calling:
+                answer: Any = next(answers, None)
+            if self.networks or isinstance(answer, NoCaption):  # a trained model's text stays as it was written
+                yield answer
+            else:
+                yield _checked(answer, f"{name}, for {clip.path}")[:n_best]
 
     def _result(self, clip: DecodedClip, candidates: list[Candidate], save_picture: SavePicture | None) -> Captioned:
         picture = None
@@ -92,10 +114,10 @@ class LoadedBackend:
 
                 picture = save_picture(clip, explanation_png(candidates[0].words, seen, clip))
         span = clip.start_seconds, clip.end_seconds
-        return Captioned(clip.path, *span, candidates, picture, clip.filmstrip, clip.damaged_frames)
+        return Captioned(clip.path, *span, candidates, picture, clip.filmstrip, clip.damaged_frames, _share(clip))
 
     def _require_able(self, request: CaptionRequest, explains: bool) -> None:
-        backend, name = self.backend, self.model.settings.model
+        backend, name = self.backend, self.model.credit["model"]
         if request.category and request.category not in backend.categories:
             known = ", ".join(backend.categories) or "none"
             raise InputError(f"The category {request.category!r} is unknown. This model has {known}.")
@@ -140,30 +162,43 @@ def caption_each(
         for note in counted_note("Videos that this Reelcap reads in a new way, captioned again", outdated):
             log.warning(note)
 
-        results = (loaded or _kept_loaded(request.model)).caption(request, new, save_picture) if new else iter(())
-        for path, its_results in _by_video(group, known, results):
-            parts, failure = [], None
-            for result in its_results:
-                if isinstance(result, Failure):
-                    failure = result
-                else:
-                    parts.append(result)
-                    yield result
-            if path in readings and path not in known and not failure:
-                remember(request, path, readings[path], parts)
-            yield VideoCaptions(path, parts, failure, files[path].digest if path in files else "")
+        begun = (
+            {} if save_picture else recall_begun(request, {path: readings[path] for path in readings.keys() - known})
+        )
+        results = (
+            (loaded or _kept_loaded(request.model)).caption(request, new, save_picture, begun) if new else iter(())
+        )
+        arriving = groupby(results, lambda one: Path(one.path) if isinstance(one, Failure) else one.video)
+        for path in group:
+            if path in known:
+                yield from known[path].parts
+                yield known[path]
+                continue
+            parts, failures, is_whole = list[Captioned](), list[Failure](), False
+            try:
+                for result in next(arriving)[1]:
+                    if isinstance(result, Failure):
+                        failures.append(result)
+                    else:
+                        parts.append(result)
+                        yield result
+                is_whole = not failures
+            finally:
+                if parts and path in readings and (is_whole or len(parts) >= len(begun.get(path, ()))):
+                    remember(request, path, readings[path], parts, is_whole)
+            yield VideoCaptions(path, parts, failures, files[path].digest if path in files else "")
 
 
 def caption_group(
-    request: CaptionRequest, videos: Sequence[Path], on_video: Callable[[VideoCaptions], None] | None = None
+    request: CaptionRequest, videos: Sequence[Path], on_result: OnResult | None = None
 ) -> list[VideoCaptions]:
     """`caption_each` for a worker, which can only send messages and return."""
     done = []
     for result in caption_each(request, videos):
         if isinstance(result, VideoCaptions):
             done.append(result)
-            if on_video:
-                on_video(result)
+        if on_result:
+            on_result(result)
     return done
 
 
@@ -176,14 +211,11 @@ def in_groups(videos: Sequence[Path], fixed_size: int = 0) -> Iterator[Sequence[
         done += size
 
 
-def _by_video(
-    videos: Sequence[Path], known: Mapping[Path, VideoCaptions], results: Iterator[Captioned | Failure]
-) -> Iterator[tuple[Path, Iterator[Captioned | Failure]]]:
-    new = groupby(results, lambda one: Path(one.path) if isinstance(one, Failure) else one.video)
-    return ((video, iter(known[video].parts) if video in known else next(new)[1]) for video in videos)
+def _share(clip: DecodedClip) -> float:
+    return clip.end_seconds / clip.video_seconds
 
 
-def _batches(clips: Iterator[DecodedClip | Failure], fewest: int, most: int) -> Iterator[list[DecodedClip | Failure]]:
+def _batches(clips: Iterator[T], fewest: int, most: int) -> Iterator[list[T]]:
     """A batch is captioned when it is full, or when it has `fewest` and was slow to fill."""
     batch, since = [], time.monotonic()
     for clip in clips:

@@ -2,7 +2,7 @@
 
 import base64
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from data.atomic import write_json
@@ -12,6 +12,7 @@ from data.store.damage import damage_note
 from pipeline.cache.folders import CAPTIONS
 from pipeline.cache.sealed import Output, Stage
 from pipeline.corpus import Corpus
+from pipeline.features.plan import Failure
 from pipeline.library.request import CaptionRequest
 from pipeline.library.results import Captioned, VideoCaptions
 
@@ -25,20 +26,16 @@ def spans_by_file(dataset: Dataset) -> dict[Path, tuple[Span, ...]]:
 
 
 def as_predictions(dataset: Dataset, request: CaptionRequest, videos: Sequence[VideoCaptions]) -> tuple[Corpus, Output]:
-    failures = {video.video: video.failure for video in videos}
-    parts = {
-        (video.video, span): part
-        for video in videos
-        for span, part in zip(request.spans.get(video.video, [WHOLE]), video.parts, strict=False)
-    }
+    outcomes = {video.video: _by_span(video, request.spans.get(video.video, [WHOLE])) for video in videos}
     captioned, failed = dict[str, Captioned](), {}
     for clip in dataset.clips.values():
         if clip.path:
-            if part := parts.get((clip.path.absolute(), clip.span or WHOLE)):
-                captioned[clip.id] = part
-            elif failure := failures[clip.path.absolute()]:
-                failed[clip.id] = failure.reason
+            if isinstance(outcome := outcomes[clip.path.absolute()][clip.span or WHOLE], Captioned):
+                captioned[clip.id] = outcome
+            else:
+                failed[clip.id] = outcome.reason
     corpus = Corpus(dataset, [], failed, request.model.settings.extract.max_failed, set(captioned))
+    corpus.notes += [*request.model.notes, _credit_note(request.model.credit)]
     corpus.notes += damage_note({clip: part.damaged_frames for clip, part in captioned.items()})
     captions = {
         split: {clip.id: _entry(captioned[clip.id]) for clip in corpus.clips[split]}
@@ -46,6 +43,19 @@ def as_predictions(dataset: Dataset, request: CaptionRequest, videos: Sequence[V
     }
     stage = Stage.of("predict", 1, request.model.cache, captions, corpus.digests)
     return corpus, stage.run(lambda folder: write_json(folder / CAPTIONS, captions))
+
+
+def _by_span(video: VideoCaptions, spans: Sequence[Span]) -> dict[Span, Captioned | Failure]:
+    """The spans beyond any damage share its failure."""
+    read: list[tuple[Span, Captioned | Failure]] = [((one.start_seconds, one.end_seconds), one) for one in video.parts]
+    read += [(failure.span, failure) for failure in video.failures if failure.span]
+    outcomes = [outcome for _, outcome in sorted(read, key=lambda pair: pair[0])]
+    return dict(zip(spans, outcomes + video.failures[-1:] * len(spans), strict=False))
+
+
+def _credit_note(credit: Mapping[str, str]) -> str:
+    asked = f" It was asked “{credit['prompt']}”" if "prompt" in credit else ""
+    return f"This is {credit['model']}, with no training on your captions.{asked}"
 
 
 def _entry(part: Captioned) -> dict[str, object]:

@@ -66,15 +66,15 @@ class LoadedModel:
         for result in caption_each(request, library.videos, save_picture, self._loaded):
             if isinstance(result, Captioned):
                 yield result
-            elif result.failure:
-                yield result.failure
+            else:
+                yield from result.failures
 
     def features(self, video: str | Path) -> dict[str, np.ndarray]:
         """One video's streams by their roles in the settings, each float32 (steps, width)."""
         if Path(video := local(video, "video")).is_dir():
             raise InputError(f"{video}: a folder. Give one video.")
         if not self._loaded.networks:
-            raise InputError(f"{self.settings.model} reads frames, and has no features.")
+            raise InputError("A model without a run reads frames, and has no features.")
         (path,) = find_library(video).videos
         clip, *_ = filter(None, features_of([Video(path)], self._loaded.networks, self.settings.extract))
         if isinstance(clip, Failure):

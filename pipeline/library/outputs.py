@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 from data.atomic import encoded
@@ -55,11 +56,12 @@ class Outputs:
 
     @property
     def rows(self) -> list[dict[str, object]]:
-        return [part.row(self._timed, self._request.n_best > 1) for part in self.parts]
+        credit = self._request.model.credit
+        return [part.row(self._timed, self._request.n_best > 1) | credit for part in self.parts]
 
     @property
     def failures(self) -> list[Failure]:
-        return [failure for video in self._videos if video in self.done and (failure := self.done[video].failure)]
+        return [failure for video in self._videos if video in self.done for failure in self.done[video].failures]
 
     def add(self, *videos: VideoCaptions) -> None:
         for video in videos:
@@ -118,8 +120,11 @@ class Outputs:
         if parts and "html" in self._shared and self._has_caught_up:
             from pipeline.library.page import library_page
 
-            failed = {failure.path: failure.reason for failure in self.failures}
-            page = library_page(parts, failed, [*self._request.model.notes, *notes, *self._folder.notes])
+            failed = {
+                path: "; ".join(one.reason for one in its) for path, its in groupby(self.failures, lambda f: f.path)
+            }
+            model = self._request.model
+            page = library_page(parts, failed, [*model.notes, *notes, *self._folder.notes], model.credit)
             self._folder.write_or_keep(self._shared["html"], page.encode())
         if self._listed and not self._has_caught_up:
             notes.append("The tables stay as they were, until the videos that were left for next time are done.")

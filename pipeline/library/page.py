@@ -6,7 +6,9 @@ from pipeline.library.results import Captioned
 from pipeline.report.pages import in_base64, render
 
 
-def library_page(parts: Sequence[Captioned], failed: Mapping[str, str], notes: Sequence[str]) -> str:
+def library_page(
+    parts: Sequence[Captioned], failed: Mapping[str, str], notes: Sequence[str], credit: Mapping[str, str]
+) -> str:
     clips = [
         {
             "id": str(part.video),
@@ -19,7 +21,9 @@ def library_page(parts: Sequence[Captioned], failed: Mapping[str, str], notes: S
     ]
     videos, seconds = len({part.video for part in parts}), sum(part.end_seconds - part.start_seconds for part in parts)
     title = f"{videos:,} video{'s' * (videos != 1)}"
-    return render("library.html.j2", title=title, seconds=seconds, notes=notes, failed=failed, clips=clips)
+    return render(
+        "library.html.j2", title=title, seconds=seconds, notes=notes, failed=failed, clips=clips, credit=credit
+    )
 
 
 def _clock(seconds: float) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from data.atomic import write_text
 from data.digests import hashed_files
+from data.spans import Span
 from pipeline.backends.backend import Candidate
 from pipeline.cache.folders import LIBRARY
 from pipeline.cache.readings import Reading, video_readings
@@ -18,9 +19,13 @@ from pipeline.library.results import Captioned, VideoCaptions
 from pipeline.log import log
 
 FORMAT = 1
+_BEGUN = ".begun"
 
 
-def remember(request: CaptionRequest, video: Path, reading: Reading, parts: Sequence[Captioned]) -> None:
+def remember(
+    request: CaptionRequest, video: Path, reading: Reading, parts: Sequence[Captioned], is_whole: bool
+) -> None:
+    """Those of a video that is not whole are kept apart, so that the next run asks only for the rest."""
     rows = [
         {
             "span": [part.start_seconds, part.end_seconds],
@@ -31,22 +36,30 @@ def remember(request: CaptionRequest, video: Path, reading: Reading, parts: Sequ
         for part in parts
     ]
     record = json.dumps({"version": FORMAT, "parts": rows, "digest": digest_of(rows)})
+    whole = _record(request, video, reading.key)
     try:
-        write_text(_record(request, video, reading.key), record)
+        write_text(whole if is_whole else whole.with_suffix(_BEGUN), record)
+        if is_whole:
+            whole.with_suffix(_BEGUN).unlink(missing_ok=True)
     except OSError as error:
         log.warning(f"{video}: its captions cannot be kept in {request.model.cache} for next time ({error.strerror}).")
 
 
 def recall(request: CaptionRequest, readings: Mapping[Path, Reading]) -> dict[Path, VideoCaptions]:
-    """A record that is damaged, or of another version, counts as none."""
-    found = {}
-    for video, reading in () if request.redo else readings.items():
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            record = json.loads(_record(request, video, reading.key).read_bytes())
-            if record["version"] == FORMAT and record["digest"] == digest_of(record["parts"]):
-                parts = [_part(video, row) for row in record["parts"]]
-                found[video] = VideoCaptions(video, parts, digest=reading.file.digest)
-    return found
+    return {
+        video: VideoCaptions(video, parts, digest=reading.file.digest)
+        for video, reading in readings.items()
+        if not request.redo and (parts := _parts(video, _record(request, video, reading.key)))
+    }
+
+
+def recall_begun(request: CaptionRequest, readings: Mapping[Path, Reading]) -> dict[Path, dict[Span, Captioned]]:
+    """The finished clips of videos that are not finished."""
+    return {
+        video: {(part.start_seconds, part.end_seconds): part for part in parts}
+        for video, reading in readings.items()
+        if not request.redo and (parts := _parts(video, _record(request, video, reading.key).with_suffix(_BEGUN)))
+    }
 
 
 def recall_without_hashing(request: CaptionRequest, videos: Sequence[Path]) -> list[VideoCaptions]:
@@ -60,6 +73,15 @@ def is_outdated(request: CaptionRequest, video: Path, reading: Reading) -> bool:
     """Whether the only captions that are remembered of it are from another way of reading it."""
     now, *earlier = (_record(request, video, key).exists() for key in (reading.key, *reading.earlier_keys))
     return any(earlier) and not now
+
+
+def _parts(video: Path, path: Path) -> list[Captioned]:
+    """A record that is damaged, or of another version, counts as none."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        record = json.loads(path.read_bytes())
+        if record["version"] == FORMAT and record["digest"] == digest_of(record["parts"]):
+            return [_part(video, row) for row in record["parts"]]
+    return []
 
 
 def _part(video: Path, row: dict) -> Captioned:

@@ -12,6 +12,7 @@ from data.video.grid import Cutting, Scenes
 from pipeline.backends.model import Model
 from pipeline.cache.sealed import Redo, digest_of, require_among
 from pipeline.settings.records import MOST_BEAMS, MachineSettings
+from pipeline.settings.untrained import SERVER
 
 VERSION = 1
 """Raised whenever the same model and settings would give other captions."""
@@ -42,7 +43,9 @@ class CaptionRequest:
     def machine(self) -> MachineSettings:
         """Its device is the one whose GPU is locked: the search's, or the extractors' if only they take one."""
         machine, extract = self.model.settings.machine, self.model.settings.extract
-        return replace(machine, device=extract.device) if machine.device == "cpu" else machine
+        if self.model.settings.model == SERVER:  # which may be the very program that has the GPU
+            return replace(machine, device="cpu")
+        return replace(machine, device=extract.device) if machine.device == "cpu" and self.model.folder else machine
 
     def cutting_of(self, video: Path) -> Cutting:
         return self.spans.get(video.absolute(), self.cutting)

@@ -18,6 +18,8 @@ class Captioned:
     filmstrip: bytes = field(default=b"", repr=False, compare=False)
     """A JPEG of a few of its frames."""
     damaged_frames: int = 0
+    share: float = field(default=1.0, repr=False, compare=False)
+    """How much of its video is done once this is."""
 
     @property
     def caption(self) -> str:
@@ -43,7 +45,7 @@ class Captioned:
 class VideoCaptions:
     video: Path
     parts: list[Captioned]
-    failure: Failure | None = None
-    """A video that is damaged part-way has both."""
+    failures: list[Failure] = field(default_factory=list)
+    """A video that is damaged part-way, or one of whose clips got no caption, has both."""
     digest: str = ""
     """The file's, if it was hashed."""

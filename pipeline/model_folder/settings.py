@@ -1,30 +1,27 @@
-"""The settings with which to use a model: a finished run's, here or on another machine, or one that needs no run."""
+"""The settings with which to use a model: a finished run's, here or on another machine."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
-from data.errors import FROM_A_PLUGIN, InputError
+from data.errors import InputError
 from data.paths import listed
 from data.store.identity import Identity
 from extractors.hub.revisions import Revision
-from models.registry import BACKENDS, CAPTIONERS
-from pipeline.load_settings import PRESETS, Recipe, load_settings, split_override, values_of
+from pipeline.load_settings import Recipe, load_settings
 from pipeline.model_folder.card import CONFIG, ModelCard, model_folder
-from pipeline.plugins import plugins_of
-from pipeline.settings.keys import build, keys_with, known_keys
+from pipeline.settings.keys import keys_with, known_keys
 from pipeline.settings.records import Settings
 from pipeline.settings.rules import Rule
 from pipeline.weights.revisions import with_revisions
 
-PRETRAINED, PROMPTED_WORDS = "pretrained", 200
-_UNTRAINED = PRESETS.with_name("untrained.toml")
+PRETRAINED = "pretrained"
 
 
 def run_settings(model: Path, overrides: str | Sequence[str] = ()) -> Settings:
     """The model's own, without what held only for its training data and its machine."""
     card = ModelCard.load(model)  # which names any plug-in that is needed to read the settings
-    overrides = _allowed(overrides, "a trained model")
+    overrides = allowed_changes(overrides, "a trained model")
     path = model / CONFIG
     gone = [name for name, file in load_settings(path).extract.weights.items() if not Path(file).exists()]
     fresh = [f"{name}={key.default}" for name, key in keys_with(Rule.NOT_INHERITED).items()]
@@ -47,54 +44,12 @@ def with_start_revisions(models: Mapping[str, Settings]) -> Recipe:
     return {name: with_revisions(settings, revisions) for name, settings in models.items()}
 
 
-def model_and_settings(
-    run: str | Path | None, overrides: str | Sequence[str] = (), prompt: str | None = None, name: str | None = None
-) -> tuple[Path | None, Settings]:
-    """For captioning: a run's model folder, or None for the back end of that `name` or the pretrained captioner."""
-    if name:
-        if not is_untrained(run):
-            raise InputError(f"{run}: has a model of its own. Give a run or --model, not both.")
-        return None, backend_settings(name, overrides, prompt)
-    if run is None or is_untrained(run):
-        return None, untrained_settings(overrides, prompt)
-    folder = model_folder(Path(run).expanduser())
-    if prompt is not None:
-        raise InputError(f"{run}: writes as it was trained to. A prompt is for captioning without a run.")
-    return folder.absolute(), run_settings(folder, overrides)
-
-
 def is_untrained(run: str | Path | None) -> bool:
     """Whether `run` asks for the pretrained captioner as it is. A path, or a folder of that name, is a run."""
     return run is None or (run == PRETRAINED and not Path(run).exists())
 
 
-def untrained_settings(overrides: str | Sequence[str] = (), prompt: str | None = None) -> Settings:
-    """With a prompt of the user's, the answer may be long."""
-    model = load_settings(_UNTRAINED).model
-    overrides = _allowed(overrides, "the pretrained captioner", f"{model}.", "steps")
-    if prompt is not None and (prompted := CAPTIONERS[model].prompted):
-        changes = prompted(" ".join(prompt.split()))  # quoted below, so that its own quotation marks stay
-        own = (f'{model}.{key}="{value}"' for key, value in changes.items())
-        overrides = [*own, f"words.max_words={PROMPTED_WORDS}", *overrides]
-    try:
-        return load_settings(_UNTRAINED, overrides)
-    except InputError as error:
-        raise InputError(str(error).replace(str(_UNTRAINED), "The pretrained captioner")) from None
-
-
-def backend_settings(name: str, overrides: str | Sequence[str], prompt: str | None) -> Settings:
-    if name not in BACKENDS:
-        known = f" There is {', '.join(BACKENDS)}." if BACKENDS else ""
-        raise InputError(f"--model {name}: no such back end.{known}{FROM_A_PLUGIN}")
-    given = dict(map(split_override, _allowed(overrides, name, f"{name}.")))
-    if prompt is not None:
-        if f"{name}.prompt" not in known_keys():
-            raise InputError(f"{name} takes no prompt. Leave out --prompt.")
-        given[f"{name}.prompt"] = prompt
-    return replace(build(values_of(given, "--set", Path.cwd()) | {"model": name}, "--set"), plugins=plugins_of([name]))
-
-
-def _allowed(overrides: str | Sequence[str], subject: str, *also: str) -> list[str]:
+def allowed_changes(overrides: str | Sequence[str], subject: str, *also: str) -> list[str]:
     """`also` are the starts of other keys that may be changed."""
     free = keys_with(Rule.AFTER_TRAINING)
     fixed_tables = {name.partition(".")[0] for name in known_keys().keys() - free}

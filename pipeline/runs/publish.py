@@ -10,6 +10,7 @@ import numpy as np
 from data.atomic import encoded, json_bytes
 from extractors.registry import hub_model
 from pipeline.backends.backend import cut_note
+from pipeline.backends.model import credit_of
 from pipeline.cache.folders import BASELINES, CAPTIONS, COPIES, HISTORY, SCORES, TENSORBOARD
 from pipeline.cache.sealed import Output, read
 from pipeline.corpus import Corpus
@@ -120,7 +121,7 @@ def publish_scores(
     ]
     reads = ", ".join(hub_model(name) or name for name in settings.extractors)
     report = Report(
-        title=f"{settings.model.upper()} on {reads or 'frames'}",
+        title=f"{settings.model.upper()} on {reads}" if reads else credit_of(settings)["model"],
         splits={split: SplitResult(result, **results.videos[split]) for split, result in scores.items()},
         notes=model_notes,
         baselines=baselines,

@@ -12,6 +12,7 @@ from data.errors import FROM_A_PLUGIN, InputError
 from models.registry import ALWAYS_LISTED, BACKENDS, CAPTIONERS
 from pipeline.settings.records import Settings, table_records
 from pipeline.settings.rules import Rule
+from pipeline.settings.untrained import UNTRAINED_TABLES
 
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
@@ -52,7 +53,7 @@ def _fields(record: Any, prefix: str = "", inherited: Rule = Rule.NONE) -> Itera
 _COMMON = {name: key for name, key in _fields(Settings) if name not in ("tables", "plugins", "extract.revisions")}
 _OPEN_TABLES = [name for name, key in _COMMON.items() if get_origin(key.kind) is dict]
 """Tables whose keys are the user's own, dots and all."""
-_RESERVED = {"base", "models", "version", *(field.name for field in fields(Settings))}
+_RESERVED = {"base", "models", "version", *UNTRAINED_TABLES, *(field.name for field in fields(Settings))}
 
 
 def known_keys() -> dict[str, Key]:

@@ -11,6 +11,7 @@ from models.configs import MANY, InputConfig, within
 from models.registry import BACKENDS, BUILT_IN, CAPTIONERS
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.rules import Rule, setting
+from pipeline.settings.untrained import UNTRAINED_TABLES
 
 MOST_WORDS, MOST_BEAMS = 500, 100
 _OF_THIS_RUN = Rule.SHARED | Rule.NOT_INHERITED
@@ -151,9 +152,8 @@ class Plugin:
 
 def table_records() -> dict[str, type]:
     """The settings record of each captioner, and of each extractor and back end that has one."""
-    return {
-        name: spec.settings for specs in (CAPTIONERS, SPECS, BACKENDS) for name, spec in specs.items() if spec.settings
-    }
+    specs = CAPTIONERS | SPECS | BACKENDS
+    return {name: spec.settings for name, spec in specs.items() if spec.settings} | UNTRAINED_TABLES
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,13 +9,16 @@ from pathlib import Path
 from data.errors import InputError
 from data.store.identity import stored_identities
 from extractors.registry import spec
+from pipeline.backends.settings import Choice, model_and_settings
 from pipeline.features.identity import Stream, checkpoint_of, streams_of
-from pipeline.load_settings import PRESETS, Recipe, load_recipe, names_in
+from pipeline.load_settings import ONLY, PRESETS, Recipe, load_recipe, names_in
 from pipeline.model_folder.card import ModelCard, model_folders
-from pipeline.model_folder.settings import run_settings, with_start_revisions
+from pipeline.model_folder.settings import PRETRAINED, run_settings, with_start_revisions
 from pipeline.settings.extract import ExtractSettings
-from pipeline.weights.locate import obtain_weights
-from pipeline.weights.pretrained import checked_pretrained
+from pipeline.settings.untrained import VLM
+from pipeline.weights.locate import obtain_weights, own_folder
+from pipeline.weights.pretrained import checked_pretrained, pretrained_of
+from pipeline.weights.vlm import obtain_vlm
 from pipeline.weights.word_vectors import vector_file
 
 Need = tuple[str, Callable[[], Path | None]]
@@ -27,10 +30,13 @@ class Fetched:
     failures: list[str]
 
 
-def fetch_all(target: str, overrides: Sequence[str], cache: Path) -> Fetched:
+def fetch_all(target: str, overrides: Sequence[str], cache: Path, model: str | None = None) -> Fetched:
     """One failure does not stop the rest, so a single try lists all that must be brought by hand."""
     is_run = target not in names_in(PRESETS) and Path(target).is_dir()
-    needs = _of_run(Path(target), overrides, cache) if is_run else _of_recipe(load_recipe(target, overrides), cache)
+    if model:
+        needs = _of_untrained(Choice(target, model, overrides=overrides), cache)
+    else:
+        needs = _of_run(Path(target), overrides, cache) if is_run else _of_preset(target, overrides, cache)
     files, failures = [], []
     for name, obtain in needs:
         try:
@@ -56,6 +62,18 @@ def weighted_extractors(recipe: Recipe, cache: Path) -> list[tuple[Stream, Extra
 def word_vectors(recipe: Recipe) -> list[str]:
     named = (name for model in recipe.values() for name in (model.words.vectors, model.words.category_vectors))
     return list(dict.fromkeys(filter(None, named)))
+
+
+def _of_untrained(choice: Choice, cache: Path) -> Iterator[Need]:
+    if (settings := model_and_settings(choice)[1]).model == VLM:
+        yield (name := settings.table(VLM).checkpoint), partial(obtain_vlm, name, cache)
+
+
+def _of_preset(preset: str, overrides: Sequence[str], cache: Path) -> Iterator[Need]:
+    """`pretrained` is also the name of the captioner that needs no run."""
+    yield from _of_recipe(recipe := load_recipe(preset, overrides), cache)
+    if preset == PRETRAINED and (base := pretrained_of(recipe[ONLY])) and not recipe[ONLY].extract.weights:
+        yield from () if own_folder(base.repo) else _of_untrained(Choice(model=base.repo), cache)
 
 
 def _of_recipe(recipe: Recipe, cache: Path) -> Iterator[Need]:

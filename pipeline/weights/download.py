@@ -50,5 +50,6 @@ def address(source: Download | HubFiles, revision: Revision | None = None) -> st
     if isinstance(source, Download):
         return source.url
     repo, commit = split_revision(source.repo)[0], (revision or wanted_revision(source.repo)).commit
-    companions = f" with {' and '.join(source.configs)}" if source.configs else ""
+    beside = "the small files beside it" if source.optional else " and ".join(source.configs)
+    companions = f" with {beside}" if beside else ""
     return f"https://huggingface.co/{repo}/resolve/{urllib.parse.quote(commit, '')}/{source.checkpoints[0]}{companions}"

@@ -37,7 +37,12 @@ def from_hub(source: HubFiles, folder: Path, revision: Revision | None = None) -
     """
     repo, revision = split_revision(source.repo)[0], revision or _first_revision(source, folder)
     for file in source.configs:
-        is_new, revision = not (folder / file).is_file(), _obtain(repo, file, revision, folder)
+        try:
+            is_new, revision = not (folder / file).is_file(), _obtain(repo, file, revision, folder)
+        except _NoSuchFile:
+            if file in source.optional:
+                continue
+            raise
         try:
             if source.check:
                 source.check(folder / file)

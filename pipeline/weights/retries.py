@@ -24,6 +24,12 @@ def retry_transfer(transfer: Callable[[], Result], subject: str) -> Result:
     return _retrying(lambda error: status_of(error) in _SERVER_FAULTS, subject)(transfer)
 
 
+def retry_call(call: Callable[[], Result], subject: str) -> Result:
+    """For a server that has answered before, and so may only be restarting."""
+    lost = (*_DROPPED, "ConnectError", "ConnectTimeout", "WriteError")
+    return _retrying(lambda error: status_of(error) in _BUSY or type(error).__name__ in lost, subject, 5)(call)
+
+
 def status_of(error: BaseException) -> int:
     """The HTTP status; 0 if no server answered."""
     return getattr(getattr(error, "response", None), "status_code", 0)
@@ -39,7 +45,7 @@ def cause_of(error: BaseException) -> str:
     return str(getattr(error, "reason", None) or error).strip().partition("\n")[0] or type(error).__name__
 
 
-def _retrying(is_passing: Callable[[BaseException], bool], subject: str) -> Any:
+def _retrying(is_passing: Callable[[BaseException], bool], subject: str, attempts: int = 0) -> Any:
     import tenacity  # not above, since a GPU image that downloads nothing may lack it
 
     def wait(state: tenacity.RetryCallState) -> float:
@@ -52,7 +58,7 @@ def _retrying(is_passing: Callable[[BaseException], bool], subject: str) -> Any:
         retry=tenacity.retry_if_exception(
             lambda error: is_passing(error) and _asked_seconds(error) <= LONGEST_WAIT_SECONDS
         ),
-        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        stop=tenacity.stop_after_attempt(attempts or ATTEMPTS),
         wait=wait,
         before_sleep=tell,
         reraise=True,

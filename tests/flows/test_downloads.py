@@ -12,10 +12,10 @@ from safetensors.torch import load_file, save
 import reelcap
 from data.errors import InputError
 from extractors import inception_i3d
-from extractors.checkpoint import SEEDED_KEY
+from extractors.sharded import SEEDED_KEY
 from extractors.spec import Download
+from pipeline.backends.settings import Choice, model_and_settings
 from pipeline.downloads import require_for_captioning
-from pipeline.model_folder.settings import model_and_settings
 from pipeline.tools.fetch import fetch_all
 from pipeline.weights import word_vectors
 from tests.support.checkpoints import write_seeded
@@ -83,7 +83,10 @@ def test_a_model_gets_the_revision_that_it_was_trained_with_on_a_new_machine(tin
     publish_net(NEW, 0.01, ["main"])
     mirrored = tmp_path / "mirrored"
     assert "its main has another model.safetensors" in fetch_all(str(run), [], mirrored).failures[0]
-    assert refusal(require_for_captioning, *model_and_settings(run), mirrored)[:2] == ([NET], [[str(run / "model")]])
+    assert refusal(require_for_captioning, *model_and_settings(Choice(run)), mirrored)[:2] == (
+        [NET],
+        [[str(run / "model")]],
+    )
     failed = refusal(reelcap.evaluate, run, tiny.captions, tiny.videos, tmp_path / "failed", cache=mirrored)
     assert failed == ([NET], [[str(run)]], [f"extract.weights.{NET}=PATH"])
     publish_net(NEW, 0, ["main"])
@@ -124,9 +127,8 @@ def test_other_commands_name_only_what_they_need(tiny, nothing_published, tmp_pa
         ["streams.image=", "streams.motion=frame-difference"],
     )
     pytest.importorskip("peft")
-    base = ["HuggingFaceTB/SmolVLM2-256M-Video-Instruct"], [["pretrained"]], ["extract.weights.smolvlm=PATH"]
-    assert refusal(require_for_captioning, *model_and_settings(None), tiny.cache) == base
-    assert refusal(reelcap.evaluate, None, tiny.captions, tiny.videos, tmp_path / "a", cache=tiny.cache) == base
+    with pytest.raises(InputError, match=r"Could not get .*SmolVLM2.* Download it elsewhere .* as --model FOLDER"):
+        reelcap.evaluate(None, tiny.captions, tiny.videos, tmp_path / "a", cache=tiny.cache)
 
 
 def test_a_sweep_names_the_weights_of_every_row(tiny, nothing_published, tmp_path):

@@ -4,7 +4,7 @@ import torch
 from models.captioner import Captioner, Words
 from models.rules import Rules
 from models.search import beam_search
-from models.smolvlm.sentences import first_sentence, whole_sentences
+from models.sentences import first_sentence, whole_sentences
 from models.smolvlm.tokenizer import SmolVlmTokenizer
 from pipeline.training.batches import teacher_words
 from tests.support.smolvlm import MARKS, TOKENS, WIDTH, language_model

@@ -31,7 +31,6 @@ from pipeline.library import request as captioning
 from pipeline.library.driver import forget_model
 from pipeline.load_settings import load_settings
 from pipeline.model_folder.card import CARD
-from pipeline.model_folder.settings import untrained_settings
 from tests.support.commands import each_video, request_for
 from tests.support.network_inputs import blocky_frames, load
 from tests.support.videos import panning, write_film
@@ -128,18 +127,6 @@ def test_score_trials(pin, given):
     arguments = given.corpus, [predictions(given, "val"), predictions(given, "test")], given.cache
     version = stages.score_trials_stage(*arguments).version
     pin(version, contents(stages.score_trials(*arguments)), in_stages("score-trials"), rel=1e-4)
-
-
-@pytest.mark.filterwarnings("ignore:Seeded random weights")
-def test_untrained(pin, smolvlm, tmp_path, monkeypatch):
-    versions, run = [], Stage.run
-    monkeypatch.setattr(Stage, "run", lambda stage, work: versions.append(stage.version) or run(stage, work))
-    settings = untrained_settings([f"smolvlm.checkpoint={smolvlm}"])
-    found = contents(stages.untrained(settings, tmp_path))
-    del found[CARD]["streams"]  # which are in its key
-    found["weights.safetensors"] = {name: shape for name, (shape, _) in found["weights.safetensors"].items()}
-    output = json.loads(json.dumps(found).replace(str(smolvlm), "CHECKPOINT"))
-    pin([*versions, CAPTIONERS["smolvlm"].version], output, in_stages("untrained", "smolvlm"))
 
 
 @pytest.mark.parametrize("asked", [{"n_best": 3}, {"window_seconds": 1.2}, {"scenes": True}], ids=lambda one: min(one))

@@ -86,7 +86,7 @@ def test_a_replaced_video_leaves_its_copy_no_caption(swap, tmp_path, monkeypatch
     with monkeypatch.context() as changed:
         before_calling(changed, driver, "_kept_loaded", swap.toggle)
         (replaced,) = each_video(request, [swap.path])
-    assert (replaced.parts, replaced.failure.reason) == ([], CHANGED)
+    assert (replaced.parts, replaced.failures[0].reason) == ([], CHANGED)
     assert [one.parts[0].end_seconds for one in each_video(request, [copy, swap.path])] == [1, 2]
     assert [one.parts[0].end_seconds for one in recall_without_hashing(request, [copy, swap.path])] == [1, 2]
 

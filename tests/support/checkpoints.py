@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 
-from extractors.checkpoint import SEEDED_KEY
+from extractors.sharded import SEEDED_KEY
 
 C3D_SHAPES = [
     *((outputs, inputs, 3, 3, 3) for inputs, outputs in [(3, 64), (64, 128), (128, 256), (256, 256), (256, 512)]),

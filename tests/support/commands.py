@@ -5,6 +5,7 @@ from typer.testing import CliRunner
 import reelcap
 from flows.cli.app import app, spread_captions
 from pipeline.backends.model import choose_model
+from pipeline.backends.settings import Choice
 from pipeline.library.driver import caption_each
 from pipeline.library.request import caption_request
 from pipeline.library.results import VideoCaptions
@@ -24,7 +25,7 @@ def captioned(run, videos, n_best=1, **options):
 
 
 def request_for(run, cache, **asked):
-    return caption_request(choose_model(run, None, (), None, cache), **asked)
+    return caption_request(choose_model(Choice(run), cache), **asked)
 
 
 def each_video(request, videos):

@@ -3,12 +3,11 @@
 import json
 import random
 import string
-from unittest.mock import patch
 
 import torch
 from safetensors.torch import save_file
 
-from extractors.checkpoint import SEEDED_KEY
+from extractors.sharded import SEEDED_KEY
 from models.configs import Blueprint, InputConfig, Sizes
 from models.smolvlm.config import SmolVlmConfig
 from models.smolvlm.tokenizer import SmolVlmTokenizer
@@ -16,6 +15,10 @@ from models.smolvlm.tokenizer import SmolVlmTokenizer
 SIDE, TOKENS, WIDTH = 32, 4, 32
 FULL_VOCABULARY = 49_280
 MARKS = ["<|im_start|>", "<|im_end|>", "<global-img>", "<fake_token_around_image>", "<image>", "<end_of_utterance>"]
+CHAT_TEMPLATE = (
+    "<|im_start|>User:{% for part in messages[0].content %}{{ part.text or '<image>' }}{% endfor %}"
+    "<end_of_utterance>\nAssistant:"
+)
 TEXT = ["User: Assistant: A clock ticks loudly. A clock ticks in silence. the bars flicker", SmolVlmConfig.prompt]
 
 
@@ -56,12 +59,14 @@ def _write(folder, vision, text, scale_factor, sentences, seed=0, sharded=False)
         tensors = {key: torch.randn(w.shape) / w[0].numel() ** 0.5 if w.ndim > 1 else w for key, w in shapes.items()}
     tensors["lm_head.weight"] *= 3  # so that adapters alone can make it sure of a word
     _save(tensors | {SEEDED_KEY: torch.ones(1)}, folder, sharded)
-    processor = {
-        "max_image_size": {"longest_edge": vision["image_size"]},
-        "image_mean": [0.5] * 3,
-        "image_std": [0.5] * 3,
-    }
-    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    pictures = transformers.SmolVLMImageProcessor(max_image_size={"longest_edge": vision["image_size"]})
+    pictures.image_mean = pictures.image_std = [0.5] * 3
+    marks = {"pad_token": "<|im_end|>", "eos_token": "<end_of_utterance>"}
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"), **marks)
+    tokens = (vision["image_size"] // vision["patch_size"] // scale_factor) ** 2
+    videos = transformers.SmolVLMVideoProcessor()
+    transformers.SmolVLMProcessor(pictures, tokenizer, videos, tokens, CHAT_TEMPLATE).save_pretrained(folder)
+    pictures.save_pretrained(folder)
     return folder
 
 
@@ -93,38 +98,12 @@ def plain_model(folder):
     """transformers' own processor and model."""
     import transformers as hf
 
-    sizes = json.loads((folder / "preprocessor_config.json").read_bytes())
-    pictures = hf.SmolVLMImageProcessor(**{key: sizes[key] for key in ("max_image_size", "image_mean", "image_std")})
-    text = hf.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"), pad_token="<|im_end|>")
-    model = hf.SmolVLMForConditionalGeneration.from_pretrained(folder, dtype=torch.float32).eval()
-    tokens = model.model.image_seq_len
-    with patch("transformers.models.smolvlm.processing_smolvlm.num2words", str):  # demanded, and used only for videos
-        return hf.SmolVLMProcessor(pictures, text, hf.SmolVLMVideoProcessor(), image_seq_len=tokens), model
+    model = hf.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
+    return hf.AutoProcessor.from_pretrained(folder), model
 
 
 def plain_inputs(processor, frames, prompt):
     """A chat of whole pictures and a prompt, as the model card writes it."""
-    from transformers.models.smolvlm.processing_smolvlm import DEFAULT_CHAT_TEMPLATE
-
     chat = [{"role": "user", "content": [*[{"type": "image"}] * len(frames), {"type": "text", "text": prompt}]}]
-    text = processor.tokenizer.apply_chat_template(
-        chat, chat_template=DEFAULT_CHAT_TEMPLATE, add_generation_prompt=True, tokenize=False
-    )
+    text = processor.apply_chat_template(chat, add_generation_prompt=True)
     return processor(text=text, images=[frames], do_image_splitting=False, do_resize=False, return_tensors="pt")
-
-
-def plain_caption(processor, model, frames, prompt, most_tokens):
-    inputs = plain_inputs(processor, frames, prompt).to(model.device)
-    end, pad = processor.tokenizer.convert_tokens_to_ids(["<end_of_utterance>", "<|im_end|>"])
-    marks = sorted(set(processor.tokenizer.added_tokens_decoder) - {end})
-    written = model.generate(
-        **inputs,
-        do_sample=False,
-        max_new_tokens=most_tokens,
-        min_new_tokens=1,
-        eos_token_id=end,
-        pad_token_id=pad,
-        suppress_tokens=marks,
-        use_cache=True,
-    )
-    return [word for word in written[0, inputs["input_ids"].shape[1] :].tolist() if word != end]

@@ -9,11 +9,14 @@ import typer
 
 from flows.cli.options import (
     Cache,
+    Frames,
     Json,
     ModelName,
+    ModelServer,
     Overrides,
     OverwriteFiles,
     Plugins,
+    Prompt,
     Redo,
     Scenes,
     Subtitles,
@@ -38,7 +41,9 @@ def caption(
         typer.Argument(metavar="[RUN_DIR] VIDEO_OR_DIR...", help="A finished run, if any; then videos and folders."),
     ],
     model: ModelName = None,
-    prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="Without a run: what to ask for.")] = None,
+    server: ModelServer = None,
+    prompt: Prompt = None,
+    frames: Frames = None,
     n_best: Annotated[int, typer.Option(metavar="N", help="Give the N best captions with their probabilities.")] = 1,
     scenes: Scenes = False,
     window: Annotated[float | None, typer.Option(metavar="SECONDS", help="Caption each window of this length.")] = None,
@@ -56,9 +61,10 @@ def caption(
     plugins: Plugins = None,
     redo: Redo = None,
 ) -> None:
-    """Caption videos with a finished run's model or, without one, the pretrained captioner."""
+    """Caption videos with the pretrained captioner, another model, a server, or a finished run's model."""
     from data.atomic import require_folder
     from pipeline.backends.model import choose_model
+    from pipeline.backends.settings import Choice
     from pipeline.cache.folders import cache_folder
     from pipeline.library.outputs import library_outputs, picture_saver
     from pipeline.library.paths import find_library, run_and_videos
@@ -72,7 +78,7 @@ def caption(
     if forms:
         require_folder(folder)  # before any download
     request = caption_request(
-        choose_model(run, model, overrides or (), prompt, cache_folder(cache)),
+        choose_model(Choice(run, model, server, prompt, frames, overrides or ()), cache_folder(cache)),
         window_seconds=window,
         scenes=scenes,
         for_subtitles=bool(subtitles),
@@ -95,26 +101,23 @@ def _caption_here(
     from flows.display.bars import bar
     from pipeline.devices.gpus import one_gpu
     from pipeline.library.driver import caption_each
+    from pipeline.library.progress import LibraryProgress
     from pipeline.library.results import Captioned
 
     needs_model = len(outputs.done) < len(videos)
     with one_gpu(request.machine.device if needs_model else "cpu"), bar("caption") as update:
-
-        def show(place: str = "") -> None:
-            update(len(outputs.done), len(videos), f"{len(outputs.done):,} of {len(videos):,} videos{place}")
-
-        show()
+        progress = LibraryProgress(len(videos), update)
+        progress.add(*outputs.done.values())
         for result in caption_each(request, videos, save_picture):
+            progress.add(result)
             if isinstance(result, Captioned):
-                show(f", at {result.end_seconds:.0f} s of {result.video.name}" if request.cutting else "")
                 if not quietly:
                     _print(result, request)
                 continue
-            if result.failure:
-                notices.print(result.failure.message, style="red")
+            for failure in result.failures:
+                notices.print(failure.message, style="red")
             if result.video not in outputs.done:
                 outputs.add(result)
-            show()
 
 
 def _print(result: Captioned, request: CaptionRequest) -> None:

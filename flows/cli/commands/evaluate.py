@@ -9,11 +9,14 @@ from flows.cli.options import (
     Cache,
     CaptionField,
     Captions,
+    Frames,
     Limit,
     ModelName,
+    ModelServer,
     Overrides,
     Overwrite,
     Plugins,
+    Prompt,
     Redo,
     VideoField,
     Videos,
@@ -38,24 +41,45 @@ def evaluate(
     video_field: VideoField = "",
     caption_field: CaptionField = "",
     model: ModelName = None,
+    server: ModelServer = None,
+    prompt: Prompt = None,
+    frames: Frames = None,
 ) -> None:
-    """Score a finished run's model on a dataset or, without one, `--model` or the pretrained captioner untrained."""
+    """Score a finished run's model on a dataset, or else the pretrained captioner, another model or a server."""
     from flows.cli.server import connect_to_prefect
+    from pipeline.backends.settings import Choice, model_and_settings, require_run_alone
     from pipeline.model_folder.card import ModelCard, model_folders
-    from pipeline.model_folder.settings import is_untrained, model_and_settings
+    from pipeline.model_folder.settings import is_untrained
     from pipeline.plugins import load_plugins
 
     load_plugins(plugins or ())
     trained = None if run is None or is_untrained(run) else Path(run)
-    for folder in model_folders(trained).values() if trained else ():
-        ModelCard.load(folder)  # a mistake here should not wait for the server to start
-    if model:
-        model_and_settings(trained, overrides or (), name=model)
+    choice = Choice(trained, model, server, prompt, frames, overrides or ())
+    if trained:  # a mistake here should not wait for Prefect to start
+        require_run_alone(choice)
+        for folder in model_folders(trained).values():
+            ModelCard.load(folder)
+    else:
+        model_and_settings(choice)
     connect_to_prefect()
     from flows import main
 
     overrides = [f"limit={limit or 0}", *(overrides or [])]
     results = main.evaluate(
-        trained, captions, videos, out, overrides, cache, overwrite, plugins, redo, video_field, caption_field, model
+        trained,
+        captions,
+        videos,
+        out,
+        overrides,
+        cache,
+        overwrite,
+        plugins,
+        redo,
+        video_field,
+        caption_field,
+        model,
+        server,
+        prompt,
+        frames,
     )
     print_results(results)

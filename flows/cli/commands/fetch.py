@@ -9,9 +9,18 @@ from flows.cli.options import Cache, Overrides, Plugins, console
 Target = Annotated[
     str, typer.Argument(metavar="PRESET|FILE.toml|RUN_DIR", help="What will be run, or a run to caption with.")
 ]
+Model = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The model on the hub that `caption --model` will use.")
+]
 
 
-def fetch(target: Target, overrides: Overrides = None, cache: Cache = None, plugins: Plugins = None) -> None:
+def fetch(
+    target: Target = "pretrained",
+    model: Model = None,
+    overrides: Overrides = None,
+    cache: Cache = None,
+    plugins: Plugins = None,
+) -> None:
     """Download weights and word vectors now, for a machine that will have no internet."""
     from data.errors import InputError
     from pipeline.cache.folders import cache_folder
@@ -19,9 +28,9 @@ def fetch(target: Target, overrides: Overrides = None, cache: Cache = None, plug
     from pipeline.tools.fetch import fetch_all
 
     load_plugins(plugins or ())
-    fetched = fetch_all(target, overrides or [], cache_folder(cache))
+    fetched = fetch_all(target, overrides or [], cache_folder(cache), model)
     for name, path in fetched.files:
         console.print(f"{name}: {path}")
     if fetched.failures:
         raise InputError("\n".join(fetched.failures))
-    console.print(f"{target} now needs no network, with the cache at {cache_folder(cache)}.")
+    console.print(f"{model or target} now needs no network, with the cache at {cache_folder(cache)}.")

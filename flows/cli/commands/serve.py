@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.cli.options import Cache, Plugins, Scenes, Subtitles, Write, console
+from flows.cli.options import Cache, Frames, ModelName, ModelServer, Plugins, Prompt, Scenes, Subtitles, Write, console
 from flows.display.console import notices
 
 if TYPE_CHECKING:
@@ -26,6 +26,10 @@ def serve(
     caption: Annotated[
         str | None, typer.Option(metavar="RUN_DIR|pretrained", help="Have --watch caption them with this instead.")
     ] = None,
+    model: ModelName = None,
+    server: ModelServer = None,
+    prompt: Prompt = None,
+    frames: Frames = None,
     scenes: Scenes = False,
     write: Write = None,
     subtitles: Subtitles = None,
@@ -42,20 +46,24 @@ def serve(
     from data.video.files import find_videos
     from flows.server.access import sign_in_environment
     from flows.server.launch import answers_anybody, require_server, server_with_ui
+    from pipeline.backends.model import credit_of
+    from pipeline.backends.settings import Choice, model_and_settings
     from pipeline.cache.folders import cache_folder, runs_folder
     from pipeline.load_settings import PRESETS, load_recipe, locate, names_in
-    from pipeline.model_folder.settings import model_and_settings
     from pipeline.plugins import VARIABLE, load_plugins, plugin_files
 
     load_plugins(plugins or ())
-    if (caption and not watch) or (not caption and (scenes or write or subtitles or out)):
-        raise InputError("--caption needs --watch, and --scenes, --write, --subtitles and --out need --caption.")
+    choice = {"model": model, "server": server, "prompt": prompt, "frames": frames}
+    if (caption and not watch) or (not caption and any([scenes, write, subtitles, out, *choice.values()])):
+        raise InputError("--caption needs --watch, and the options of captioning, such as --scenes, need --caption.")
     watched: dict[str, object] = {}
     if watch:
         find_videos(watch := watch.absolute())
         if caption:
-            model, _ = model_and_settings(caption)
-            watched = {"run": str(model or caption), "videos": [str(watch)], "scenes": scenes, "subtitles": subtitles}
+            run, settings = model_and_settings(Choice(caption, model, server, prompt, frames))
+            choice["model"] = model and credit_of(settings)["model"]  # with a folder's whole path
+            watched = {"run": str(run or caption), "videos": [str(watch)], "scenes": scenes, "subtitles": subtitles}
+            watched |= {name: value for name, value in choice.items() if value is not None}
             watched |= {"write": list(map(str, write or ())), "out": str(out.absolute()) if out else "watched"}
         else:
             load_recipe(preset)

@@ -1,7 +1,7 @@
-"""Captioning with no run: our decoder, tower and search against transformers' own, and where the files come from."""
+"""The `pretrained` preset: its tower against transformers' own, and where its files come from."""
 
 import shutil
-import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +13,14 @@ from data.errors import InputError
 from data.video.grid import frames_shown, step_centres
 from data.video.pictures import Pictures
 from data.video.scan import scan_video
-from models.smolvlm.config import SmolVlmConfig
 from pipeline.checked_dataset import checked_dataset
+from pipeline.features.identity import identify, streams_of
+from pipeline.features.live import Video, features_of, load_networks
 from pipeline.library.paths import run_and_videos
 from pipeline.load_settings import load_recipe, load_settings
 from pipeline.tools.doctor import examine
 from pipeline.tools.fetch import fetch_all
-from pipeline.weights.pretrained import obtain_pretrained
-from tests.support.smolvlm import SIDE, plain_caption, plain_model, write_tiny_smolvlm
-from tests.support.videos import write_video
+from tests.support.smolvlm import SIDE, plain_model, write_tiny_smolvlm
 
 pytestmark = pytest.mark.filterwarnings("ignore:Seeded random weights")
 
@@ -33,20 +32,6 @@ def frames_of(video, count):
     return [pictures.frame(number, 512) for number in numbers]
 
 
-def load(folder, cache, *overrides, **options):
-    given = [f"smolvlm.checkpoint={folder}", "extract.precision=fp32", "words.max_words=8", *overrides]
-    return reelcap.load(overrides=given, cache=cache, **options)
-
-
-@pytest.mark.parametrize("steps", [1, 2])
-def test_captions_equal_those_of_transformers_processor_and_generate(smolvlm, dataset, tmp_path, steps):
-    videos = [*sorted(dataset.videos.iterdir())[:2], write_video(tmp_path / "large.mp4", size=(1280, 720))]
-    ours = load(smolvlm, tmp_path, f"steps={steps}", prompt='"Say" more.').caption(videos)
-    plain = [plain_caption(*plain_model(smolvlm), frames_of(video, steps), '"Say" more.', 8) for video in videos]
-    assert [list(result.candidates[0].ids) for result in ours] == plain
-    assert len({tuple(words) for words in plain}) > 1
-
-
 def test_tiled_frames_are_one_picture_in_reading_order(smolvlm, dataset, tmp_path):
     video, (processor, model) = dataset.videos / "clip00.mp4", plain_model(smolvlm)
     whole = {"do_image_splitting": False, "do_resize": False, "return_tensors": "pt"}
@@ -55,18 +40,11 @@ def test_tiled_frames_are_one_picture_in_reading_order(smolvlm, dataset, tmp_pat
     pictures = torch.stack([torch.cat([torch.cat([a, b], 2), torch.cat([c, d], 2)], 1) for a, b, c, d in tiles])
     with torch.no_grad():
         expected = model.model.connector(model.model.vision_model(pictures).last_hidden_state).flatten(1)
-    found = load(smolvlm, tmp_path, "smolvlm.tiled=true", "steps=2").features(video)["image"]
+    settings = load_settings("pretrained", [f"smolvlm.checkpoint={smolvlm}", "smolvlm.tiled=true", "steps=2"])
+    extract = replace(settings.extract, precision="fp32")
+    networks = load_networks([identify(*streams_of(settings), extract, tmp_path)], extract, tmp_path)
+    ((found,),) = (clip.features for clip in features_of([Video(video)], networks, extract) if clip)
     np.testing.assert_allclose(found, expected, atol=1e-4)
-
-
-def test_results_keep_their_order_and_do_not_depend_on_their_batch(smolvlm, dataset, tmp_path):
-    (tmp_path / "broken.mp4").write_text("no video")
-    videos = sorted(dataset.videos.iterdir())[:9]
-    model = load(smolvlm, tmp_path)
-    first, failure, *rest = model.caption([videos[0], tmp_path / "broken.mp4", *videos[1:]])
-    assert (failure.caption, [result.video for result in (first, *rest)]) == (None, videos)
-    assert [rest[n].caption for n in (2, 7)] == [model.caption(videos[n])[0].caption for n in (3, 8)]
-    assert all(result.caption.rstrip("\"')").endswith((".", "!", "?")) and result.row(False)["cut"] for result in rest)
 
 
 def test_a_checkpoint_in_shards_is_fetched_once_for_both_halves_and_then_needs_no_server(
@@ -86,7 +64,7 @@ def test_a_checkpoint_in_shards_is_fetched_once_for_both_halves_and_then_needs_n
     (folder / "model-00002-of-00002.safetensors").unlink()  # as a download that was interrupted leaves it
     assert (states(), fetch_all("pretrained", named, cache).failures) == (["missing"] * 2, [])
     asked.clear()
-    assert load("some/model", cache).caption(video)[0].caption == load(smolvlm, cache).caption(video)[0].caption
+    assert states() == ["ok"] * 2 and reelcap.load(model="some/model", cache=cache).caption(video)[0].caption
     assert not asked
 
 
@@ -105,16 +83,7 @@ def test_a_checkpoint_in_shards_is_fetched_once_for_both_halves_and_then_needs_n
 def test_a_folder_that_cannot_be_used_is_named_with_the_cause(smolvlm, tmp_path, file, content, message):
     folder = shutil.copytree(smolvlm, tmp_path / "mine")
     (folder / file).unlink() if content is None else (folder / file).write_text(content)
-    with pytest.raises(InputError, match=message):
-        load(folder, tmp_path)
     assert message in fetch_all("pretrained", [f"smolvlm.checkpoint={folder}"], tmp_path).failures[0]
-
-
-def test_a_missing_library_is_one_line_before_any_download(publisher, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(InputError, match=r"^smolvlm needs transformers\. Install Reelcap's `encoders` extra, or: .*$"):
-        reelcap.load(cache=tmp_path)
-    assert not publisher[2]
 
 
 def test_the_stream_follows_the_checkpoint_and_no_other_is_taken():
@@ -124,14 +93,6 @@ def test_the_stream_follows_the_checkpoint_and_no_other_is_taken():
     with pytest.raises(InputError, match=r"reads only its own stream\. Add --set streams\.sound="):
         load_settings("pretrained", "streams.sound=log-mel")
     assert "smolvlm" not in load_settings("laptop-sbat").as_tables()  # or earlier runs could not be resumed
-
-
-@pytest.mark.parametrize(
-    ("prompt", "message"), [(" ", "not 0"), ("a" * 2001, "1 to 2,000 characters"), ("\udcff", "^The pretrained.*UTF-8")]
-)
-def test_a_prompt_has_limits(prompt, message, tmp_path):
-    with pytest.raises(InputError, match=message):
-        reelcap.load(prompt=prompt, cache=tmp_path)
 
 
 def test_whatever_may_be_meant_as_a_run_is_taken_for_one(tmp_path, monkeypatch):
@@ -158,19 +119,3 @@ def test_untrained_scores_are_of_the_clips_that_a_run_would_hold_out(dataset, tm
     run = checked_dataset([captions], dataset.videos, tmp_path)
     untrained = checked_dataset([captions], dataset.videos, tmp_path, for_training=False, keep_splits=True)
     assert untrained.clips == {video: clip for video, clip in run.clips.items() if clip.split != "train"}
-
-
-@pytest.mark.slow
-def test_the_real_model_says_what_transformers_says_of_real_clips(shared, tmp_path):
-    try:
-        folder = obtain_pretrained(load_settings("pretrained"), tmp_path)
-    except InputError as error:
-        pytest.skip(f"the hub does not serve it here: {error}")
-    videos = (
-        sorted((shared / "msrvtt-800" / "videos").iterdir())[:2] + sorted((shared / "with-sound").glob("*.mp4"))[:1]
-    )
-    ours, plain = reelcap.load(overrides="extract.precision=fp32", cache=tmp_path).caption(videos), plain_model(folder)
-    for result in ours:
-        words = plain_caption(*plain, frames_of(result.video, 1), SmolVlmConfig.prompt, 32)
-        assert list(result.candidates[0].ids) == words
-        assert result.caption[0].isupper() and result.caption.endswith(".") and 3 < len(result.caption.split()) < 25

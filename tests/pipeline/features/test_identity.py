@@ -14,7 +14,7 @@ from data.store.shards import StoredVideo
 from data.store.store import Store
 from data.video.pictures import Pictures
 from data.video.scan import scan_video
-from extractors.checkpoint import SEEDED_KEY
+from extractors.sharded import SEEDED_KEY
 from pipeline.features.groups import extract_group
 from pipeline.features.identity import Stream, identify, require_weights
 from pipeline.features.networks import load_network

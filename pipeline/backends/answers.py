@@ -1,0 +1,23 @@
+"""From what a chat model answers to a caption."""
+
+import re
+
+from models.sentences import first_sentence, whole_sentences
+from pipeline.backends.backend import Candidate, NoCaption
+
+_THOUGHTS = re.compile(r"(?s)\A.*</think(?:ing)?>|<think(?:ing)?>.*")
+"""A chat template may open the thoughts itself, and a reply may end before they are closed."""
+
+
+def without_thoughts(answer: str) -> str:
+    """On one line."""
+    return " ".join(_THOUGHTS.sub("", answer).split())
+
+
+def caption_in(answer: str, at_limit: bool, one_sentence: bool) -> Candidate | NoCaption:
+    """`at_limit` says that the model was stopped before its end."""
+    text = without_thoughts(answer)
+    kept = first_sentence(text, at_limit) if one_sentence else whole_sentences(text) if at_limit else text
+    if not re.search(r"\w", kept):
+        return NoCaption("the model wrote only its thoughts" if _THOUGHTS.search(answer) else "the model wrote nothing")
+    return Candidate(kept, cut=at_limit or len(kept) < len(text))

@@ -1,0 +1,42 @@
+"""The tables of the two back ends that need no run: a vision-language model here, and one behind a server."""
+
+from dataclasses import dataclass
+
+from models.configs import within
+
+VLM, SERVER = "vlm", "server"
+
+
+@dataclass(frozen=True, kw_only=True)
+class VlmSettings:
+    """An image-text-to-text model of transformers. `steps` is the most frames that it is shown."""
+
+    checkpoint: str = ""
+    """What `--model` gives: a name on the Hugging Face hub, as NAME or NAME@REVISION, or a folder."""
+    prompt: str = ""
+    """What `--prompt` gives."""
+    one_sentence: bool = True
+    """Keep only the first sentence of the answer. `--prompt` turns this off."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerSettings:
+    """A model behind a server with OpenAI's interface. `steps` is the most frames that it is sent."""
+
+    url: str = ""
+    """What `--server` gives."""
+    name: str = ""
+    """What `--model` gives. It may be left out if the server has only one."""
+    prompt: str = ""
+    """What `--prompt` gives."""
+    one_sentence: bool = True
+    """Keep only the first sentence of the answer. `--prompt` turns this off."""
+    max_tokens: int = within(512, 1, 100_000)
+    """The longest reply. A model's thoughts count too."""
+    requests: int = within(4, 1, 256)
+    """How many are made at once."""
+    timeout_seconds: float = within(300.0, 0.1, 86_400)
+    """How long to wait for one reply."""
+
+
+UNTRAINED_TABLES: dict[str, type] = {VLM: VlmSettings, SERVER: ServerSettings}
