@@ -20,6 +20,8 @@ class Scenes:
     min_seconds: float
     max_seconds: float
     threshold: float
+    version: int = 2
+    """Part of the key of remembered captions. Raised whenever the same settings would find other shots."""
 
 
 Cutting = float | Scenes | tuple[Span, ...] | None

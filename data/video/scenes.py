@@ -1,4 +1,4 @@
-"""A video's shots, found by PySceneDetect on small frames from our own decoder."""
+"""A video's shots, found in one pass over small frames: hard cuts by PySceneDetect, the rest by `transitions`."""
 
 import math
 from bisect import bisect
@@ -14,6 +14,7 @@ from data.video.faults import Unreadable
 from data.video.grid import Scenes
 from data.video.pictures import Pictures
 from data.video.scan import Scan, Tick
+from data.video.transitions import TransitionDetector
 
 SHORT_SIDE = 96
 
@@ -23,18 +24,20 @@ def find_scenes(scan: Scan, wanted: Scenes, tick: Tick) -> list[Span]:
 
 
 def _cuts(scan: Scan, threshold: float, tick: Tick) -> dict[float, float]:
-    """Each cut's time and strength. The detector is given frame numbers, since the rate may vary."""
+    """The time and strength of each change of shot. PySceneDetect is given frame numbers, since the rate may vary."""
     from scenedetect import AdaptiveDetector, FrameTimecode
 
     detector, pictures, cuts = AdaptiveDetector(threshold, min_scene_len=0), Pictures(scan, tick), {}
+    transitions = TransitionDetector()
     recent: deque[np.ndarray] = deque(maxlen=detector.event_buffer_length + 2)  # it tells of a cut some frames late
     with suppress(Unreadable):  # reading the scenes comes upon the same damage, after giving those before it
-        for number in range(len(scan.frame_seconds)):
+        for number, seconds in enumerate(scan.frame_seconds):
             recent.append(np.ascontiguousarray(pictures.frame(number, SHORT_SIDE)[..., ::-1]))
+            transitions.add(float(seconds), recent[-1])
             for cut in detector.process_frame(FrameTimecode(number, 25.0), recent[-1]):
                 before, after = (recent[cut.frame_num - number - back].astype(np.int16) for back in (2, 1))
                 cuts[float(scan.frame_seconds[cut.frame_num])] = float(np.abs(after - before).mean())
-    return cuts
+    return transitions.boundaries(cuts)
 
 
 def tidy_scenes(cuts: Mapping[float, float], duration_seconds: float, wanted: Scenes) -> list[Span]:

@@ -112,7 +112,7 @@ class SceneSettings:
     max_seconds: float = within(30.0, 1, 86_400)
     """A longer one is divided into equal parts."""
     threshold: float = within(3.0, 1, 255)
-    """At a cut, the picture changes this many times as much as around it. Lower finds more cuts."""
+    """At a hard cut, the picture changes this many times as much as around it. Lower finds more hard cuts."""
 
     def __post_init__(self) -> None:
         if self.max_seconds < 2 * self.min_seconds:

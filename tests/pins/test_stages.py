@@ -16,6 +16,7 @@ from data.datasets.dataset import Clip, load_dataset
 from data.digests import file_digest
 from data.store.identity import stored_identities
 from data.store.store import Store
+from data.video.grid import Scenes
 from data.video.scan import video_kinds
 from extractors.pixels import Pixels
 from extractors.registry import SPECS, spec
@@ -155,7 +156,11 @@ def test_caption(pin, tmp_path, asked):
         [part.start_seconds, part.end_seconds, *([] if cut else map(asdict, part.candidates))] for part in done.parts
     ]
     advice = "Unless the decoder's pins fail too, raise VERSION in pipeline/library/request.py"
-    pin([captioning.VERSION, *video_kinds(video)], output, advice, **OTHER_CPUS)
+    versions = [captioning.VERSION]
+    if "scenes" in asked:
+        versions.append(Scenes.version)
+        advice += " (or, if only the shots differ, Scenes.version in data/video/grid.py)"
+    pin([*versions, *video_kinds(video)], output, advice, **OTHER_CPUS)
 
 
 def test_import(pin, tmp_path):

@@ -7,6 +7,8 @@ import numpy as np
 
 BITS = 12
 SOUND_RATE = 48_000
+MSVD_WITH_CUTS = ("0lh_U", "1RchF", "IhwPQ", "Kqb-m", "PeUHy", "cnsjm", "glrij", "j2Dhf", "xCFCX")
+"""Clips that have cuts of their own, model-labelled from the frames on both sides of each."""
 
 
 def clock_frame(seconds, size=(96, 64), seed=0):

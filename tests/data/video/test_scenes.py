@@ -8,10 +8,8 @@ from data.video.grid import Scenes
 from data.video.scan import scan_video
 from data.video.scenes import find_scenes, tidy_scenes
 from pipeline.settings.records import SceneSettings
-from tests.support.videos import panning, write_film
+from tests.support.videos import MSVD_WITH_CUTS, panning, write_film
 
-WITH_CUTS = ("0lh_U", "1RchF", "IhwPQ", "Kqb-m", "PeUHy", "cnsjm", "glrij", "j2Dhf", "xCFCX")
-"""Clips that have cuts of their own, model-labelled from the frames on both sides of each."""
 USUAL = Scenes(**vars(SceneSettings()))
 
 
@@ -53,7 +51,7 @@ def test_a_dozen_real_single_shots_that_were_joined_are_parted_again(shared, tmp
         with av.open(str(path)) as container:
             yield from (frame.to_ndarray(format="rgb24") for frame in islice(container.decode(video=0), 150))
 
-    clips = sorted(path for path in (shared / "msvd/YouTubeClips").iterdir() if not path.name.startswith(WITH_CUTS))
+    clips = [path for path in sorted(shared.glob("msvd/YouTubeClips/*")) if not path.name.startswith(MSVD_WITH_CUTS)]
     clips = clips[first : first + 12]
     cuts = write_film(tmp_path / "film.mp4", map(frames, clips))
     starts = [start for start, _ in scenes_of(tmp_path / "film.mp4")]
