@@ -50,6 +50,7 @@ bench: install
 	$(BIN)/python -m benchmarks.seeking
 	$(BIN)/python -m benchmarks.feeding
 	$(BIN)/python -m benchmarks.captioning
+	$(BIN)/python -m benchmarks.untrained
 	$(BIN)/python -m benchmarks.pretrained
 	$(BIN)/python -m benchmarks.caption_seconds
 	$(BIN)/python -m benchmarks.metrics
@@ -69,4 +70,5 @@ bench-gpu:
 	$(PYTHON) -m benchmarks.extraction --device cuda
 	$(PYTHON) -m benchmarks.ceiling --device cuda
 	$(PYTHON) -m benchmarks.preset --device cuda $(PRESET)
-	$(PYTHON) -m benchmarks.pretrained --device cuda --clips 64 --training-clips 16
+	$(PYTHON) -m benchmarks.untrained --device cuda --clips 64
+	$(PYTHON) -m benchmarks.pretrained --device cuda --clips 16

@@ -1,4 +1,4 @@
-"""SmolVLM2 against plain transformers scripts: python -m benchmarks.pretrained [caption] [fine-tune] [--device cuda]
+"""Fine-tuning SmolVLM2 against a plain transformers script: python -m benchmarks.pretrained [--device cuda]
 
 Both sides have the real weights, loaded beforehand, in fp32, and see each clip's middle frame. Where those
 cannot be had, both have seeded weights of the same size.
@@ -26,13 +26,12 @@ from pipeline.features.plan import manifest, plan
 from pipeline.features.stored import open_features
 from pipeline.feeding.bank import FeatureBank
 from pipeline.load_settings import load_settings
-from pipeline.model_folder.untrained import untrained_model
 from pipeline.training.batches import draw_epoch, load_batches
 from pipeline.training.loop import Trainer
 from pipeline.training.losses import CrossEntropy
 from pipeline.weights.pretrained import obtain_pretrained
-from reelcap import load
-from tests.support.smolvlm import plain_model, write_full_size_smolvlm
+from pipeline.weights.vlm import obtain_vlm
+from tests.support.smolvlm import language_model, plain_model, write_full_size_smolvlm
 from tests.support.videos import write_video
 
 REAL = DATA / "msrvtt-800"
@@ -48,33 +47,18 @@ def captioned_clips(count, scratch):
     return {clip: [one["caption"] for one in sentences if one["video_id"] == clip.stem] for clip in clips}
 
 
-def captioning(clips, overrides, cache, pairs, notes):
-    ours, written = load(overrides=overrides, cache=cache, remember=False), {}
-    processor, model = plain_model(obtain_pretrained(ours.settings, cache))
-    model.to(choose_device(ours.settings.machine.device))
-    prompt, most = ours.settings.model_config.prompt, ours.settings.words.max_words
-
-    def baseline(some=clips):
-        written["plain"] = [plain.caption(processor, model, plain.middle_frame(clip), prompt, most) for clip in some]
-
-    def reelcap(some=clips):
-        written["ours"] = [list(result.candidates[0].ids) for result in ours.caption(some)]
-
-    baseline(clips[:1]), reelcap(clips[:1])
-    comparison = compare(f"Captioning a folder of {len(clips)} clips", baseline, reelcap, pairs, warm_up=False)
-    same = sum(a == b for a, b in zip(*written.values(), strict=True))
-    notes.append(f"{same} of {len(clips)} captions are the same, token for token.")
-    return comparison
-
-
 def fine_tuning(clips, overrides, cache, pairs, notes):
     """The preset's epochs and captions a video, from the video files on. Neither side validates."""
     settings, losses = load_settings("pretrained", [*overrides, "smolvlm.tiled=false", "steps=1"]), {}
     schedule, config = replace(settings.train, precision="fp32", clip_norm=0), settings.model_config
     (stream,), device = streams_of(settings), choose_device(settings.machine.device)
     identity = identify(stream, settings.extract, cache)
-    ours = untrained_model(settings, identity, load_network(identity, settings.extract, cache).extractor.width, cache)
-    processor, model = plain_model(obtain_pretrained(settings, cache))
+    folder, width = obtain_pretrained(settings, cache), load_network(identity, settings.extract, cache).extractor.width
+    network, tokenizer = language_model(folder, width=width, prompt=config.prompt)
+    for name, weight in network.named_parameters():
+        if "lora_B" in name:  # as training starts
+            torch.nn.init.zeros_(weight)
+    processor, model = plain_model(folder)
     model = plain.with_adapters(model.to(device), config)
     paths, texts = list(clips), list(clips.values())
     draws = [draw for epoch in range(schedule.epochs) for draw in draw_epoch(texts, schedule, 0, epoch)]
@@ -91,8 +75,8 @@ def fine_tuning(clips, overrides, cache, pairs, notes):
                 extract_group(group, settings.extract, Path(folder))
             features = open_features(manifest(planned, stream, Path(folder)), Path(folder))
             bank = FeatureBank([features], {path.stem: -1 for path in paths}, device, 1e9)
-            trainer = Trainer(ours.network.to(device), CrossEntropy(500), schedule)
-            encoded = [[(row, list(map(ours.tokenizer.encode, some))) for row, some in draw] for draw in draws]
+            trainer = Trainer(network.to(device), CrossEntropy(500), schedule)
+            encoded = [[(row, list(map(tokenizer.encode, some))) for row, some in draw] for draw in draws]
             for batch in load_batches(bank, encoded):
                 trainer.update(batch, schedule.learning_rate)
             trainer.read_losses()
@@ -107,16 +91,12 @@ def fine_tuning(clips, overrides, cache, pairs, notes):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", metavar="caption|fine-tune")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--cache", help="where the weights are, or are fetched to")
     parser.add_argument("--checkpoint", type=Path, help="a folder with another model of the family")
-    parser.add_argument("--clips", type=int, default=16, help="to caption")
-    parser.add_argument("--training-clips", type=int, default=2)
+    parser.add_argument("--clips", type=int, default=2)
     parser.add_argument("--pairs", type=int, default=3)
     options, notes = parser.parse_args(), []
-    if unknown := set(options.only) - {"caption", "fine-tune"}:
-        parser.error(f"no benchmark is called {unknown.pop()}")
     overrides = ["extract.precision=fp32", f"extract.device={options.device}", f"machine.device={options.device}"]
     kept = cache_folder(options.cache)
     keep_freed_memory()  # as our extraction does, so that the baselines gain from it too
@@ -124,16 +104,13 @@ def main():
 
     def comparisons(cache):
         try:
-            folder = options.checkpoint or obtain_pretrained(load_settings("pretrained"), kept)
+            folder = options.checkpoint or obtain_vlm(load_settings("pretrained").model_config.checkpoint, kept)
         except InputError:
-            texts = [text for some in captioned_clips(options.training_clips, cache).values() for text in some]
+            texts = [text for some in captioned_clips(options.clips, cache).values() for text in some]
             folder = write_full_size_smolvlm(cache / "seeded", texts)
             notes.append("SmolVLM2 could not be fetched, so its weights are seeded and no caption ends by itself.")
         overrides.append(f"smolvlm.checkpoint={folder}")
-        if "caption" in (options.only or ["caption"]):
-            yield captioning(list(captioned_clips(options.clips, cache)), overrides, cache, options.pairs, notes)
-        if "fine-tune" in (options.only or ["fine-tune"]):
-            yield fine_tuning(captioned_clips(options.training_clips, cache), overrides, cache, options.pairs, notes)
+        yield fine_tuning(captioned_clips(options.clips, cache), overrides, cache, options.pairs, notes)
 
     with tempfile.TemporaryDirectory() as scratch:
         print_table(comparisons(Path(scratch)))

@@ -17,11 +17,12 @@ TINY = {
     "feeding": ("--videos 40 --pairs 1", 6),
     "metrics": ("--videos 20", 2),
     "preset": ("{preset} --videos {videos} --captions {captions} --fill", 5),
-    "pretrained": ("--checkpoint {smolvlm} --cache {cache} --clips 2 --training-clips 1 --pairs 1", 2),
+    "pretrained": ("--checkpoint {smolvlm} --cache {cache} --clips 1 --pairs 1", 1),
     "scale": ("--stored 70 --minutes-4k 0 --minutes-long 0.1", 3),
     "scoring": ("--videos 32", 3),
     "seeking": ("--minutes 0.02 --steps 1 --pairs 1", 1),
     "server_start": ("--pairs 1", 1),
+    "untrained": ("--checkpoint {smolvlm} --clips 2 --pairs 1", 1),
 }
 """Each one's arguments, and the fewest rows of figures that it then prints."""
 

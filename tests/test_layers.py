@@ -27,7 +27,7 @@ SOURCES = [
             {"prefect", "pydantic", "decord", "av"},
         ),
         (  # which a GPU image lacks
-            "benchmarks.ceiling, benchmarks.extraction, benchmarks.preset, benchmarks.pretrained",
+            "benchmarks.ceiling, benchmarks.extraction, benchmarks.preset, benchmarks.untrained",
             {"prefect", "pydantic", "tenacity", "pycocoevalcap", "py3langid", "webvtt", "scenedetect"},
         ),
         ("flows.cli.app", {"torch", "prefect", "numpy"}),

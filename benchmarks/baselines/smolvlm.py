@@ -18,13 +18,10 @@ def middle_frame(video):
         return frame.reformat(round(frame.width * float(stream.sample_aspect_ratio or 1))).to_ndarray()
 
 
-def caption(processor, model, picture, prompt, most_tokens):
-    inputs = plain_inputs(processor, [picture], prompt).to(model.device)
-    end, pad = processor.tokenizer.convert_tokens_to_ids(["<end_of_utterance>", "<|im_end|>"])
-    written = model.generate(
-        **inputs, do_sample=False, max_new_tokens=most_tokens, eos_token_id=end, pad_token_id=pad, use_cache=True
-    )
-    return [word for word in written[0, inputs["input_ids"].shape[1] :].tolist() if word != end]
+def caption(processor, model, pictures, prompt, most_tokens):
+    inputs = plain_inputs(processor, pictures, prompt).to(model.device, dtype=model.dtype)
+    written = model.generate(**inputs, do_sample=False, max_new_tokens=most_tokens, use_cache=True)
+    return processor.decode(written[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True).strip()
 
 
 def with_adapters(model, config):

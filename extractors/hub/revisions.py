@@ -42,6 +42,15 @@ PINS = {
             "model.safetensors": "dcc8f4c00d30d70bb3028a1bfc373e1b1972e25919f8788183cae4ae72431ce2",
         },
     ),
+    "HuggingFaceTB/SmolVLM2-500M-Video-Instruct": Revision(
+        "4cde9d208e19519c36917aa170fffc7e381aa0ad",
+        {
+            "config.json": "ea6bc1237e96247f6258de3e202e2e62b93d6f386dc47e7b36b5588bf3a15e17",
+            "preprocessor_config.json": "149e315d9410368e5491455bb06e0f763426e9e56cca731c13b24404a29b6374",
+            "tokenizer.json": "5ece781dc8d2b2f3e2f289ca0ae50b17cfc27dd27bfe7971bb8241e0b964331a",
+            "model.safetensors": "b9bfd456c9472c0acd5719d6e514c4b859891af205ee1a736552fd3497b8b0c3",
+        },
+    ),
 }
 
 

@@ -49,6 +49,8 @@ def build(name: str, checkpoint: Checkpoint) -> Extractor:
     _check(name, checkpoint.path.with_name(HUB_CONFIGS[0]))
     from transformers.models.smolvlm.modeling_smolvlm import SmolVLMConnector, SmolVLMVisionTransformer
 
+    from extractors.hub import cpu_attention
+
     try:
         parts = {key: settings[key] for key in ("vision_config", "text_config", "scale_factor")}
         size = processor["max_image_size"]["longest_edge"]
@@ -60,6 +62,7 @@ def build(name: str, checkpoint: Checkpoint) -> Extractor:
     pixels = Pixels(resize=frame, crop=frame, mean=mean, std=std, interpolation="lanczos")
     with torch.device("meta"):
         vision, connector = SmolVLMVisionTransformer(config.vision_config), SmolVLMConnector(config)
+    vision.set_attn_implementation(cpu_attention.NAME)
     tower = Tower(vision, connector, size // config.vision_config.patch_size, pixels)
     tower.width = (tower.patches // config.scale_factor) ** 2 * config.text_config.hidden_size
     load_strictly(tower, checkpoint.tensors, checkpoint.path, name)

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from data.errors import InputError
 from data.processes import keep_freed_memory
+from extractors.hub import cpu_attention
 from models.sentences import first_sentence
 from pipeline.backends.answers import caption_in, without_thoughts
 from pipeline.backends.backend import Backend, Candidate, NoCaption
-from pipeline.backends.cpu_attention import use_in_vision_tower
 from pipeline.devices.choice import choose_device, computes_bf16, extraction_dtype, name_device
 from pipeline.devices.resources import if_out_of_memory
 from pipeline.features.live import DecodedClip
@@ -39,7 +39,7 @@ class VlmBackend(Backend):
         self._asked: VlmSettings = settings.table(VLM)
         self.frames, self._search, self._most_tokens = settings.steps, settings.search, int(settings.words.max_words)
         device = choose_device(settings.machine.device)
-        dtype = _dtype(settings.extract.precision, device)
+        dtype = model_dtype(settings.extract.precision, device)
         self._processor = load_processor(self._asked.checkpoint, folder)
         self._tokenizer = self._processor.tokenizer
         self._tokenizer.padding_side = "left"
@@ -61,8 +61,9 @@ class VlmBackend(Backend):
         self.fewest_clips = self.most_clips(1)
         if device.type == "cpu":
             keep_freed_memory()
-            if dtype == torch.bfloat16:
-                use_in_vision_tower(self._model)
+            tower = getattr(self._model.config, "vision_config", None)
+            if dtype == torch.bfloat16 and getattr(tower, "_attn_implementation", None) == cpu_attention.USUAL:
+                self._model.set_attn_implementation({"vision_config": cpu_attention.NAME})
         name_device(f"Captioning with {self._asked.checkpoint}", device, dtype)
 
     def most_clips(self, n_best: int) -> int:
@@ -156,7 +157,7 @@ def _best(found: Sequence[Candidate | NoCaption], n_best: int) -> list[Candidate
     return list(by_text.values())[:n_best] or next(one for one in found if isinstance(one, NoCaption))
 
 
-def _dtype(precision: str, device: torch.device) -> torch.dtype:
+def model_dtype(precision: str, device: torch.device) -> torch.dtype:
     """As for an extractor, but bf16 on a GPU that has it: some language models overflow fp16."""
     prefers_bf16 = precision in ("auto", "fast") and device.type == "cuda" and computes_bf16(device)
     return torch.bfloat16 if prefers_bf16 else extraction_dtype(precision, device)

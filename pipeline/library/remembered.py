@@ -19,7 +19,7 @@ from pipeline.library.results import Captioned, VideoCaptions
 from pipeline.log import log
 
 FORMAT = 1
-_BEGUN = ".begun"
+_BEGUN = ".begun.json"
 
 
 def remember(

@@ -94,11 +94,11 @@ def language_model(folder, steps=1, width=TOKENS * WIDTH, **settings):
     return model, tokenizer
 
 
-def plain_model(folder):
+def plain_model(folder, dtype=torch.float32):
     """transformers' own processor and model."""
     import transformers as hf
 
-    model = hf.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
+    model = hf.AutoModelForImageTextToText.from_pretrained(folder, dtype=dtype)
     return hf.AutoProcessor.from_pretrained(folder), model
 
 

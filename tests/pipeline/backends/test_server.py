@@ -11,8 +11,10 @@ import tenacity
 
 import reelcap
 from data.errors import InputError
+from pipeline.tools.fetch import fetch_all
 from tests.support.chat_server import chat_server, colour_of, completion, describe
 from tests.support.commands import caption, command
+from tests.support.llama_server import LACKING, converted, llama_server
 from tests.support.videos import panning, write_film
 
 KEY = "sk-only-for-this-server"
@@ -130,7 +132,7 @@ def test_of_a_film_only_the_shot_that_failed_is_asked_for_again(server):
     assert texts == ["A red scene."] * 2 and "no caption from 1.0 s" in result.stderr
     server.reply, server.requests[:] = describe, []
     assert captions(server, "--window", 1, videos="film.mp4")[1] == ["A red scene.", "A green scene.", "A red scene."]
-    assert len(server.requests) == 1 and not list(Path("cache").rglob("*.begun"))
+    assert len(server.requests) == 1 and not list(Path("cache").rglob("*.begun.json"))
 
 
 def test_a_busy_server_is_waited_for_as_long_as_it_asks(server):
@@ -238,3 +240,20 @@ def test_what_a_server_cannot_tell_or_do_is_said(server):
     for options, message in [(["--n-best", 2], "cannot give 2"), (["--set", "search.beam=2"], "its own search")]:
         with pytest.raises(InputError, match=message):
             captions(server, "--model", "a", *options)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(bool(LACKING), reason=LACKING)
+def test_llama_server_itself(server, tmp_path, monkeypatch):
+    fetched = fetch_all("pretrained", [], tmp_path, "HuggingFaceTB/SmolVLM2-256M-Video-Instruct")
+    if fetched.failures:
+        pytest.skip(f"the hub does not serve it here: {fetched.failures[0]}")
+    model, tower = converted(fetched.files[0][1], tmp_path)
+    with llama_server("--model", model, "--mmproj", tower, "--ctx-size", 2048, "--api-key", KEY) as server.url:
+        with pytest.raises(InputError, match=r"401: Invalid API Key\. Put its key in REELCAP_SERVER_KEY"):
+            captions(server, videos="videos/red.mp4")
+        monkeypatch.setenv("REELCAP_SERVER_KEY", KEY)
+        result, texts = captions(server, "--prompt", "What colour is this? Answer briefly.", videos="videos/red.mp4")
+        assert "red" in texts[0].lower() and json.loads(result.stdout)[0]["model"].endswith("smolvlm.gguf")
+    with llama_server("--model", model) as server.url, pytest.raises(InputError, match=r"500: image input .*mmproj"):
+        captions(server)

@@ -163,12 +163,14 @@ def test_options_have_limits(options, message, tmp_path):
 
 
 def test_our_attention_is_that_of_torch():
-    from pipeline.backends.cpu_attention import attend
+    from extractors.hub.cpu_attention import attend
 
-    tower, (queries, keys, values) = torch.nn.Module(), torch.randn(3, 2, 3, 256, 8, generator=torch.manual_seed(0))
+    tower, given = torch.nn.Module(), torch.randn(3, 2, 3, 256, 8, generator=torch.manual_seed(0)).bfloat16()
     for tower.is_causal in (False, True):
-        expected = torch.nn.functional.scaled_dot_product_attention(queries, keys, values, is_causal=tower.is_causal)
-        torch.testing.assert_close(attend(tower, queries, keys, values, None)[0], expected.transpose(1, 2))
+        expected = torch.nn.functional.scaled_dot_product_attention(*given.float(), is_causal=tower.is_causal)
+        torch.testing.assert_close(
+            attend(tower, *given, None)[0].float(), expected.transpose(1, 2), atol=0.02, rtol=0.02
+        )
 
 
 @pytest.mark.slow

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface
 
-NAME = "reelcap_cpu"
-_USUAL = "sdpa"
+NAME, USUAL = "reelcap_cpu", "sdpa"
+"""As transformers knows this attention, and the one that it leaves all other work to."""
 FEWEST_POSITIONS = 256
 
 
@@ -16,8 +16,9 @@ def attend(
 ) -> tuple[Tensor, None]:
     """One head at a time, whose scores stay in the cache. Each tensor is (pictures, heads, positions, width)."""
     is_causal = getattr(module, "is_causal", True) if options.get("is_causal") is None else options["is_causal"]
-    if is_causal or attention_mask is not None or keys.shape != queries.shape or keys.shape[2] < FEWEST_POSITIONS:
-        return AttentionInterface()[_USUAL](module, queries, keys, values, attention_mask, **options)
+    is_plain = not is_causal and attention_mask is None and keys.shape == queries.shape
+    if not (is_plain and keys.is_cpu and keys.dtype == torch.bfloat16 and keys.shape[2] >= FEWEST_POSITIONS):
+        return AttentionInterface()[USUAL](module, queries, keys, values, attention_mask, **options)
     pictures, heads, positions, width = values.shape
     attended, scale = values.new_empty(pictures, positions, heads, width), options.get("scaling") or width**-0.5
     for picture in range(pictures):
@@ -27,9 +28,5 @@ def attend(
     return attended, None
 
 
-def use_in_vision_tower(model: Any) -> None:
-    """If the tower takes its attention from transformers' common ones."""
-    AttentionInterface.register(NAME, attend)
-    AttentionMaskInterface.register(NAME, AttentionMaskInterface()[_USUAL])
-    if getattr(getattr(model.config, "vision_config", None), "_attn_implementation", None) == _USUAL:
-        model.set_attn_implementation({"vision_config": NAME})
+AttentionInterface.register(NAME, attend)
+AttentionMaskInterface.register(NAME, AttentionMaskInterface()[USUAL])
