@@ -34,7 +34,7 @@ def load(
     from pipeline.plugins import load_plugins
 
     load_plugins(plugins)
-    choice = Choice(local(run, "run"), model and str(model), server, prompt, frames, overrides)
+    choice = Choice(local(run, "run"), str(model) if model else None, server, prompt, frames, overrides)
     loaded = LoadedModel(choose_model(choice, cache_folder(cache)), remember)
     for note in loaded.notes:
         warnings.warn(note, stacklevel=2)

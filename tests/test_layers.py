@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from models.registry import BUILT_IN, CAPTIONERS
+from pipeline.settings.untrained import VlmSettings
 
 ROOT = Path(__file__).parents[1]
 SOURCES = [
@@ -53,8 +54,9 @@ def test_only_the_registry_names_a_captioner_outside_its_folder(name):
 
 @pytest.mark.parametrize("captioner", BUILT_IN, ids=lambda spec: spec.name)
 def test_no_code_outside_a_captioners_folder_reaches_into_its_settings(captioner):
-    """As a key of its table or an attribute of its record. Three fields mean the same for all that have them."""
-    own = "|".join({field.name for field in fields(captioner.settings)} - {"dropout", "checkpoint", "word_width"})
+    """As a key of its table or an attribute of its record. A few fields mean the same for all that have them."""
+    common = {"dropout", "word_width", *(field.name for field in fields(VlmSettings))}
+    own = "|".join({field.name for field in fields(captioner.settings)} - common)
     reaching = re.compile(rf"(model_config|\{{(settings\.)?model\}})\.({own})\b")
     outside = [path for path in SOURCES if path.parent != Path("models", captioner.name)]
     assert [path for path in outside if reaching.search((ROOT / path).read_text())] == []

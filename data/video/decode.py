@@ -29,7 +29,7 @@ from data.video.messages import (
 )
 from data.video.pictures import Pictures
 from data.video.scan import Scan, Tick, scan_video, video_kinds
-from data.video.scenes import find_scenes
+from data.video.shots.scenes import find_scenes
 from data.video.sound import Sound
 
 

@@ -20,8 +20,8 @@ from data.errors import InputError
 from data.store.identity import Identity
 from data.video.decoders import decode_all, put_unless_stopped
 from data.video.grid import Cutting, Windows, step_centres
-from data.video.key_frames import frames_to_look_at, key_frames
 from data.video.messages import Done, End, Failed, Frames, Request, Start
+from data.video.shots.key_frames import frames_to_look_at, key_frames
 from pipeline.devices.resources import decoder_count
 from pipeline.features.identity import plugin_digest
 from pipeline.features.plan import Failure

@@ -6,7 +6,7 @@ import pytest
 
 from data.video.grid import Scenes
 from data.video.scan import scan_video
-from data.video.scenes import find_scenes, tidy_scenes
+from data.video.shots.scenes import find_scenes, tidy_scenes
 from pipeline.settings.records import SceneSettings
 from tests.support.videos import MSVD_WITH_CUTS, panning, write_film
 

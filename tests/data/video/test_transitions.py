@@ -7,8 +7,8 @@ from PIL import Image
 
 from data.video.grid import Scenes
 from data.video.scan import scan_video
-from data.video.scenes import find_scenes
-from data.video.transitions import TransitionDetector
+from data.video.shots.scenes import find_scenes
+from data.video.shots.transitions import TransitionDetector
 from pipeline.settings.records import SceneSettings
 from tests.support.videos import MSVD_WITH_CUTS, write_film
 

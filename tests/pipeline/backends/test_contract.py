@@ -9,6 +9,7 @@ import pytest
 
 import reelcap
 from data.errors import InputError
+from tests.support.chat_server import chat_server
 from tests.support.commands import caption
 from tests.support.videos import write_film
 
@@ -51,16 +52,23 @@ def folder(example_plugin, tmp_path, monkeypatch):
     Path("watcher.py").write_text(WATCHER)
 
 
-@pytest.mark.parametrize("kind", ["trained", "pretrained", "plug-in"])
+@pytest.fixture
+def server():
+    with chat_server() as running:
+        yield running
+
+
+@pytest.mark.filterwarnings("ignore:Seeded random weights")
+@pytest.mark.parametrize("kind", ["trained", "transformers", "server", "plug-in"])
 def test_clips_get_in_a_batch_what_they_get_alone_and_from_the_command(kind, request):
     run = ROOT / "tests/release/b20428d/runs/sbat" if kind == "trained" else None
-    changes = (
-        [f"smolvlm.checkpoint={request.getfixturevalue('smolvlm')}", "words.max_words=4"]
-        if kind == "pretrained"
-        else []
-    )
-    named = {"plugins": EXAMPLE[1], "model": EXAMPLE[3]} if kind == "plug-in" else {}
-    model = reelcap.load(run, overrides=changes, remember=False, **named)
+    named = {
+        "trained": dict,
+        "transformers": lambda: {"model": request.getfixturevalue("smolvlm"), "overrides": "extract.precision=fp32"},
+        "server": lambda: {"server": request.getfixturevalue("server").url},
+        "plug-in": lambda: {"plugins": EXAMPLE[1], "model": EXAMPLE[3]},
+    }[kind]()
+    model = reelcap.load(run, remember=False, **named)
     Path("videos/broken.mp4").touch()
 
     blue, broken, film = model.caption("videos")
@@ -68,7 +76,8 @@ def test_clips_get_in_a_batch_what_they_get_alone_and_from_the_command(kind, req
     assert [model.caption(one.video)[0].caption for one in (blue, film)] == [blue.caption, film.caption]
     assert [one.start_seconds for one in model.caption("videos/film.mp4", window_seconds=2)] == [0, 2]
     assert not Path("cache/captions").exists()
-    options = [*(word for change in changes for word in ("--set", change)), *(EXAMPLE if named else ())]
+    flags = {"model": "--model", "overrides": "--set", "server": "--server", "plugins": "--plugin"}
+    options = [word for name, value in named.items() for word in (flags[name], value)]
     rows = json.loads(caption(*filter(None, [run]), "videos", "--json", *options).stdout)
     assert [row["caption"] for row in rows] == [blue.caption, film.caption]
 

@@ -14,7 +14,7 @@ from data.video.faults import Unreadable
 from data.video.grid import Scenes
 from data.video.pictures import Pictures
 from data.video.scan import Scan, Tick
-from data.video.transitions import TransitionDetector
+from data.video.shots.transitions import TransitionDetector
 
 SHORT_SIDE = 96
 
