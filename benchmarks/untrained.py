@@ -23,7 +23,8 @@ from pipeline.cache.folders import cache_folder
 from pipeline.devices.resources import usable_cores
 from pipeline.features.live import Video, frames_of
 from pipeline.settings.untrained import VLM, ServerSettings
-from pipeline.weights.vlm import is_seeded, obtain_vlm
+from pipeline.weights.transformers_model import seeded_note
+from pipeline.weights.vlm import obtain_vlm
 from tests.support.llama_server import LACKING, converted, llama_server
 from tests.support.smolvlm import plain_model, write_full_size_smolvlm
 
@@ -58,7 +59,7 @@ def comparisons(folder, options, scratch, notes):
     processor, model = plain_model(folder, dtype)
     model.to(options.device)
     yield against(f"transformers' `generate` in {dtype}".replace("torch.", ""), generate)
-    if LACKING or is_seeded(folder) or options.device != "cpu":
+    if LACKING or seeded_note("", folder) or options.device != "cpu":
         notes.append(f"llama-server is left out: it {LACKING or 'is timed only with real weights, on a CPU'}.")
         return
     language_model, tower = converted(folder, scratch)

@@ -38,7 +38,7 @@ def _meanings(record: type) -> dict[str, str]:
 def _settings(record: type, prefix: str) -> Iterator[list[str]]:
     keys, meanings, defaults = known_keys(), _meanings(record), record()
     for field in fields(record):
-        if key := keys.get(name := prefix + field.name):
+        if (key := keys.get(name := prefix + field.name)) and field.name in meanings:
             default = getattr(defaults, field.name)
             words = [f"`{word}`" for word in re.findall(r"(?<!class )'([\w+]+)'", repr(get_args(key.kind)))]
             allowed = words + [f"{key.low:,} to {key.high:,}"] * (key.low > float("-inf"))

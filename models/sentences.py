@@ -2,10 +2,13 @@
 
 import re
 
+import regex
+
 _ABBREVIATIONS = ("Mr", "Mrs", "Ms", "Dr", "Prof", "St", "Jr", "Sr", "Mt", "No", "vs", "[A-Z]", r"[:.] \d")
 _CLOSERS = "\"'”’)"
-_END = re.compile(
-    "".join(rf"(?<!\b{short})" for short in _ABBREVIATIONS) + rf"[.!?]+[{_CLOSERS}]*(?= [\"'“‘(]?[A-Z0-9#*-]|$)"
+_END = regex.compile(
+    "".join(rf"(?<!\b{short})" for short in _ABBREVIATIONS)
+    + rf"[.!?]+[{_CLOSERS}]*(?= [\"'“‘„«¿¡(]?[\p{{Lu}}\p{{Lo}}0-9#*-]|$)|[。！？।؟]+[」』{_CLOSERS}]*"
 )
 _CLAUSE = re.compile(r"[,;:] | (?=(?:and|but|with|while|which|that|who|as) )")
 _DANGLING = re.compile(r"(?: (?:an?|the|his|her|its|their|and|or|of|in|on|at|to|by|for|from|with|is|are|next))+$")

@@ -38,6 +38,7 @@ def passed_over(record: Mapping[str, object], columns: Columns, settings: DataSe
     """Notes on fields of a sample that could be the caption or its times, and are not read."""
     keys, notes = list(record), []
     used = {*columns.videos, *columns.captions, columns.category, columns.group}
+    used |= {keys.index("prompt")} if {"model", "prompt"} <= set(keys) else set()  # which `reelcap caption` asked
     others = [
         key
         for at, key in enumerate(keys)

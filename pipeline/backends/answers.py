@@ -5,13 +5,14 @@ import re
 from models.sentences import first_sentence, whole_sentences
 from pipeline.backends.backend import Candidate, NoCaption
 
+THINK = "<think>"
 _THOUGHTS = re.compile(r"(?s)\A.*</think(?:ing)?>|<think(?:ing)?>.*")
 """A chat template may open the thoughts itself, and a reply may end before they are closed."""
 
 
 def without_thoughts(answer: str) -> str:
-    """On one line."""
-    return " ".join(_THOUGHTS.sub("", answer).split())
+    """On one line, and without the halves of characters that JSON allows."""
+    return " ".join(_THOUGHTS.sub("", answer).encode(errors="ignore").decode().split())
 
 
 def caption_in(answer: str, at_limit: bool, one_sentence: bool) -> Candidate | NoCaption:

@@ -16,7 +16,8 @@ from pipeline.settings.records import Settings
 from pipeline.settings.untrained import SERVER, VLM
 from pipeline.stage_inputs import captioner_files, captioner_identity, saved_model
 from pipeline.weights.pretrained import find_pretrained, pretrained_of
-from pipeline.weights.vlm import is_seeded, obtain_vlm, vlm_files
+from pipeline.weights.transformers_model import model_files, seeded_note
+from pipeline.weights.vlm import obtain_vlm
 
 UNTRAINED_VERSION = 1
 """Raised whenever a model that needs no run would be shown other frames, or give other captions."""
@@ -53,8 +54,8 @@ def choose_model(choice: Choice, cache: Path) -> Model:
     notes = ModelCard.load(folder).notes if folder else []
     if folder and pretrained_of(settings) and not find_pretrained(settings, cache):
         require_for_captioning(folder, settings, cache)
-    elif settings.model == VLM and is_seeded(_vlm_folder(settings, cache)):
-        notes = [f"Seeded random weights, not pretrained ones, are in {settings.table(VLM).checkpoint}."]
+    elif settings.model == VLM:
+        notes = seeded_note(settings.table(VLM).checkpoint, _vlm_folder(settings, cache))
     elif settings.model == SERVER and not choice.model:
         from pipeline.backends.server import only_model
 
@@ -80,7 +81,7 @@ def _vlm_folder(settings: Settings, cache: Path) -> Path:
 
 def _files(folder: Path | None, settings: Settings, cache: Path) -> list[Path]:
     return (
-        vlm_files(_vlm_folder(settings, cache)) if settings.model == VLM else captioner_files(folder, settings, cache)
+        model_files(_vlm_folder(settings, cache)) if settings.model == VLM else captioner_files(folder, settings, cache)
     )
 
 
@@ -93,7 +94,7 @@ def _identity(folder: Path | None, settings: Settings, cache: Path) -> list[obje
         return [(table, settings.steps), [settings.model], plugins]
     weights = list(file_digests(_files(None, settings, cache), cache).values())
     asked = {key: value for key, value in table.items() if key not in ("checkpoint", "requests", "timeout_seconds")}
-    return [UNTRAINED_VERSION, asked, settings.steps, weights]
+    return [UNTRAINED_VERSION, asked, settings.steps, weights, settings.extract.precision]
 
 
 def _load_untrained(settings: Settings, cache: Path) -> Backend:

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from contextvars import copy_context
-from functools import partial
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
@@ -14,8 +13,7 @@ import numpy as np
 from PIL import Image
 
 from data.errors import InputError
-from models.sentences import first_sentence
-from pipeline.backends.answers import caption_in, without_thoughts
+from pipeline.backends.answers import caption_in
 from pipeline.backends.backend import Backend, Candidate, NoCaption
 from pipeline.backends.server_client import ServerClient, ServerError
 from pipeline.features.live import DecodedClip
@@ -48,7 +46,7 @@ class ServerBackend(Backend):
         stopped, context = threading.Event(), copy_context()
 
         def ask(clip: DecodedClip) -> Candidate | NoCaption | ServerError | None:
-            return None if stopped.is_set() else context.copy().run(partial(self._ask, clip.frames))
+            return None if stopped.is_set() else context.copy().run(self._ask, clip.frames, self._settings.prompt)
 
         with closing(ThreadPool(self._settings.requests)) as threads:  # which, unlike an executor's, hold up no exit
             try:
@@ -65,7 +63,7 @@ class ServerBackend(Backend):
         """A server that also fails on as many plain pictures would fail on everything, so the run stops."""
         if isinstance(failure, ServerError) and failure.status in (401, 404):
             raise self._client.stop(failure, "Check --server and --model.")
-        answer = self._ask(np.full_like(clip.frames, (70, 130, 180)))
+        answer = self._ask(np.full_like(clip.frames, (70, 130, 180)), "What colour is this? Answer briefly.")
         if isinstance(answer, ServerError):
             too_many = answer.status == 400 and len(clip.frames) > 1
             raise self._client.stop(answer, "If it takes fewer pictures at once, lower --frames." * too_many)
@@ -73,10 +71,10 @@ class ServerBackend(Backend):
             raise InputError(f"{self._settings.url}: gives no captions, since {answer.reason}.")
         self._failed_in_a_row = 0
 
-    def _ask(self, frames: np.ndarray) -> Candidate | NoCaption | ServerError:
+    def _ask(self, frames: np.ndarray, prompt: str) -> Candidate | NoCaption | ServerError:
         settings = self._settings
         pictures = [{"type": "image_url", "image_url": {"url": _data_url(frame)}} for frame in frames]
-        message = {"role": "user", "content": [*pictures, {"type": "text", "text": settings.prompt}]}
+        message = {"role": "user", "content": [*pictures, {"type": "text", "text": prompt}]}
         request = {"model": settings.name, "messages": [message], "max_tokens": settings.max_tokens, "temperature": 0}
         try:
             return self._caption(self._client.complete(request))
@@ -84,18 +82,16 @@ class ServerBackend(Backend):
             return error
 
     def _caption(self, choice: dict[str, Any]) -> Candidate | NoCaption:
-        """A reply that was cut off will do only if one sentence is wanted, and the model had gone on beyond that."""
-        message, ending, one_sentence = choice["message"], choice.get("finish_reason"), self._settings.one_sentence
+        """Not even the first sentence of a reply that was cut off will do, since it may be a bare thought."""
+        message, ending = choice["message"], choice.get("finish_reason")
         answer = _text(message.get("content"))
         if ending == "length":
-            text = without_thoughts(answer)
-            if not (one_sentence and len(first_sentence(text, False)) + 1 < len(text)):
-                return NoCaption(f"the reply was cut off at {self._settings.max_tokens:,} tokens (server.max_tokens)")
-        elif ending in ("content_filter", "abort", "error") or message.get("refusal"):
+            return NoCaption(f"the reply was cut off at {self._settings.max_tokens:,} tokens (server.max_tokens)")
+        if ending in ("content_filter", "abort", "error") or message.get("refusal"):
             return NoCaption(f"the server withheld its reply ({ending if ending != 'stop' else 'refusal'})")
-        elif not answer.strip() and (message.get("reasoning") or message.get("reasoning_content")):
+        if not answer.strip() and (message.get("reasoning") or message.get("reasoning_content")):
             return NoCaption("the model wrote only its thoughts")
-        return caption_in(answer, ending == "length", one_sentence)
+        return caption_in(answer, False, self._settings.one_sentence)
 
 
 def only_model(settings: ServerSettings) -> str:

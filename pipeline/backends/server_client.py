@@ -40,14 +40,19 @@ class ServerClient:
         self.url, self._key = url, os.environ.get(KEY_VARIABLE, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{KEY_VARIABLE} holds characters that no key has. Set it again.")
-        self._http = httpx.Client(
-            base_url=url,
-            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
-            timeout=httpx.Timeout(timeout_seconds, connect=CONNECT_SECONDS),
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
-            follow_redirects=False,
-            trust_env=url.startswith("https:"),  # a proxy could read plain HTTP, with its frames and its key
-        )
+        try:
+            self._http = httpx.Client(
+                base_url=url,
+                headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+                timeout=httpx.Timeout(timeout_seconds, connect=CONNECT_SECONDS),
+                limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+                follow_redirects=False,
+                trust_env=url.startswith("https:"),  # a proxy could read plain HTTP, with its frames and its key
+            )
+        except (ValueError, OSError) as error:  # not repeated, since a proxy's address may hold a password
+            raise InputError(
+                f"{url}: check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE ({type(error).__name__})."
+            ) from None
 
     def models(self) -> list[dict[str, Any]]:
         """Empty if the server lists none."""

@@ -1,7 +1,7 @@
 """From the options that name a model to its settings: a run's, a plug-in's, a vision-language model's or a server's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 
 from data.errors import FROM_A_PLUGIN, InputError
@@ -13,7 +13,7 @@ from pipeline.model_folder.settings import allowed_changes, is_untrained, run_se
 from pipeline.plugins import plugins_of
 from pipeline.settings.keys import build, known_keys
 from pipeline.settings.records import Settings
-from pipeline.settings.untrained import SERVER, VLM, VlmSettings
+from pipeline.settings.untrained import SERVER, UNTRAINED_TABLES, VLM, VlmSettings
 from pipeline.weights.locate import own_folder
 
 PROMPTED_TOKENS, MOST_FRAMES = 200, 64
@@ -62,19 +62,20 @@ def untrained_settings(choice: Choice) -> Settings:
     if choice.server:
         from pipeline.backends.server_client import checked_url
 
-        own = (one for one in map(split_override, listed(choice.overrides)) if one[0].startswith(f"{SERVER}."))
-        table = build(values_of(dict(own), "--set", Path.cwd()) | {"model": SERVER}, "--set").tables[SERVER]
-        name, table = SERVER, table | asked | {"url": checked_url(choice.server), "name": choice.model or ""}
+        name, asked = SERVER, asked | {"url": checked_url(choice.server), "name": choice.model or ""}
     else:
         checkpoint = choice.model or preset.extract.weights.get(preset.model) or checkpoint
-        name, table = VLM, asked | {"checkpoint": _hub_name_or_folder(checkpoint)}
+        name, asked = VLM, asked | {"checkpoint": _hub_name_or_folder(checkpoint)}
+    own = {key: value for key, value in map(split_override, listed(choice.overrides)) if key.startswith(f"{name}.")}
+    table = asdict(UNTRAINED_TABLES[name]()) | asked
+    table |= {key.partition(".")[2]: value for key, value in values_of(own, "--set", Path.cwd()).items()}
     return replace(preset, model=name, tables={name: table}, streams={})
 
 
 def _changed_preset(choice: Choice) -> Settings:
     model, changes = load_settings(_UNTRAINED).model, list[str]()
-    own = [f"{model}.{field.name}" for field in fields(VlmSettings)]
-    limits = [f"{SERVER}.{key}" for key in ("max_tokens", "requests", "timeout_seconds")]
+    own = [f"{VLM}.one_sentence", *(f"{model}.{field.name}" for field in fields(VlmSettings))]
+    limits = [f"{SERVER}.{key}" for key in ("one_sentence", "max_tokens", "requests", "timeout_seconds")]
     subject = "a model behind a server" if choice.server else "the pretrained captioner"
     overrides = allowed_changes(choice.overrides, subject, "steps", *(limits if choice.server else own))
     if choice.server and (unused := [one for one in overrides if one.strip().startswith(("words.", "search."))]):

@@ -184,7 +184,7 @@ def caption_each(
                         yield result
                 is_whole = not failures
             finally:
-                if parts and path in readings and (is_whole or len(parts) >= len(begun.get(path, ()))):
+                if path in readings and (parts or failures) and (is_whole or len(parts) >= len(begun.get(path, ()))):
                     remember(request, path, readings[path], parts, is_whole)
             yield VideoCaptions(path, parts, failures, files[path].digest if path in files else "")
 

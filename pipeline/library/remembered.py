@@ -36,11 +36,12 @@ def remember(
         for part in parts
     ]
     record = json.dumps({"version": FORMAT, "parts": rows, "digest": digest_of(rows)})
-    whole = _record(request, video, reading.key)
+    begun = (whole := _record(request, video, reading.key)).with_suffix(_BEGUN)
     try:
-        write_text(whole if is_whole else whole.with_suffix(_BEGUN), record)
-        if is_whole:
-            whole.with_suffix(_BEGUN).unlink(missing_ok=True)
+        ours, outdated = (whole, begun) if is_whole else (begun, whole)
+        write_text(ours, record) if parts else ours.unlink(missing_ok=True)
+        if is_whole or request.redo:
+            outdated.unlink(missing_ok=True)
     except OSError as error:
         log.warning(f"{video}: its captions cannot be kept in {request.model.cache} for next time ({error.strerror}).")
 

@@ -9,34 +9,29 @@ VLM, SERVER = "vlm", "server"
 
 @dataclass(frozen=True, kw_only=True)
 class VlmSettings:
-    """An image-text-to-text model of transformers. `steps` is the most frames that it is shown."""
+    """An image-text-to-text model of transformers. Options fill the first two fields, and `steps` is `--frames`."""
 
     checkpoint: str = ""
-    """What `--model` gives: a name on the Hugging Face hub, as NAME or NAME@REVISION, or a folder."""
     prompt: str = ""
-    """What `--prompt` gives."""
     one_sentence: bool = True
     """Keep only the first sentence of the answer. `--prompt` turns this off."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ServerSettings:
-    """A model behind a server with OpenAI's interface. `steps` is the most frames that it is sent."""
+    """A model behind a server with OpenAI's interface. Options fill the first three fields."""
 
     url: str = ""
-    """What `--server` gives."""
     name: str = ""
-    """What `--model` gives. It may be left out if the server has only one."""
     prompt: str = ""
-    """What `--prompt` gives."""
     one_sentence: bool = True
     """Keep only the first sentence of the answer. `--prompt` turns this off."""
     max_tokens: int = within(512, 1, 100_000)
     """The longest reply. A model's thoughts count too."""
     requests: int = within(4, 1, 256)
-    """How many are made at once."""
+    """How many are made at once by each worker."""
     timeout_seconds: float = within(300.0, 0.1, 86_400)
-    """How long to wait for one reply."""
+    """How long to wait for one reply. A request that takes longer is not made again."""
 
 
 UNTRAINED_TABLES: dict[str, type] = {VLM: VlmSettings, SERVER: ServerSettings}

@@ -10,13 +10,16 @@ from typing import Literal
 
 from data.errors import InputError
 from models.spec import Pretrained
+from pipeline.backends.settings import Choice, untrained_settings
 from pipeline.devices.choice import choose_device
 from pipeline.devices.cuda_faults import cuda_fault, has_gpu, remedy
 from pipeline.features.identity import Stream
 from pipeline.load_settings import Recipe
 from pipeline.metrics.java import HOW_TO_GET_JAVA, java_available
+from pipeline.model_folder.settings import PRETRAINED
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import Settings
+from pipeline.settings.untrained import VLM
 from pipeline.tools.fetch import weighted_extractors, word_vectors
 from pipeline.weights.download import address
 from pipeline.weights.locate import as_input_errors, find_weights, weights_folder, weights_source
@@ -27,6 +30,7 @@ from pipeline.weights.pretrained import (
     pretrained_source,
     require_libraries,
 )
+from pipeline.weights.transformers_model import lacking_file
 from pipeline.weights.word_vectors import SOURCES, find_vectors
 
 CODECS = ("h264", "hevc", "vp9", "av1", "mpeg4", "aac", "mp3", "opus")
@@ -61,6 +65,8 @@ def examine(recipes: dict[str, Recipe], cache: Path) -> Iterator[Finding]:
             if (wanted := pretrained_of(model)) and (wanted.repo,) not in seen:
                 seen.add((wanted.repo,))
                 yield _pretrained(model, wanted, preset, cache)
+        if preset == PRETRAINED:
+            yield _default_captioner(cache)
         for name in word_vectors(recipe):
             if (name,) not in seen:
                 seen.add((name,))
@@ -156,6 +162,13 @@ def _pretrained(settings: Settings, wanted: Pretrained, preset: str, cache: Path
     except InputError as error:
         return Finding(settings.model, "broken", "cannot be loaded", str(error))
     return _not_fetched(settings.model, files, weights_folder(wanted.repo, cache), preset)
+
+
+def _default_captioner(cache: Path) -> Finding:
+    name = untrained_settings(Choice()).table(VLM).checkpoint
+    if lacking_file(folder := weights_folder(name, cache)):
+        return _not_fetched("The captioner that needs no run", f"all the files of {name}", folder, PRETRAINED)
+    return Finding("The captioner that needs no run", "ok", str(folder))
 
 
 def _vectors(name: str, preset: str, cache: Path) -> Finding:

@@ -1,5 +1,6 @@
 """Everything that a preset or a finished run would download, fetched ahead of time."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,13 +12,13 @@ from data.store.identity import stored_identities
 from extractors.registry import spec
 from pipeline.backends.settings import Choice, model_and_settings
 from pipeline.features.identity import Stream, checkpoint_of, streams_of
-from pipeline.load_settings import ONLY, PRESETS, Recipe, load_recipe, names_in
+from pipeline.load_settings import PRESETS, Recipe, load_recipe, names_in, split_override
 from pipeline.model_folder.card import ModelCard, model_folders
 from pipeline.model_folder.settings import PRETRAINED, run_settings, with_start_revisions
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.untrained import VLM
-from pipeline.weights.locate import obtain_weights, own_folder
-from pipeline.weights.pretrained import checked_pretrained, pretrained_of
+from pipeline.weights.locate import obtain_weights
+from pipeline.weights.pretrained import checked_pretrained
 from pipeline.weights.vlm import obtain_vlm
 from pipeline.weights.word_vectors import vector_file
 
@@ -71,9 +72,10 @@ def _of_untrained(choice: Choice, cache: Path) -> Iterator[Need]:
 
 def _of_preset(preset: str, overrides: Sequence[str], cache: Path) -> Iterator[Need]:
     """`pretrained` is also the name of the captioner that needs no run."""
-    yield from _of_recipe(recipe := load_recipe(preset, overrides), cache)
-    if preset == PRETRAINED and (base := pretrained_of(recipe[ONLY])) and not recipe[ONLY].extract.weights:
-        yield from () if own_folder(base.repo) else _of_untrained(Choice(model=base.repo), cache)
+    yield from _of_recipe(load_recipe(preset, overrides), cache)
+    if preset == PRETRAINED:
+        named = [one for one in overrides if re.search(r"\.checkpoint$|^extract\.weights\.", split_override(one)[0])]
+        yield from _of_untrained(Choice(overrides=named), cache)
 
 
 def _of_recipe(recipe: Recipe, cache: Path) -> Iterator[Need]:

@@ -92,6 +92,12 @@ def test_the_first_sentence_is_whole(text, at_limit, sentence):
 
 def test_a_long_answer_loses_only_its_unfinished_sentence():
     assert whole_sentences("A man cooks. He is tall. He") == "A man cooks. He is tall."
+    for whole, rest in [
+        ("Кошка сидит.", " Она играет на"),
+        ("猫坐着。", "它在弹"),
+        ("Sie sitzt.", " Über ihr hängt ein"),
+    ]:
+        assert whole_sentences(whole + rest) == whole
     assert whole_sentences("a man cooks and") == "a man cooks and"
 
 

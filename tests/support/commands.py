@@ -4,6 +4,7 @@ from typer.testing import CliRunner
 
 import reelcap
 from flows.cli.app import app, spread_captions
+from flows.display.console import show_notices
 from pipeline.backends.model import choose_model
 from pipeline.backends.settings import Choice
 from pipeline.library.driver import caption_each
@@ -12,6 +13,7 @@ from pipeline.library.results import VideoCaptions
 
 
 def command(*arguments):
+    show_notices()
     return CliRunner().invoke(app, spread_captions(list(map(str, arguments))), catch_exceptions=False)
 
 

@@ -8,8 +8,10 @@ from PIL import Image
 FEWEST_LOOKED_AT = 24
 BLANK_CONTRAST = 12
 """A frame whose grey levels deviate less than this is blank, unless the clip's best frame is little better."""
+OVERLAY_CHANGE = 8
+"""What changes less in the whole clip, such as a logo or black bars, does not keep a frame from being blank."""
 BLURRED = 0.2
-"""The same for its edges over its contrast. One in a hundred frames of MSR-VTT is below this."""
+"""The same as for blank frames, of a frame's edges over its contrast. Under 1% of MSR-VTT's are below it."""
 SAME_PICTURE = 6
 """Frames whose colours, on a grid of 8 by 8, differ by less than this on average show the same."""
 
@@ -35,9 +37,11 @@ def key_frames(frames: Sequence[np.ndarray], most: int) -> list[int]:
 def _usable(images: Sequence[Image.Image]) -> np.ndarray:
     """The places of the frames that are not blank, nor blurred, nor half as sharp as is usual in this clip."""
     grey = np.stack([_shrunk(image.convert("L"), 128) for image in images])
-    contrast = grey.std(axis=(1, 2))
+    is_overlay = np.ptp(grey, axis=0) < OVERLAY_CHANGE
+    picture = np.where(is_overlay, np.median(grey, axis=(1, 2), keepdims=True), grey)
+    contrast = picture.std(axis=(1, 2))
     laplacian = np.diff(grey, 2, axis=1)[:, :, 1:-1] + np.diff(grey, 2, axis=2)[:, 1:-1]
-    sharpness = laplacian.std(axis=(1, 2)) / np.maximum(contrast, 1)
+    sharpness = laplacian.std(axis=(1, 2)) / np.maximum(grey.std(axis=(1, 2)), 1)
     filled = contrast >= min(BLANK_CONTRAST, contrast.max() / 2)
     least = max(np.median(sharpness[filled]) / 2, min(BLURRED, sharpness[filled].max() / 2))
     return np.flatnonzero(filled & (sharpness >= least))

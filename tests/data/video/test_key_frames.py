@@ -45,3 +45,11 @@ def test_no_blurred_frame_is_taken_while_there_are_sharp_ones(count):
 
 def test_a_dark_clip_is_still_seen_whole():
     assert key_frames([scene(0) // 8, BLACK, scene(1) // 8], 4) == [0, 2]
+
+
+@pytest.mark.parametrize("blank", [BLACK, WHITE], ids=["black", "white"])
+def test_a_logo_and_black_bars_do_not_fill_a_blank_frame(blank):
+    frames = np.stack([scene(0)] * 8 + [blank] * 8 + [scene(1)] * 8)
+    frames[:, :12] = frames[:, -12:] = 0
+    frames[:, 16:26, 4:24] = 255
+    assert key_frames(frames, 3) == [0, 16]

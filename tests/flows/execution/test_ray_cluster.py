@@ -17,6 +17,7 @@ from pipeline.features.identity import Stream
 from pipeline.features.plan import manifest, plan
 from pipeline.features.stored import open_features
 from pipeline.load_settings import load_settings
+from tests.support import chat_server
 from tests.support.services import eventually, finished, started
 from tests.support.tiny_dataset import FOUR_GROUPS
 from tests.support.user import PROGRAMS, REELCAP
@@ -100,6 +101,29 @@ def test_the_caption_flow_spreads_over_the_nodes(first_run, tmp_path, environmen
         json.loads(path.read_bytes()) for path in (tmp_path / "said/captions.json", first_run / "out/predictions.json")
     )
     assert [row["caption"] for row in said[10:]] == [row["caption"] for row in predicted]
+
+
+WITHOUT_A_RUN = f"""
+import runpy, sys, reelcap
+
+support, checkpoint, videos, captions = sys.argv[1:]
+with runpy.run_path(support)["chat_server"]() as server:
+    for out, model in (("local", {{"model": checkpoint}}), ("served", {{"server": server.url}})):
+        reelcap.evaluate(None, captions, videos, out, "machine.ray_address={HEAD}", **model)
+    print("ASKED", len(server.requests))
+"""
+
+
+@pytest.mark.slow
+def test_a_model_of_transformers_and_a_server_are_scored_on_the_nodes(
+    dataset, smolvlm, tmp_path, environment, offline, cluster, no_java_path
+):
+    given = [chat_server.__file__, smolvlm, dataset.videos, dataset.captions]
+    command = [*offline, sys.executable, "-P", "-c", WITHOUT_A_RUN, *given]
+    output = finished(command, environment | {"PATH": no_java_path}, tmp_path)
+    assert "ASKED 4" in output and output.count("On Ray, each task gets") == 2
+    for out in ("local", "served"):
+        assert len(json.loads((tmp_path / out / "predictions.json").read_bytes())) == 2
 
 
 ON_GPUS = f"""

@@ -64,7 +64,7 @@ def test_a_checkpoint_in_shards_is_fetched_once_for_both_halves_and_then_needs_n
     (folder / "model-00002-of-00002.safetensors").unlink()  # as a download that was interrupted leaves it
     assert (states(), fetch_all("pretrained", named, cache).failures) == (["missing"] * 2, [])
     asked.clear()
-    assert states() == ["ok"] * 2 and reelcap.load(model="some/model", cache=cache).caption(video)[0].caption
+    assert states() == ["ok"] * 2 and reelcap.load(overrides=named, cache=cache).caption(video)[0].caption
     assert not asked
 
 

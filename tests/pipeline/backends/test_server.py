@@ -84,7 +84,7 @@ def test_captions_are_remembered_by_model_prompt_and_frames(server):
         (completion("<think>Is it? Yes.</think>\n A cat sits. It is grey."), "A cat sits."),
         (completion("Hmm. So.</think>A cat sits", reasoning="x"), "A cat sits."),
         (completion([{"type": "thinking"}, {"type": "text", "text": "A cat sits."}]), "A cat sits."),
-        (completion("A cat sits. It is", "length"), "A cat sits."),
+        (completion("A cat \ud83dsits."), "A cat sits."),
     ],
 )
 def test_thoughts_and_further_sentences_are_left_out(server, reply, text):
@@ -99,6 +99,7 @@ def test_thoughts_and_further_sentences_are_left_out(server, reply, text):
         (completion(None), "wrote nothing"),
         (completion(" ... "), "wrote nothing"),
         (completion("A man is holding a", "length"), "cut off at 512 tokens"),
+        (completion("Okay, they want a sentence. Let me look. The", "length"), "cut off"),
         (completion(None, "length", reasoning_content="Let me"), "cut off at 512 tokens"),
         (completion("<think>It is red. So", "length"), "cut off"),
         (completion("<think>It is red.</think>"), "only its thoughts"),
@@ -119,10 +120,21 @@ def test_a_bad_reply_fails_its_clip_alone_and_is_asked_for_again(server, reply, 
     assert captions(server)[1][1] == "A green scene." and len(server.requests) == 1
 
 
-def test_a_long_answer_that_was_cut_off_is_no_caption(server):
-    server.reply = lambda request: completion("A cat sits. It is", "length")
-    result, texts = captions(server, "--prompt", "Say all.", videos="videos/red.mp4")
-    assert (result.exit_code, texts) == (2, [])
+def test_a_clip_that_fails_when_all_is_done_again_does_not_get_its_old_caption_back(server):
+    captions(server)
+    server.reply = lambda request: completion("" if colour_of(request) == "green" else "New.")
+    captions(server, "--redo", "predict")
+    server.reply = lambda request: completion("Newer.")
+    assert captions(server)[1] == ["New.", "Newer.", "New."]
+
+
+def test_a_prompt_that_most_clips_have_no_answer_to_stops_nothing(server):
+    write_film(Path("film.mp4"), map(shot, ["blue"] * 4 + ["red"]), size=(64, 48))
+    is_asked = lambda request: request["messages"][0]["content"][-1]["text"] == "Copy."  # noqa: E731
+    server.reply = lambda request: (
+        completion("") if is_asked(request) and colour_of(request) == "blue" else describe(request)
+    )
+    assert captions(server, "--window", 1, "--prompt", "Copy.", videos="film.mp4")[1] == ["A red scene."]
 
 
 def test_of_a_film_only_the_shot_that_failed_is_asked_for_again(server):
@@ -152,11 +164,11 @@ def test_a_busy_server_is_waited_for_as_long_as_it_asks(server):
     ],
 )
 def test_a_server_that_refuses_everything_stops_the_run_early(server, reply, message):
-    write_film(Path("film.mp4"), [panning(0.2, seed) for seed in range(200)], size=(64, 48))
-    answered = threading.Semaphore(40)  # and then no more, so that a run which went on would be seen to
-    server.reply = lambda request: reply if answered.acquire(timeout=0.5) else describe(request)
+    write_film(Path("film.mp4"), [panning(0.2, seed, rate=5) for seed in range(200)], rate=5, size=(64, 48))
+    server.reply = lambda request: reply
     with pytest.raises(InputError, match=f"^{server.url}: .*({message})"):
         captions(server, "--window", 0.5, "--set", "server.requests=1", videos="film.mp4")
+    assert len({json.dumps(request) for request in server.requests}) <= 8 + 1  # one call's of the 80 clips, and a check
 
 
 def test_a_server_that_is_down_is_named_at_once_unless_all_is_remembered(server):

@@ -57,7 +57,9 @@ def test_a_batch_gives_what_transformers_gives_each_clip_alone(architecture, smo
     shown, options = key_frames_of(videos, 3), WHOLE_PICTURES if architecture == "smolvlm" else {}
     plain = [plain_ids(folder, frames, '"Say" more.', 8, **options) for frames in shown]
     assert [len(frames) for frames in shown] == [3, 1, 2] and len(set(map(tuple, plain))) > 1
-    assert [list(one.candidates[0].ids) for one in load(folder, tmp_path, frames=3).caption(videos)] == plain
+    model = load(folder, tmp_path, frames=3)
+    for _ in range(2):  # in batches of one and two, and then of all three
+        assert [list(one.candidates[0].ids) for one in model.caption(videos)] == plain
 
 
 def test_the_best_of_several_captions_come_first_with_their_probabilities(llava, videos, tmp_path):
@@ -70,6 +72,26 @@ def test_the_best_of_several_captions_come_first_with_their_probabilities(llava,
 
 def test_marks_in_a_prompt_stay_text(llava, videos, tmp_path):
     assert load(llava, tmp_path, prompt="Is <image> an <eos>?").caption(videos[1])[0].caption
+
+
+def test_thoughts_that_the_template_opened_are_no_caption(llava, videos, tmp_path):
+    template = shutil.copytree(llava, tmp_path / "thinker") / "chat_template.jinja"
+    template.write_text(template.read_text() + "<think>")
+    with pytest.raises(InputError, match="no caption, since the model wrote only its thoughts"):
+        load(template.parent, tmp_path).caption(videos[0])
+
+
+def test_a_clip_that_the_processor_refuses_fails_alone(llava, videos, tmp_path, monkeypatch):
+    from pipeline.backends import vlm
+
+    def fussy(processor, questions, plain=vlm.chat_inputs):
+        if any(len(frames) == 1 for frames, _ in questions):
+            raise ValueError("too few pictures")
+        return plain(processor, questions)
+
+    monkeypatch.setattr(vlm, "chat_inputs", fussy)
+    first, failure, last = load(llava, tmp_path).caption(videos)
+    assert first.caption and last.caption and "cannot take its frames (too few pictures)" in failure.reason
 
 
 def test_the_keys_of_the_preset_mean_what_the_options_do(smolvlm, videos, tmp_path):
@@ -108,6 +130,7 @@ def test_a_checkpoint_in_shards_is_fetched_once_and_then_needs_no_server(smolvlm
         ("config.json", '{"model_type": "new", "auto_map": {"AutoConfig": "a.B"}}', "code of its own, which .* never"),
         ("config.json", "[]", "config.json is damaged"),
         ("chat_template.jinja", None, "has no chat template"),
+        ("chat_template.jinja", "{{ 'USER: ' + messages[0].content }}", "cannot be asked about a picture"),
         ("tokenizer.json", "{", "its processor cannot be loaded"),
     ],
 )
