@@ -31,7 +31,7 @@ from tests.support.smolvlm import plain_model, write_full_size_smolvlm
 
 def comparisons(folder, options, scratch, notes):
     overrides = [f"machine.device={options.device}", f"extract.precision={options.precision}"]
-    ours = reelcap.load(model=folder, overrides=overrides, cache=scratch, remember=False)
+    ours = reelcap.load(overrides=[*overrides, f"smolvlm.checkpoint={folder}"], cache=scratch, remember=False)
     settings, videos, written = ours.settings, list(captioned_clips(options.clips, scratch)), {}
     prompt, most_tokens = settings.table(VLM).prompt, settings.words.max_words
     wanted = settings.steps, VlmBackend.short_side, True, settings.extract

@@ -17,6 +17,8 @@ from pipeline.settings.untrained import SERVER, UNTRAINED_TABLES, VLM, VlmSettin
 from pipeline.weights.locate import own_folder
 
 PROMPTED_TOKENS, MOST_FRAMES = 200, 64
+NAMED_MODELS_FRAMES = 4
+"""The default model gets fewer, since more would cost a CPU much and gain it little."""
 _UNTRAINED = PRESETS.with_name("untrained.toml")
 
 
@@ -73,7 +75,10 @@ def untrained_settings(choice: Choice) -> Settings:
 
 
 def _changed_preset(choice: Choice) -> Settings:
-    model, changes = load_settings(_UNTRAINED).model, list[str]()
+    model, changes = (
+        load_settings(_UNTRAINED).model,
+        [f"steps={NAMED_MODELS_FRAMES}"] * bool(choice.model or choice.server),
+    )
     own = [f"{VLM}.one_sentence", *(f"{model}.{field.name}" for field in fields(VlmSettings))]
     limits = [f"{SERVER}.{key}" for key in ("one_sentence", "max_tokens", "requests", "timeout_seconds")]
     subject = "a model behind a server" if choice.server else "the pretrained captioner"
