@@ -11,11 +11,10 @@ import transformers
 from torch import Tensor
 
 from data.errors import InputError
-from data.processes import keep_freed_memory
-from extractors.hub import cpu_attention
 from models.sentences import first_sentence
 from pipeline.backends.answers import THINK, caption_in, without_thoughts
 from pipeline.backends.backend import Backend, Candidate, NoCaption
+from pipeline.backends.cpu_tower import speed_up_tower
 from pipeline.devices.choice import choose_device, computes_bf16, extraction_dtype, name_device
 from pipeline.devices.resources import if_out_of_memory
 from pipeline.features.live import DecodedClip
@@ -24,8 +23,8 @@ from pipeline.settings.untrained import VLM, VlmSettings
 from pipeline.weights.transformers_model import first_line, load_model
 from pipeline.weights.vlm import chat_inputs, load_processor
 
-MOST_CLIPS = {"cpu": 4}
-"""By the type of device; 32 on any other."""
+GPU_CLIPS, BF16_CLIPS, FP32_CLIPS = 32, 8, 4
+"""In a batch. On a CPU, larger ones would gain little and leave long gaps between captions."""
 
 
 class VlmBackend(Backend):
@@ -54,14 +53,12 @@ class VlmBackend(Backend):
         self._unwritten = {one for one, mark in marks if mark.special and "think>" not in mark.content}
         self.fewest_clips, self._batch = self.most_clips(1), 1
         if device.type == "cpu":
-            keep_freed_memory()
-            tower = getattr(self._model.config, "vision_config", None)
-            if dtype == torch.bfloat16 and getattr(tower, "_attn_implementation", None) == cpu_attention.USUAL:
-                self._model.set_attn_implementation({"vision_config": cpu_attention.NAME})
+            speed_up_tower(self._model)
         name_device(f"Captioning with {self._asked.checkpoint}", device, dtype)
 
     def most_clips(self, n_best: int) -> int:
-        return max(1, MOST_CLIPS.get(self._model.device.type, 32) // max(self._search.beam, n_best))
+        on_cpu = BF16_CLIPS if self._model.dtype == torch.bfloat16 else FP32_CLIPS
+        return max(1, (on_cpu if self._model.device.type == "cpu" else GPU_CLIPS) // max(self._search.beam, n_best))
 
     def caption(self, clips: Sequence[DecodedClip], n_best: int) -> Iterator[list[Candidate] | NoCaption]:
         """The first batches are small, so that the first captions come soon."""
