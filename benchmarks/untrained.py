@@ -15,7 +15,7 @@ from benchmarks.baselines import smolvlm as plain
 from benchmarks.pairs import compare, print_table
 from benchmarks.pretrained import captioned_clips
 from data.errors import InputError
-from models.sentences import first_sentence
+from models.sentences import first_sentence, main_clause
 from pipeline.backends.server import ServerBackend
 from pipeline.backends.settings import Choice, untrained_settings
 from pipeline.backends.vlm import VlmBackend, model_dtype
@@ -50,10 +50,10 @@ def comparisons(folder, options, scratch, notes):
 
     def generate(some):
         answers = [plain.caption(processor, model, list(clip.frames), prompt, most_tokens) for clip in some]
-        written["theirs"] = [first_sentence(answer, False) for answer in answers]
+        written["theirs"] = [main_clause(first_sentence(answer, False)) for answer in answers]
 
     def ask(some):
-        written["theirs"] = [getattr(answer, "text", "") for answer in server.caption(some, 1)]
+        written["theirs"] = [main_clause(getattr(answer, "text", "")) for answer in server.caption(some, 1)]
 
     dtype = model_dtype(options.precision, torch.device(options.device))
     processor, model = plain_model(folder, dtype)

@@ -39,3 +39,22 @@ def _sentence_ends(text: str) -> list[int]:
 
 def _in_quotes(text: str, position: int) -> bool:
     return sum(quote.start() < position for quote in _QUOTE.finditer(text)) % 2 == 1
+
+
+FEWEST_WORDS = 5
+_VERB = re.compile(r"\b(?:is|are|was|were|has|have|shows|displays|features|stands|sits|walks|holds|plays|talks)\b")
+_JOINT = re.compile(
+    r"(?<!ed)(?<!ing)(?<!plays)(?<!talks) (?=with\b)|(?<!standing)(?<!sitting)(?<!stands)(?<!sits) (?=in front of\b)"
+    r"|,? (?=(?:while|which|who|but|that (?:says|reads))\b|and (?:an?|the|he|she|it|they|there|is|are|has|\w+ing)\b)"
+    r"|, (?=(?:an?|with|one|each|possibly|\w+ing|\w+ed by)\b)"
+)
+
+
+def main_clause(sentence: str) -> str:
+    """An English sentence without what is joined to its end. That is where a small model invents most."""
+    verb = _VERB.search(sentence)
+    for joint in _JOINT.finditer(sentence, verb.end() if verb else 0):
+        head = sentence[: joint.start()].rstrip(",")
+        if len(head.split()) >= FEWEST_WORDS and not _in_quotes(sentence, len(head)) and not _DANGLING.search(head):
+            return f"{head}."
+    return sentence

@@ -1,7 +1,7 @@
 """From the options that name a model to its settings: a run's, a plug-in's, a vision-language model's or a server's."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from data.errors import FROM_A_PLUGIN, InputError
@@ -13,12 +13,13 @@ from pipeline.model_folder.settings import allowed_changes, is_untrained, run_se
 from pipeline.plugins import plugins_of
 from pipeline.settings.keys import build, known_keys
 from pipeline.settings.records import Settings
-from pipeline.settings.untrained import SERVER, UNTRAINED_TABLES, VLM, VlmSettings
+from pipeline.settings.untrained import SERVER, UNTRAINED_TABLES, VLM
 from pipeline.weights.locate import own_folder
 
 PROMPTED_TOKENS, MOST_FRAMES = 200, 64
 NAMED_MODELS_FRAMES = 4
 """The default model gets fewer, since more would cost a CPU much and gain it little."""
+_PRESETS_KEYS = ("checkpoint", "prompt", "one_sentence")
 _UNTRAINED = PRESETS.with_name("untrained.toml")
 
 
@@ -59,7 +60,7 @@ def require_run_alone(choice: Choice) -> None:
 def untrained_settings(choice: Choice) -> Settings:
     """The `pretrained` preset names the default model, so its keys for the checkpoint and the prompt apply here too."""
     preset = _changed_preset(choice)
-    asked = {field.name: preset.tables[preset.model][field.name] for field in fields(VlmSettings)}
+    asked = {key: preset.tables[preset.model][key] for key in _PRESETS_KEYS}
     checkpoint = asked.pop("checkpoint")
     if choice.server:
         from pipeline.backends.server_client import checked_url
@@ -68,6 +69,7 @@ def untrained_settings(choice: Choice) -> Settings:
     else:
         checkpoint = choice.model or preset.extract.weights.get(preset.model) or checkpoint
         name, asked = VLM, asked | {"checkpoint": _hub_name_or_folder(checkpoint)}
+        asked["main_clause"] = not choice.model and asked["prompt"] == load_settings(_UNTRAINED).model_config.prompt
     own = {key: value for key, value in map(split_override, listed(choice.overrides)) if key.startswith(f"{name}.")}
     table = asdict(UNTRAINED_TABLES[name]()) | asked
     table |= {key.partition(".")[2]: value for key, value in values_of(own, "--set", Path.cwd()).items()}
@@ -79,7 +81,7 @@ def _changed_preset(choice: Choice) -> Settings:
         load_settings(_UNTRAINED).model,
         [f"steps={NAMED_MODELS_FRAMES}"] * bool(choice.model or choice.server),
     )
-    own = [f"{VLM}.one_sentence", *(f"{model}.{field.name}" for field in fields(VlmSettings))]
+    own = [f"{VLM}.one_sentence", f"{VLM}.main_clause", *(f"{model}.{key}" for key in _PRESETS_KEYS)]
     limits = [f"{SERVER}.{key}" for key in ("one_sentence", "max_tokens", "requests", "timeout_seconds")]
     subject = "a model behind a server" if choice.server else "the pretrained captioner"
     overrides = allowed_changes(choice.overrides, subject, "steps", *(limits if choice.server else own))

@@ -11,7 +11,7 @@ import transformers
 from torch import Tensor
 
 from data.errors import InputError
-from models.sentences import first_sentence
+from models.sentences import first_sentence, main_clause
 from pipeline.backends.answers import THINK, caption_in, without_thoughts
 from pipeline.backends.backend import Backend, Candidate, NoCaption
 from pipeline.backends.cpu_tower import speed_up_tower
@@ -125,7 +125,8 @@ class VlmBackend(Backend):
             return caption
         probability = math.exp(sum(log_probabilities[: len(ids) + has_ended]))
         words = [self._tokenizer.decode([one]).strip() for one in ids]
-        return replace(caption, probability=probability, ids=tuple(ids), words=words)
+        text = main_clause(caption.text) if self._asked.main_clause and self._asked.one_sentence else caption.text
+        return replace(caption, text=text, probability=probability, ids=tuple(ids), words=words)
 
     def _text(self, ids: list[int]) -> str:
         """With the thoughts that the template opened, and without half a character where the ids were cut."""

@@ -4,7 +4,7 @@ import torch
 from models.captioner import Captioner, Words
 from models.rules import Rules
 from models.search import beam_search
-from models.sentences import first_sentence, whole_sentences
+from models.sentences import first_sentence, main_clause, whole_sentences
 from models.smolvlm.tokenizer import SmolVlmTokenizer
 from pipeline.training.batches import teacher_words
 from tests.support.smolvlm import MARKS, TOKENS, WIDTH, language_model
@@ -88,6 +88,25 @@ def test_half_a_character_is_left_out(smolvlm):
 )
 def test_the_first_sentence_is_whole(text, at_limit, sentence):
     assert first_sentence(text, at_limit) == sentence
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "A man is sitting at a desk| with a laptop in the background.",
+        "A man in a hat and a coat is walking a dog|, and the dog is wearing a collar.",
+        'A girl with a black and white dress is holding a sign| that says "Hello, and a welcome".',
+        "A character is in a dark, abandoned room|, possibly a cellar.",
+        "A little boy in red is playing with a dog.",
+        "A glass dish filled with a mixture of flour and sugar.",
+        "A man and a woman are standing in front of a house.",
+        "A man with a dog.",
+        "一个人在做饭。",
+    ],
+)
+def test_the_main_clause_is_a_whole_sentence(sentence):
+    head, cut, _ = sentence.partition("|")
+    assert main_clause(sentence.replace("|", "")) == head + "." * bool(cut)
 
 
 def test_a_long_answer_loses_only_its_unfinished_sentence():

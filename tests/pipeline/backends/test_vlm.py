@@ -98,7 +98,7 @@ def test_the_keys_of_the_preset_mean_what_the_options_do(smolvlm, videos, tmp_pa
     def rows(*options):
         return json.loads(caption(videos[0], "--json", "--cache", tmp_path, *options).stdout)
 
-    (row,) = rows("--model", smolvlm, "--frames", 1)
+    (row,) = rows("--model", smolvlm, "--frames", 1, "--set", "vlm.main_clause=true")
     assert [row] == rows("--set", f"smolvlm.checkpoint={smolvlm}", "--set", "steps=1")
     assert [row] == rows("--set", f"extract.weights.smolvlm={smolvlm}", "--frames", 1)
     assert len(list(tmp_path.glob("captions/*"))) == 1 and row["model"] == str(smolvlm) and row["caption"][-1] in ".!?"
