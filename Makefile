@@ -53,6 +53,7 @@ bench: install
 	$(BIN)/python -m benchmarks.untrained
 	$(BIN)/python -m benchmarks.pretrained
 	$(BIN)/python -m benchmarks.caption_seconds
+	$(BIN)/python -m benchmarks.library
 	$(BIN)/python -m benchmarks.metrics
 	$(BIN)/python -m benchmarks.scoring
 	$(BIN)/python -m benchmarks.scale

@@ -5,6 +5,9 @@ import math
 Span = tuple[float, float]
 """Its start and end in seconds."""
 
+Cue = tuple[float, float, str]
+"""Start and end in seconds, and the text."""
+
 WHOLE: Span = (0.0, math.inf)
 
 

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -37,6 +38,7 @@ from pipeline.backends.model import choose_model
 from pipeline.backends.settings import Choice
 from pipeline.cache.folders import cache_folder
 from pipeline.library.driver import forget_model, in_groups
+from pipeline.library.index import Matches
 from pipeline.library.outputs import library_outputs
 from pipeline.library.paths import find_library
 from pipeline.library.progress import LibraryProgress
@@ -69,6 +71,8 @@ def caption(
     model: ModelName = None,
     server: ModelServer = None,
     frames: Frames = None,
+    speech: Annotated[bool, Field(description="Transcribe the words spoken in each clip.")] = False,
+    match: Annotated[bool, Field(description="Say how well each caption fits its pictures.")] = False,
 ) -> list[dict[str, object]]:
     """Caption videos with a finished run's model or one that needs none, into captions.json and a page of them all."""
     load_plugins(plugins or (), afresh=bool(redo))
@@ -79,6 +83,7 @@ def caption(
         scenes=scenes,
         for_subtitles=bool(subtitles),
         redo=redo,
+        speech=speech,
     )
     out, forms = out_folder(out), ["json", "html", *(write or ()), *filter(None, [subtitles])]
     with library_outputs(request, library, out, forms, overwrite) as outputs:
@@ -86,6 +91,8 @@ def caption(
         for note in notes:
             log.warning(note)
         caption_in_tasks(request, whole, outputs.add)
+        if match:
+            outputs.add_matches(partial(_match_in_a_task, request))
     rows, failed = outputs.rows, outputs.failures
     artifacts.show_captions(rows, out / TABLES["json"])
     artifacts.show_failures([(failure.path, failure.reason) for failure in failed])
@@ -129,3 +136,12 @@ def caption_in_tasks(request: CaptionRequest, videos: list[Path], on_video: Call
             for number, group in enumerate(groups, start=1)
         ]
         run_all(calls, machine, lambda group: add(*group))
+
+
+def _match_in_a_task(request: CaptionRequest, videos: list[VideoCaptions], known: Matches) -> Matches:
+    bare = [
+        replace(one, video=one.video.absolute(), parts=[replace(part, filmstrip=b"") for part in one.parts])
+        for one in videos
+    ]
+    (done,) = run_all([Call(tasks.match, {"request": request, "videos": bare, "known": known})], request.machine)
+    return done.value

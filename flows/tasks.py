@@ -28,12 +28,14 @@ from pipeline.features.identity import Stream
 from pipeline.features.plan import Group, Plan
 from pipeline.features.stored import Manifest
 from pipeline.library.driver import OnResult, caption_group
+from pipeline.library.index import Matches
 from pipeline.library.request import CaptionRequest
 from pipeline.library.results import VideoCaptions
 from pipeline.log import log
 from pipeline.model_folder.trained_videos import hold_out_trained
 from pipeline.progress import Epoch, OnUpdate, Update
 from pipeline.runs.publish import Results, publish_model, publish_scores
+from pipeline.search.match import find_matches
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import Settings
 
@@ -93,6 +95,13 @@ def extract(
 def caption(request: CaptionRequest, videos: Sequence[Path], on_result: OnResult | None = None) -> list[VideoCaptions]:
     """Caption a group of new videos. Each is remembered in the cache as it is finished."""
     return on_worker(caption_group, request, videos, watcher=on_result)
+
+
+@task(name="match", cache_policy=NO_CACHE)
+def match(request: CaptionRequest, videos: Sequence[VideoCaptions], known: Matches) -> Matches:
+    """How well the captions of a library fit its pictures."""
+    with progress("match") as update:
+        return on_worker(find_matches, request, videos, known, watcher=update)
 
 
 @task(name="features", cache_policy=NO_CACHE)

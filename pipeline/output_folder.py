@@ -141,6 +141,15 @@ class OutputFolder:
             if self._name(path) not in self._ledger and (digest := _digest(path)):
                 self._record(Written(self._name(path), digest))
 
+    def is_edited(self, path: Path) -> bool:
+        """Whether Reelcap wrote this file, and it has been saved with other contents since."""
+        lines = self._ledger.get(self._name(path), [])
+        return bool(lines) and _digest(path) not in ("", *(line.digest for line in lines))
+
+    def accept(self, path: Path) -> None:
+        """An edited file may be replaced from now on, since its changes have been taken in."""
+        self._record(Written(self._name(path), _digest(path), self._command))
+
     def tidy_ledger(self) -> None:
         if self._changed:
             write_text(self.path / LEDGER, "".join(_as_line(one) for lines in self._ledger.values() for one in lines))

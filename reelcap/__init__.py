@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from reelcap._calls import compare as compare
     from reelcap._calls import load as load
     from reelcap._calls import score as score
+    from reelcap._calls import search as search
 
 _NAMES = {
     "flows.main": ("end_to_end", "extract", "train", "evaluate"),
@@ -58,7 +59,7 @@ _NAMES = {
     "extractors.spec": ("Download", "ExtractorSpec", "HubFiles"),
     "extractors.extractor": ("Extractor",),
     "extractors.pixels": ("Pixels",),
-    "reelcap._calls": ("load", "score", "compare"),
+    "reelcap._calls": ("load", "search", "score", "compare"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = list(_HOMES)

@@ -1,4 +1,4 @@
-"""`reelcap.load`, `reelcap.score` and `reelcap.compare`."""
+"""`reelcap.load`, `reelcap.search`, `reelcap.score` and `reelcap.compare`."""
 
 from __future__ import annotations
 
@@ -39,6 +39,24 @@ def load(
     for note in loaded.notes:
         warnings.warn(note, stacklevel=2)
     return loaded
+
+
+def search(
+    library: str | Path,
+    query: str,
+    *,
+    top: int = 5,
+    overrides: str | Sequence[str] = (),
+    cache: str | Path | None = None,
+) -> list[dict[str, object]]:
+    """The hits that `reelcap search --json` prints, best first. The library stays in memory for the next query."""
+    from data.paths import local
+    from pipeline.cache.folders import cache_folder
+    from pipeline.search.library import search_library, search_settings
+
+    folder = Path(local(library, "library")).expanduser()
+    (hits,) = search_library(folder, [query], top, search_settings(overrides), cache_folder(cache))
+    return [hit.row() for hit in hits]
 
 
 def score(

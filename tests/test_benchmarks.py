@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from pipeline.search.vectors import STREAM
+from tests.support.checkpoints import write_tiny_siglip
+
 ROOT = Path(__file__).parents[1]
 TINY = {
     "caption_seconds": ("laptop-sbat --videos {videos} --cache {cache}", 1),
@@ -15,6 +18,7 @@ TINY = {
     "commands": ("--videos {videos} --captions {captions} --preset {preset} --cache {cache} --repeats 1", 3),
     "extraction": ("tdam-msrvtt shared laptop --videos {loud} --laptop-videos {loud} --steps 1 --pairs 1", 3),
     "feeding": ("--videos 40 --pairs 1", 6),
+    "library": ("--clips 400 --page-clips 400 --cache {cache} --set {siglip}", 3),
     "metrics": ("--videos 20", 2),
     "preset": ("{preset} --videos {videos} --captions {captions} --fill", 5),
     "pretrained": ("--checkpoint {smolvlm} --cache {cache} --clips 1 --pairs 1", 1),
@@ -39,6 +43,8 @@ def test_a_benchmark_prints_its_figures(name, dataset, smolvlm, no_java_path, tm
     (loud := tmp_path / "loud").mkdir()
     (loud / "a.mp4").symlink_to(dataset.videos / "clip01.mp4")
     (arguments, rows), places = TINY[name], vars(dataset) | {"smolvlm": smolvlm, "loud": loud, "cache": tmp_path}
+    write_tiny_siglip(tmp_path / "siglip")
+    places["siglip"] = f"extract.weights.{STREAM.name}={tmp_path / 'siglip'}"
     command = [sys.executable, "-m", f"benchmarks.{name}", *(word.format(**places) for word in arguments.split())]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

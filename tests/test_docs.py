@@ -11,7 +11,10 @@ import pytest
 
 from pipeline import load_settings
 from pipeline.load_settings import ONLY
+from pipeline.search.vectors import STREAM
 from pipeline.sweep.definition import load_sweep
+from pipeline.weights.locate import weights_folder
+from tests.support.checkpoints import write_tiny_siglip
 from tests.support.commands import command
 
 ROOT = Path(__file__).parents[1]
@@ -70,6 +73,7 @@ def reader(dataset, smolvlm, example_plugin, prefect_api, no_java_path, tmp_path
     for name, value in {"PATH": no_java_path, "PREFECT_API_URL": prefect_api, "REELCAP_CACHE": "cache"}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(tmp_path)
+    write_tiny_siglip(weights_folder(STREAM.name, Path("cache")))
     for folder in ("videos", "YouTubeClips"):
         shutil.copytree(dataset.videos, folder)
     for source, name in [
@@ -90,10 +94,10 @@ def test_the_commands_run(page, reader):
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         program, *arguments = shlex.split(line, comments=True)
         assert program == "reelcap"
-        if "corrected.csv" in arguments and not Path("corrected.csv").exists():
-            rows = csv.DictReader(Path("first/captions.csv").read_text(encoding="utf-8-sig").splitlines())
+        if "library/captions.csv" in arguments:
+            rows = csv.DictReader(Path("library/captions.csv").read_text(encoding="utf-8-sig").splitlines())
             lines = [f"{row['video']},{row['start']},{row['end']},A clock ticks." for row in rows]
-            Path("corrected.csv").write_text("\n".join(["video,start,end,caption", *lines]))
+            Path("library/captions.csv").write_text("\n".join(["video,start,end,caption", *lines]))
         result = command(*arguments)
         assert result.exit_code == 0, (line, result.output)
         if "--out" in arguments:

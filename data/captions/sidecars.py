@@ -41,7 +41,7 @@ def read_sidecar(path: Path, settings: DataSettings) -> Contents:
 
 def read_folder(folder: Path, settings: DataSettings) -> Contents:
     """Where the folder also holds videos, a file beside none of them is something else, such as a README."""
-    files = [path.relative_to(folder) for path in files_under(folder)]
+    files = [path.relative_to(folder) for path in files_under(folder) if not path.stem.endswith(".reelcap.speech")]
     videos = {
         name
         for path in files

@@ -44,7 +44,11 @@ def clean_caption(caption: object, where: str) -> str:
             f"{where}: a caption of {len(caption):,} characters is over the limit of "
             f"{MAX_CAPTION_CHARACTERS:,}. Shorten it, or look there for a quotation mark that is not closed."
         )
-    return " ".join(_UNPRINTABLE.sub(" ", caption or "").split())
+    return one_line(caption or "")
+
+
+def one_line(text: str) -> str:
+    return " ".join(_UNPRINTABLE.sub(" ", text).split())
 
 
 def listed_in(cell: str) -> list | None:

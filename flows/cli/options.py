@@ -81,6 +81,10 @@ Frames = Annotated[
     int | None, typer.Option(metavar="N", help="Without a run: the most frames of a clip that the model is shown.")
 ]
 Scenes = Annotated[bool, typer.Option("--scenes", help="Find the cuts, and caption each shot.")]
+Speech = Annotated[
+    bool, typer.Option("--speech", help="Transcribe the words spoken in each clip, and write subtitles of them.")
+]
+Match = Annotated[bool, typer.Option("--match", help="Say how well each caption fits its pictures.")]
 Write = Annotated[list[Form] | None, typer.Option(help="Write captions.csv, captions.jsonl, or NAME.txt; repeatable.")]
 Subtitles = Annotated[
     Literal["srt", "vtt"] | None, typer.Option(help="Write subtitles: by --scenes, or in windows of 10 s.")

@@ -1,13 +1,21 @@
-"""From what a chat model answers to a caption."""
+"""What a chat model is asked about a clip, and the caption in its answer."""
 
 import re
 
 from models.sentences import first_sentence, whole_sentences
 from pipeline.backends.backend import Candidate, NoCaption
 
+MOST_SPEECH_CHARACTERS = 1500
 THINK = "<think>"
 _THOUGHTS = re.compile(r"(?s)\A.*</think(?:ing)?>|<think(?:ing)?>.*")
 """A chat template may open the thoughts itself, and a reply may end before they are closed."""
+
+
+def question(prompt: str, speech: str) -> str:
+    if not speech:
+        return prompt
+    words = speech if len(speech) <= MOST_SPEECH_CHARACTERS else f"{speech[:MOST_SPEECH_CHARACTERS]} ..."
+    return f'These words are spoken in the video: "{words}"\n{prompt}'
 
 
 def without_thoughts(answer: str) -> str:

@@ -1,12 +1,13 @@
 """Which model captions: a run's, a plug-in's, a vision-language model or a server's. Only `load` may import torch."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from data.changes import CHANGED, unchanged
 from data.digests import file_digests
 from data.errors import InputError
-from models.registry import BACKENDS
+from models.registry import BACKENDS, BUILT_IN
 from pipeline.backends.backend import Backend
 from pipeline.backends.settings import Choice, model_and_settings
 from pipeline.downloads import require_for_captioning
@@ -16,7 +17,7 @@ from pipeline.settings.records import Settings
 from pipeline.settings.untrained import SERVER, VLM
 from pipeline.stage_inputs import captioner_files, captioner_identity, saved_model
 from pipeline.weights.pretrained import find_pretrained, pretrained_of
-from pipeline.weights.transformers_model import model_files, seeded_note
+from pipeline.weights.transformers_model import CONFIG, model_files, read_config, seeded_note
 from pipeline.weights.vlm import obtain_vlm
 
 UNTRAINED_VERSION = 1
@@ -38,6 +39,18 @@ class Model:
     def credit(self) -> dict[str, str]:
         """Which `model` wrote the captions, and to which `prompt` if it takes one."""
         return credit_of(self.settings) if not self.folder else {"model": _run_name(self.folder, self.settings)}
+
+    @cached_property
+    def hears(self) -> bool:
+        """Whether it is to be given the words spoken in a clip."""
+        settings, wanted = self.settings, self.settings.speech.in_prompt
+        if self.folder or wanted != "auto":
+            return not self.folder and bool(wanted)
+        name = self.credit["model"]
+        if settings.model == VLM:
+            name = read_config(name, _vlm_folder(settings, self.cache) / CONFIG).get("model_type", "")
+        # The family that Reelcap can fine-tune is too small for it.
+        return not any(spec.name in name.lower() for spec in BUILT_IN if spec.pretrained)
 
     def load(self) -> Backend:
         """This may be long after the identity was taken, and on another machine."""

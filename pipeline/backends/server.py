@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from data.errors import InputError
-from pipeline.backends.answers import caption_in
+from pipeline.backends.answers import caption_in, question
 from pipeline.backends.backend import Backend, Candidate, NoCaption
 from pipeline.backends.server_client import ServerClient, ServerError
 from pipeline.features.live import DecodedClip
@@ -46,7 +46,11 @@ class ServerBackend(Backend):
         stopped, context = threading.Event(), copy_context()
 
         def ask(clip: DecodedClip) -> Candidate | NoCaption | ServerError | None:
-            return None if stopped.is_set() else context.copy().run(self._ask, clip.frames, self._settings.prompt)
+            return (
+                None
+                if stopped.is_set()
+                else context.copy().run(self._ask, clip.frames, question(self._settings.prompt, clip.speech))
+            )
 
         with closing(ThreadPool(self._settings.requests)) as threads:  # which, unlike an executor's, hold up no exit
             try:

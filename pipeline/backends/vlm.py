@@ -12,7 +12,7 @@ from torch import Tensor
 
 from data.errors import InputError
 from models.sentences import first_sentence, main_clause
-from pipeline.backends.answers import THINK, caption_in, without_thoughts
+from pipeline.backends.answers import THINK, caption_in, question, without_thoughts
 from pipeline.backends.backend import Backend, Candidate, NoCaption
 from pipeline.backends.cpu_tower import speed_up_tower
 from pipeline.devices.choice import choose_device, computes_bf16, extraction_dtype, name_device
@@ -82,7 +82,9 @@ class VlmBackend(Backend):
         return self._in_parts(clips[:half], beam) + self._in_parts(clips[half:], beam)
 
     def _generate(self, clips: Sequence[DecodedClip], beam: int) -> list[list[Candidate | NoCaption]]:
-        inputs = chat_inputs(self._processor, [(clip.frames, self._asked.prompt) for clip in clips])
+        inputs = chat_inputs(
+            self._processor, [(clip.frames, question(self._asked.prompt, clip.speech)) for clip in clips]
+        )
         inputs = inputs.to(self._model.device, dtype=self._model.dtype)
         start = 1 if self._model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
         self._opening = THINK * self._tokenizer.decode(inputs["input_ids"][0, -8:]).rstrip().endswith(THINK)

@@ -58,6 +58,8 @@ class DecodedClip:
     damaged_frames: int = 0
     video_seconds: float = 0.0
     """The length of the whole video."""
+    speech: str = ""
+    """The words spoken in it, with `--speech`."""
 
 
 Clips = Generator[DecodedClip | Failure | None, None, None]

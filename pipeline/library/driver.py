@@ -5,6 +5,7 @@
 The model is loaded only if some video needs it.
 """
 
+import functools
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,10 +18,10 @@ from typing import Any, TypeVar
 from data.digests import Hashed, hashed_files
 from data.errors import InputError
 from data.ids import counted_note
-from data.spans import Span
+from data.spans import Cue, Span
 from pipeline.backends.backend import Backend, Candidate, NoCaption
 from pipeline.backends.model import Model
-from pipeline.cache.readings import video_readings
+from pipeline.cache.readings import Reading, video_readings
 from pipeline.features.live import DecodedClip, Video, ahead, features_of, frames_of, load_networks
 from pipeline.features.plan import Failure
 from pipeline.library.remembered import is_outdated, recall, recall_begun, remember
@@ -28,10 +29,14 @@ from pipeline.library.request import CaptionRequest
 from pipeline.library.results import Captioned, VideoCaptions
 from pipeline.log import log
 from pipeline.settings.extract import GROUP_SIZE
+from pipeline.speech.cues import words_within
+from pipeline.speech.transcripts import forget_whisper
 
 LARGEST_GROUP, MOST_FRAMES = 2048, 1000
 BATCH_SECONDS = 2.0
 T = TypeVar("T")
+Hear = Callable[[Path], tuple[Sequence[Cue], str]]
+"""Gives a video's cues of speech, and why the rest cannot be heard if it is damaged."""
 OnResult = Callable[[Captioned | VideoCaptions], None]
 SavePicture = Callable[[DecodedClip, bytes], Path]
 """Writes the PNG that explains a clip's caption, and says where."""
@@ -58,6 +63,7 @@ class LoadedBackend:
         videos: Sequence[Video],
         save_picture: SavePicture | None,
         begun: Mapping[Path, Mapping[Span, Captioned]],
+        hear: Hear,
     ) -> Iterator[Captioned | Failure]:
         """In order, and without asking again for the clips that are in `begun`. The next are decoded meanwhile."""
         self._require_able(request, explains=bool(save_picture))
@@ -72,7 +78,10 @@ class LoadedBackend:
             if isinstance(one, Failure):
                 return one
             done = begun.get(one.path, {}).get((one.start_seconds, one.end_seconds))
-            return replace(done, share=_share(one)) if done else replace(one, category=request.category)
+            if done:
+                return replace(done, share=_share(one))
+            said = words_within(hear(one.path)[0], one.start_seconds, one.end_seconds) if request.tells_speech else ""
+            return replace(one, category=request.category, speech=said)
 
         # Extractors on the CPU would only take the cores from the search, so there the two take turns.
         take_turns = self.networks and all(network.device.type == "cpu" for _, network in self.networks)
@@ -133,13 +142,14 @@ _loaded: dict[str, LoadedBackend] = {}
 def _kept_loaded(model: Model) -> LoadedBackend:
     """A process keeps its last model, for the next task of the same flow."""
     if not (loaded := _loaded.get(key := repr((model, model.settings)))):
-        forget_model()
+        _loaded.clear()
         loaded = _loaded[key] = LoadedBackend(model)
     return loaded
 
 
 def forget_model() -> None:
     _loaded.clear()
+    forget_whisper()
 
 
 def caption_each(
@@ -162,31 +172,56 @@ def caption_each(
         for note in counted_note("Videos that this Reelcap reads in a new way, captioned again", outdated):
             log.warning(note)
 
+        hear = _hearing(request, readings)
         begun = (
             {} if save_picture else recall_begun(request, {path: readings[path] for path in readings.keys() - known})
         )
         results = (
-            (loaded or _kept_loaded(request.model)).caption(request, new, save_picture, begun) if new else iter(())
+            (loaded or _kept_loaded(request.model)).caption(request, new, save_picture, begun, hear) if new else ()
         )
         arriving = groupby(results, lambda one: Path(one.path) if isinstance(one, Failure) else one.video)
         for path in group:
-            if path in known:
-                yield from known[path].parts
-                yield known[path]
-                continue
-            parts, failures, is_whole = list[Captioned](), list[Failure](), False
+            parts, failures, is_whole, reading = list[Captioned](), list[Failure](), False, readings.get(path)
             try:
-                for result in next(arriving)[1]:
+                for result in known[path].parts if path in known else next(arriving)[1]:
                     if isinstance(result, Failure):
                         failures.append(result)
-                    else:
-                        parts.append(result)
-                        yield result
+                        continue
+                    parts.append(result)
+                    yield (
+                        replace(result, speech=words_within(hear(path)[0], *result.span))
+                        if request.transcriber
+                        else result
+                    )
                 is_whole = not failures
             finally:
-                if path in readings and (parts or failures) and (is_whole or len(parts) >= len(begun.get(path, ()))):
-                    remember(request, path, readings[path], parts, is_whole)
-            yield VideoCaptions(path, parts, failures, files[path].digest if path in files else "")
+                is_news = path not in known and (parts or failures) and len(parts) >= len(begun.get(path, ()))
+                if reading and is_news:
+                    remember(request, path, reading, parts, is_whole)
+            video = VideoCaptions(
+                path, parts, failures, files[path].digest if path in files else "", reading.key if reading else ""
+            )
+            if request.transcriber and parts:
+                cues, fault = hear(path)
+                failures += [Failure(path.stem, str(path), f"not all of it was heard: {fault}")] * (
+                    bool(fault) and is_whole
+                )
+                video = video.with_speech(cues)
+            yield video
+
+
+def _hearing(request: CaptionRequest, readings: Mapping[Path, Reading]) -> Hear:
+    """A video is transcribed when its first clip needs that."""
+
+    @functools.cache
+    def hear(video: Path) -> tuple[Sequence[Cue], str]:
+        assert request.transcriber
+        reading = readings.get(video)
+        if reading and not request.redo and (cues := request.transcriber.recall(reading)) is not None:
+            return cues, ""
+        return request.transcriber.transcribe(video, reading)
+
+    return hear
 
 
 def caption_group(

@@ -14,8 +14,9 @@ from data.errors import InputError
 from data.ids import counted_note, distinct_names, some
 from data.paths import whole_path
 from data.settings import DataSettings
+from data.spans import Cue
 from pipeline.library.paths import places_within, sidecar_names
-from pipeline.library.subtitles import Cue, Form, subtitles
+from pipeline.library.subtitles import Form, subtitles
 from pipeline.output_folder import OutputFolder, Source, output_folder
 
 

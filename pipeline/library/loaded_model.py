@@ -32,10 +32,13 @@ class LoadedModel:
         window_seconds: float | None = None,
         scenes: bool = False,
         category: str | None = None,
+        speech: bool = False,
     ) -> list[Captioned | Failure]:
         """`results` as a list. If no video at all can be read, that is an error."""
         results = list(
-            self.results(videos, n_best=n_best, window_seconds=window_seconds, scenes=scenes, category=category)
+            self.results(
+                videos, n_best=n_best, window_seconds=window_seconds, scenes=scenes, category=category, speech=speech
+            )
         )
         if results and isinstance(first := results[0], Failure) and all(isinstance(one, Failure) for one in results):
             raise InputError(first.message)
@@ -49,6 +52,7 @@ class LoadedModel:
         window_seconds: float | None = None,
         scenes: bool = False,
         category: str | None = None,
+        speech: bool = False,
         explain_to: str | Path | None = None,
     ) -> Iterator[Captioned | Failure]:
         """One result for each video, or for each window or shot, in order. An unreadable video gives a `Failure`."""
@@ -61,6 +65,7 @@ class LoadedModel:
             n_best=n_best,
             category=category,
             remember=self._remember,
+            speech=speech,
         )
         save_picture = picture_saver(request, library, Path(explain_to)) if explain_to else None
         for result in caption_each(request, library.videos, save_picture, self._loaded):

@@ -1,32 +1,78 @@
-"""The page of a captioned library."""
+"""The page of a captioned library. A large one keeps its pictures in a folder beside it, so that it opens at once."""
 
+import hashlib
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote_from_bytes
 
+from data.atomic import written_aside
+from data.digests import file_digest
+from data.paths import whole_path
 from pipeline.library.results import Captioned
 from pipeline.report.pages import in_base64, render
 
+PICTURES = "library-pictures"
+MOST_PICTURES_INSIDE = 300
+_NAME_LENGTH = 20
+
 
 def library_page(
-    parts: Sequence[Captioned], failed: Mapping[str, str], notes: Sequence[str], credit: Mapping[str, str]
+    parts: Sequence[Captioned], failed: Mapping[str, str], notes: Sequence[str], credit: Mapping[str, str], out: Path
 ) -> str:
+    """It also writes the pictures that the page needs into `out`."""
+    videos = {video: number for number, video in enumerate(dict.fromkeys(part.video for part in parts))}
     clips = [
-        {
-            "id": str(part.video),
-            "label": f"{_clock(part.start_seconds)} to {_clock(part.end_seconds)}",
-            "caption": part.caption,
-            "references": [candidate.text for candidate in part.candidates[1:]],
-            "filmstrip": in_base64(part.filmstrip),
-        }
-        for part in parts
+        [
+            videos[part.video],
+            round(part.start_seconds, 3),
+            round(part.end_seconds, 3),
+            part.caption,
+            part.speech or "",
+            part.match,
+            int(part.corrected),
+            picture,
+            [candidate.text for candidate in part.candidates[1:]],
+        ]
+        for part, picture in zip(parts, _pictures([part.filmstrip for part in parts], out), strict=True)
     ]
-    videos, seconds = len({part.video for part in parts}), sum(part.end_seconds - part.start_seconds for part in parts)
-    title = f"{videos:,} video{'s' * (videos != 1)}"
     return render(
-        "library.html.j2", title=title, seconds=seconds, notes=notes, failed=failed, clips=clips, credit=credit
+        "library.html.j2",
+        "library.js",
+        title=f"{len(videos):,} video{'s' * (len(videos) != 1)}",
+        seconds=sum(part.end_seconds - part.start_seconds for part in parts),
+        notes=notes,
+        failed=failed,
+        credit=credit,
+        library={"videos": [[str(video), _link(video, whole_path(out))] for video in videos], "clips": clips},
+        has_match=any(part.match is not None for part in parts),
+        has_corrections=any(part.corrected for part in parts),
     )
 
 
-def _clock(seconds: float) -> str:
-    minutes, tenths = divmod(round(seconds * 10), 600)
-    hours = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
-    return f"{hours}:{tenths / 10:04.1f}"
+def _link(video: Path, out: Path) -> str:
+    """Relative, so that it still holds when the page and the videos move together."""
+    return f"./{quote_from_bytes(os.fsencode(os.path.relpath(whole_path(video), out)))}"
+
+
+def _pictures(filmstrips: Sequence[bytes], out: Path) -> list[str]:
+    """The address of each. A file is named by its digest, so one that is not Reelcap's is never replaced or deleted."""
+    is_small, names = len(filmstrips) <= MOST_PICTURES_INSIDE, list[str]()
+    there = {path.relative_to(out).as_posix() for path in out.glob(f"{PICTURES}/*/*.jpg")}
+    for jpeg in () if is_small else filmstrips:
+        names.append(name := _name(hashlib.sha256(jpeg).hexdigest()))
+        if name not in there:
+            with written_aside(out / name, durable=False) as aside:
+                aside.write_bytes(jpeg)
+    for name in there.difference(names):
+        if name == _name(file_digest(out / name) or ""):
+            (out / name).unlink()
+            with suppress(OSError):
+                for folder in Path(name).parents[:-1]:
+                    (out / folder).rmdir()
+    return [f"data:image/jpeg;base64,{in_base64(jpeg)}" for jpeg in filmstrips] if is_small else names
+
+
+def _name(digest: str) -> str:
+    return f"{PICTURES}/{digest[:2]}/{digest[2:_NAME_LENGTH]}.jpg"

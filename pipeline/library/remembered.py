@@ -48,7 +48,7 @@ def remember(
 
 def recall(request: CaptionRequest, readings: Mapping[Path, Reading]) -> dict[Path, VideoCaptions]:
     return {
-        video: VideoCaptions(video, parts, digest=reading.file.digest)
+        video: VideoCaptions(video, parts, digest=reading.file.digest, key=reading.key)
         for video, reading in readings.items()
         if not request.redo and (parts := _parts(video, _record(request, video, reading.key)))
     }
@@ -67,7 +67,11 @@ def recall_without_hashing(request: CaptionRequest, videos: Sequence[Path]) -> l
     """Those that are known to be finished without hashing or decoding any of them."""
     cache, extract = request.model.cache, request.model.settings.extract
     readings, _ = video_readings(hashed_files(videos, cache, read=False), cache, extract)
-    return list(recall(request, readings).values())
+    known = recall(request, readings)
+    if not request.transcriber:
+        return list(known.values())
+    heard = {video: request.transcriber.recall(readings[video]) for video in known}
+    return [known[video].with_speech(cues) for video, cues in heard.items() if cues is not None]
 
 
 def is_outdated(request: CaptionRequest, video: Path, reading: Reading) -> bool:

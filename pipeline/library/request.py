@@ -13,6 +13,7 @@ from pipeline.backends.model import Model
 from pipeline.cache.sealed import Redo, digest_of, require_among
 from pipeline.settings.records import MOST_BEAMS, MachineSettings
 from pipeline.settings.untrained import SERVER
+from pipeline.speech.transcripts import Transcriber
 
 VERSION = 1
 """Raised whenever the same model and settings would give other captions."""
@@ -31,19 +32,33 @@ class CaptionRequest:
     remember: bool = True
     spans: Mapping[Path, tuple[Span, ...]] = field(default_factory=dict)
     """By absolute path, the videos that are cut into these spans instead."""
+    transcriber: Transcriber | None = None
+    """If the words spoken in each clip are wanted."""
+
+    @property
+    def notes(self) -> list[str]:
+        return self.model.notes + (self.transcriber.notes if self.transcriber else [])
+
+    @property
+    def tells_speech(self) -> bool:
+        """Whether the back end is given a clip's words."""
+        return bool(self.transcriber) and self.model.hears
 
     @cached_property
     def key(self) -> str:
         """The digest of all that decides a video's captions, but for the video and its spans."""
         search, max_words = self.model.settings.search, self.model.settings.words.max_words
         asked = search, max_words, self.cutting, self.n_best, self.category
-        return digest_of(VERSION, *self.model.identity, asked)[:24]
+        heard = [self.transcriber.key] if self.transcriber and self.tells_speech else []
+        return digest_of(VERSION, *self.model.identity, asked, *heard)[:24]
 
     @property
     def machine(self) -> MachineSettings:
         """Its device is the one whose GPU is locked: the search's, or the extractors' if only they take one."""
         machine, extract = self.model.settings.machine, self.model.settings.extract
-        if self.model.settings.model == SERVER:  # which may be the very program that has the GPU
+        if (
+            self.model.settings.model == SERVER and not self.transcriber
+        ):  # which may be the very program that has the GPU
             return replace(machine, device="cpu")
         return replace(machine, device=extract.device) if machine.device == "cpu" and self.model.folder else machine
 
@@ -61,6 +76,7 @@ def caption_request(
     category: str | None = None,
     redo: Redo | None = None,
     remember: bool = True,
+    speech: bool = False,
 ) -> CaptionRequest:
     """From the options of the command, the flow or the Python call, checked without loading the model."""
     require_among(redo, "extract", "predict")
@@ -75,4 +91,5 @@ def caption_request(
         if not MIN_WINDOW_SECONDS <= window_seconds < math.inf:
             raise InputError(f"A window of {window_seconds:g} s cannot be used. Give {MIN_WINDOW_SECONDS} s or more.")
         cutting = float(window_seconds)
-    return CaptionRequest(model, cutting, n_best, category, bool(redo), remember)
+    transcriber = Transcriber.of(model.settings, model.cache) if speech else None
+    return CaptionRequest(model, cutting, n_best, category, bool(redo), remember, transcriber=transcriber)

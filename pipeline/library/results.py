@@ -1,10 +1,28 @@
 """The captions of one video, window or shot, and their form in JSON."""
 
-from dataclasses import dataclass, field
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from data.atomic import encoded
+from data.spans import Cue, Span, with_span
 from pipeline.backends.backend import Candidate
 from pipeline.features.plan import Failure
+from pipeline.speech.cues import with_correction, words_within
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What a person has put into a clip's row of captions.csv."""
+
+    caption: str = ""
+    speech: str | None = None
+    cells: dict[str, str] = field(default_factory=dict)
+    """Those of their own columns."""
+
+    def __bool__(self) -> bool:
+        return bool(self.caption or self.speech is not None or self.cells)
 
 
 @dataclass(frozen=True)
@@ -20,10 +38,29 @@ class Captioned:
     damaged_frames: int = 0
     share: float = field(default=1.0, repr=False, compare=False)
     """How much of its video is done once this is."""
+    speech: str | None = None
+    """The words spoken in it, if those were asked for."""
+    match: float | None = None
+    edit: Edit = field(default_factory=Edit, repr=False)
 
     @property
     def caption(self) -> str:
-        return self.candidates[0].text
+        return self.edit.caption or self.candidates[0].text
+
+    @property
+    def span(self) -> Span:
+        return self.start_seconds, self.end_seconds
+
+    @property
+    def corrected(self) -> bool:
+        return bool(self.edit.caption) or (self.edit.speech is not None and self.speech is not None)
+
+    @property
+    def cut(self) -> bool:
+        return self.candidates[0].cut and not self.edit.caption
+
+    def edited(self, edit: Edit) -> "Captioned":
+        return replace(self, edit=edit, speech=self.speech if None in (edit.speech, self.speech) else edit.speech)
 
     def row(self, timed: bool, ranked: bool = False) -> dict[str, object]:
         """As `caption --json` and captions.json have it: with the times of its part, and with every candidate."""
@@ -32,8 +69,8 @@ class Captioned:
             row |= {"start": round(self.start_seconds, 3), "end": round(self.end_seconds, 3)}
         if ranked:
             row["captions"] = [{"caption": one.text, "probability": one.probability} for one in self.candidates]
-        if self.candidates[0].cut:
-            row["cut"] = True
+        row |= {name: value for name in ("speech", "match") if (value := getattr(self, name)) is not None}
+        row |= {name: True for name in ("corrected", "cut") if getattr(self, name)}
         if self.damaged_frames:
             row["damaged_frames"] = self.damaged_frames
         if self.picture:
@@ -49,3 +86,23 @@ class VideoCaptions:
     """A video that is damaged part-way, or one of whose clips got no caption, has both."""
     digest: str = ""
     """The file's, if it was hashed."""
+    key: str = ""
+    """That of its reading, under which the cache keeps things of it."""
+    cues: Sequence[Cue] | None = None
+    """Of its speech, if that was asked for."""
+
+    def with_speech(self, cues: Sequence[Cue]) -> "VideoCaptions":
+        return replace(
+            self, cues=cues, parts=[replace(one, speech=words_within(cues, *one.span)) for one in self.parts]
+        )
+
+    @property
+    def corrected_cues(self) -> list[Cue]:
+        cues = list(self.cues or ())
+        for part in self.parts:
+            cues = cues if part.edit.speech is None else with_correction(cues, *part.span, part.edit.speech)
+        return cues
+
+    def match_key(self, part: Captioned) -> str:
+        """All that decides a part's match, but for SigLIP's weights."""
+        return hashlib.sha256(encoded(f"{with_span(self.key, part.span)} {part.caption}")).hexdigest()[:16]

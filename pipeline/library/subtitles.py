@@ -9,10 +9,9 @@ from typing import Literal
 import regex
 from rich.cells import cell_len
 
+from data.spans import Cue
 from data.text.scripts import UNSPACED_CHARACTER, UNSPACED_LETTER
 
-Cue = tuple[float, float, str]
-"""Start and end in seconds, and the text."""
 Form = Literal["srt", "vtt"]
 
 LINE_WIDTH, LINES = 42, 2

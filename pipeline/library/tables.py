@@ -6,25 +6,47 @@ import json
 from collections.abc import Mapping, Sequence
 
 from data.atomic import encoded, json_bytes
-from data.captions.values import spelled
+from data.captions.values import one_line, spelled
 from data.text.cells import guarded
 from pipeline.library.results import Captioned
 
 TABLES, PAGE = {form: f"captions.{form}" for form in ("csv", "jsonl", "json")}, "library.html"
+COLUMNS = ("video", "start", "end", "caption", "speech", "match", "corrected", "cut")
+"""Those that captions.csv may have, before the user's own."""
+MOST_CELL_CHARACTERS = 30_000
+"""Of a clip's speech, since a spreadsheet's cell holds little more."""
+Rows = Sequence[Mapping[str, object]]
 
 
-def as_table(rows: Sequence[Mapping[str, object]], form: str, timed: bool) -> bytes:
+def as_json(rows: Rows, form: str) -> bytes:
     if form == "json":
         return json_bytes(rows)
-    if form == "jsonl":
-        return encoded("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
-    columns = ["video", *(["start", "end"] if timed else []), "caption", *(["cut"] * any("cut" in row for row in rows))]
-    text = io.StringIO()
-    cells = (
-        [guarded(spelled(str(row[name])) if name == "video" else str(row.get(name, ""))) for name in columns]
-        for row in rows
+    return encoded("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+
+
+def columns_of(rows: Rows) -> list[str]:
+    return [name for name in COLUMNS if any(name in row for row in rows)]
+
+
+def as_table(rows: Rows, own_columns: Sequence[str], own_cells: Sequence[Mapping[str, str]]) -> bytes:
+    """The user's own cells stay as they were saved, formulas too."""
+    columns = columns_of(rows)
+
+    def cell(row: Mapping[str, object], name: str) -> str:
+        value = (
+            one_line(str(row[name]))[:MOST_CELL_CHARACTERS] if name == "speech" and name in row else row.get(name, "")
+        )
+        return guarded(spelled(value) if name == "video" else value) if isinstance(value, str) else str(value)
+
+    lines = (
+        [*(cell(row, name) for name in columns), *(own.get(name, "") for name in own_columns)]
+        for row, own in zip(rows, own_cells, strict=True)
     )
-    csv.writer(text).writerows([columns, *cells])
+    return as_csv([[*columns, *own_columns], *lines])
+
+
+def as_csv(lines: Sequence[Sequence[str]]) -> bytes:
+    csv.writer(text := io.StringIO()).writerows(lines)
     return text.getvalue().encode("utf-8-sig")  # without the byte-order mark, Excel misreads UTF-8
 
 

@@ -9,7 +9,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
-def render(template: str, **values: object) -> str:
+def render(template: str, cards: str = "gallery.js", /, **values: object) -> str:
+    """`cards` is the script that draws its clips."""
     pages = Environment(
         loader=FileSystemLoader(_TEMPLATES),
         autoescape=True,
@@ -18,7 +19,7 @@ def render(template: str, **values: object) -> str:
         lstrip_blocks=True,
     )
     pages.filters["duration"] = _duration
-    script = (_TEMPLATES / "gallery.js").read_text(encoding="utf-8")
+    script = "\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in ("paging.js", cards))
     digest = in_base64(hashlib.sha256(script.encode()).digest())
     page = pages.get_template(template).render(**values, script=script, script_digest=digest)
     # A file name that is not valid UTF-8 reaches here with surrogates in it, which no encoding can write.

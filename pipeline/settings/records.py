@@ -121,6 +121,18 @@ class SceneSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SpeechSettings:
+    """How `caption --speech` transcribes."""
+
+    checkpoint: str = "openai/whisper-small"
+    """A Whisper model on the Hugging Face hub, as NAME or NAME@REVISION, or a folder of one."""
+    language: str = ""
+    """A code such as `de`, if it is not to be found out for each utterance."""
+    in_prompt: bool | Literal["auto"] = "auto"
+    """Give a clip's words to the model that captions it. `auto` does, but not to SmolVLM2, which only repeats them."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class MachineSettings:
     """How training and search use the machine. None of these is part of a cache key."""
 
@@ -178,6 +190,7 @@ class Settings:
     step2: Step2Settings = field(default_factory=Step2Settings)
     search: SearchSettings = setting(SearchSettings, rules=Rule.AFTER_TRAINING)
     scenes: SceneSettings = setting(SceneSettings, rules=_OF_USE | Rule.SAME_RUN)
+    speech: SpeechSettings = setting(SpeechSettings, rules=_OF_USE | Rule.SAME_RUN | Rule.NOT_INHERITED)
     machine: MachineSettings = setting(MachineSettings, rules=_OF_USE | Rule.SAME_RUN | Rule.SATURATES)
     plugins: tuple[Plugin, ...] = ()
     """Those that provide the model and its streams. No file can set this, so that no file can make code run."""

@@ -99,7 +99,7 @@ def test_corrections_and_the_users_own_files_are_never_replaced(copied, library)
     assert "may hold your own work (1): -a.txt" in caption(*options).stderr
     for name in ("day 1/b.txt", "day 1/b.reelcap.vtt", "captions.csv"):
         (library / name).write_text("corrected")
-    with pytest.raises(InputError, match=r"captions\.csv: is not as Reelcap wrote it"):
+    with pytest.raises(InputError, match=r"captions\.csv: has lost its column"):
         caption(*options)
     (library / "captions.csv").rename("corrected.csv")
     assert "(3)" in caption(*options).stderr

@@ -144,6 +144,17 @@ def write_tiny_encoder(family, folder):
     return model
 
 
+def write_tiny_siglip(folder):
+    """With a tokenizer that knows "a dog". Returns the model."""
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    model = write_tiny_encoder("siglip", folder)
+    tokenizer = Tokenizer(models.WordLevel({word: n for n, word in enumerate(["?", "</s>", "a", "dog"])}, "?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return model
+
+
 def _with_biases(shapes):
     return {
         key: size

@@ -11,6 +11,7 @@ from flows.cli.options import (
     Cache,
     Frames,
     Json,
+    Match,
     ModelName,
     ModelServer,
     Overrides,
@@ -19,6 +20,7 @@ from flows.cli.options import (
     Prompt,
     Redo,
     Scenes,
+    Speech,
     Subtitles,
     Write,
     console,
@@ -47,6 +49,8 @@ def caption(
     n_best: Annotated[int, typer.Option(metavar="N", help="Give the N best captions with their probabilities.")] = 1,
     scenes: Scenes = False,
     window: Annotated[float | None, typer.Option(metavar="SECONDS", help="Caption each window of this length.")] = None,
+    speech: Speech = False,
+    match: Match = False,
     write: Write = None,
     subtitles: Subtitles = None,
     explain: Annotated[bool, typer.Option("--explain", help="Draw what the model looked at, as PNG.")] = False,
@@ -66,6 +70,7 @@ def caption(
     from pipeline.backends.model import choose_model
     from pipeline.backends.settings import Choice
     from pipeline.cache.folders import cache_folder
+    from pipeline.devices.gpus import one_gpu
     from pipeline.library.outputs import library_outputs, picture_saver
     from pipeline.library.paths import find_library, run_and_videos
     from pipeline.library.request import caption_request
@@ -85,10 +90,14 @@ def caption(
         n_best=n_best,
         category=category,
         redo=redo,
+        speech=speech,
     )
     with library_outputs(request, library, folder, forms, overwrite) as outputs:
         save_picture = picture_saver(request, library, folder) if explain else None
-        _caption_here(request, library.videos, outputs, save_picture, quietly=json)
+        with one_gpu(request.machine.device if match or len(outputs.done) < len(library.videos) else "cpu"):
+            _caption_here(request, library.videos, outputs, save_picture, quietly=json or match)
+            if match:
+                _match_here(request, outputs, quietly=json)
     if json:
         print_json(outputs.rows)
     if outputs.failures:
@@ -99,32 +108,46 @@ def _caption_here(
     request: CaptionRequest, videos: list[Path], outputs: Outputs, save_picture: SavePicture | None, quietly: bool
 ) -> None:
     from flows.display.bars import bar
-    from pipeline.devices.gpus import one_gpu
     from pipeline.library.driver import caption_each
     from pipeline.library.progress import LibraryProgress
     from pipeline.library.results import Captioned
 
-    needs_model = len(outputs.done) < len(videos)
-    with one_gpu(request.machine.device if needs_model else "cpu"), bar("caption") as update:
+    with bar("caption") as update:
         progress = LibraryProgress(len(videos), update)
         progress.add(*outputs.done.values())
+        when_whole = outputs.has_corrections  # which belong to a video's content, and so are known at its end
         for result in caption_each(request, videos, save_picture):
             progress.add(result)
             if isinstance(result, Captioned):
-                if not quietly:
-                    _print(result, request)
-                continue
-            for failure in result.failures:
-                notices.print(failure.message, style="red")
-            if result.video not in outputs.done:
-                outputs.add(result)
+                shown = [] if when_whole else [result]
+            else:
+                for failure in result.failures:
+                    notices.print(failure.message, style="red")
+                if result.video not in outputs.done:
+                    outputs.add(result)
+                shown = outputs.done[result.video].parts if when_whole else []
+            for part in () if quietly else shown:
+                _print(part, request)
+
+
+def _match_here(request: CaptionRequest, outputs: Outputs, quietly: bool) -> None:
+    from flows.display.bars import bar
+    from pipeline.search.match import find_matches
+
+    with bar("match") as update:
+        outputs.add_matches(lambda videos, known: find_matches(request, videos, known, update))
+    for part in () if quietly else outputs.parts:
+        _print(part, request)
 
 
 def _print(result: Captioned, request: CaptionRequest) -> None:
     """At a terminal, through the console that draws the bar, or the two would write over each other."""
     printer, ranked = notices if console.is_terminal and notices.is_terminal else console, request.n_best > 1
     time = f" {result.start_seconds:.1f}-{result.end_seconds:.1f} s" if request.cutting else ""
-    printer.print(f"{result.video}{time}:{'' if ranked else ' ' + result.caption}")
+    match = "" if result.match is None else f" (match {result.match:.3f})"
+    printer.print(f"{result.video}{time}:{'' if ranked and not result.corrected else ' ' + result.caption}{match}")
+    if result.speech:
+        printer.print(f"  “{result.speech}”")
     for candidate in result.candidates if ranked else ():
         probability = "" if candidate.probability is None else f"{candidate.probability:.3g}"
         printer.print(f"  {probability:>9}  {candidate.text}")

@@ -10,7 +10,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.cli.options import Cache, Frames, ModelName, ModelServer, Plugins, Prompt, Scenes, Subtitles, Write, console
+from flows.cli.options import (
+    Cache,
+    Frames,
+    Match,
+    ModelName,
+    ModelServer,
+    Plugins,
+    Prompt,
+    Scenes,
+    Speech,
+    Subtitles,
+    Write,
+    console,
+)
 from flows.display.console import notices
 
 if TYPE_CHECKING:
@@ -31,6 +44,8 @@ def serve(
     prompt: Prompt = None,
     frames: Frames = None,
     scenes: Scenes = False,
+    speech: Speech = False,
+    match: Match = False,
     write: Write = None,
     subtitles: Subtitles = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where those captions go.")] = None,
@@ -54,6 +69,7 @@ def serve(
 
     load_plugins(plugins or ())
     choice = {"model": model, "server": server, "prompt": prompt, "frames": frames}
+    choice |= {"speech": speech or None, "match": match or None}
     if (caption and not watch) or (not caption and any([scenes, write, subtitles, out, *choice.values()])):
         raise InputError("--caption needs --watch, and the options of captioning, such as --scenes, need --caption.")
     watched: dict[str, object] = {}

@@ -1,31 +1,17 @@
-// Only one page of cards exists at a time, so thousands of clips cost no more than a few.
-// Users' text goes in as text nodes, never as HTML.
-"use strict";
+// The cards of a run's report, and of a comparison.
 
-const PAGE_SIZE = 24;
 const REFERENCES_SHOWN = 3;
-const collator = new Intl.Collator("en", { numeric: true });
 const ORDERS = {
   best: (a, b) => b.cider - a.cider,
   worst: (a, b) => a.cider - b.cider,
   apart: (a, b) => Math.abs(b.cider) - Math.abs(a.cider),
   id: (a, b) => collator.compare(a.id, b.id),
-  caption: (a, b) => collator.compare(a.caption, b.caption),
 };
 
-const byId = (id) => document.getElementById(id);
 const clips = JSON.parse(byId("clips").textContent);
 for (const clip of clips) {
   const captions = (clip.sides ?? [clip]).map((side) => side.caption);
   clip.text = [clip.id, ...captions, ...clip.references].join("\n").toLowerCase();
-}
-let found = [];
-let page = 0;
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children.filter(Boolean));
-  return made;
 }
 
 function attentionStrip(row) {
@@ -107,29 +93,8 @@ function query() {
   return byId("search").value.trim().toLowerCase();
 }
 
-function show(wanted) {
-  const pages = Math.max(1, Math.ceil(found.length / PAGE_SIZE));
-  page = wanted;
-  byId("cards").replaceChildren(...found.slice(page * PAGE_SIZE, (page + 1) * PAGE_SIZE).map(card));
-  byId("count").textContent = `${found.length.toLocaleString("en")} of ${clips.length.toLocaleString("en")} clips`;
-  byId("page").textContent = `${page + 1} / ${pages}`;
-  byId("previous").disabled = page === 0;
-  byId("next").disabled = page === pages - 1;
+function find() {
+  return clips.filter((clip) => clip.text.includes(query())).sort(ORDERS[byId("order").value]);
 }
 
-function search() {
-  const text = query();
-  found = clips.filter((clip) => clip.text.includes(text)).sort(ORDERS[byId("order").value]);
-  show(0);
-}
-
-function turn(pages) {
-  show(page + pages);
-  byId("gallery").scrollIntoView();
-}
-
-byId("search").addEventListener("input", search);
-byId("order").addEventListener("change", search);
-byId("previous").addEventListener("click", () => turn(-1));
-byId("next").addEventListener("click", () => turn(1));
-search();
+showPages(clips.length, find, card);

@@ -1,0 +1,54 @@
+"""SigLIP's text tower, whose vectors lie in the space of its pictures'."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import safe_open
+
+from extractors.checkpoint import refuse_mismatch
+from extractors.hub.files import import_transformers, read_json
+from extractors.spec import ExtractorError
+
+TOKENIZER = "tokenizer.json"
+BATCH = 32
+_TOWER, _PAD = "text_model.", "</s>"
+
+
+class SiglipText:
+    def __init__(self, checkpoint: Path, device: torch.device, dtype: torch.dtype) -> None:
+        """Its config.json and its tokenizer lie beside `checkpoint`."""
+        transformers, settings = import_transformers("SigLIP"), read_json(checkpoint.with_name("config.json"))
+        from tokenizers import Tokenizer
+
+        if settings.get("model_type") != "siglip":
+            raise ExtractorError(f"{checkpoint.parent}: not a whole SigLIP model, with its text tower.")
+        with safe_open(checkpoint, "pt") as file:
+            tensors = {name: file.get_tensor(name) for name in list(file.keys()) if name.startswith(_TOWER)}
+        config = transformers.SiglipTextConfig.from_dict(settings.get("text_config", {}))
+        transformers.logging.disable_progress_bar()
+        self._model, report = transformers.SiglipTextModel.from_pretrained(
+            None, config=config, state_dict=tensors, dtype=dtype, output_loading_info=True
+        )
+        refuse_mismatch(
+            checkpoint, "SigLIP's text", missing=sorted(report["missing_keys"]), unexpected=[], misshapen=[]
+        )
+        self._model.to(device)
+        try:
+            self._tokenizer = Tokenizer.from_buffer(checkpoint.with_name(TOKENIZER).read_bytes())
+        except (OSError, ValueError):
+            raise ExtractorError(
+                f"{checkpoint.with_name(TOKENIZER)}: missing or damaged. Copy it from the model."
+            ) from None
+        # It was trained on texts of just this length, and reads its vector from the last position.
+        self._tokenizer.enable_truncation(config.max_position_embeddings)
+        self._tokenizer.enable_padding(length=config.max_position_embeddings, pad_id=self._tokenizer.token_to_id(_PAD))
+
+    @torch.inference_mode()
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        """float32 (texts, width), each of length 1."""
+        whole = [text.encode(errors="replace").decode() for text in texts]
+        ids = torch.tensor([one.ids for one in self._tokenizer.encode_batch(whole)], device=self._model.device)
+        vectors = torch.cat([self._model(some).pooler_output.float() for some in ids.split(BATCH)])
+        return torch.nn.functional.normalize(vectors).cpu().numpy()

@@ -1,0 +1,1 @@
+"""What people change in a library's table: reading it, and keeping their corrections."""
