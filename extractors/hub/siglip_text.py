@@ -26,6 +26,7 @@ class SiglipText:
             raise ExtractorError(f"{checkpoint.parent}: not a whole SigLIP model, with its text tower.")
         with safe_open(checkpoint, "pt") as file:
             tensors = {name: file.get_tensor(name) for name in list(file.keys()) if name.startswith(_TOWER)}
+        transformers.logging.set_verbosity_error()  # its own defaults draw warnings
         config = transformers.SiglipTextConfig.from_dict(settings.get("text_config", {}))
         transformers.logging.disable_progress_bar()
         self._model, report = transformers.SiglipTextModel.from_pretrained(
