@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from extractors.checkpoint import Checkpoint, refuse_mismatch
 from extractors.extractor import Extractor
-from extractors.hub.files import import_transformers, read_json
+from extractors.hub.files import import_transformers, loading_quietly, read_json
 from extractors.pixels import Pixels
 from extractors.registry import HUB_CHECKPOINTS, HUB_CONFIGS, HUB_PREFIX
 from extractors.spec import ExtractorError, HubFiles
@@ -73,19 +73,15 @@ def build(name: str, checkpoint: Checkpoint) -> Extractor:
     tensors = {key: value for key, value in checkpoint.tensors.items() if not key.startswith(_TEXT_TOWER)}
     # CLIP's published files hold a buffer of positions, which only some versions of transformers pass over.
     tensors = {key: value for key, value in tensors.items() if not key.endswith(".position_ids")}
-    transformers.logging.set_verbosity_error()
-    had_bars = transformers.logging.is_progress_bar_enabled()
-    transformers.logging.disable_progress_bar()  # and with it those of later downloads
-    model, report = model_class.from_pretrained(
-        None,
-        config=config,
-        state_dict=tensors,
-        dtype=torch.float32,
-        ignore_mismatched_sizes=True,  # reported below with the rest
-        output_loading_info=True,
-    )
-    if had_bars:
-        transformers.logging.enable_progress_bar()
+    with loading_quietly(transformers):
+        model, report = model_class.from_pretrained(
+            None,
+            config=config,
+            state_dict=tensors,
+            dtype=torch.float32,
+            ignore_mismatched_sizes=True,  # reported below with the rest
+            output_loading_info=True,
+        )
     refuse_mismatch(
         checkpoint.path,
         name,

@@ -1,6 +1,8 @@
 """What the extractors that are built by transformers share: that library, and the settings beside their weights."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,3 +24,16 @@ def import_transformers(name: str) -> Any:
             f"{name} needs transformers. Install Reelcap's `encoders` extra, or: pip install 'transformers>=5.4,<6'"
         ) from None
     return transformers
+
+
+@contextmanager
+def loading_quietly(transformers: Any) -> Iterator[None]:
+    """Without its warnings from now on, and without its bars, whose switch is also that of later downloads."""
+    transformers.logging.set_verbosity_error()
+    had_bars = transformers.logging.is_progress_bar_enabled()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if had_bars:
+            transformers.logging.enable_progress_bar()

@@ -8,7 +8,7 @@ import torch
 from safetensors import safe_open
 
 from extractors.checkpoint import refuse_mismatch
-from extractors.hub.files import import_transformers, read_json
+from extractors.hub.files import import_transformers, loading_quietly, read_json
 from extractors.spec import ExtractorError
 
 TOKENIZER = "tokenizer.json"
@@ -26,12 +26,11 @@ class SiglipText:
             raise ExtractorError(f"{checkpoint.parent}: not a whole SigLIP model, with its text tower.")
         with safe_open(checkpoint, "pt") as file:
             tensors = {name: file.get_tensor(name) for name in list(file.keys()) if name.startswith(_TOWER)}
-        transformers.logging.set_verbosity_error()  # its own defaults draw warnings
-        config = transformers.SiglipTextConfig.from_dict(settings.get("text_config", {}))
-        transformers.logging.disable_progress_bar()
-        self._model, report = transformers.SiglipTextModel.from_pretrained(
-            None, config=config, state_dict=tensors, dtype=dtype, output_loading_info=True
-        )
+        with loading_quietly(transformers):
+            config = transformers.SiglipTextConfig.from_dict(settings.get("text_config", {}))
+            self._model, report = transformers.SiglipTextModel.from_pretrained(
+                None, config=config, state_dict=tensors, dtype=dtype, output_loading_info=True
+            )
         refuse_mismatch(
             checkpoint, "SigLIP's text", missing=sorted(report["missing_keys"]), unexpected=[], misshapen=[]
         )

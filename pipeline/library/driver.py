@@ -126,7 +126,7 @@ class LoadedBackend:
         return Captioned(clip.path, *span, candidates, picture, clip.filmstrip, clip.damaged_frames, _share(clip))
 
     def _require_able(self, request: CaptionRequest, explains: bool) -> None:
-        backend, name = self.backend, self.model.credit["model"]
+        backend, name = self.backend, self.model.settings.model if self.model.folder else self.model.credit["model"]
         if request.category and request.category not in backend.categories:
             known = ", ".join(backend.categories) or "none"
             raise InputError(f"The category {request.category!r} is unknown. This model has {known}.")

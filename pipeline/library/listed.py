@@ -99,7 +99,7 @@ def _read_record(path: Path) -> dict[str, list[Row]]:
 
 
 def _rows_in(table: Path) -> list[Row]:
-    """For one that is not in the record. The JSON forms name a video as `video`, and the page as `id`."""
+    """For one that is not in the record. A video is named as `video`, or on an earlier release's page as `id`."""
     with suppress(OSError, csv.Error, *RECORD_ERRORS):
         text = table.read_text(encoding="utf-8-sig")
         if table.suffix == ".csv":

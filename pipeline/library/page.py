@@ -45,7 +45,10 @@ def library_page(
         notes=notes,
         failed=failed,
         credit=credit,
-        library={"videos": [[str(video), _link(video, whole_path(out))] for video in videos], "clips": clips},
+        library={
+            "videos": [{"video": str(video), "link": _link(video, whole_path(out))} for video in videos],
+            "clips": clips,
+        },
         has_match=any(part.match is not None for part in parts),
         has_corrections=any(part.corrected for part in parts),
     )

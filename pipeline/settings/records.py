@@ -129,7 +129,7 @@ class SpeechSettings:
     language: str = ""
     """A code such as `de`, if it is not to be found out for each utterance."""
     in_prompt: bool | Literal["auto"] = "auto"
-    """Give a clip's words to the model that captions it. `auto` does, but not to SmolVLM2, which only repeats them."""
+    """Give a clip's words to the model that captions it. `auto` does, but not to the default one's family."""
 
 
 @dataclass(frozen=True, kw_only=True)

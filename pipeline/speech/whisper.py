@@ -34,7 +34,6 @@ class Whisper:
         name, self._device = settings.speech.checkpoint, choose_device(settings.machine.device)
         precision = settings.extract.precision
         self._dtype = extraction_dtype("fast" if precision == "auto" else precision, self._device)
-        transformers.logging.set_verbosity_error()  # its own settings for Whisper draw a warning at every call
         self._model = load_model(transformers.WhisperForConditionalGeneration, name, folder, self._dtype)
         self._model.to(self._device).set_attn_implementation(cpu_attention.NAME)
         self._processor = transformers.WhisperProcessor.from_pretrained(folder, local_files_only=True)

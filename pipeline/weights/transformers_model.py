@@ -10,6 +10,7 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from data.errors import InputError
+from extractors.hub.files import loading_quietly
 from extractors.sharded import SEEDED_KEY, SHARD_INDEX, WHOLE, shards
 from extractors.spec import HubFiles
 from pipeline.weights.download import fetch
@@ -74,16 +75,16 @@ def load_model(model_class: Any, name: str, folder: Path, dtype: Any) -> Any:
     """On the CPU."""
     import transformers
 
-    transformers.logging.disable_progress_bar()
     try:
-        model, found = model_class.from_pretrained(
-            folder,
-            dtype=dtype,
-            trust_remote_code=False,
-            use_safetensors=True,
-            local_files_only=True,
-            output_loading_info=True,
-        )
+        with loading_quietly(transformers):
+            model, found = model_class.from_pretrained(
+                folder,
+                dtype=dtype,
+                trust_remote_code=False,
+                use_safetensors=True,
+                local_files_only=True,
+                output_loading_info=True,
+            )
     except MemoryError:
         raise
     except Exception as error:  # safetensors and each library for quantised weights have errors of their own

@@ -20,7 +20,7 @@ from tests.support.commands import command
 ADDRESS = "s3://bucket/x"
 REFUSAL = "an address, where a local path is needed"
 NOT_PATHS = {
-    *("overrides", "video_field", "caption_field", "language", "prompt", "category", "server"),
+    *("overrides", "video_field", "caption_field", "language", "prompt", "category", "server", "queries"),
     *("features", "stream", "key"),  # names in the store
 }
 

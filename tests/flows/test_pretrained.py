@@ -10,10 +10,12 @@ from typer.testing import CliRunner
 import reelcap
 from data.errors import InputError
 from flows.cli.app import app
+from models.smolvlm.config import SmolVlmConfig
 from tests.support.smolvlm import write_tiny_smolvlm
 
 pytestmark = pytest.mark.filterwarnings("ignore:Seeded random weights")
 BRIEFLY = ["train.epochs=30", "train.learning_rate=0.02", "train.precision=fp32", "extract.precision=fp32"]
+BRIEFLY += ["smolvlm.tiled=true", "steps=1", f"smolvlm.prompt={SmolVlmConfig.prompt}"]  # whose words the tiny one has
 WRITTEN = {
     f"{start} {manner}{stop}"
     for start, stop in (("A clock ticks", "."), ("the bars flicker", ""))

@@ -11,7 +11,8 @@ import torch
 from data.errors import InputError
 from models.sbat.network import Sbat
 from pipeline import stages
-from pipeline.backends.model import Model
+from pipeline.backends.model import choose_model
+from pipeline.backends.settings import Choice
 from pipeline.backends.trained import TrainedBackend
 from pipeline.cache.folders import CAPTIONS, HISTORY
 from pipeline.cache.sealed import read
@@ -19,7 +20,8 @@ from pipeline.devices.rehearsal import rehearse
 from pipeline.features.live import DecodedClip
 from pipeline.features.stored import open_features
 from pipeline.library.loaded_model import LoadedModel
-from pipeline.load_settings import load_settings
+from pipeline.load_settings import ONLY, load_settings, to_toml
+from pipeline.model_folder.card import CONFIG
 from pipeline.model_folder.saved_model import SavedModel
 from tests.support.checkpoints import write_seeded
 from tests.support.network_inputs import inputs_for, least_cosine, load
@@ -149,5 +151,8 @@ def test_the_pretrained_captioner_is_fine_tuned_and_then_captions_files(smolvlm,
     assert losses_of(model)[-1] < losses_of(model)[0] / 3
     captions = captions_of(settings, corpus, model, tmp_path)
     assert all(caption.startswith(("A clock ticks", "the bars flicker")) for caption in captions)
-    live = LoadedModel(Model.of(model.folder, settings, tmp_path)).caption(sorted(dataset.videos.iterdir())[10:])
+    (model.folder / CONFIG).write_text(to_toml({ONLY: settings}))
+    live = LoadedModel(choose_model(Choice(model.folder, overrides=on(device)), tmp_path)).caption(
+        sorted(dataset.videos.iterdir())[10:]
+    )
     assert [result.caption for result in live] == captions

@@ -115,7 +115,7 @@ def test_spans_get_the_new_length_and_features_and_a_model_still_knows_the_file(
 def test_stale_captions_are_made_again_and_the_others_stay(videos, tmp_path, said):
     request, paths = request_for(RUN, tmp_path), list(videos.values())
     for path, file in hashed_files(paths, tmp_path).items():
-        remember(request, path, Reading(file, file.digest), [Captioned(path, 0, 0.04, [Candidate("stale")])])
+        remember(request, path, Reading(file, file.digest), [Captioned(path, 0, 0.04, [Candidate("stale")])], True)
     assert [one.video for one in recall_without_hashing(request, paths)] == [videos["plain"]]
     assert [one.parts[0].end_seconds for one in each_video(request, paths)] == [0.04, 2]
     assert said == [f"Videos that this Reelcap reads in a new way, captioned again (1): {videos['still']}."]

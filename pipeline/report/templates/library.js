@@ -10,7 +10,7 @@ const ORDERS = {
 
 const library = JSON.parse(byId("library").textContent);
 const clips = library.clips.map(([video, start, end, caption, speech, match, corrected, picture, others]) => {
-  const [name, link] = library.videos[video];
+  const { video: name, link } = library.videos[video];
   return { name, link, start, end, caption, speech, match, corrected, picture, others };
 });
 

@@ -25,7 +25,8 @@ def test_caption_repeats_the_runs_predictions(copied, first_run):
     found = json.loads(caption(copied, first_run / "videos", "--json").stdout)
     expected = json.loads((copied / "predictions.json").read_bytes())
     assert found[10:] == [
-        {"video": str(first_run / "videos" / f"{p['image_id']}.mp4"), "caption": p["caption"]} for p in expected
+        {"video": str(first_run / "videos" / f"{p['image_id']}.mp4"), "caption": p["caption"], "model": "sbat of run"}
+        for p in expected
     ]
 
 
