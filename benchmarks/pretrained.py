@@ -49,7 +49,7 @@ def captioned_clips(count, scratch):
 
 def fine_tuning(clips, overrides, cache, pairs, notes):
     """The preset's epochs and captions a video, from the video files on. Neither side validates."""
-    settings, losses = load_settings("pretrained", [*overrides, "steps=1"]), {}
+    settings, losses = load_settings("pretrained", [*overrides, "smolvlm.tiled=false"]), {}
     schedule, config = replace(settings.train, precision="fp32", clip_norm=0), settings.model_config
     (stream,), device = streams_of(settings), choose_device(settings.machine.device)
     identity = identify(stream, settings.extract, cache)

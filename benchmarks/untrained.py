@@ -36,16 +36,16 @@ def comparisons(folder, options, scratch, notes):
     prompt, most_tokens = settings.table(VLM).prompt, settings.words.max_words
     wanted = settings.steps, VlmBackend.short_side, True, settings.extract
     clips = list(filter(None, frames_of(list(map(Video, videos)), *wanted)))
-    work = f"{len(clips)} clips, {sum(len(clip.frames) for clip in clips)} frames"
 
-    def caption(some=videos):
-        written["ours"] = [result.caption for result in ours.caption(some)]
+    def caption(some):
+        written["ours"] = [result.caption for result in ours.caption([clip.path for clip in some])]
 
-    def against(name, baseline):
-        baseline(clips[:1]), caption(videos[:1])
-        comparison = compare(f"{work}: {name}", lambda: baseline(clips), caption, options.pairs, warm_up=False)
+    def against(name, baseline, some, pairs):
+        baseline(some[:1]), caption(some[:1])
+        work = f"{len(some)} clips, {sum(len(clip.frames) for clip in some)} frames: {name}"
+        comparison = compare(work, lambda: baseline(some), lambda: caption(some), pairs, warm_up=False)
         same = sum(a == b for a, b in zip(written["ours"], written["theirs"], strict=True))
-        notes.append(f"{name}: {same} of {len(clips)} captions are the same as ours.")
+        notes.append(f"{name}: {same} of {len(some)} captions are the same as ours.")
         return comparison
 
     def generate(some):
@@ -58,17 +58,17 @@ def comparisons(folder, options, scratch, notes):
     dtype = model_dtype(options.precision, torch.device(options.device))
     processor, model = plain_model(folder, dtype)
     model.to(options.device)
-    yield against(f"transformers' `generate` in {dtype}".replace("torch.", ""), generate)
+    yield against(f"transformers' `generate` in {dtype}".replace("torch.", ""), generate, clips, options.pairs)
     if LACKING or seeded_note("", folder) or options.device != "cpu":
         notes.append(f"llama-server is left out: it {LACKING or 'is timed only with real weights, on a CPU'}.")
         return
     language_model, tower = converted(folder, scratch)
     # It must not remember an earlier pair's pictures.
-    serving = "--threads", usable_cores(), "--parallel", 4, "--ctx-size", 4096, "--no-cache-prompt", "--cache-ram", 0
+    serving = "--threads", usable_cores(), "--parallel", 2, "--ctx-size", 4096, "--no-cache-prompt", "--cache-ram", 0
     with llama_server("--model", language_model, "--mmproj", tower, *serving) as url:
         asked = ServerSettings(url=url, name=language_model.name, prompt=prompt, max_tokens=most_tokens)
         server = ServerBackend(asked, settings.steps)
-        yield against("llama-server, four requests at once", ask)
+        yield against("llama-server", ask, clips[:2], 1)  # more would take it a quarter of an hour
 
 
 def main():
