@@ -64,11 +64,11 @@ def comparisons(folder, options, scratch, notes):
         return
     language_model, tower = converted(folder, scratch)
     # It must not remember an earlier pair's pictures.
-    serving = "--threads", usable_cores(), "--parallel", 2, "--ctx-size", 4096, "--no-cache-prompt", "--cache-ram", 0
+    serving = "--threads", usable_cores(), "--parallel", 1, "--ctx-size", 4096, "--no-cache-prompt", "--cache-ram", 0
     with llama_server("--model", language_model, "--mmproj", tower, *serving) as url:
         asked = ServerSettings(url=url, name=language_model.name, prompt=prompt, max_tokens=most_tokens)
         server = ServerBackend(asked, settings.steps)
-        yield against("llama-server", ask, clips[:2], 1)  # more would take it a quarter of an hour
+        yield against("llama-server", ask, clips[:1], 1)  # which is slow enough to tell
 
 
 def main():
