@@ -124,7 +124,8 @@ def test_the_caption_deployment_captions_what_it_can_and_lists_what_failed(stack
     videos, out = [str(dataset.videos / "clip10.mp4"), str(broken)], stack.folder / "runs" / "captioned"
     run = completed(stack, stack.api.trigger("caption/reelcap", run=str(first.out), videos=videos, out=out.name))
     expected = json.loads((first.out / "predictions.json").read_text())[0]["caption"]
-    assert json.loads((out / "captions.json").read_text()) == [{"video": videos[0], "caption": expected}]
+    (row,) = json.loads((out / "captions.json").read_text())
+    assert (row["video"], row["caption"], row["model"].split()[0]) == (videos[0], expected, "sbat")
     assert "broken.mp4" in stack.api.artifacts(run)["failed-videos"]["data"]
 
 

@@ -9,9 +9,10 @@ from data.errors import InputError
 from extractors.hub.revisions import PINS, Revision
 from extractors.registry import SPECS, spec
 from extractors.spec import ExtractorSpec, HubFiles
-from models.smolvlm.config import SmolVlmConfig
+from pipeline.backends.settings import Choice, untrained_settings
 from pipeline.load_settings import PRESETS, load_recipe, load_settings, names_in
 from pipeline.settings.extract import ExtractSettings
+from pipeline.settings.untrained import VLM
 from pipeline.sweep.definition import SWEEPS, load_sweep
 from pipeline.weights.download import fetch
 from pipeline.weights.hub import commit_in
@@ -180,7 +181,7 @@ def test_the_hub_models_of_presets_and_sweeps_are_pinned_but_for_two():
     names = {name for recipe in recipes for settings in recipe.values() for name in settings.extractors}
     sources = [*(weights_source(name) for name in names if spec(name).files), *SOURCES.values()]
     repos = {source.repo for source in sources if isinstance(source, HubFiles)}
-    repos.add(SmolVlmConfig.checkpoint)  # which settings that name no other have
+    repos.add(untrained_settings(Choice()).table(VLM).checkpoint)
     assert repos ^ PINS.keys() == {"timm/inception_v3.tf_in1k", "stanfordnlp/glove"}
 
 
