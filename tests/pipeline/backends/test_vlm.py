@@ -211,5 +211,5 @@ def test_the_real_models_say_what_transformers_says_of_real_clips(size, shared, 
         assert list(result.candidates[0].ids) == plain_ids(
             fetched.files[0][1], frames, '"Say" more.', 16, **WHOLE_PICTURES
         )
-    (usual,) = reelcap.load(model=name, cache=tmp_path).caption(videos[0])
+    (usual,) = reelcap.load(overrides=f"smolvlm.checkpoint={name}", cache=tmp_path).caption(videos[0])
     assert usual.caption[0].isupper() and usual.caption.endswith(".") and 3 < len(usual.caption.split()) < 25
