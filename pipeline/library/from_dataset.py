@@ -47,7 +47,7 @@ def as_predictions(dataset: Dataset, request: CaptionRequest, videos: Sequence[V
 
 def _by_span(video: VideoCaptions, spans: Sequence[Span]) -> dict[Span, Captioned | Failure]:
     """The spans beyond any damage share its failure."""
-    read: list[tuple[Span, Captioned | Failure]] = [((one.start_seconds, one.end_seconds), one) for one in video.parts]
+    read: list[tuple[Span, Captioned | Failure]] = [(one.span, one) for one in video.parts]
     read += [(failure.span, failure) for failure in video.failures if failure.span]
     outcomes = [outcome for _, outcome in sorted(read, key=lambda pair: pair[0])]
     return dict(zip(spans, outcomes + video.failures[-1:] * len(spans), strict=False))

@@ -118,12 +118,13 @@ class Outputs:
         for form, paths in self._sidecars.items() if video.parts and sidecars else ():
             if form == "txt":
                 text = as_text(video.parts, self._timed)
-            elif form.startswith("speech.") and not video.corrected_cues:
+            elif not form.startswith("speech."):
+                text = subtitles([(*part.span, part.caption) for part in video.parts], form)
+            elif cues := video.corrected_cues:
+                text = subtitles(cues, form.removeprefix("speech."))
+            else:
                 self._folder.remove([paths[video.video]])
                 continue
-            else:
-                cues = video.corrected_cues if "." in form else [(*part.span, part.caption) for part in video.parts]
-                text = subtitles(cues, form.removeprefix("speech."))
             source, earlier = _source(video.video, video.digest), self._folder.source_of(paths[video.video])
             if earlier and earlier.digest not in ("", video.digest):
                 self._replaced.add(video.video)

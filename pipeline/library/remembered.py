@@ -57,7 +57,7 @@ def recall(request: CaptionRequest, readings: Mapping[Path, Reading]) -> dict[Pa
 def recall_begun(request: CaptionRequest, readings: Mapping[Path, Reading]) -> dict[Path, dict[Span, Captioned]]:
     """The finished clips of videos that are not finished."""
     return {
-        video: {(part.start_seconds, part.end_seconds): part for part in parts}
+        video: {part.span: part for part in parts}
         for video, reading in readings.items()
         if not request.redo and (parts := _parts(video, _record(request, video, reading.key).with_suffix(_BEGUN)))
     }

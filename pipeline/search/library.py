@@ -14,7 +14,6 @@ from pipeline.library.index import INDEX, read_index
 from pipeline.library.results import Captioned
 from pipeline.library.tables import PAGE, TABLES
 from pipeline.load_settings import split_override, values_of
-from pipeline.log import log
 from pipeline.output_folder import OutputFolder
 from pipeline.progress import Update, unshown
 from pipeline.search.vectors import Siglip, clips_of
@@ -114,8 +113,6 @@ def _load(folder: Path, settings: ExtractSettings, cache: Path, update: Update) 
     corrections = Corrections(OutputFolder(folder, "search", False, ()), [video.video for video in index.videos])
     corrections.read_table()
     videos, siglip = list(map(corrections.apply, index.videos)), Siglip(settings, cache)
-    for note in siglip.notes:
-        log.warning(note)
     parts = [part for video in videos for part in video.parts]
     places = [place for video, place in zip(videos, index.places, strict=True) for _ in video.parts]
     return SearchableLibrary(parts, places, siglip.of_clips(clips_of(videos, index.timed), update), siglip.of_texts)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pipeline.library.index import Matches
 from pipeline.library.request import CaptionRequest
 from pipeline.library.results import VideoCaptions
-from pipeline.log import log
 from pipeline.progress import Update, unshown
 from pipeline.search.vectors import Siglip, clips_of
 
@@ -17,8 +16,6 @@ def find_matches(
 ) -> Matches:
     """Of the clips that can be seen. Those that are `known` are not worked out again."""
     siglip = Siglip(request.model.settings.extract, request.model.cache)
-    for note in siglip.notes:
-        log.warning(note)
     keys = [video.match_key(part) for video in videos for part in video.parts]
     captions = [part.caption for video in videos for part in video.parts]
     earlier = known.values if known.weights == siglip.identity.weights else {}

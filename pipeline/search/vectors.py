@@ -52,7 +52,8 @@ class Siglip:
         settings = replace(settings, precision="fast") if settings.precision == "auto" else settings
         self._settings, self._cache = settings, cache
         self.identity = identify(STREAM, settings, cache)
-        self.notes = seeded_note([self.identity])
+        for note in seeded_note([self.identity]):
+            log.warning(note)
         self._text: SiglipText | None = None
 
     def of_clips(self, clips: Sequence[ClipOf], update: Update = unshown) -> np.ndarray:
