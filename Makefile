@@ -58,6 +58,7 @@ bench: install
 	$(BIN)/python -m benchmarks.scoring
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.server_start
+	$(BIN)/python -m benchmarks.tiny
 
 # These two install and download nothing, and need no Prefect, so that they run on a GPU image: make test-gpu PYTHON=...
 test-gpu:

@@ -34,6 +34,7 @@ x-worker: &worker
       && exec prefect worker start --pool reelcap --limit 2 --with-healthcheck
   environment:
     PREFECT_API_URL: http://server:4200/api
+    PREFECT_UI_URL: http://127.0.0.1:${REELCAP_PORT:-4200}/v2
     PREFECT_API_AUTH_STRING: ${PREFECT_SERVER_API_AUTH_STRING:-}
     PREFECT_WORKER_QUERY_SECONDS: "2"
     PREFECT_WORKER_WEBSERVER_HOST: 127.0.0.1

@@ -75,6 +75,10 @@ def source(name: str) -> Download:
     return SOURCE
 
 
+def architecture(name: str) -> nn.Module:
+    return C3D(FLAVOURS["mmaction2"].pixels)
+
+
 def build(name: str, checkpoint: Checkpoint) -> Extractor:
     tensors = {key.removeprefix("backbone."): value for key, value in checkpoint.tensors.items()}
     flavour = max(FLAVOURS.values(), key=lambda flavour: f"{flavour.layers[0]}.weight" in tensors)

@@ -99,6 +99,10 @@ def source(name: str) -> Download:
     return SOURCE
 
 
+def architecture(name: str) -> nn.Module:
+    return InceptionI3D(shared=False).layers
+
+
 def build(name: str, checkpoint: Checkpoint) -> Extractor:
     with torch.device("meta"):
         network = InceptionI3D(shared=spec(name).shared_stride > 0)

@@ -28,6 +28,7 @@ SPECS = {
         _INCEPTION_I3D,
         replace(_INCEPTION_I3D, name="i3d-inception-shared", weights_of="i3d-inception", shared_stride=8, batch=1),
         ExtractorSpec("c3d", "motion", "c3d", frames=16, frame_rate=30, batch=4, files=_C3D_FILES),
+        ExtractorSpec("frame-colours", "image", "frame_colours"),
         ExtractorSpec("frame-difference", "motion", "frame_difference", frames=3, frame_rate=3),
         ExtractorSpec("vggish", "sound", "vggish", batch=32, files=("vggish-10086976.pth",)),
         ExtractorSpec("log-mel", "sound", "log_mel", batch=32),
@@ -55,5 +56,9 @@ def hub_model(name: str) -> str:
 
 
 def network_file(name: str) -> ModuleType:
-    """A built-in one's module, with `build(name, checkpoint) -> Extractor` and, if it has weights, `source(name)`."""
+    """A built-in one's module, with `build(name, checkpoint) -> Extractor`.
+
+    If it has weights, there is also `source(name)`. Unless those are a model of transformers, `architecture(name)`
+    gives a module whose state `build` accepts as a checkpoint.
+    """
     return importlib.import_module(f"extractors.{spec(name).module}")

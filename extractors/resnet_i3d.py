@@ -39,6 +39,10 @@ def source(name: str) -> Download:
     return SOURCE
 
 
+def architecture(name: str) -> nn.Module:
+    return i3d_r50(pretrained=False)
+
+
 def build(name: str, checkpoint: Checkpoint) -> Extractor:
     with torch.device("meta"):
         network = ResNetI3D()

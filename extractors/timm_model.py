@@ -53,6 +53,10 @@ def source(name: str) -> HubFiles | Download:
     raise ExtractorError(f"timm publishes no weights for {name}. Name a checkpoint in the setting extract.weights.")
 
 
+def architecture(name: str) -> nn.Module:
+    return timm.create_model(split_revision(name)[0], pretrained=False)
+
+
 def build(name: str, checkpoint: Checkpoint) -> Extractor:
     config = _config(name)
     model = timm.create_model(split_revision(name)[0], pretrained=False, num_classes=0)

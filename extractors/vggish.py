@@ -42,6 +42,10 @@ def source(name: str) -> Download:
     return SOURCE
 
 
+def architecture(name: str) -> nn.Module:
+    return VGGish()
+
+
 def build(name: str, checkpoint: Checkpoint) -> Extractor:
     with torch.device("meta"):
         network = VGGish()

@@ -37,7 +37,8 @@ from flows.server.decorators import flow
 from pipeline.backends.model import choose_model
 from pipeline.backends.settings import Choice
 from pipeline.cache.folders import cache_folder
-from pipeline.library.driver import forget_model, in_groups
+from pipeline.costs.library import announce_cost
+from pipeline.library.driver import OnResult, forget_model, in_groups
 from pipeline.library.index import Matches
 from pipeline.library.outputs import library_outputs
 from pipeline.library.paths import find_library
@@ -87,22 +88,31 @@ def caption(
     )
     out, forms = out_folder(out), ["json", "html", *(write or ()), *filter(None, [subtitles])]
     with library_outputs(request, library, out, forms, overwrite) as outputs:
-        whole, notes = settled([video for video in library.videos if video not in outputs.done], settle_seconds)
+        whole, notes = settled(outputs.left, settle_seconds)
         for note in notes:
             log.warning(note)
-        caption_in_tasks(request, whole, outputs.add)
+        on_result = announce_cost(request, len(library.videos), [video.absolute() for video in whole], forms, out)
+        caption_in_tasks(request, whole, outputs.add, on_result)
         if match:
             outputs.add_matches(partial(_match_in_a_task, request))
     rows, failed = outputs.rows, outputs.failures
-    artifacts.show_captions(rows, out / TABLES["json"])
+    artifacts.show_captions(outputs.parts, rows, out / TABLES["json"])
     artifacts.show_failures([(failure.path, failure.reason) for failure in failed])
     if failed and not rows:
         raise InputError(f"No video could be captioned. {failed[0].message}")
     return rows
 
 
-def caption_in_tasks(request: CaptionRequest, videos: list[Path], on_video: Callable[[VideoCaptions], None]) -> None:
-    """`on_video` is given each once. Workers get whole paths, since a cluster's have another working directory."""
+def caption_in_tasks(
+    request: CaptionRequest,
+    videos: list[Path],
+    on_video: Callable[[VideoCaptions], None],
+    on_result: OnResult = lambda result: None,
+) -> None:
+    """`on_video` is given each once, and `on_result` all that the workers send.
+
+    Workers get whole paths, since a cluster's have another working directory.
+    """
     if not videos:
         return
     machine, group_size, adding = request.machine, request.model.settings.extract.group_size, threading.Lock()
@@ -115,6 +125,7 @@ def caption_in_tasks(request: CaptionRequest, videos: list[Path], on_video: Call
         def add(*arrived: Captioned | VideoCaptions) -> None:
             with adding:
                 for one in arrived:
+                    on_result(one)
                     if isinstance(one, VideoCaptions) and (video := waiting.pop(one.video, None)):
                         parts = [replace(part, video=video) for part in one.parts]
                         failures = [replace(failure, path=str(video)) for failure in one.failures]

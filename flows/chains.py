@@ -12,10 +12,8 @@ from prefect import Task
 
 from data.atomic import encoded
 from data.datasets.dataset import Dataset
-from data.errors import InputError
 from data.store.identity import stored_identities
 from data.store.store import Store
-from extractors.registry import spec
 from flows import tasks
 from flows.display import artifacts
 from flows.display.progress import progress
@@ -25,6 +23,7 @@ from flows.server.caching import cached, literal, stage_of
 from pipeline.cache.in_use import hold
 from pipeline.cache.sealed import Output, Redo, redoes
 from pipeline.corpus import Corpus
+from pipeline.costs.run import RunWork, run_cost
 from pipeline.downloads import Need, Request, obtain_all
 from pipeline.features.groups import GroupResult
 from pipeline.features.identity import Stream, streams_of
@@ -32,13 +31,16 @@ from pipeline.features.plan import Failure, Plan, merged, retire_wanted
 from pipeline.features.stored import Manifest
 from pipeline.load_settings import ONLY, Recipe, to_toml
 from pipeline.log import log
-from pipeline.model_folder.card import CONFIG, ModelCard, model_folder
+from pipeline.made import Made
+from pipeline.model_folder.card import CONFIG, ModelCard
 from pipeline.model_folder.settings import require_like_start, require_same_features
+from pipeline.recipe import all_streams, shared_extraction, start_models
 from pipeline.runs.folder import run_files
+from pipeline.runs.provenance import extraction_made
 from pipeline.runs.publish import Results
 from pipeline.settings.extract import ExtractSettings
 from pipeline.settings.records import MachineSettings, Settings
-from pipeline.weights.locate import find_weights
+from pipeline.weights.locate import lacks_weights
 from pipeline.weights.pretrained import checked_pretrained, pretrained_of
 from pipeline.weights.word_vectors import vector_file
 
@@ -49,7 +51,7 @@ class Extraction:
     cached: int
     failed: list[Failure]
     manifests: dict[Stream, Handle[Manifest]] = field(repr=False)
-    seconds: float
+    made: Made = field(repr=False)
 
 
 Models = Mapping[str, Handle[Output]]
@@ -80,7 +82,7 @@ class Stages:
         purpose: Literal["extract", "evaluate", "train"] = "train",
     ) -> None:
         """Get what the stages need, before any of them starts. Features that the store holds need no weights."""
-        cache, extract = self.cache, self._extract_settings()
+        cache, extract = self.cache, shared_extraction(self.recipe)
         imports = {Stream(known.name, known.steps) for known in stored_identities(cache) if known.imported}
         for settings in self.recipe.values() if purpose == "train" else ():
             require_like_start(settings)
@@ -91,11 +93,7 @@ class Stages:
                 if purpose != "extract" and (wanted := pretrained_of(settings)):
                     yield Need(wanted.repo, name, partial(checked_pretrained, settings, cache))
                 for stream in streams_of(settings):
-                    if (
-                        stream not in planned
-                        and spec(stream.name).files
-                        and not find_weights(stream.name, extract, cache)
-                    ):
+                    if stream not in planned and lacks_weights(stream.name, extract, cache):
                         planned.add(stream)
                         streams = [stream, *imports.intersection(streams_of(settings))]  # which rule out some videos
                         plan = partial(tasks.plan.fn, videos, streams, extract, cache, redoes(self.redo, "extract"))
@@ -106,26 +104,47 @@ class Stages:
 
         obtain_all(needs(), self.recipe, request, cache)
 
-    def extract(
+    def plan(
         self, videos: Handle[Dataset] | Mapping[str, Path], trained: Mapping[str, Path] | None = None
-    ) -> Extraction:
-        """plan -> extract(group)... -> features[stream]..., for all the models' streams from one decode.
+    ) -> Handle[Plan]:
+        """For all the models' streams.
 
         `trained` are the models' folders, if they exist already: the features must then be the ones that they know.
         """
-        start, cache, settings = time.monotonic(), self.cache, self._extract_settings()
-        streams = list(dict.fromkeys(stream for one in self.recipe.values() for stream in streams_of(one)))
-        known = [stream for folder in (trained or self._starts()).values() for stream in ModelCard.load(folder).streams]
-        again = redoes(self.redo, "extract")
+        known = [
+            one for folder in (trained or start_models(self.recipe)).values() for one in ModelCard.load(folder).streams
+        ]
         planned = call(
-            tasks.plan, videos=videos, streams=streams, settings=settings, cache=cache, redo=again, preferred=known
+            tasks.plan,
+            videos=videos,
+            streams=all_streams(self.recipe),
+            settings=shared_extraction(self.recipe),
+            cache=self.cache,
+            redo=redoes(self.redo, "extract"),
+            preferred=known,
         )
-        plan = planned.value
-        for identity in plan.identities.values():
-            hold(Store(cache, identity).folder)
+        identities = planned.value.identities
+        for identity in identities.values():
+            hold(Store(self.cache, identity).folder)
         for name, folder in (trained or {}).items():
-            require_same_features(folder, [plan.identities[stream] for stream in streams_of(self.recipe[name])])
-        if again:
+            require_same_features(folder, [identities[stream] for stream in streams_of(self.recipe[name])])
+        return planned
+
+    def estimate(self, dataset: Handle[Dataset], plan: Handle[Plan], out: Path, scored: bool = True) -> None:
+        """Log the cost of what is left, and refuse it if the disk has no room. The trial runs where the work will."""
+        work = RunWork.of(self.recipe, dataset.value, plan.value, self.cache, self.redo, scored)
+        if work.needs_trial:
+            trial = Call(tasks.estimate, {"work": work, "cache": self.cache}, [plan])
+            cost = run_all([trial], self._first.machine)[0].value
+        else:
+            cost = run_cost(work, self.cache)
+        log.info(cost.line)
+        cost.require_room(self.cache, out)
+
+    def extract(self, planned: Handle[Plan]) -> Extraction:
+        """extract(group)... -> features[stream]..., for all the streams from one decode."""
+        start, cache, settings, plan = time.monotonic(), self.cache, shared_extraction(self.recipe), planned.value
+        if redoes(self.redo, "extract"):
             retire_wanted(plan, cache)
         results = _extract_groups(planned, settings, self._first.machine, cache) if plan.groups else []
         failed = [*plan.failed, *(failure for result in results for failure in result.value.failed)]
@@ -133,17 +152,19 @@ class Stages:
             log.warning(f"{failure.message} Skipped; {len(failed)} of {len(plan.videos)} videos failed.")
         artifacts.show_failures([(failure.path, failure.reason) for failure in failed])
         manifests = {}
-        for stream in streams:
+        for stream in plan.identities:
             features = tasks.features.with_options(task_run_name=literal(f"features {stream.name} x{stream.steps}"))
             manifests[stream] = call(features, after=results, plan=planned, stream=stream, cache=cache)
         extracted = sum(result.value.extracted for result in results)
-        return Extraction(extracted, plan.cached, failed, manifests, time.monotonic() - start)
+        devices = [device for result in results for device in result.value.devices]
+        made = extraction_made(time.monotonic() - start, extracted, devices, [one.value for one in manifests.values()])
+        return Extraction(extracted, plan.cached, failed, manifests, made)
 
     def join(
         self, dataset: Handle[Dataset], features: Extraction, trained: Mapping[str, Path] | None = None
     ) -> Corpora:
         """Without the clips that the `trained` models, or those to be fine-tuned, have learnt from."""
-        learnt = self._starts() if trained is None else trained
+        learnt = start_models(self.recipe) if trained is None else trained
         return {
             name: call(
                 tasks.join,
@@ -167,17 +188,18 @@ class Stages:
         given = {name: self._given(name, corpora, models) for name, one in self.recipe.items() if one.step2.epochs}
         return {**models, **self._cached("step2", tasks.step2, given)}
 
-    def save(self, first: Models, final: Models, out: Path) -> dict[str, dict[str, float]]:
-        """Gives each model's seconds of training, by phase."""
-        seconds = {}
+    def save(self, features: Extraction, first: Models, final: Models, out: Path) -> None:
         with run_files(out) as folder:
             for name, settings in self.recipe.items():
-                phases = {"train": first[name]} | ({"step 2": final[name]} if settings.step2.epochs else {})
-                save = tasks.save_model.with_options(task_run_name=f"save {name or settings.model}")
-                call(save, settings=settings, trained=list(phases.values()), out=out / name, cache=self.cache)
-                seconds[name] = {phase: output.value.seconds for phase, output in phases.items()}
+                call(
+                    tasks.save_model.with_options(task_run_name=f"save {name or settings.model}"),
+                    settings=settings,
+                    trained=[first[name], final[name]] if settings.step2.epochs else [first[name]],
+                    out=out / name,
+                    cache=self.cache,
+                    extraction=features.made,
+                )
             folder.write(out / CONFIG, encoded(to_toml(self.recipe)))
-        return seconds
 
     def predict(self, corpora: Corpora, models: Models, splits: Sequence[str] = ()) -> Models:
         """By default, all the splits that are not for training."""
@@ -188,11 +210,14 @@ class Stages:
         return self._cached("predict", tasks.predict, given)
 
     def score(self, corpora: Corpora, predictions: Models) -> Models:
-        given = {name: {"corpus": corpora[name], "predictions": predictions[name]} for name in self.recipe}
+        given = {
+            name: {"corpus": corpora[name], "predictions": predictions[name], "meteor": settings.score.meteor}
+            for name, settings in self.recipe.items()
+        }
         return self._cached("score", tasks.score, given)
 
     def score_trials(self, corpus: Handle[Corpus], predictions: Models) -> Output:
-        given = {"corpus": corpus, "predictions": list(predictions.values())}
+        given = {"corpus": corpus, "predictions": list(predictions.values()), "meteor": self._first.score.meteor}
         return self._cached("score", tasks.score_trials, {ONLY: given})[ONLY].value
 
     def report(
@@ -202,8 +227,8 @@ class Stages:
         predictions: Models,
         scores: Models,
         out: Path,
-        extract_seconds: float,
-        training_seconds: Mapping[str, dict[str, float]] | None = None,
+        features: Extraction | None = None,
+        first_phases: Models | None = None,
     ) -> dict[str, Results]:
         return {
             name: call(
@@ -212,7 +237,8 @@ class Stages:
                 scores=scores[name],
                 out=out / name,
                 cache=self.cache,
-                seconds=({"extract": extract_seconds} if models else {}) | (training_seconds or {}).get(name, {}),
+                extraction=features and features.made,
+                first_phase=first_phases[name].value if first_phases else None,
                 **self._given(name, corpora, models),
             ).value
             for name, settings in self.recipe.items()
@@ -233,19 +259,6 @@ class Stages:
                 output.discard()
         results = [one.run() for one in calls] if stage == "score" else run_all(calls, self._first.machine)
         return dict(zip(arguments, results, strict=True))
-
-    def _starts(self) -> dict[str, Path]:
-        return {name: model_folder(Path(run)) for name, one in self.recipe.items() if (run := one.train.start_from)}
-
-    def _extract_settings(self) -> ExtractSettings:
-        """With the weights that any of the models names."""
-        weights: dict[str, str] = {}
-        for name, path in (named for settings in self.recipe.values() for named in settings.extract.weights.items()):
-            if weights.setdefault(name, path) != path:
-                raise InputError(
-                    f"Two sets of weights are named for {name}: {weights[name]} and {path}. Run them apart."
-                )
-        return replace(self._first.extract, weights=weights)
 
 
 def _extract_groups(

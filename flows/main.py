@@ -12,10 +12,8 @@ from data.settings import with_fields
 from data.spans import WHOLE
 from data.video.files import find_videos, settled
 from flows.caption import caption_in_tasks
-from flows.chains import (
-    Extraction,
-    Stages,
-)
+from flows.chains import Extraction, Stages
+from flows.display.run_log import to_run_log
 from flows.execution.handles import Handle
 from flows.parameters import (
     Cache,
@@ -82,14 +80,16 @@ def end_to_end(
     dataset = stages.check_dataset(captions, videos)
     with _claimed(out, stages, dataset.value, MODEL_OUTPUTS + SCORE_OUTPUTS, overwrite):
         stages.download(dataset.value, _request(preset, overrides))
-        features = stages.extract(dataset)
+        plan = stages.plan(dataset)
+        stages.estimate(dataset, plan, out)
+        features = stages.extract(plan)
         corpora = stages.join(dataset, features)
         trained = stages.train(corpora)
         models = stages.step2(corpora, trained)
-        seconds = stages.save(trained, models, out)
+        stages.save(features, trained, models, out)
         predictions = stages.predict(corpora, models)
         scores = stages.score(corpora, predictions)
-        return stages.report(corpora, models, predictions, scores, out, features.seconds, seconds)
+        return stages.report(corpora, models, predictions, scores, out, features, trained)
 
 
 @flow(name="extract")
@@ -122,7 +122,7 @@ def extract(
     for note in notes:
         log.warning(note)
     stages.download(wanted, request, "extract")
-    return stages.extract(Handle(wanted) if isinstance(wanted, Dataset) else wanted)
+    return stages.extract(stages.plan(Handle(wanted) if isinstance(wanted, Dataset) else wanted))
 
 
 @flow(name="train")
@@ -149,9 +149,13 @@ def train(
     dataset = stages.check_dataset(captions, videos)
     with _claimed(out, stages, dataset.value, MODEL_OUTPUTS, overwrite):
         stages.download(dataset.value, _request(preset, overrides))
-        corpora = stages.join(dataset, stages.extract(dataset))
+        plan = stages.plan(dataset)
+        stages.estimate(dataset, plan, out, scored=False)
+        features = stages.extract(plan)
+        corpora = stages.join(dataset, features)
         trained = stages.train(corpora)
-        stages.save(trained, stages.step2(corpora, trained), out)
+        stages.save(features, trained, stages.step2(corpora, trained), out)
+    to_run_log(f"The model is in {out}")
     return out
 
 
@@ -193,11 +197,11 @@ def evaluate(
     digests = {f"the model {name}".strip(): one.value.digest[:12] for name, one in models.items()}
     with _claimed(out, stages, dataset.value, SCORE_OUTPUTS, overwrite, **digests):
         stages.download(dataset.value, Request(str(run), overrides), "evaluate")
-        features = stages.extract(dataset, trained)
+        features = stages.extract(stages.plan(dataset, trained))
         corpora = stages.join(dataset, features, trained)
         predictions = stages.predict(corpora, models)
         scores = stages.score(corpora, predictions)
-        return stages.report(corpora, models, predictions, scores, out, features.seconds)
+        return stages.report(corpora, models, predictions, scores, out, features)
 
 
 def _evaluate_untrained(
@@ -218,7 +222,7 @@ def _evaluate_untrained(
         corpus, predicted = as_predictions(dataset, request, captioned)
         corpora = {ONLY: Handle(corpus)}
         predictions = {ONLY: Handle(replace(predicted, seconds=time.monotonic() - start))}
-        return stages.report(corpora, {}, predictions, stages.score(corpora, predictions), out, 0)
+        return stages.report(corpora, {}, predictions, stages.score(corpora, predictions), out)
 
 
 def _request(preset: str, overrides: Sequence[str]) -> Request:

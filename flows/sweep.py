@@ -23,6 +23,7 @@ from flows.parameters import (
     Redo,
     VideoField,
     Videos,
+    name_or_file,
     out_folder,
 )
 from flows.server.decorators import flow
@@ -33,7 +34,7 @@ from pipeline.metrics.scoring import Scores
 from pipeline.model_folder.settings import with_start_revisions
 from pipeline.plugins import load_plugins
 from pipeline.runs.folder import claimed, run_identity
-from pipeline.sweep.definition import load_sweep
+from pipeline.sweep.definition import SWEEPS, load_sweep
 from pipeline.sweep.outputs import OUTPUTS, sweep_files
 from pipeline.sweep.summary import Summary, summarise
 from pipeline.sweep.tables import cells
@@ -42,7 +43,7 @@ from pipeline.sweep.tables import cells
 @flow(name="sweep")
 def sweep(
     sweep: Annotated[
-        str, ACCEPT_PATH, Field(description="A ready sweep, such as sbat-table or tdam-lambda, or a TOML file's path.")
+        str, ACCEPT_PATH, name_or_file("Sweep", SWEEPS), Field(description="A ready sweep, or a TOML file's path.")
     ],
     captions: Captions,
     videos: Videos = None,
@@ -73,7 +74,7 @@ def sweep(
         raise InputError(f"This sweep is scored on the {definition.split} split, which has no captions.")
     with claimed(out, run_identity(rows, dataset.value) | {"split": definition.split}, OUTPUTS, overwrite) as folder:
         stages.download(dataset.value, request)
-        by_row = stages.join(dataset, stages.extract(dataset))
+        by_row = stages.join(dataset, stages.extract(stages.plan(dataset)))
         trials = {f"{row}, seed {seed}": (row, seed) for seed in definition.seeds for row in rows}
         stages = Stages({trial: replace(rows[row], seed=seed) for trial, (row, seed) in trials.items()}, cache, redo)
         corpora = {trial: by_row[row] for trial, (row, _) in trials.items()}

@@ -1,11 +1,10 @@
 """The pipeline's stages as Prefect tasks. Each can be called by itself, outside any flow."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from prefect.cache_policies import NO_CACHE
-from prefect.context import TaskRunContext
+from prefect.context import FlowRunContext, TaskRunContext
 
 from data.datasets.dataset import Dataset
 from data.paths import OneOrMore, listed
@@ -13,15 +12,18 @@ from data.settings import DataSettings
 from data.store.identity import Identity
 from flows.display import artifacts
 from flows.display.bars import bar
-from flows.display.progress import progress
+from flows.display.progress import progress, training_progress
+from flows.display.run_log import to_run_log
 from flows.execution.pool import on_worker
 from flows.server.caching import StagePolicy
 from flows.server.decorators import task
 from pipeline import stages
-from pipeline.cache.folders import cache_folder
+from pipeline.cache.folders import HISTORY, cache_folder
 from pipeline.cache.sealed import Output
 from pipeline.checked_dataset import checked_dataset
 from pipeline.corpus import Corpus
+from pipeline.costs.cost import Cost
+from pipeline.costs.run import RunWork, run_cost
 from pipeline.features import plan as planning
 from pipeline.features.groups import GroupResult, extract_group
 from pipeline.features.identity import Stream
@@ -32,8 +34,9 @@ from pipeline.library.index import Matches
 from pipeline.library.request import CaptionRequest
 from pipeline.library.results import VideoCaptions
 from pipeline.log import log
+from pipeline.made import Made
 from pipeline.model_folder.trained_videos import hold_out_trained
-from pipeline.progress import Epoch, OnUpdate, Update
+from pipeline.runs.provenance import Provenance
 from pipeline.runs.publish import Results, publish_model, publish_scores
 from pipeline.search.match import find_matches
 from pipeline.settings.extract import ExtractSettings
@@ -76,11 +79,17 @@ def plan(
 ) -> Plan:
     """List the features that the store lacks, and make sure that the weights for them are at hand."""
     if isinstance(videos, Dataset):
-        paths = {clip.id: clip.path for clip in videos.clips.values() if clip.path or videos.videos is None}
-        aliases = {clip.id: clip.aliases for clip in videos.clips.values()}
-        spans = {clip.id: clip.span for clip in videos.clips.values() if clip.span}
-        return planning.plan(paths, streams, settings, cache, aliases, redo, preferred, spans)
+        return planning.plan_dataset(videos, streams, settings, cache, redo=redo, preferred=preferred)
     return planning.plan(videos, streams, settings, cache, redo=redo, preferred=preferred)
+
+
+@task(name="estimate", task_run_name="estimate", cache_policy=NO_CACHE)
+def estimate(work: RunWork, cache: Path) -> Cost:
+    """Time a little of each stage that is left. Whatever stops the trial is left for that stage to meet and report."""
+    try:
+        return on_worker(run_cost, work, cache)
+    except Exception:  # a plug-in may raise anything on made-up features
+        return work.uncounted
 
 
 @task(name="extract", cache_policy=NO_CACHE)
@@ -122,68 +131,63 @@ def join(
 ) -> Corpus:
     """Put captions and features together, unless too many videos failed. What `model` has learnt from is not scored."""
     corpus = Corpus(dataset, manifests, failed, max_failed)
-    if model:
-        hold_out_trained(corpus, model, cache_folder(cache), keep=score_trained)
+    for note in hold_out_trained(corpus, model, cache_folder(cache), keep=score_trained) if model else ():
+        log.warning(note)
     return corpus
 
 
-def _progress(otherwise: str) -> AbstractContextManager[Update]:
-    """Under the task run's name, if it was given one."""
+def _subject(settings: Settings) -> str:
+    """What a task's run is about, for its progress and its artifacts: the model's name in its recipe or sweep."""
     run = TaskRunContext.get()
-    return progress(run.task_run.name if run and run.task.task_run_name else otherwise)
-
-
-@contextmanager
-def _epochs(stage: str, model: str) -> Iterator[OnUpdate]:
-    with _progress(f"{stage} {model}") as update:
-
-        def on_update(done: int, total: int, history: list[Epoch]) -> None:
-            summary = "epoch {epoch}: loss {loss:.1f}, validation CIDEr {val_cider:.1f}"
-            update(done, total, summary.format(**history[-1]) if history else "")
-
-        yield on_update
+    return run.task_run.name.removeprefix(f"{run.task.name} ") if run and run.task.task_run_name else settings.model
 
 
 @task(name="train", cache_policy=StagePolicy(stage_of=stages.train_stage))
 def train(settings: Settings, corpus: Corpus, cache: Path) -> Output:
     """The first phase: cross-entropy, keeping the epoch with the best validation CIDEr."""
-    with _epochs("train", settings.model) as on_update:
+    with training_progress(
+        "train", _subject(settings), settings.train.epochs, bool(settings.train.patience)
+    ) as on_update:
         return on_worker(stages.train, settings, corpus, cache, watcher=on_update)
 
 
 @task(name="step 2", cache_policy=StagePolicy(stage_of=stages.step2_stage))
 def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path) -> Output:
     """Checking for gaps: the mixed loss on the videos that the first phase's model has not mastered."""
-    with _epochs("step 2", settings.model) as on_update:
+    epochs, may_stop = settings.step2.epochs, bool(settings.train.patience)
+    before = model.history if (model.folder / HISTORY).is_file() else []
+    with training_progress("step 2", _subject(settings), epochs, may_stop, before) as on_update:
         return on_worker(stages.step2, settings, corpus, model, cache, watcher=on_update)
 
 
 @task(name="predict", cache_policy=StagePolicy(stage_of=stages.predict_stage))
 def predict(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path) -> Output:
     """Caption the clips of some splits."""
-    with _progress(f"predict {settings.model}") as update:
+    with progress(f"predict {_subject(settings)}") as update:
         return on_worker(stages.predict, settings, corpus, model, listed(splits), cache, watcher=update)
 
 
 @task(name="score", cache_policy=StagePolicy(stage_of=stages.score_stage))
-def score(corpus: Corpus, predictions: Output, cache: Path) -> Output:
+def score(corpus: Corpus, predictions: Output, cache: Path, meteor: bool = True) -> Output:
     """BLEU, METEOR, ROUGE-L and CIDEr as pycocoevalcap has them, for the model and for baselines."""
     with bar("score") as update:
-        return stages.score(corpus, predictions, cache, update)
+        return stages.score(corpus, predictions, cache, update, meteor)
 
 
 @task(name="score trials", cache_policy=StagePolicy(stage_of=stages.score_trials_stage))
-def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path) -> Output:
+def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path, meteor: bool = True) -> Output:
     """The same for all of a sweep's trials, which share one start of METEOR."""
     with bar("score") as update:
-        return stages.score_trials(corpus, predictions, cache, update)
+        return stages.score_trials(corpus, predictions, cache, update, meteor)
 
 
-@task(name="save model", cache_policy=NO_CACHE)
-def save_model(settings: Settings, trained: list[Output], out: Path, cache: Path) -> Path:
+@task(name="save", cache_policy=NO_CACHE)
+def save_model(
+    settings: Settings, trained: list[Output], out: Path, cache: Path, extraction: Made | None = None
+) -> Path:
     """Copy the model, its settings and its logs to the run's folder."""
-    publish_model(settings, trained, out, cache)
-    artifacts.show_curves(settings.model, trained[-1])
+    publish_model(settings, trained, _provenance(extraction, trained), out, cache)
+    artifacts.show_curves(_subject(settings), trained[-1].history)
     return out
 
 
@@ -196,10 +200,23 @@ def report(
     scores: Output,
     out: Path,
     cache: Path,
-    seconds: dict[str, float] | None = None,
+    extraction: Made | None = None,
+    first_phase: Output | None = None,
 ) -> Results:
-    """Write predictions.json, metrics.json and report.html. `seconds` are the earlier stages' times."""
-    results = publish_scores(settings, corpus, model, predictions, scores, seconds or {}, out, cache)
-    artifacts.show_scores(settings.model, results)
-    artifacts.show_samples(settings.model, corpus, predictions)
+    """Write predictions.json, metrics.json, provenance.json and report.html."""
+    trained = [phase for phase in dict.fromkeys([first_phase, model]) if phase and phase.seconds]
+    results = publish_scores(settings, corpus, model, predictions, scores, _provenance(extraction, trained), out, cache)
+    artifacts.show_scores(_subject(settings), results)
+    artifacts.show_samples(_subject(settings), corpus, predictions, cache)
+    for split, values in results.scores.items():
+        said = ", ".join(f"{metric} {value:.1f}" for metric, value in values.items())
+        to_run_log(f"{_subject(settings)}, {split} split: {said}.")
+    to_run_log(f"The results are in {out}")
     return results
+
+
+def _provenance(extraction: Made | None, trained: Sequence[Output]) -> Provenance:
+    run = FlowRunContext.get()
+    flow_run = {"id": str(run.flow_run.id), "name": run.flow_run.name} if run and run.flow_run else None
+    phases = {"step 2" if one.folder.name.startswith("step2") else "train": one for one in trained}
+    return Provenance({"extract": extraction} if extraction else {}, flow_run).with_stages(phases)

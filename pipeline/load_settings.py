@@ -15,13 +15,13 @@ from data.paths import listed, local
 from extractors.registry import spec
 from pipeline.plugins import plugin_of, plugins_of
 from pipeline.settings.keys import build, checked, flatten, has_rule, keys_with, known_keys
+from pipeline.settings.names import PRESETS, names_in
 from pipeline.settings.records import Settings
 from pipeline.settings.rules import Rule
 
 VERSION = 2
 """Version 2 changed two defaults. A file that says `version = 1` keeps these; one with none follows the latest."""
 _VERSION_1 = {name: key.version_1 for name, key in known_keys().items() if key.version_1}
-PRESETS = Path(__file__).parent / "settings" / "presets"
 ONLY = ""
 """The name of a recipe's model when it has just one."""
 
@@ -84,10 +84,6 @@ def load_settings(preset: str | Path, overrides: str | Sequence[str] = ()) -> Se
 def to_toml(recipe: Recipe) -> str:
     tables = {name: settings.as_tables() for name, settings in recipe.items()}
     return tomli_w.dumps({"version": VERSION, **tables.get(ONLY, {"models": tables})})
-
-
-def names_in(folder: Path) -> list[str]:
-    return sorted(path.stem for path in folder.glob("*.toml"))
 
 
 def locate(name: str | Path, built_in: Path, noun: str, beside: Path = Path()) -> Path:

@@ -11,7 +11,7 @@ def unshown(done: int, total: int, detail: str) -> None:
 
 
 Epoch = dict[str, float]
-"""What one epoch measured: epoch, loss, val_cider, learning_rate, and the objective's own figures."""
+"""What one epoch measured: epoch, loss, val_loss, val_cider, learning_rate, and the objective's own figures."""
 
 OnUpdate = Callable[[int, int, list[Epoch]], None]
 """Told, after each update of the weights, the updates done, the updates planned and the finished epochs."""

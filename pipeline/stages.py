@@ -120,13 +120,13 @@ def predict(
     return predict_stage(settings, corpus, model, splits, cache).run(work)
 
 
-def score_stage(corpus: Corpus, predictions: Output, cache: Path) -> Stage:
+def score_stage(corpus: Corpus, predictions: Output, cache: Path, meteor: bool = True) -> Stage:
     """The predictions' key already covers the references."""
     reads = predictions.folder.name, predictions.digest, corpus.digests["train"], corpus.language, java_available()
-    return Stage.of("score", 4, cache, *reads, digest_of(corpus.earlier_training))
+    return Stage.of("score", 4, cache, *reads, digest_of(corpus.earlier_training), *_metrics(meteor))
 
 
-def score(corpus: Corpus, predictions: Output, cache: Path, update: Update = unshown) -> Output:
+def score(corpus: Corpus, predictions: Output, cache: Path, update: Update = unshown, meteor: bool = True) -> Output:
     """Scores by split, and the baselines' beside them."""
 
     def work(folder: Path) -> None:
@@ -139,7 +139,7 @@ def score(corpus: Corpus, predictions: Output, cache: Path, update: Update = uns
             f"{split} without copies": {clip: entry for clip, entry in captions[split].items() if clip not in found}
             for split, found in copies.items()
         }
-        scores = _scores(corpus, captions | without, update)
+        scores = _scores(corpus, captions | without, meteor, update)
         rest = {split: scores.pop(name, {"values": {}}) for split, name in zip(copies, without, strict=True)}
         write_json(folder / SCORES, scores)
         write_json(
@@ -147,15 +147,18 @@ def score(corpus: Corpus, predictions: Output, cache: Path, update: Update = uns
         )
         write_json(folder / BASELINES, asdict(measure_baselines(corpus, list(captions), cache)))
 
-    return _unsealed_if_meteor_failed(score_stage(corpus, predictions, cache).run(work))
+    return _unsealed_if_meteor_failed(score_stage(corpus, predictions, cache, meteor).run(work), meteor)
 
 
-def score_trials_stage(corpus: Corpus, predictions: Sequence[Output], cache: Path) -> Stage:
+def score_trials_stage(corpus: Corpus, predictions: Sequence[Output], cache: Path, meteor: bool = True) -> Stage:
     trials = [(trial.folder.name, trial.digest) for trial in predictions]
-    return Stage.of("score-trials", 3, cache, trials, corpus.digests["train"], corpus.language, java_available())
+    reads = trials, corpus.digests["train"], corpus.language, java_available()
+    return Stage.of("score-trials", 3, cache, *reads, *_metrics(meteor))
 
 
-def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path, update: Update = unshown) -> Output:
+def score_trials(
+    corpus: Corpus, predictions: Sequence[Output], cache: Path, update: Update = unshown, meteor: bool = True
+) -> Output:
     """Scores by the trial's position, for trials that each predicted one split."""
 
     def work(folder: Path) -> None:
@@ -163,21 +166,26 @@ def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path, upd
 
         trials = (entries for trial in predictions for entries in read(trial, CAPTIONS).values())
         by_position = {str(position): entries for position, entries in enumerate(trials)}
-        write_json(folder / SCORES, _scores(corpus, by_position, update))
+        write_json(folder / SCORES, _scores(corpus, by_position, meteor, update))
         write_json(folder / COPIES, find_copies(corpus, list(read(predictions[0], CAPTIONS)), cache))
 
-    return _unsealed_if_meteor_failed(score_trials_stage(corpus, predictions, cache).run(work))
+    return _unsealed_if_meteor_failed(score_trials_stage(corpus, predictions, cache, meteor).run(work), meteor)
 
 
-def _unsealed_if_meteor_failed(scores: Output) -> Output:
+def _metrics(meteor: bool) -> list[str]:
+    """For a key. Nothing with METEOR, as in the keys from before there was a choice."""
+    return [] if meteor else ["no METEOR"]
+
+
+def _unsealed_if_meteor_failed(scores: Output, meteor: bool) -> Output:
     """Scores whose METEOR crashed serve this run, and the next one tries again."""
-    records = read(scores, SCORES).values()
+    records = read(scores, SCORES).values() if meteor else ()
     if any(is_english(one["language"]) and "METEOR" not in one["values"] for one in records) and java_available():
         (scores.folder / SEAL).unlink(missing_ok=True)
     return scores
 
 
-def _scores(corpus: Corpus, captions: dict[str, dict[str, dict]], update: Update) -> dict[str, dict]:
+def _scores(corpus: Corpus, captions: dict[str, dict[str, dict]], meteor: bool, update: Update) -> dict[str, dict]:
     from pipeline.metrics.scoring import score_splits
 
     references = {clip.id: clip.captions for clips in corpus.clips.values() for clip in clips if clip.captions}
@@ -186,5 +194,5 @@ def _scores(corpus: Corpus, captions: dict[str, dict[str, dict]], update: Update
         for name, entries in captions.items()
         if references.keys() & entries.keys()
     }
-    scores = score_splits(sets, language=corpus.language, update=update) if sets else {}
+    scores = score_splits(sets, meteor, language=corpus.language, update=update) if sets else {}
     return {name: asdict(one) for name, one in scores.items()}

@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from unittest.mock import patch
@@ -7,6 +8,7 @@ from unittest.mock import patch
 import pytest
 
 from tests.support.file_server import serve_files
+from tests.support.services import eventually, started
 from tests.support.user import user_environment
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -88,6 +90,18 @@ def environment(tmp_path):
     for name in ("models.py", "data/__init__.py"):
         (tmp_path / name).write_text("raise SystemExit('imported a module of the user')")
     return user_environment(tmp_path)
+
+
+@pytest.fixture
+def offline(tmp_path, environment):
+    """What to put before a command to run it in a network of this test's own, which has only loopback."""
+    unshare, nsenter, ip, sleep = programs = [shutil.which(name) for name in ("unshare", "nsenter", "ip", "sleep")]
+    if not all(programs) or subprocess.run([unshare, "--net", ip, "link"], capture_output=True).returncode:
+        pytest.skip("needs iproute2, and the right to make a network namespace")
+    script = f"{ip} link set lo up && echo ready && exec {sleep} 3600"
+    with started([unshare, "--net", "sh", "-c", script], environment, tmp_path) as holder:
+        eventually(lambda: "ready" in holder.output, holder)
+        yield [nsenter, f"--target={holder.process.pid}", "--net"]
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ TINY = {
     "captioning": ("--batch-factor 0.25 --width 16 --videos 1 --pairs 1", 5),
     "ceiling": ("sbat-msvd both --videos {videos} --clips 3 --long-minutes 0.01 --pairs 1", 3),
     "commands": ("--videos {videos} --captions {captions} --preset {preset} --cache {cache} --repeats 1", 3),
+    "estimates": ("{preset} --videos {videos} --captions {captions} --weights {cache}", 1),
     "extraction": ("tdam-msrvtt shared laptop --videos {loud} --laptop-videos {loud} --steps 1 --pairs 1", 3),
     "feeding": ("--videos 40 --pairs 1", 6),
     "library": ("--clips 400 --page-clips 400 --cache {cache} --set {siglip}", 3),
@@ -26,6 +27,7 @@ TINY = {
     "scoring": ("--videos 32", 3),
     "seeking": ("--minutes 0.02 --steps 1 --pairs 1", 1),
     "server_start": ("--pairs 1", 1),
+    "tiny": ("", 3),
     "untrained": ("--checkpoint {smolvlm} --clips 2 --pairs 1", 1),
 }
 """Each one's arguments, and the fewest rows of figures that it then prints."""

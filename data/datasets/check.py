@@ -13,6 +13,7 @@ from data.text.words import WordCounter
 from data.video.files import without_videos
 
 FEW_VIDEOS = 20  # with fewer, CIDEr's word weights are mostly chance
+TOO_FEW = "CIDEr means little on too few videos"
 FOR_TRAINING = ("train", "val")
 # What spreadsheets make of -4wsuPCjDBc_5_15, of long numbers, and of ids such as 1-2.
 _MANGLED = re.compile(
@@ -117,6 +118,7 @@ def _straddling(keyed: Iterable[tuple[object, Clip]]) -> list[str]:
 
 
 def _small_splits(dataset: Dataset, needs: Sequence[str]) -> Iterator[str]:
+    small = []
     for split in ("val", "test"):
         clips = dataset.split(split)
         if split not in needs and (split == "val" or "train" not in needs):
@@ -126,7 +128,9 @@ def _small_splits(dataset: Dataset, needs: Sequence[str]) -> Iterator[str]:
         elif clips and split not in needs and not _usable(dataset, split):
             yield f"None of the test split's videos is in {dataset.videos}, so only validation is scored."
         elif any(clip.captions for clip in clips) and 0 < (size := _usable(dataset, split)) < FEW_VIDEOS:
-            yield f"The {split} split is small ({size}): CIDEr means little on fewer than {FEW_VIDEOS} videos."
+            small.append(f"the {split} split has {size}")
+    if small:
+        yield f"{TOO_FEW}: {' and '.join(small)}. It needs {FEW_VIDEOS} or more, and is always 0 on one."
 
 
 def _ambiguities(dataset: Dataset) -> list[str]:

@@ -10,6 +10,7 @@ from PIL import Image
 FOLDER = "filmstrips"
 FRAMES = 6
 FRAME_BOX = (160, 90)
+USUAL_BYTES = 12_000
 
 
 def filmstrip_path(cache: Path, key: str) -> Path:

@@ -17,6 +17,7 @@ from typer.core import TyperCommand, TyperGroup
 from data.paths import local, takes_paths
 from flows.display.console import PlainConsole
 from pipeline.cache import sealed
+from pipeline.settings.names import PRESETS, names_in
 
 if isinstance(sys.stdout, io.TextIOWrapper):
     sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be valid in the terminal's encoding
@@ -30,7 +31,10 @@ class Form(StrEnum):
     txt = "txt"
 
 
-Preset = Annotated[str, typer.Argument(metavar="PRESET|FILE.toml", help="A preset's name or a settings file.")]
+Preset = Annotated[
+    str,
+    typer.Argument(metavar="PRESET|FILE.toml", help=f"A preset ({', '.join(names_in(PRESETS))}) or a settings file."),
+]
 Captions = Annotated[
     list[Path],
     typer.Option("--captions", metavar="FILE...", help="Caption files, or a folder with one for each video."),
@@ -96,6 +100,9 @@ CaptionField = Annotated[str, typer.Option(metavar="F", help="The same for the c
 Spans = Annotated[bool, typer.Option(help="Start and end times say which part of its file a caption is about.")]
 Language = Annotated[str, typer.Option(metavar="CODE", help="Such as en or de, if it is not to be guessed.")]
 Meteor = Annotated[bool, typer.Option(help="METEOR needs Java, and takes some seconds to load.")]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Say what is left to do, and its time, disk and downloads. Do none of it.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
 

@@ -1,4 +1,4 @@
-"""The table of scores and paths with which a run ends."""
+"""What a run prints at its end: a table of scores and paths, or a dry run's cost."""
 
 from __future__ import annotations
 
@@ -7,9 +7,13 @@ from typing import TYPE_CHECKING
 from rich import box
 from rich.table import Table
 
-from flows.cli.options import console
+from flows.cli.options import console, print_json
+from flows.display.console import notices
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
+    from pipeline.costs.cost import Cost
     from pipeline.runs.publish import Results
 
 
@@ -43,6 +47,14 @@ def print_results(models: dict[str, Results]) -> None:
         for name in ("model", "predictions.json", "metrics.json", "report.html"):
             if (results.folder / name).exists():
                 console.print(f"{name.partition('.')[0]:12} {results.folder / name}")
+
+
+def print_cost(cost: Cost, cache: Path, out: Path, json: bool) -> None:
+    """Then it refuses what the real run would, for want of room."""
+    print_json(cost.to_json()) if json else console.print(cost.line)
+    for note in cost.notes:
+        notices.print(note, style="yellow")
+    cost.require_room(cache, out)
 
 
 def _figures(scores: dict[str, float], metrics: list[str]) -> list[str]:

@@ -1,52 +1,41 @@
 """What a run shows in the Prefect UI. Nothing is made outside a run, or for an embedded server, which has no UI."""
 
 import base64
-import logging
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 from uuid import UUID
 
-from prefect import get_run_logger
-from prefect.artifacts import Artifact, ImageArtifact, MarkdownArtifact, update_progress_artifact
+from prefect.artifacts import Artifact
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.actions import ArtifactUpdate
 from prefect.context import FlowRunContext
-from prefect.settings import get_current_settings
 
 from data.errors import printable
 from flows.display.outbox import outbox
-from pipeline.cache.folders import CAPTIONS, HISTORY
+from flows.display.run_log import in_form_words, watched
+from pipeline.cache.folders import CAPTIONS
 from pipeline.cache.sealed import Output, read
 from pipeline.corpus import Corpus
 from pipeline.evaluation.baselines import LABELS
+from pipeline.library.results import Captioned
+from pipeline.report.charts import History
 from pipeline.report.run_report import curves_svg
-from pipeline.runs.publish import Results
+from pipeline.runs.publish import Results, filmstrip_of
 
-SAMPLES = 12
+SAMPLES = 8
 MOST_ROWS = 500
+T = TypeVar("T")
+
+_created: dict[tuple[UUID, str | None], UUID] = {}
+"""By flow run and key."""
 
 
-def watched() -> bool:
-    return FlowRunContext.get() is not None and get_current_settings().server.ui.enabled
-
-
-def start_progress(label: str) -> Callable[[float, str], None]:
-    """Returns what to tell the share that is done, and a description."""
-    created: list[UUID] = []
-    _create(
-        Artifact(type="progress", data=0.0, key=_key("progress", label), description=as_text(label)), created.append
-    )
-
-    def update(share: float, description: str) -> None:
-        def send() -> None:
-            for artifact in created:
-                update_progress_artifact(artifact, 100 * min(share, 1.0), as_text(description))
-
-        if shown:
-            outbox.post(send, topic=update)
-
-    shown = watched()
-    return update
+def show_progress(label: str, share: float, description: str) -> None:
+    percent = round(100 * min(share, 1.0), 1)
+    _show(Artifact(type="progress", data=percent, key=_key("progress", label), description=as_text(description)))
 
 
 def show_table(
@@ -54,8 +43,7 @@ def show_table(
 ) -> None:
     lines = [[as_text(str(cell)) for cell in row] for row in [header, *islice(rows, MOST_ROWS)]]
     table = "\n".join(f"| {' | '.join(line)} |" for line in [lines[0], ["---"] * len(header), *lines[1:]])
-    markdown = "\n\n".join([table, *map(as_text, notes)])
-    _create(MarkdownArtifact(markdown=markdown, key=key, description=as_text(description)))
+    _show_markdown(key, description, "\n\n".join([table, *(as_text(in_form_words(note)) for note in notes)]))
 
 
 def show_scores(name: str, results: Results) -> None:
@@ -71,17 +59,19 @@ def show_scores(name: str, results: Results) -> None:
         if values
     ]
     notes = [*results.notes, *results.advice, f"The report is {results.folder / 'report.html'}"]
-    show_table(_key("scores", name), f"Scores of {name.upper()}", ["Split", "Videos", *metrics], rows, notes)
+    show_table(_key("scores", name), f"Scores of {name}", ["Split", "Videos", *metrics], rows, notes)
 
 
-def show_samples(name: str, corpus: Corpus, predictions: Output) -> None:
+def show_samples(name: str, corpus: Corpus, predictions: Output, cache: Path) -> None:
     """Evenly spaced through the last split predicted, so that they are not the best or the worst."""
     if watched():
-        split = corpus.predicted_splits[-1]
-        clips, captions = corpus.clips[split], read(predictions, CAPTIONS)[split]
-        some = clips[:: max(1, len(clips) // SAMPLES)][:SAMPLES]
-        rows = [(clip.id, captions[clip.id]["caption"], "".join(clip.captions[:1])) for clip in some]
-        show_table(_key("captions", name), f"Captions of the {split} split", ["Video", "Caption", "A reference"], rows)
+        split, entries = list(read(predictions, CAPTIONS).items())[-1]
+        shown = []
+        for clip in _some(corpus.clips[split]):
+            reference = [f"A reference: {text}" for text in clip.captions[:1]]
+            strip = filmstrip_of(clip.id, entries[clip.id], corpus, cache)
+            shown.append(_beside_frames(entries[clip.id]["caption"], strip, clip.id, *reference))
+        _show_markdown(_key("captions", name), f"Some captions of the {split} split", "\n\n".join(shown))
 
 
 def show_failures(failed: Sequence[tuple[str, str]]) -> None:
@@ -89,27 +79,26 @@ def show_failures(failed: Sequence[tuple[str, str]]) -> None:
         show_table("failed-videos", f"Videos that failed: {len(failed)}", ["Video", "Reason"], failed)
 
 
-def show_curves(name: str, model: Output) -> None:
+def show_curves(name: str, history: History) -> None:
     if watched():
-        picture = curves_svg(read(model, HISTORY)["epochs"]).encode()
-        show_picture(_key("curves", name), f"Training of {name.upper()}", picture, "image/svg+xml")
+        show_picture(_key("curves", name), f"Training of {name}", curves_svg(history).encode(), "image/svg+xml")
 
 
 def show_picture(key: str, description: str, picture: bytes, media_type: str) -> None:
-    address = f"data:{media_type};base64,{base64.b64encode(picture).decode()}"
-    _create(ImageArtifact(image_url=address, key=key, description=as_text(description)))
+    """As Markdown, since under an image artifact the UI prints its whole address, which here is the picture."""
+    _show_markdown(key, description, _image(picture, media_type, description))
 
 
-def show_captions(rows: Sequence[Mapping[str, object]], file: Path) -> None:
-    if rows:
+def show_captions(parts: Sequence[Captioned], rows: Sequence[Mapping[str, object]], file: Path) -> None:
+    if rows and watched():
         names = [name for name in ("video", "start", "end", "caption") if name in rows[0]]
-        show_table(
-            "captions",
-            f"Captions written: {len(rows)}",
-            [name.capitalize() for name in names],
-            ([row[name] for name in names] for row in rows),
-            [f"All are in {file}"],
+        header, cells = [name.capitalize() for name in names], ([row[name] for name in names] for row in rows)
+        show_table("captions", f"Captions written: {len(rows)}", header, cells, [f"All are in {file}"])
+        shown = (
+            _beside_frames(part.caption, part.filmstrip, "{}, {:.1f} to {:.1f} s".format(part.video.name, *part.span))
+            for part in _some(parts)
         )
+        _show_markdown("captions-and-frames", "Some captions, with their frames", "\n\n".join(shown))
 
 
 def as_text(text: str) -> str:
@@ -122,14 +111,36 @@ def _key(*words: str) -> str:
     return "-".join(re.findall(r"[a-z0-9]+", " ".join(words).lower()))
 
 
-def _create(artifact: Artifact, on_id: Callable[[UUID], None] = lambda id_: None) -> None:
-    if watched():
-        outbox.post(lambda: on_id(artifact.create().id))  # type: ignore[union-attr]  # a coroutine only in async code
+def _some(items: Sequence[T]) -> Sequence[T]:
+    return items[:: max(1, len(items) // SAMPLES)][:SAMPLES]
 
 
-class RunLog(logging.Handler):
-    """Copies the pipeline's notices to the run's log."""
+def _beside_frames(caption: str, filmstrip: bytes | None, *details: str) -> str:
+    frames = [_image(filmstrip, "image/jpeg", "Frames")] if filmstrip else []
+    return "\n\n".join([f"#### {as_text(caption)}", *frames, f"{' · '.join(map(as_text, details))}"])
 
-    def emit(self, record: logging.LogRecord) -> None:
-        if watched():
-            get_run_logger().log(record.levelno, "%s", record.getMessage())
+
+def _image(picture: bytes, media_type: str, description: str) -> str:
+    return f"![{as_text(description)}](data:{media_type};base64,{base64.b64encode(picture).decode()})"
+
+
+def _show_markdown(key: str, description: str, markdown: str) -> None:
+    _show(Artifact(type="markdown", data=markdown, key=key, description=as_text(description)))
+
+
+def _show(artifact: Artifact) -> None:
+    """A second one with the same key, in the same flow run, takes the first one's place."""
+    if not ((run := FlowRunContext.get()) and run.flow_run and watched()):
+        return
+    name = run.flow_run.id, artifact.key
+
+    def send() -> None:
+        if name in _created:
+            with get_client(sync_client=True) as client:
+                client.update_artifact(
+                    _created[name], ArtifactUpdate(data=artifact.data, description=artifact.description)
+                )
+        else:
+            _created[name] = artifact.create().id  # type: ignore[union-attr]  # a coroutine only in async code
+
+    outbox.post(send, topic=name)

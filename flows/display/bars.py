@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -32,9 +32,10 @@ _bars_lock = threading.Lock()
 
 
 @contextmanager
-def bar(label: str) -> Iterator[Update]:
+def bar(label: str, at_most: bool = False) -> Iterator[Update]:
+    """`at_most` says that the work may end before its total."""
     if not notices.is_terminal:
-        yield _lines(label)
+        yield lines(label, notices.print, at_most, LINE_SECONDS)
         return
     with _bars_lock:
         row = _bars.add_task(printable(label), total=None, detail="")
@@ -48,14 +49,38 @@ def bar(label: str) -> Iterator[Update]:
                 _bars.stop()
 
 
-def _lines(label: str) -> Update:
-    start = printed = time.monotonic()
+class Pace:
+    """The time that is left, from the pace since the first update. Work that resumes does not start from nothing."""
+
+    def __init__(self, at_most: bool) -> None:
+        self._at_most, self._start = at_most, time.monotonic()
+        self._first: tuple[float, int, int] | None = None
+
+    def left(self, done: int, total: int) -> str:
+        now = time.monotonic()
+        if not self._first or total != self._first[2] or done < self._first[1]:
+            self._first = now, done, total
+        if not self._first[1] < done < total:
+            return ""
+        seconds = (now - self._first[0]) * (total - done) / (done - self._first[1])
+        return f"{'at most' if self._at_most else 'about'} {clock(seconds)} left"
+
+    def line(self, label: str, done: int, total: int, detail: str) -> str:
+        spent = f"{done / total:.0%} after {clock(time.monotonic() - self._start)}"
+        return f"{label}: {', '.join(filter(None, [spent, self.left(done, total)]))}. {detail}".rstrip()
+
+
+def lines(label: str, say: Callable[[str], None], at_most: bool, seconds: float) -> Update:
+    """A line every so many seconds at first, and further apart as hours go by, so that days of work fill no log."""
+    pace = Pace(at_most)
+    start = said = time.monotonic()
 
     def update(done: int, total: int, detail: str) -> None:
-        nonlocal printed
-        if (now := time.monotonic()) - printed >= LINE_SECONDS:
-            notices.print(f"{label}: {done / total:.0%} after {clock(now - start)}. {detail}".rstrip())
-            printed = now
+        nonlocal said
+        line = pace.line(label, done, total, detail)
+        if (now := time.monotonic()) - said >= max(seconds, (now - start) / 75):
+            say(line)
+            said = now
 
     return update
 

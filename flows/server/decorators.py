@@ -6,6 +6,7 @@ has not started in 20 seconds, which on a busy machine it often has not.
 
 import inspect
 import json
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -19,8 +20,9 @@ from prefect.exceptions import ParameterTypeError
 
 from data.errors import InputError
 from data.paths import local, takes_paths
-from flows.display.artifacts import RunLog
 from flows.display.console import show_notices
+from flows.display.run_log import RunLog, our_flows, our_tasks, worth_logging
+from flows.parameters import form_signature, run_name
 from flows.server.access import sign_in
 from flows.server.ending import outliving_the_server, with_ending
 from flows.server.launch import embedded_server, require_server
@@ -32,6 +34,8 @@ R = TypeVar("R")
 
 show_notices()
 log.addHandler(RunLog())
+for name in ("prefect.flow_runs", "prefect.task_runs"):
+    logging.getLogger(name).addFilter(worth_logging)
 
 
 @contextmanager
@@ -90,6 +94,10 @@ class _ServedFlow(_Served, Flow):
         call = partial(super().__call__, *arguments, **options)
         return call() if options.get("return_state") else outliving_the_server(call)
 
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return form_signature(inspect.signature(self.fn))
+
     def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """A deployment's run does not pass through `__call__`, so its addresses are refused here."""
         for name, parameter in inspect.signature(self.fn).parameters.items():
@@ -111,8 +119,10 @@ class _ServedTask(_Served, Task):
 
 
 def flow(**options: Any) -> Callable[[Callable[P, R]], Flow[P, R]]:
-    return lambda function: _ServedFlow(with_ending(function), **options)
+    our_flows.add(options["name"])
+    return lambda function: _ServedFlow(with_ending(function), flow_run_name=run_name, **options)
 
 
 def task(**options: Any) -> Callable[[Callable[P, R]], Task[P, R]]:
+    our_tasks.add(options["name"])
     return lambda function: _ServedTask(function, **options)

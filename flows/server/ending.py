@@ -3,20 +3,28 @@
 import functools
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 import httpx
 from prefect.client.orchestration import get_client
 from prefect.context import FlowRunContext
-from prefect.exceptions import Abort
+from prefect.exceptions import Abort, TerminationSignal
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+from prefect.states import Failed
 
+from data.errors import InputError
 from flows.display.outbox import PATIENCE_SECONDS, outbox
+from flows.display.run_log import in_form_words, is_deployed
 from pipeline.cache.in_use import holding
+from pipeline.log import log
 
 P = ParamSpec("P")
 R = TypeVar("R")
 LAST_ARTIFACTS_SECONDS = 10.0
+_HOW_TO_RESUME = (
+    "Stopped. The cache keeps the finished videos, the finished stages and training's last checkpoint. "
+    "To resume, start the same run again, without --redo."
+)
 
 _outcomes: ContextVar[list[tuple[Any, Exception | None]] | None] = ContextVar("outcomes", default=None)
 """Set while a flow is called in this process, and not in a deployment's run, whose result only the server wants."""
@@ -38,8 +46,15 @@ def _run_to_end(work: Callable[[], R]) -> R:
     try:
         with holding():
             result = work()
+    except (TerminationSignal, KeyboardInterrupt):
+        outbox.warned = True  # the server is well, and this process is being closed
+        log.warning(_HOW_TO_RESUME)
+        outbox.wait(LAST_ARTIFACTS_SECONDS / 2)
+        raise
     except Exception as error:
         _end(None, error)
+        if isinstance(error, InputError) and is_deployed():
+            return cast(R, Failed(message=in_form_words(str(error))))  # which spares the log Prefect's tracebacks
         raise
     _end(result, None)
     return result

@@ -115,6 +115,7 @@ def server_with_ui(home: Path, port: int) -> Iterator[Server]:
         ) from None
     port = listener.getsockname()[1]
     settings = {
+        "PREFECT_UI_URL": f"http://{HOST}:{port}/v2",  # Prefect's links would lead to its old UI
         "PREFECT_SERVER_UI_API_URL": "/api",  # so that the UI works through a tunnel with another port
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),  # the default is inside the installation
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",

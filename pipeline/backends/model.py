@@ -63,13 +63,16 @@ class Model:
 
 def choose_model(choice: Choice, cache: Path) -> Model:
     """Whatever it needs and this machine lacks is fetched."""
-    folder, settings = model_and_settings(choice)
+    return model_of(*model_and_settings(choice), cache)
+
+
+def model_of(folder: Path | None, settings: Settings, cache: Path) -> Model:
     notes = ModelCard.load(folder).notes if folder else []
     if folder and pretrained_of(settings) and not find_pretrained(settings, cache):
         require_for_captioning(folder, settings, cache)
     elif settings.model == VLM:
         notes = seeded_note(settings.table(VLM).checkpoint, _vlm_folder(settings, cache))
-    elif settings.model == SERVER and not choice.model:
+    elif settings.model == SERVER and not settings.table(SERVER).name:
         from pipeline.backends.server import only_model
 
         table = settings.tables[SERVER] | {"name": only_model(settings.table(SERVER))}

@@ -37,10 +37,7 @@ class TrainedBackend(Backend):
         name_device("Captioning", model.network.device, torch.float32)
 
     def most_clips(self, n_best: int) -> int:
-        """As many as make about eight captions in flight for each that the model can search. A GPU takes more."""
-        device = self.model.network.device
-        times = min(max(1, int(free_bytes(device) / SEARCH_BYTES)), MOST_TIMES) if device.type == "cuda" else 1
-        return max(1, times * self.model.network.most_videos * 8 // max(8, self._search.beam, n_best))
+        return searched_together(self.model.network, max(self._search.beam, n_best))
 
     @torch.no_grad()
     @if_out_of_memory("Captioning", "lower search.beam")
@@ -92,3 +89,10 @@ class TrainedBackend(Backend):
         device, by_stream = self.model.network.device, zip(*(clip.features for clip in clips), strict=True)
         streams = [torch.from_numpy(np.stack(stream)).to(device) for stream in by_stream]
         return streams, torch.tensor([self.model.category(clip.category) for clip in clips], device=device)
+
+
+def searched_together(network: Captioner, beam: int) -> int:
+    """As many clips as make about eight captions in flight for each that the model can search. A GPU takes more."""
+    device = network.device
+    times = min(max(1, int(free_bytes(device) / SEARCH_BYTES)), MOST_TIMES) if device.type == "cuda" else 1
+    return max(1, times * network.most_videos * 8 // max(8, beam))

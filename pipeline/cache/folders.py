@@ -32,6 +32,11 @@ def cache_folder(given: str | Path | None = None) -> Path:
     return Path(folder or user_cache_path("reelcap")).expanduser().resolve()
 
 
+def tensorboard_folders(stage: Path, cache: Path) -> list[Path]:
+    """Those of a stage's folder. Each has the stage's name, after words that say what was trained."""
+    return sorted((cache / TENSORBOARD).glob(f"*{stage.name}/"))
+
+
 def runs_folder() -> Path:
     """Where runs go that were given no folder."""
     folder = local(os.environ.get("REELCAP_RUNS"), "REELCAP_RUNS")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from filelock import FileLock
 
@@ -17,8 +17,9 @@ from data.changes import CHANGED, unchanged
 from data.checksums import RECORD_ERRORS, read_verified, with_checksum
 from data.digests import file_digest, file_digests
 from data.errors import InputError
-from pipeline.cache.folders import CHECKPOINT, SEAL, STAGES
+from pipeline.cache.folders import CAPTIONS, CHECKPOINT, HISTORY, SCORES, SEAL, STAGES
 from pipeline.cache.in_use import in_use
+from pipeline.made import Made, devices_used, made_now
 
 
 def digest_of(*values: object) -> str:
@@ -34,6 +35,34 @@ class Output:
     seconds: float
     files: tuple[Path, ...] = field(default=(), compare=False, repr=False)
     """Only of a finished run's model, which has no seal: those that the digest is of, in order."""
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """Of a trained model: each epoch's figures."""
+        return self._read(HISTORY, "train or step2")["epochs"]
+
+    @property
+    def captions(self) -> dict[str, dict[str, str]]:
+        """Of predictions: by split, each clip's caption."""
+        splits = self._read(CAPTIONS, "predict")
+        return {split: {clip: entry["caption"] for clip, entry in its.items()} for split, its in splits.items()}
+
+    @property
+    def scores(self) -> dict[str, dict[str, float]]:
+        """Of scoring: by split, each metric times 100."""
+        return {split: its["values"] for split, its in self._read(SCORES, "score").items()}
+
+    @property
+    def made(self) -> Made:
+        """Seals before version 3 have only the seconds."""
+        with suppress(OSError, *RECORD_ERRORS):
+            return {"seconds": self.seconds} | read_verified(self.folder / SEAL)["made"]
+        return {"seconds": self.seconds}
+
+    def _read(self, name: str, task: str) -> dict:
+        if not (self.folder / name).is_file():
+            raise AttributeError(f"{self.folder} holds no {name}, which only a result of {task} has.")
+        return read(self, name)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -84,10 +113,11 @@ class Stage:
             for leftover in [self.folder / SEAL, *self.folder.glob(f".*{PARTIAL_SUFFIX}")]:
                 leftover.unlink(missing_ok=True)
             start = time.monotonic()
-            with writing(self.folder):
+            with writing(self.folder), devices_used() as devices:
                 work(self.folder)
             files, seconds = self._digests(), time.monotonic() - start
-            write_json(self.folder / SEAL, with_checksum({"version": 2, "files": files, "seconds": seconds}))
+            seal = {"version": 3, "files": files, "seconds": seconds, "made": made_now(devices)}
+            write_json(self.folder / SEAL, with_checksum(seal))
             (self.folder / CHECKPOINT).unlink(missing_ok=True)
             return Output(self.folder, digest_of(files), seconds)
 

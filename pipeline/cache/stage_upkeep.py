@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import Timeout
 
 from data.digests import file_digest
-from pipeline.cache.folders import LIBRARY, RECORDS, SEAL, STAGES, TENSORBOARD
+from pipeline.cache.folders import LIBRARY, RECORDS, SEAL, STAGES, tensorboard_folders
 from pipeline.cache.in_use import unless_in_use
 from pipeline.cache.sealed import Stage
 from pipeline.cache.store_upkeep import ABANDONED_SECONDS, Removed
@@ -73,7 +73,8 @@ def _described(stage: Stage) -> StoredStage:
 
 def _files(stage: Stage) -> list[Path]:
     cache, name = stage.folder.parents[1], stage.folder.name
-    paths = [*stage.folder.rglob("*"), *(cache / TENSORBOARD / name).rglob("*"), *(cache / RECORDS).glob(f"{name}-*")]
+    logs = (path for folder in tensorboard_folders(stage.folder, cache) for path in folder.rglob("*"))
+    paths = [*stage.folder.rglob("*"), *logs, *(cache / RECORDS).glob(f"{name}-*")]
     return [path for path in paths if path.is_file()]
 
 
@@ -93,7 +94,7 @@ def _remove_if(stage: Stage, unwanted: Callable[[Stage], bool]) -> Removed:
             size = sum(path.stat().st_size for path in files)
             for path in files:
                 path.unlink()
-            for folder in (stage.folder, stage.folder.parents[1] / TENSORBOARD / stage.folder.name):
+            for folder in (stage.folder, *tensorboard_folders(stage.folder, stage.folder.parents[1])):
                 shutil.rmtree(folder, ignore_errors=True)
             return Removed(len(files), size)
     return Removed(0, 0)

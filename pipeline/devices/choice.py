@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from data.errors import InputError
 from pipeline.devices.cuda_faults import cuda_fault, has_gpu, remedy
 from pipeline.log import log
+from pipeline.made import record_device
 
 if TYPE_CHECKING:
     import torch
@@ -56,6 +57,13 @@ def name_device(work: str, device: torch.device, dtype: torch.dtype) -> None:
     else:
         place = "the CPU" if device.type == "cpu" else f"{device.type}, on which Reelcap is untried,"
     log.info(f"{work} on {place} in {precision_name(dtype)}.")
+    record_device(device_name(device), precision_name(dtype))
+
+
+def device_name(device: torch.device) -> str:
+    import torch
+
+    return f"cuda ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else device.type
 
 
 def precision_name(dtype: torch.dtype) -> str:

@@ -67,7 +67,7 @@ class _Clip:
         self._end = End(b"")
         self.ended_at: float | None = None
         self._windows = {
-            identity: _windows(start, queues[identity].network.spec, identity.steps) for identity in identities
+            identity: windows_of(start, queues[identity].network.spec, identity.steps) for identity in identities
         }
         by_network: dict[WindowQueue, list[Window]] = defaultdict(list)
         for identity, windows in self._windows.items():
@@ -79,7 +79,7 @@ class _Clip:
         if isinstance(message, End):
             self._end, self.ended_at = message, time.monotonic()
             return
-        takers = [inputs for queue, inputs in self._inputs.items() if _is_for(message, queue.network.spec)]
+        takers = [inputs for queue, inputs in self._inputs.items() if is_for(message, queue.network.spec)]
         rows = {inputs: some for inputs in takers if (some := inputs.needed_rows(message.numbers))}
         if not rows:
             return
@@ -111,7 +111,7 @@ class _Clip:
         source, windows = self._source[identity], self._windows[identity]
         network = source.batches.network
         if not windows:
-            return np.zeros((identity.steps, _sound_width(network)), np.float32)
+            return np.zeros((identity.steps, sound_width(network)), np.float32)
         rows = step_rows(network.spec, identity.steps, self.start.end_seconds - self.start.start_seconds)
         return np.array(
             [source.outputs[window][row] for window, some in zip(windows, rows, strict=True) for row in some]
@@ -152,7 +152,7 @@ def extract_videos(
         yield from _finished(pending)
         yield None
 
-    requests = [_request(video, networks) for video in videos]
+    requests = [decode_request(video, networks) for video in videos]
     decoders = settings.workers or decoder_count(networks_on_cpu=device.type == "cpu")
     keep: Keep = SharedUploader(device) if device.type == "cuda" else np.copy
     with (
@@ -174,7 +174,7 @@ def extract_videos(
         yield from run(pool, unfilled=True)
 
 
-def _is_for(piece: Frames | Patches, extractor: ExtractorSpec) -> bool:
+def is_for(piece: Frames | Patches, extractor: ExtractorSpec) -> bool:
     if isinstance(piece, Patches):
         return extractor.kind == "sound"
     return extractor.kind != "sound" and extractor.short_side == piece.short_side
@@ -194,7 +194,7 @@ def _overdue(pending: dict[int, deque[_Clip | Done | Failed]]) -> bool:
     return bool(ends) and time.monotonic() - min(ends) > PATIENCE_SECONDS
 
 
-def _request(video: VideoToExtract, networks: Mapping[Identity, Network]) -> Request:
+def decode_request(video: VideoToExtract, networks: Mapping[Identity, Network]) -> Request:
     streams = [(networks[identity].spec, identity.steps) for identity in video.identities]
     samplings = tuple(sampling(extractor, steps) for extractor, steps in streams if extractor.kind != "sound")
     grids = tuple(steps for extractor, steps in streams if extractor.kind == "sound")
@@ -202,12 +202,12 @@ def _request(video: VideoToExtract, networks: Mapping[Identity, Network]) -> Req
     return Request(video.path.absolute(), samplings, listening, video.cutting, video.hashed)
 
 
-def _windows(start: Start, extractor: ExtractorSpec, steps: int) -> list[Window]:
+def windows_of(start: Start, extractor: ExtractorSpec, steps: int) -> list[Window]:
     if extractor.kind == "sound":
         return [(number,) for number in start.patch_numbers.get(steps, [])]
     return start.frame_numbers[sampling(extractor, steps)]
 
 
 @once
-def _sound_width(network: Network) -> int:
+def sound_width(network: Network) -> int:
     return network.run(torch.zeros(1, PATCH_SAMPLES)).shape[1]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
 
@@ -13,6 +13,7 @@ from data.store.damage import Refusals
 from data.store.identity import Identity
 from data.store.store import Store
 from data.video.messages import Failed
+from pipeline.devices.choice import device_name
 from pipeline.features.plan import Failure, Group, Wanted, by_digest
 from pipeline.features.store_writer import StoreWriter
 from pipeline.plugins import install, require_installed
@@ -25,6 +26,7 @@ LARGE_FILE_RATIO = 4
 class GroupResult:
     extracted: int
     failed: list[Failure]
+    devices: tuple[str, ...] = field(default=(), compare=False)
 
 
 def extract_group(
@@ -79,7 +81,8 @@ def extract_group(
                         writer.add(key, replace(outcome, features=new))
                     report(copies)
             writer.flush_if_due()
-    return GroupResult(len(group.videos) - len(failed), sorted(failed, key=lambda failure: failure.video))
+    devices = tuple({device_name(network.device) for network in networks.values()})
+    return GroupResult(len(group.videos) - len(failed), sorted(failed, key=lambda failure: failure.video), devices)
 
 
 def _large_first(files: list[list[Wanted]]) -> list[list[Wanted]]:

@@ -16,6 +16,7 @@ from pipeline.settings.records import Settings
 from pipeline.weights.locate import (
     checkpoint_files,
     find_weights,
+    lacks_weights,
     named_weights,
     obtain_weights,
     revision_digest,
@@ -43,27 +44,40 @@ def identify(stream: Stream, settings: ExtractSettings, cache: Path) -> Identity
 
     An identity that is taken from the store may be out of date: see `ask_network`.
     """
-    name, code = stream.name, (spec(stream.name).version, stream.settings, plugin_digest(stream.name))
-    stored = [known for known in stored_identities(cache) if known.name == name]
-    extracted = [one for one in stored if not one.imported and (one.version, one.settings, one.plugin) == code]
-    if not named_weights(name, settings):
-        if imported := [known for known in stored if known.imported and known.steps == stream.steps]:
-            if plugin := plugin_of(name):
-                raise InputError(f"{plugin.path}: {name} is also the name of imported features. Rename one of them.")
-            return _only(imported, "Remove the unwanted import with `reelcap cache`, or import under another name.")
-        # Seeded features stand in for real ones only when their weights are asked for by name.
-        real = [known for known in extracted if known.steps == stream.steps and not known.seeded]
-        if recorded := settings.revisions.get(weights_name(name)):
-            real = [known for known in real if known.weights == revision_digest(name, recorded)]
-        if real and spec(name).files and not find_weights(name, settings, cache):
-            return _only(real, "Name the weights that you mean in the setting extract.weights.")
-
-    _, digest = _weights(name, settings, cache)
-    same = [known for known in extracted if known.weights == digest and not is_blurred(known)]
+    if known := identity_without_weights(stream, settings, cache):
+        return known
+    _, digest = _weights(stream.name, settings, cache)
+    same = [known for known in _extracted(stream, cache) if known.weights == digest and not is_blurred(known)]
     # A plug-in may load weights of its own, which only its network can tell of.
-    if same and not plugin_of(name):
+    if same and not plugin_of(stream.name):
         return replace(last_written(same, cache), steps=stream.steps)
     return ask_network(stream, settings, cache)
+
+
+def identity_without_weights(stream: Stream, settings: ExtractSettings, cache: Path) -> Identity | None:
+    """That of an import, or of stored features whose weights are not on this machine."""
+    if named_weights(name := stream.name, settings):
+        return None
+    if imported := [
+        one for one in stored_identities(cache) if (one.name, one.steps, one.imported) == (name, stream.steps, True)
+    ]:
+        if plugin := plugin_of(name):
+            raise InputError(f"{plugin.path}: {name} is also the name of imported features. Rename one of them.")
+        return _only(imported, "Remove the unwanted import with `reelcap cache`, or import under another name.")
+    # Seeded features stand in for real ones only when their weights are asked for by name.
+    real = [known for known in _extracted(stream, cache) if known.steps == stream.steps and not known.seeded]
+    if recorded := settings.revisions.get(weights_name(name)):
+        real = [known for known in real if known.weights == revision_digest(name, recorded)]
+    if real and lacks_weights(name, settings, cache):
+        return _only(real, "Name the weights that you mean in the setting extract.weights.")
+    return None
+
+
+def _extracted(stream: Stream, cache: Path) -> list[Identity]:
+    """The stored identities that its present code has made."""
+    code = stream.name, spec(stream.name).version, stream.settings, plugin_digest(stream.name)
+    stored = (one for one in stored_identities(cache) if not one.imported)
+    return [one for one in stored if (one.name, one.version, one.settings, one.plugin) == code]
 
 
 def is_blurred(identity: Identity) -> bool:

@@ -6,7 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
+from data.datasets.dataset import Dataset
 from data.digests import hashed_files
 from data.errors import InputError
 from data.ids import counted_note, match_ids
@@ -14,14 +16,23 @@ from data.spans import Span, with_span
 from data.store.damage import Refusals, recorded_damage
 from data.store.identity import Identity, stored_identities
 from data.store.store import Store
+from extractors.registry import spec
 from pipeline.cache.readings import Reading, video_readings
-from pipeline.features.identity import Stream, ask_network, identify, is_blurred, require_weights
+from pipeline.features.identity import (
+    Stream,
+    ask_network,
+    identify,
+    identity_without_weights,
+    is_blurred,
+    require_weights,
+)
 from pipeline.features.samplings import decoded_side
 from pipeline.features.stored import Manifest
 from pipeline.log import log
 from pipeline.plugins import plugins_of
 from pipeline.settings.extract import GROUP_SIZE, ExtractSettings
 from pipeline.settings.records import Plugin
+from pipeline.weights.locate import lacks_weights
 from pipeline.weights.revisions import with_revisions_of
 
 
@@ -88,6 +99,25 @@ class Plan:
     outdated: list[str] = field(default_factory=list)
     """The clips of the groups whose stored features are from another way of reading them."""
 
+    @property
+    def wanted(self) -> list[Wanted]:
+        return [one for group in self.groups for one in group.videos]
+
+    @property
+    def lacking(self) -> list[Identity]:
+        """Those of which the store lacks some video."""
+        return list(dict.fromkeys(identity for one in self.wanted for identity in one.identities))
+
+
+def plan_dataset(
+    dataset: Dataset, streams: Sequence[Stream], settings: ExtractSettings, cache: Path, **options: Any
+) -> Plan:
+    """`plan` for a dataset's clips."""
+    paths = {clip.id: clip.path for clip in dataset.clips.values() if clip.path or dataset.videos is None}
+    aliases = {clip.id: clip.aliases for clip in dataset.clips.values()}
+    spans = {clip.id: clip.span for clip in dataset.clips.values() if clip.span}
+    return plan(paths, streams, settings, cache, aliases, spans=spans, **options)
+
 
 def plan(
     videos: Mapping[str, Path | None],
@@ -98,19 +128,25 @@ def plan(
     redo: bool = False,
     preferred: Sequence[Identity] = (),
     spans: Mapping[str, Span] | None = None,
+    fetch: bool = True,
 ) -> Plan:
     """A path of None is a video known only by its imported features, which may be under one of its `aliases`.
 
     With `redo`, every video is wanted whatever the store holds; `retire_wanted` then makes way for its new features.
     Of stored features that differ only in their preprocessing, the `preferred` are taken.
+    Without `fetch`, no weights are downloaded, and the plan serves only to count the work.
     """
     _require_imports(streams, cache, have_files=any(videos.values()) or not videos)
-    identities = {stream: identify(stream, settings, cache) for stream in streams}
+    identities = {stream: (identify if fetch else _at_hand)(stream, settings, cache) for stream in streams}
     for stream, found in identities.items():
         alike = (one for one in preferred if replace(one, preprocessing=found.preprocessing) == found)
         usable = (one for one in alike if is_blurred(one) or (not one.plugin and one in stored_identities(cache)))
         identities[stream] = next(usable, found)
     planned = _plan(videos, identities, settings, cache, aliases or {}, redo, spans or {})
+    if not fetch:
+        return planned
+    for identity in planned.lacking:
+        require_weights(identity, settings, cache)
     for note in counted_note("Videos that this Reelcap reads in a new way, extracted again", planned.outdated):
         log.warning(note)
     changed = _changed_networks(planned, settings, cache)
@@ -122,6 +158,14 @@ def plan(
     return (
         _plan(videos, identities | changed, settings, cache, aliases or {}, redo, spans or {}) if changed else planned
     )
+
+
+def _at_hand(stream: Stream, settings: ExtractSettings, cache: Path) -> Identity:
+    """A stream whose weights must first be fetched gets an identity of which no store has anything."""
+    if not lacks_weights(stream.name, settings, cache):
+        return identify(stream, settings, cache)
+    unfetched = Identity(stream.name, stream.steps, "unfetched", "", spec(stream.name).version)
+    return identity_without_weights(stream, settings, cache) or unfetched
 
 
 def _plan(
@@ -168,8 +212,6 @@ def _plan(
         elif lacking:
             wanted.append(Wanted(video, paths[video].absolute(), readings[video], lacking, spans.get(video)))
 
-    for identity in dict.fromkeys(identity for one in wanted for identity in one.identities):
-        require_weights(identity, settings, cache)
     plugins = plugins_of(stream.name for stream in identities)
     groups = [Group(tuple(some), planned_ns, plugins) for some in _grouped(wanted, settings.group_size or GROUP_SIZE)]
     files = {clip: reading.file.digest for clip, reading in readings.items() if reading.file.digest != keys[clip]}
@@ -185,7 +227,7 @@ def _is_outdated(wanted: Wanted, stores: Sequence[Store]) -> bool:
 
 def _changed_networks(planned: Plan, settings: ExtractSettings, cache: Path) -> dict[Stream, Identity]:
     """Of the streams that are about to add to stored features, those whose network no longer gives their identity."""
-    growing = {identity for group in planned.groups for one in group.videos for identity in one.identities}
+    growing = planned.lacking
     stored = {replace(known, steps=0) for known in stored_identities(cache)}
     asked = {
         stream: ask_network(stream, with_revisions_of([one], settings, cache), cache, decoded_side(one.preprocessing))
@@ -202,21 +244,21 @@ def merged(groups: Sequence[Group], most: int) -> list[Group]:
 
 
 def retire_wanted(plan: Plan, cache: Path) -> None:
-    wanted = [one for group in plan.groups for one in group.videos]
     for identity in plan.identities.values():
-        Store(cache, identity).retire({one.key for one in wanted if identity in one.identities})
+        Store(cache, identity).retire({one.key for one in plan.wanted if identity in one.identities})
 
 
 def manifest(plan: Plan, stream: Stream, cache: Path) -> Manifest:
     store = Store(cache, plan.identities[stream])
     keys = {video: key for video, key in plan.imported_as.get(store.identity, plan.keys).items() if key in store}
-    widths = {store.shards[path].width for path in {store.places[key][0] for key in keys.values()}}
+    shards = [store.shards[path] for path in {store.places[key][0] for key in keys.values()}]
+    widths, precisions = {one.width for one in shards}, tuple(sorted({one.precision for one in shards}))
     if len(widths) > 1:
         raise InputError(f"{store.folder}: these videos' features differ in width. Add --redo extract.")
     editions = {video: store.editions[key] for video, key in keys.items() if key in store.editions}
     damage = {} if store.identity.imported else recorded_damage(cache, keys.values())
     damaged = {video: damage[key] for video, key in keys.items() if key in damage}
-    return Manifest(store.identity, max(widths, default=0), keys, editions, damaged, plan.files)
+    return Manifest(store.identity, max(widths, default=0), keys, editions, damaged, plan.files, precisions)
 
 
 def _require_imports(streams: Sequence[Stream], cache: Path, have_files: bool) -> None:

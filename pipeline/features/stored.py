@@ -25,6 +25,8 @@ class Manifest:
     damaged_frames: dict[str, int] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
     """The digest of each clip's file, where that is not the clip's key."""
+    precisions: tuple[str, ...] = ()
+    """Those in which these videos' features were computed."""
 
 
 class StoredFeatures(Mapping[str, np.ndarray]):

@@ -8,7 +8,7 @@ The model is loaded only if some video needs it.
 import functools
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import groupby
@@ -28,6 +28,7 @@ from pipeline.library.remembered import is_outdated, recall, recall_begun, remem
 from pipeline.library.request import CaptionRequest
 from pipeline.library.results import Captioned, VideoCaptions
 from pipeline.log import log
+from pipeline.made import devices_used
 from pipeline.settings.extract import GROUP_SIZE
 from pipeline.speech.cues import words_within
 from pipeline.speech.transcripts import forget_whisper
@@ -157,7 +158,7 @@ def caption_each(
     videos: Sequence[Path],
     save_picture: SavePicture | None = None,
     loaded: LoadedBackend | None = None,
-) -> Iterator[Captioned | VideoCaptions]:
+) -> Generator[Captioned | VideoCaptions, None, None]:
     """In order: each of a video's clips as it is finished, and then the whole video.
 
     Pictures need the model, so with `save_picture` nothing is recalled.
@@ -229,11 +230,12 @@ def caption_group(
 ) -> list[VideoCaptions]:
     """`caption_each` for a worker, which can only send messages and return."""
     done = []
-    for result in caption_each(request, videos):
-        if isinstance(result, VideoCaptions):
-            done.append(result)
-        if on_result:
-            on_result(result)
+    with devices_used() as devices:
+        for result in caption_each(request, videos):
+            if isinstance(result, VideoCaptions):
+                done.append(result := replace(result, devices=devices))
+            if on_result:
+                on_result(result)
     return done
 
 

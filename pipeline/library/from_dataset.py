@@ -15,6 +15,7 @@ from pipeline.corpus import Corpus
 from pipeline.features.plan import Failure
 from pipeline.library.request import CaptionRequest
 from pipeline.library.results import Captioned, VideoCaptions
+from pipeline.made import record_device
 
 
 def spans_by_file(dataset: Dataset) -> dict[Path, tuple[Span, ...]]:
@@ -41,8 +42,13 @@ def as_predictions(dataset: Dataset, request: CaptionRequest, videos: Sequence[V
         split: {clip.id: _entry(captioned[clip.id]) for clip in corpus.clips[split]}
         for split in corpus.predicted_splits
     }
-    stage = Stage.of("predict", 1, request.model.cache, captions, corpus.digests)
-    return corpus, stage.run(lambda folder: write_json(folder / CAPTIONS, captions))
+
+    def work(folder: Path) -> None:
+        write_json(folder / CAPTIONS, captions)
+        if devices := next((video.devices for video in videos if video.devices), None):
+            record_device(**devices)
+
+    return corpus, Stage.of("predict", 1, request.model.cache, captions, corpus.digests).run(work)
 
 
 def _by_span(video: VideoCaptions, spans: Sequence[Span]) -> dict[Span, Captioned | Failure]:

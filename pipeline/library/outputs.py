@@ -70,6 +70,10 @@ class Outputs:
         return [self.done[video] for video in self._videos if video in self.done]
 
     @property
+    def left(self) -> list[Path]:
+        return [video for video in self._videos if video not in self.done]
+
+    @property
     def has_corrections(self) -> bool:
         return bool(self._corrections)
 

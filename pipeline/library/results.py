@@ -9,6 +9,7 @@ from data.atomic import encoded
 from data.spans import Cue, Span, with_span
 from pipeline.backends.backend import Candidate
 from pipeline.features.plan import Failure
+from pipeline.made import Devices
 from pipeline.speech.cues import with_correction, words_within
 
 
@@ -90,6 +91,8 @@ class VideoCaptions:
     """That of its reading, under which the cache keeps things of it."""
     cues: Sequence[Cue] | None = None
     """Of its speech, if that was asked for."""
+    devices: Devices = field(default_factory=dict, compare=False)
+    """Where the model was loaded, if that was done for the task that this comes from."""
 
     def with_speech(self, cues: Sequence[Cue]) -> "VideoCaptions":
         return replace(

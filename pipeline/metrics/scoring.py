@@ -1,11 +1,11 @@
 """Final scores, equal to pycocoevalcap's. Its tokenizer and METEOR are used; its other scorers are too slow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
-from data.datasets.check import FEW_VIDEOS
+from data.datasets.check import FEW_VIDEOS, TOO_FEW
 from data.errors import InputError
 from data.text.language import ENGLISH, is_english, language_of
 from data.text.scripts import is_unspaced, script_shares
@@ -70,7 +70,7 @@ def score_splits(
         notes.append(f"No METEOR, which knows only English: the references are in {language!r}.{doubt * guessed}")
     elif java and not java_available():
         java = False
-        notes.append(f"No METEOR, since Java is missing or does not run: {HOW_TO_GET_JAVA} and score again.")
+        notes += [f"No METEOR, since Java is missing or does not run: {HOW_TO_GET_JAVA} and score again."] * meteor
     tokenised, tokenizer = _tokenize(texts, java, notes, update)
     tokens = dict(zip(texts, tokenised, strict=True))
     paired = {
@@ -90,6 +90,14 @@ def score_splits(
         name: replace(_score_tokens(pairs, counts[name], tokenizer, notes, update), language=language)
         for name, pairs in paired.items()
     }
+
+
+def said_once(notes: Iterable[str]) -> list[str]:
+    """Without repeats. The dataset's check and each split's scores may all say that there are too few videos."""
+    first: dict[str, str] = {}
+    for note in notes:
+        first.setdefault(TOO_FEW if note.startswith(TOO_FEW) else note, note)
+    return list(first.values())
 
 
 def _pair_up(predictions: Predictions, references: ReferenceTexts) -> Pairs:
@@ -140,5 +148,5 @@ def _score_tokens(pairs: Pairs, meteor: list[list[float]], tokenizer: str, notes
         for at, video in enumerate(pairs)
     }
     if len(pairs) < FEW_VIDEOS:
-        notes = [*notes, f"CIDEr means little on too few videos ({len(pairs)}), and is always 0 on one."]
+        notes = [*notes, f"{TOO_FEW} ({len(pairs)}), and is always 0 on one."]
     return Scores({name: 100 * float(value) for name, value in values.items()}, tokenizer, list(notes), per_video)

@@ -16,7 +16,6 @@ from data.video.filmstrips import filmstrip_path
 from pipeline.corpus import Corpus
 from pipeline.features.plan import store_key
 from pipeline.features.stored import open_features
-from pipeline.log import log
 from pipeline.model_folder.card import TRAINED_VIDEOS, require_whole
 
 _TO_ASK = "--set data.score_trained=true"
@@ -85,10 +84,11 @@ def _places(clips: Sequence[Clip], corpus: Corpus, cache: Path) -> list[tuple[st
     return [(hashlib.sha256(b"".join(one[clip.id].tobytes() for one in streams)).hexdigest(), WHOLE) for clip in clips]
 
 
-def hold_out_trained(corpus: Corpus, model: Path, cache: Path, keep: bool) -> None:
+def hold_out_trained(corpus: Corpus, model: Path, cache: Path, keep: bool) -> list[str]:
     """Count the scored clips that `model` was trained on, and take them out of the corpus unless told to `keep` them.
 
     A standard split stays whole for a model that was trained on it, since papers score it so, copies and all.
+    Returns the notes that it has added to the corpus's.
     """
     require_whole(model, [TRAINED_VIDEOS])
     trained, notes = TrainedVideos.load(model) or UNKNOWN, []
@@ -110,6 +110,5 @@ def hold_out_trained(corpus: Corpus, model: Path, cache: Path, keep: bool) -> No
         else:
             notes.append(f"{said} They are left out; {_TO_ASK} scores them too.")
             corpus.count_trained(split, repeats, leave_out=True)
-    for note in notes:
-        log.warning(note)
     corpus.notes += notes
+    return notes

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-# One for each epoch: stage ("step 1" or "step 2"), epoch, loss, val_cider, and in step 2 reward and skipped (a share).
+# One for each epoch: stage ("step 1" or "step 2"), epoch, loss, val_loss, val_cider; in step 2, reward and skipped.
 History = Sequence[Mapping[str, Any]]
 
 
 _TITLES = {
     "loss": "Training loss",
+    "val_loss": "Validation loss",
     "val_cider": "Validation CIDEr",
     "reward": "Reward",
     "skipped": "Share of samples skipped",

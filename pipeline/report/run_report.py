@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from data.text.language import is_english
 from pipeline.evaluation.baselines import LABELS, Baselines, drawn_reference
 from pipeline.metrics.bootstrap import intervals
-from pipeline.metrics.scoring import Scores
+from pipeline.metrics.scoring import Scores, said_once
 from pipeline.report.charts import History, curves, lay_out
 from pipeline.report.pages import in_base64, render
 from pipeline.report.wording import Wording, wording_of
@@ -45,14 +46,14 @@ class Report:
     advice: Sequence[str] = ()
     copies: Mapping[str, Mapping[str, Mapping]] = field(default_factory=dict)  # as in metrics.json
     history: History = ()
-    stage_seconds: Mapping[str, float] = field(default_factory=dict)
+    provenance: Mapping[str, Any] = field(default_factory=dict)  # as in provenance.json
     failed: Mapping[str, str] = field(default_factory=dict)  # the reason, by video
     settings_toml: str = ""
     gallery: Sequence[GalleryItem] = ()
 
 
 def curves_svg(history: History) -> str:
-    """The report's curves side by side, as one picture."""
+    """The report's curves, two in a row, as one picture."""
     return render("curves.svg.j2", charts=[lay_out(curve) for curve in curves(history)])
 
 
@@ -62,7 +63,7 @@ def report_page(report: Report) -> str:
         "report.html.j2",
         title=report.title,
         report=report,
-        notes=list(dict.fromkeys([*report.notes, *split_notes])),
+        notes=said_once([*report.notes, *split_notes]),
         failed=report.failed,
         labels=LABELS,
         intervals={name: intervals(split.scores.per_video) for name, split in report.splits.items()},

@@ -18,8 +18,9 @@ from pipeline.settings.rules import Rule
 
 VERSION = 2
 """Version 2 says that the folder's ledger has the digests of the run's files."""
-MODEL_OUTPUTS = ("config.toml", "model", HISTORY, TENSORBOARD)
-SCORE_OUTPUTS = ("predictions.json", "metrics.json", "report.html")
+PROVENANCE = "provenance.json"
+MODEL_OUTPUTS = ("config.toml", "model", HISTORY, TENSORBOARD, PROVENANCE)
+SCORE_OUTPUTS = ("predictions.json", "metrics.json", "report.html", PROVENANCE)
 
 
 def run_identity(recipe: Recipe, dataset: Dataset) -> dict[str, object]:
@@ -56,7 +57,7 @@ def run_files(out: Path, overwrite: bool = False) -> Iterator[OutputFolder]:
     with output_folder(out, "run", overwrite) as folder:
         names = unrecorded_outputs(out)
         if (out / "model" / CARD).is_file() and not any((folder.path / one).exists() for one in (RUN_MARKER, LEDGER)):
-            names = [*MODEL_OUTPUTS, *SCORE_OUTPUTS]  # which tasks wrote, with no flow
+            names = sorted({*MODEL_OUTPUTS, *SCORE_OUTPUTS} - {PROVENANCE})  # which tasks wrote, with no flow
         for path in (out / name for name in names if ".." not in Path(name).parts and not Path(name).is_absolute()):
             if path.name == "model":
                 folder.adopt([*model_files(path), path / CONFIG])

@@ -11,7 +11,7 @@ from data.atomic import encoded, json_bytes
 from extractors.registry import hub_model
 from pipeline.backends.backend import cut_note
 from pipeline.backends.model import credit_of
-from pipeline.cache.folders import BASELINES, CAPTIONS, COPIES, HISTORY, SCORES, TENSORBOARD
+from pipeline.cache.folders import BASELINES, CAPTIONS, COPIES, HISTORY, SCORES, TENSORBOARD, tensorboard_folders
 from pipeline.cache.sealed import Output, read
 from pipeline.corpus import Corpus
 from pipeline.evaluation.advice import advice
@@ -19,10 +19,11 @@ from pipeline.evaluation.baselines import Baselines
 from pipeline.features.stored import filmstrip
 from pipeline.load_settings import ONLY, to_toml
 from pipeline.metrics.copies import copies_note
-from pipeline.metrics.scoring import Scores
+from pipeline.metrics.scoring import Scores, said_once
 from pipeline.model_folder.card import CONFIG, WEIGHTS, ModelCard, model_files
 from pipeline.report.run_report import GalleryItem, Report, SplitResult, report_page
-from pipeline.runs.folder import SCORE_OUTPUTS, run_files
+from pipeline.runs.folder import PROVENANCE, SCORE_OUTPUTS, run_files
+from pipeline.runs.provenance import Provenance
 from pipeline.settings.records import Settings
 
 METRICS_VERSION = 1
@@ -44,16 +45,16 @@ class Results:
     """By split: under `clips`, each copy of a training clip with its original; under `scores`, those of the rest."""
 
 
-def publish_model(settings: Settings, trained: list[Output], folder: Path, cache: Path) -> None:
+def publish_model(settings: Settings, trained: list[Output], provenance: Provenance, folder: Path, cache: Path) -> None:
     """`trained` is the first phase's output, then the second's if there is one."""
     files = {folder / "model" / path.name: path for path in model_files(trained[-1].folder)}
     files[folder / HISTORY] = trained[-1].folder / HISTORY
     for phase, output in enumerate(trained, start=1):
-        logs = (cache / TENSORBOARD / output.folder.name).glob("*")
+        logs = (path for logged in tensorboard_folders(output.folder, cache) for path in logged.glob("*"))
         files |= {folder / TENSORBOARD / f"step{phase}" / path.name: path for path in logs}
     configs, weights = [folder / CONFIG, folder / "model" / CONFIG], folder / "model" / WEIGHTS
     with run_files(folder) as guard:
-        guard.require_replaceable([*files, *configs])
+        guard.require_replaceable([*files, *configs, folder / PROVENANCE])
         if weights.exists() and not filecmp.cmp(weights, files[weights], shallow=False):
             # Or a run that stops early would leave another model's scores beside this one.
             guard.remove(folder / name for name in SCORE_OUTPUTS)
@@ -61,6 +62,7 @@ def publish_model(settings: Settings, trained: list[Output], folder: Path, cache
             guard.write(path, source)
         for path in configs:
             guard.write(path, encoded(to_toml({ONLY: settings})))
+        guard.write(folder / PROVENANCE, json_bytes(provenance.record(settings, trained[-1], cache)))
         ours = [*guard.files_under(folder / "model"), *guard.files_under(folder / TENSORBOARD)]
         guard.remove(set(ours) - {path.absolute() for path in [*files, *configs]})
 
@@ -71,7 +73,7 @@ def publish_scores(
     model: Output | None,
     predictions: Output,
     scored: Output,
-    seconds: dict[str, float],
+    provenance: Provenance,
     folder: Path,
     cache: Path,
 ) -> Results:
@@ -81,8 +83,6 @@ def publish_scores(
     model_notes = [*(ModelCard.load(model.folder).notes if model else ()), *training["notes"], *corpus.notes]
     entries = [entry for split in captions.values() for entry in split.values()]
     model_notes += cut_note(sum("cut" in entry for entry in entries), len(entries))
-    if settings.limit:
-        model_notes.append(f"A pilot run on about {settings.limit:,} videos at most: scores cover only those.")
     copies = read(scored, COPIES)
     model_notes += [copies_note(split, one["clips"], corpus.counts[split].scored) for split, one in copies.items()]
     baselines, videos = Baselines(**read(scored, BASELINES)), len(corpus.clips["train"])
@@ -91,7 +91,7 @@ def publish_scores(
         {split: result.values for split, result in scores.items()},
         {split: counts.to_json() for split, counts in corpus.counts.items()},
         corpus.failed,
-        list(dict.fromkeys([*model_notes, *(note for result in scores.values() for note in result.notes)])),
+        said_once([*model_notes, *(note for result in scores.values() for note in result.notes)]),
         baselines.scores,
         advice(settings, training, scores["val"], baselines, videos) if videos and "val" in scores else [],
         copies,
@@ -111,7 +111,7 @@ def publish_scores(
             entry["caption"],
             clip.captions,
             scores[shown].per_video[clip.id]["CIDEr"] if clip.captions else None,
-            _filmstrip(clip.id, entry, corpus, cache),
+            filmstrip_of(clip.id, entry, corpus, cache),
             entry.get("words", ()),
             np.array(entry["attention"]) if "attention" in entry else None,
             entry.get("gates"),
@@ -119,6 +119,7 @@ def publish_scores(
         for clip in corpus.clips[shown]
         for entry in [captions[shown][clip.id]]
     ]
+    made = provenance.with_stages({"predict": predictions, "score": scored}).record(settings, model, cache)
     reads = ", ".join(hub_model(name) or name for name in settings.extractors)
     report = Report(
         title=f"{settings.model.upper()} on {reads}" if reads else credit_of(settings)["model"],
@@ -128,7 +129,7 @@ def publish_scores(
         advice=results.advice,
         copies=copies,
         history=training["epochs"],
-        stage_seconds=seconds | {"predict": predictions.seconds, "score": scored.seconds},
+        provenance=made,
         failed=corpus.failed,
         settings_toml=to_toml({ONLY: settings}),
         gallery=gallery,
@@ -137,10 +138,11 @@ def publish_scores(
         guard.require_replaceable(folder / name for name in SCORE_OUTPUTS)
         guard.write(folder / "predictions.json", json_bytes(coco))
         guard.write(folder / "metrics.json", json_bytes(metrics))
+        guard.write(folder / PROVENANCE, json_bytes(made))
         guard.write(folder / "report.html", encoded(report_page(report)))
     return results
 
 
-def _filmstrip(clip: str, entry: dict, corpus: Corpus, cache: Path) -> bytes | None:
+def filmstrip_of(clip: str, entry: dict, corpus: Corpus, cache: Path) -> bytes | None:
     stored = (filmstrip(manifest.videos[clip], cache) for manifest in corpus.manifests)
     return base64.b64decode(entry.get("filmstrip", "")) or next(filter(None, stored), None)

@@ -105,6 +105,12 @@ class SearchSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ScoreSettings:
+    meteor: bool = True
+    """METEOR needs Java, and takes some seconds to load. The other scores are the same without it."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class SceneSettings:
     """How `caption --scenes` divides a video."""
 
@@ -189,6 +195,7 @@ class Settings:
     train: TrainSettings = field(default_factory=TrainSettings)
     step2: Step2Settings = field(default_factory=Step2Settings)
     search: SearchSettings = setting(SearchSettings, rules=Rule.AFTER_TRAINING)
+    score: ScoreSettings = setting(ScoreSettings, rules=_OF_USE | Rule.SHARED | Rule.SAME_RUN)
     scenes: SceneSettings = setting(SceneSettings, rules=_OF_USE | Rule.SAME_RUN)
     speech: SpeechSettings = setting(SpeechSettings, rules=_OF_USE | Rule.SAME_RUN | Rule.NOT_INHERITED)
     machine: MachineSettings = setting(MachineSettings, rules=_OF_USE | Rule.SAME_RUN | Rule.SATURATES)

@@ -9,7 +9,7 @@ from pipeline.corpus import Corpus
 from pipeline.load_settings import PRESETS, load_settings, names_in
 from pipeline.metrics.bootstrap import paired_intervals
 from pipeline.metrics.copies import copies_note
-from pipeline.metrics.scoring import Scores
+from pipeline.metrics.scoring import Scores, said_once
 from pipeline.model_folder.card import seeded_note
 from pipeline.settings.keys import flatten, has_rule
 from pipeline.settings.records import Settings
@@ -96,7 +96,7 @@ def summarise(
         )
     told = [*(one.notes for one in corpora.values()), *(trial.notes for trials in scores.values() for trial in trials)]
     told += [[copies_note(sweep.split, copies, counts.scored)]] if copies else []
-    warnings = list(dict.fromkeys(note for some in told for note in some))
+    warnings = said_once(note for some in told for note in some)
     return Summary(sweep.title, sweep.curve, metrics, rows, notes + warnings, warnings)
 
 

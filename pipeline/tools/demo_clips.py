@@ -1,4 +1,4 @@
-"""A small captioned dataset, rendered on the spot, whose captions need every kind of stream.
+"""Small captioned datasets, rendered on the spot, whose captions need every kind of stream.
 
 Colour and shape show in any frame. The direction shows only in motion: the shapes start anywhere and wrap around the
 edges, so every frame is equally likely whichever way they go. The last words are only in the sound.
@@ -6,6 +6,7 @@ edges, so every frame is equally likely whichever way they go. The last words ar
 
 import csv
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,15 +53,28 @@ def demo_scenes(clips: int, seed: int) -> list[Scene]:
 
 def render_demo(folder: Path, clips: int = 224, seed: int = 0) -> tuple[Path, Path]:
     """The videos' folder and the caption file. The same arguments give the same bytes, so a repeat is cached."""
-    videos, captions = folder / "videos", folder / "captions.csv"
-    held_out = max(1, round(clips * HELD_OUT))
+    return _render(folder, demo_scenes(clips, seed), max(1, round(clips * HELD_OUT)), SENTENCES, seed)
+
+
+def render_tiny(folder: Path) -> tuple[Path, Path]:
+    """The same for tests: eight scenes of one sentence each, three times to train on and once in each other split."""
+    choices = ["red", "blue"], ["circles"], ["to the left", "to the right"], ["a bell rings", "a drum beats"]
+    scenes = [Scene(*words) for words in itertools.product(*choices)]
+    return _render(folder, scenes * 5, len(scenes), SENTENCES[:1], seed=0)
+
+
+def _render(
+    folder: Path, scenes: Sequence[Scene], held_out: int, sentences: Sequence[str], seed: int
+) -> tuple[Path, Path]:
+    """The last `held_out` are the test split, and as many before them the validation split."""
+    videos, captions, clips = folder / "videos", folder / "captions.csv", len(scenes)
     rows = [("video", "caption", "split")]
-    for index, scene in enumerate(demo_scenes(clips, seed)):
+    for index, scene in enumerate(scenes):
         random = np.random.default_rng([seed, index])
         name = f"clip{index:03d}"
         _encode(videos / f"{name}.mp4", _frames(scene, random), _sound(scene.sound, random))
         split = "test" if index >= clips - held_out else "val" if index >= clips - 2 * held_out else "train"
-        rows += [(name, sentence.format(**vars(scene)), split) for sentence in SENTENCES]
+        rows += [(name, sentence.format(**vars(scene)), split) for sentence in sentences]
     with written_aside(captions) as aside, aside.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(rows)
     return videos, captions

@@ -22,6 +22,8 @@ from pipeline.training.graphs import GraphedCrossEntropy
 from pipeline.training.losses import CrossEntropy, Loss, Objective
 
 UPDATES_BETWEEN_READS = 50
+Validate = Callable[[Captioner], dict[str, float]]
+"""Gives an epoch's figures on the validation split. `val_cider` among them chooses the epoch that is kept."""
 
 
 @dataclass
@@ -99,14 +101,15 @@ class Trainer:
                 raise InputError(f"training diverged at update {update}; lower the learning rate")
             figures["loss"] = value
 
-    def end_epoch(self, validate: Callable[[Captioner], float]) -> None:
+    def end_epoch(self, validate: Validate) -> None:
         self.read_losses()
         progress, settings = self.progress, self.settings
         names = dict.fromkeys(name for figures in progress.figures for name in figures)
         means = {name: fmean(figures[name] for figures in progress.figures if name in figures) for name in names}
-        score = validate(self.model.eval())
+        validated = validate(self.model.eval())
+        score = validated["val_cider"]
         self.model.train()
-        progress.history.append({"epoch": len(progress.history) + 1, "loss": 0.0, **means, "val_cider": score})
+        progress.history.append({"epoch": len(progress.history) + 1, "loss": 0.0, **means, **validated})
         progress.figures = []
         # A tie goes to the later epoch: a tiny validation set can score 0 throughout.
         if settings.keep_epoch == "last" or score >= max(epoch["val_cider"] for epoch in progress.history):
@@ -137,7 +140,7 @@ class Trainer:
         self,
         bank: FeatureBank,
         captions: Sequence[Sequence[Caption]],
-        validate: Callable[[Captioner], float],
+        validate: Validate,
         *,
         seed: int,
         on_update: OnUpdate = unwatched,

@@ -3,15 +3,13 @@
 import json
 import math
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import safetensors.torch
 import torch
-from torch.utils.tensorboard import SummaryWriter
 
 from data.atomic import write_json, written_aside
 from data.datasets.check import FEW_VIDEOS
@@ -22,10 +20,10 @@ from models.inputs import Inputs
 from models.registry import CAPTIONERS
 from models.rules import Rules
 from models.search import beam_search
-from pipeline.cache.folders import CHECKPOINT, HISTORY, TENSORBOARD
+from pipeline.cache.folders import CHECKPOINT, HISTORY
 from pipeline.cache.sealed import Stage, read
 from pipeline.corpus import Corpus
-from pipeline.devices.choice import choose_device
+from pipeline.devices.choice import choose_device, training_dtype
 from pipeline.devices.resources import if_out_of_memory
 from pipeline.feeding.bank import FeatureBank
 from pipeline.log import log
@@ -37,13 +35,16 @@ from pipeline.model_folder.consensus import Neighbours
 from pipeline.model_folder.saved_model import SavedModel, require_finite
 from pipeline.progress import Epoch, OnUpdate
 from pipeline.settings.records import Settings, TrainSettings
-from pipeline.training.batches import Caption, draw_epoch
+from pipeline.training.batches import Caption, Draw, draw_epoch, load_batches
 from pipeline.training.by_heart import by_heart_note
 from pipeline.training.initialise import initialise, training_captions
 from pipeline.training.loop import Trainer
 from pipeline.training.losses import CheckForGaps, CrossEntropy, Objective
 from pipeline.training.scales import stream_scales
+from pipeline.training.tensorboard_log import logged
 
+LOSS_CAPTIONS = 4
+"""Of each validation clip, for the validation loss."""
 _SMALLER = "lower train.batch_size or machine.resident_gigabytes"
 _PLACES = {"device": "kept on the GPU", "host": "kept in memory", "store": "read from the store for each batch"}
 
@@ -166,6 +167,24 @@ class Training:
                 captions[video] = scored_text(model.tokenizer.decode(best.words))
         return captions
 
+    @torch.no_grad()
+    def _validation_loss(self, model: SavedModel, bank: FeatureBank) -> float:
+        """As the first phase's training loss is, in batches of its size, and on a few captions of each clip."""
+        train, clips = self.settings.train, self.corpus.clips["val"]
+        rows: Draw = [
+            (row, [model.tokenizer.encode(one) for one in clip.captions[:LOSS_CAPTIONS]])
+            for row, clip in enumerate(clips)
+        ]
+        objective = CrossEntropy(model.card.max_words(self.settings), train.label_smoothing)
+        size = max(1, train.batch_size // LOSS_CAPTIONS)
+        batches = load_batches(bank, [rows[first : first + size] for first in range(0, len(rows), size)])
+        dtype = training_dtype(train.precision, bank.device)
+        with torch.autocast(bank.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+            total = torch.stack(
+                [objective.total(model.network, batch.videos, batch.captions) for batch in batches]
+            ).sum()
+        return float(total) / sum(len(captions) for _, captions in rows)
+
     def _fit(
         self,
         model: SavedModel,
@@ -181,16 +200,20 @@ class Training:
         network, validation, notes = model.network, self._bank(model, "val", bank), []
         references = References(self._references("val"))
 
-        def validate(_: Captioner) -> float:
+        def cider() -> float:
             said = self._greedy(model, validation, range(len(validation.ids)))
             return 100 * float(references.cider(list(said), list(said.values())).mean())
+
+        def validate(_: Captioner) -> Epoch:
+            return {"val_loss": self._validation_loss(model, validation), "val_cider": cider()}
 
         if self.settings.words.category_vectors and network.inputs.categories is not None:
             network.inputs.categories.requires_grad_(False)
         if start:
-            before = validate(network.eval())
+            network.eval()
+            before = cider()
             weights = {name: value.to("cpu", copy=True) for name, value in network.saved_weights().items()}
-        with _logged(self.cache / TENSORBOARD / self.folder.name, self.on_update) as on_update:
+        with logged(self.settings, self.folder, self.cache, self.on_update) as on_update:
             trainer = Trainer(network, objective, schedule, self.settings.machine.cuda_graphs)
             history = self._take_over(network, phase, on_update) or trainer.fit(
                 bank,
@@ -242,21 +265,3 @@ def _too_short(settings: Settings, captions: list[list[Caption]]) -> list[str]:
         f"Training was only {updates} updates, with a warm-up of {train.warmup_steps}, so the model learnt little. "
         "Raise train.epochs."
     ]
-
-
-@contextmanager
-def _logged(logs: Path, on_update: OnUpdate) -> Iterator[OnUpdate]:
-    """`on_update`, with each finished epoch also written for TensorBoard."""
-    logged = 0
-    shutil.rmtree(logs, ignore_errors=True)  # a resumed run logs its earlier epochs again
-    with SummaryWriter(logs, flush_secs=10) as board:
-
-        def watch(done: int, total: int, history: list[Epoch]) -> None:
-            nonlocal logged
-            for epoch in history[logged:]:
-                for name in epoch.keys() - {"epoch"}:
-                    board.add_scalar(name, epoch[name], int(epoch["epoch"]))
-            logged = len(history)
-            on_update(done, total, history)
-
-        yield watch

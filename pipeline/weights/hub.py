@@ -1,5 +1,6 @@
 """Files from the Hugging Face hub, through its own client, so that its tokens, mirrors and proxies apply."""
 
+import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +15,7 @@ from data.atomic import write_text
 from data.digests import file_digest
 from data.errors import InputError
 from extractors.hub.revisions import MAIN, Revision, is_commit, names_commit, split_revision, wanted_revision
-from extractors.sharded import shards
+from extractors.sharded import SHARD_INDEX, shards
 from extractors.spec import HubFiles
 from pipeline.weights.retries import cause_of, retry_request, retry_transfer, status_of
 
@@ -61,6 +62,21 @@ def from_hub(source: HubFiles, folder: Path, revision: Revision | None = None) -
             _obtain(repo, shard.name, revision, folder)
         return folder / file
     raise absent[0]
+
+
+def checkpoint_bytes(source: HubFiles, scratch: Path) -> int:
+    """The size of the checkpoint that `from_hub` would bring. Only an index of shards is fetched, into `scratch`."""
+    repo, revision = split_revision(source.repo)[0], _first_revision(source, scratch)
+    for file in source.checkpoints:
+        with suppress(_NoSuchFile):
+            if file == SHARD_INDEX:
+                _obtain(repo, file, revision, scratch)
+                total = json.loads((scratch / file).read_bytes())["metadata"]["total_size"]
+                (scratch / file).unlink()
+                return total
+            cached = _cached(repo, file, revision.commit)
+            return cached.stat().st_size if cached else _locate(repo, file, revision)[1].size or 0
+    raise _NoSuchFile(f"the server has no {source.checkpoints[0]} of {repo}")
 
 
 def commit_in(folder: Path) -> str:

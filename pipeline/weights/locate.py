@@ -84,6 +84,10 @@ def find_weights(name: str, settings: ExtractSettings, cache: Path) -> Path | No
     raise InputError(f"{named}: {fault}. Name the checkpoint of {name} in the setting extract.weights.")
 
 
+def lacks_weights(name: str, settings: ExtractSettings, cache: Path) -> bool:
+    return bool(spec(name).files) and not find_weights(name, settings, cache)
+
+
 def obtain_weights(name: str, settings: ExtractSettings, cache: Path) -> Path:
     if found := find_weights(name, settings, cache):
         return found

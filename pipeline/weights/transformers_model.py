@@ -40,10 +40,18 @@ def obtain_model(name: str, cache: Path, check: Callable[[Path], object], option
         return folder
     with as_input_errors():
         if lacking_file(folder := weights_folder(name, cache)):
-            weights = WHOLE, SHARD_INDEX
-            source = HubFiles(repo=name, checkpoints=weights, configs=_SMALL_FILES, optional=_OPTIONAL, check=check)
-            fetch(source, folder, f"or give all its files as {option}")
+            fetch(model_source(name, check), folder, f"or give all its files as {option}")
     return folder
+
+
+def model_source(name: str, check: Callable[[Path], object] | None = None) -> HubFiles:
+    return HubFiles(repo=name, checkpoints=(WHOLE, SHARD_INDEX), configs=_SMALL_FILES, optional=_OPTIONAL, check=check)
+
+
+def lacks_model(name: str, cache: Path) -> bool:
+    """Whether `obtain_model` would fetch it."""
+    with as_input_errors():
+        return not own_folder(name) and bool(lacking_file(weights_folder(name, cache)))
 
 
 def lacking_file(folder: Path) -> str:

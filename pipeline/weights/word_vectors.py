@@ -20,6 +20,8 @@ SOURCES: dict[str, Download | HubFiles] = {
 }
 MEMBERS = {"glove": "glove.6B.300d.txt"}
 """The file to take from an archive of several."""
+DOWNLOAD_BYTES = {"word2vec": 1_743_563_840, "glove": 862_182_613}
+UNPACKED_BYTES = {"glove": 1_037_962_819}
 
 
 def find_vectors(name_or_path: str, cache: Path) -> Path | None:

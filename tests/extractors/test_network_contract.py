@@ -14,7 +14,12 @@ from tests.support.checkpoints import write_seeded
 from tests.support.network_inputs import blocky_frames, inputs_for, least_cosine, load
 
 # The width, and the side of a prepared frame.
-SMALL = {"resnet18.a1_in1k": (512, 224), "frame-difference": (82, 48), "log-mel": (128, None)}
+SMALL = {
+    "resnet18.a1_in1k": (512, 224),
+    "frame-colours": (64, 48),
+    "frame-difference": (82, 48),
+    "log-mel": (128, None),
+}
 LARGE = {
     "inception_resnet_v2.tf_in1k": (1536, 299),
     "inception_v3.tf_in1k": (2048, 299),

@@ -58,3 +58,11 @@ def test_frame_difference_tells_the_speed(tmp_path):
 
 def test_a_still_picture_has_no_motion(tmp_path):
     assert not motion_of(tmp_path, 0, 0).any()
+
+
+def test_frame_colours_are_the_shares_of_a_frame_in_each_colour(tmp_path):
+    frames = np.zeros((1, 48, 48, 3), np.uint8)
+    frames[:, :12, :, 0] = 255
+    network = load("frame-colours", tmp_path)
+    shares = np.expm1(network.run(network.prepare(frames)[None])[0]).reshape(4, 4, 4)
+    assert [shares[3, 0, 0], shares[0, 0, 0], shares.sum()] == pytest.approx([25, 75, 100], abs=0.01)

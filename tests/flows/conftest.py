@@ -1,10 +1,7 @@
 import shutil
-import subprocess
 from types import SimpleNamespace
 
 import pytest
-
-from tests.support.services import eventually, started
 
 
 @pytest.fixture
@@ -35,18 +32,6 @@ def tiny(first_run, no_server, no_java_path, tmp_path, monkeypatch):
         return {path.parent.name.partition("-")[0] for path, _ in written() - before}
 
     return SimpleNamespace(**vars(paths), run=run, work_done=work_done)
-
-
-@pytest.fixture
-def offline(tmp_path, environment):
-    """What to put before a command to run it in a network of this test's own, which has only loopback."""
-    unshare, nsenter, ip, sleep = programs = [shutil.which(name) for name in ("unshare", "nsenter", "ip", "sleep")]
-    if not all(programs) or subprocess.run([unshare, "--net", ip, "link"], capture_output=True).returncode:
-        pytest.skip("needs iproute2, and the right to make a network namespace")
-    script = f"{ip} link set lo up && echo ready && exec {sleep} 3600"
-    with started([unshare, "--net", "sh", "-c", script], environment, tmp_path) as holder:
-        eventually(lambda: "ready" in holder.output, holder)
-        yield [nsenter, f"--target={holder.process.pid}", "--net"]
 
 
 @pytest.fixture

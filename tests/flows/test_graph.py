@@ -30,7 +30,7 @@ def recorded(tiny, prefect_api, tmp_path):
 
 @pytest.mark.slow
 def test_the_graph_has_every_true_edge_and_no_other_and_a_repeat_is_served_by_prefects_cache(recorded):
-    tasks = recorded(21)
+    tasks = recorded(22)
     names = {task["id"]: task["name"] for task in tasks}
     edges = sorted(
         (task["name"], sorted(names[edge["id"]] for edges in task["task_inputs"].values() for edge in edges))
@@ -43,6 +43,7 @@ def test_the_graph_has_every_true_edge_and_no_other_and_a_repeat_is_served_by_pr
     )
     assert edges == [
         ("check dataset", []),
+        ("estimate", ["plan"]),
         *((group, ["plan"]) for group in groups),
         (motion, [*groups, "plan"]),
         (sound, [*groups, "plan"]),

@@ -72,8 +72,13 @@ def test_failed_and_missing_videos_are_counted_up_to_the_limit(tiny):
 def test_a_pilot_runs_scores_say_that_it_is_one(tiny):
     tiny.run("limit=6", "train.epochs=1", overwrite=True)
     assert metrics(tiny.out)["videos"]["train"]["scored"] == 4
-    assert "A pilot run on about 6 videos" in " ".join(metrics(tiny.out)["notes"])
-    assert "A pilot run on about 6 videos" in (tiny.out / "report.html").read_text()
+    notes = metrics(tiny.out)["notes"]
+    assert [note for note in notes if " 6 " in note or "Limited" in note] == [
+        "Limited to 8 of 12 videos: scores cover only these."
+    ]
+    assert sum("CIDEr means little" in note for note in notes) == 1
+    report = (tiny.out / "report.html").read_text()
+    assert report.count("Limited to 8 of 12 videos") == report.count("CIDEr means little") == 1
 
 
 def test_missing_word_vectors_stop_the_run_before_extraction(tiny):

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -9,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.services import finished
 from tests.support.user import user_environment
 
 pytestmark = pytest.mark.slow
@@ -40,9 +43,15 @@ def test_a_git_url_installs_every_file_of_the_packages(tmp_path):
     assert "demo" in subprocess.check_output([tmp_path / "venv/bin/reelcap", "--help"], cwd=tmp_path, text=True)
 
 
-def test_the_demo_runs_from_a_wheel_and_gets_motion_and_sound_right(tmp_path):
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT], check=True)
-    assert files_of(install(next(tmp_path.glob("*.whl")), tmp_path / "venv")) == files_of(ROOT)
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", folder, ROOT], check=True)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_demo_runs_from_a_wheel_and_gets_motion_and_sound_right(wheel, tmp_path):
+    assert files_of(install(wheel, tmp_path / "venv")) == files_of(ROOT)
     home = tmp_path / "project"
     (home / "data").mkdir(parents=True)
     for name in ("models.py", "data/__init__.py"):
@@ -66,3 +75,13 @@ def test_the_demo_runs_from_a_wheel_and_gets_motion_and_sound_right(tmp_path):
         for p in predictions
     ]
     assert sum(right) >= 0.75 * len(right)
+
+
+def test_the_example_tests_pass_from_a_wheel_offline_and_without_java(wheel, offline, environment, tmp_path):
+    install(wheel, tmp_path / "venv")
+    shutil.copy(ROOT / "examples/test_tasks.py", tmp_path)
+    command = [*offline, tmp_path / "venv/bin/python", "-P", "-m", "pytest", "--import-mode=importlib", "test_tasks.py"]
+    assert "6 passed" in finished(command, environment | {"PATH": str(tmp_path / "venv/bin")}, tmp_path)
+    example, guide = (ROOT / "examples/test_tasks.py").read_text(), (ROOT / "docs/guides/testing.md").read_text()
+    shown = re.findall(r"(?s)\n(def test_.*?)```", guide)
+    assert len(shown) == 2 and all(test in example for test in shown)

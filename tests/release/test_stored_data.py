@@ -27,7 +27,9 @@ def read(path):
 
 
 def figures(run, phase):
-    return [epoch for epoch in read(f"{run}/history.json")["epochs"] if epoch.pop("stage") == phase]
+    """Those that the release recorded."""
+    epochs = [epoch for epoch in read(f"{run}/history.json")["epochs"] if epoch.pop("stage") == phase]
+    return [{name: value for name, value in epoch.items() if name != "val_loss"} for epoch in epochs]
 
 
 def captions_of(run):

@@ -4,13 +4,13 @@ The key names and shapes of C3D, VGGish and Inception-I3D are written out here, 
 """
 
 import json
-import math
 from pathlib import Path
 
 import torch
 from safetensors.torch import save_file
 
 from extractors.sharded import SEEDED_KEY
+from pipeline.weights.seeded import seeded
 
 C3D_SHAPES = [
     *((outputs, inputs, 3, 3, 3) for inputs, outputs in [(3, 64), (64, 128), (128, 256), (256, 256), (256, 512)]),
@@ -86,21 +86,6 @@ def write_seeded(name, folder):
 def save(contents, path):
     torch.save(contents, path)
     return path
-
-
-def seeded(shapes, seed=0):
-    """Weights that keep activations near unit size, and batch norms far enough from identity for folding to matter."""
-    generator = torch.Generator().manual_seed(seed)
-    tensors = {}
-    for key, shape in shapes.items():
-        noise = torch.rand(shape, generator=generator).sub_(0.5)
-        if key.endswith("num_batches_tracked"):
-            tensors[key] = torch.tensor(0)
-        elif len(shape) > 1:
-            tensors[key] = noise.mul_(math.sqrt(12 * 1.5 / math.prod(shape[1:])))
-        else:
-            tensors[key] = 1 + noise / 2 if key.endswith(("weight", "running_var")) else noise / 5
-    return tensors | {SEEDED_KEY: torch.ones(1)}
 
 
 def c3d_shapes(layout):

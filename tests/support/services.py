@@ -162,5 +162,9 @@ class Api:
     def finished_tasks(self, run, count):
         return {task["name"]: task for task in self.finished_task_runs(run, count)}
 
+    def log(self, run):
+        lines = self.post("/logs/filter", logs={"flow_run_id": {"any_": [run]}}, sort="TIMESTAMP_ASC")
+        return "\n".join(line["message"] for line in lines)
+
     def artifacts(self, run):
         return {one["key"]: one for one in self.post("/artifacts/filter", artifacts={"flow_run_id": {"any_": [run]}})}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,7 @@ import typer
 
 from flows.cli.options import (
     Cache,
+    DryRun,
     Frames,
     Json,
     Match,
@@ -26,10 +28,11 @@ from flows.cli.options import (
     console,
     print_json,
 )
+from flows.cli.results import print_cost
 from flows.display.console import notices
 
 if TYPE_CHECKING:
-    from pipeline.library.driver import SavePicture
+    from pipeline.library.driver import OnResult, SavePicture
     from pipeline.library.outputs import Outputs
     from pipeline.library.request import CaptionRequest
     from pipeline.library.results import Captioned
@@ -64,12 +67,14 @@ def caption(
     json: Json = False,
     plugins: Plugins = None,
     redo: Redo = None,
+    dry_run: DryRun = False,
 ) -> None:
     """Caption videos with the pretrained captioner, another model, a server, or a finished run's model."""
     from data.atomic import require_folder
     from pipeline.backends.model import choose_model
     from pipeline.backends.settings import Choice
     from pipeline.cache.folders import cache_folder
+    from pipeline.costs.library import announce_cost, dry_caption
     from pipeline.devices.gpus import one_gpu
     from pipeline.library.outputs import library_outputs, picture_saver
     from pipeline.library.paths import find_library, run_and_videos
@@ -82,8 +87,9 @@ def caption(
     forms = [*(write or ()), *filter(None, [subtitles, "html" if out else "", "png" if explain else ""])]
     if forms:
         require_folder(folder)  # before any download
-    request = caption_request(
-        choose_model(Choice(run, model, server, prompt, frames, overrides or ()), cache_folder(cache)),
+    choice, cache = Choice(run, model, server, prompt, frames, overrides or ()), cache_folder(cache)
+    ask = partial(
+        caption_request,
         window_seconds=window,
         scenes=scenes,
         for_subtitles=bool(subtitles),
@@ -92,10 +98,15 @@ def caption(
         redo=redo,
         speech=speech,
     )
+    if dry_run:
+        print_cost(dry_caption(choice, ask, library.videos, forms, cache, speech, match), cache, folder, json)
+        return
+    request = ask(choose_model(choice, cache))
     with library_outputs(request, library, folder, forms, overwrite) as outputs:
+        on_result = announce_cost(request, len(library.videos), outputs.left, forms, folder)
         save_picture = picture_saver(request, library, folder) if explain else None
-        with one_gpu(request.machine.device if match or len(outputs.done) < len(library.videos) else "cpu"):
-            _caption_here(request, library.videos, outputs, save_picture, quietly=json or match)
+        with one_gpu(request.machine.device if match or outputs.left else "cpu"):
+            _caption_here(request, library.videos, outputs, save_picture, on_result, quietly=json or match)
             if match:
                 _match_here(request, outputs, quietly=json)
     if json:
@@ -105,7 +116,12 @@ def caption(
 
 
 def _caption_here(
-    request: CaptionRequest, videos: list[Path], outputs: Outputs, save_picture: SavePicture | None, quietly: bool
+    request: CaptionRequest,
+    videos: list[Path],
+    outputs: Outputs,
+    save_picture: SavePicture | None,
+    on_result: OnResult,
+    quietly: bool,
 ) -> None:
     from flows.display.bars import bar
     from pipeline.library.driver import caption_each
@@ -118,6 +134,7 @@ def _caption_here(
         when_whole = outputs.has_corrections  # which belong to a video's content, and so are known at its end
         for result in caption_each(request, videos, save_picture):
             progress.add(result)
+            on_result(result)
             if isinstance(result, Captioned):
                 shown = [] if when_whole else [result]
             else:

@@ -1,14 +1,16 @@
 """`reelcap run`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from data.errors import InputError
 from flows.cli.options import (
     Cache,
     CaptionField,
     Captions,
+    DryRun,
     Limit,
     Out,
     Overrides,
@@ -19,7 +21,10 @@ from flows.cli.options import (
     VideoField,
     Videos,
 )
-from flows.cli.results import print_results
+from flows.cli.results import print_cost, print_results
+
+if TYPE_CHECKING:
+    from pipeline.load_settings import Recipe
 
 From = Annotated[Path | None, typer.Option("--from", metavar="RUN_DIR", help="Fine-tune an earlier run's model.")]
 
@@ -38,8 +43,11 @@ def run(
     redo: Redo = None,
     video_field: VideoField = "",
     caption_field: CaptionField = "",
+    dry_run: DryRun = False,
+    json: Annotated[bool, typer.Option("--json", help="With --dry-run: print JSON on standard output.")] = False,
 ) -> None:
     """Extract features, train a captioner, score it and write a report."""
+    from data.settings import with_fields
     from flows.cli.server import connect_to_prefect
     from pipeline.load_settings import load_recipe
     from pipeline.model_folder.card import model_folder
@@ -48,8 +56,13 @@ def run(
     overrides = [*(overrides or []), *([f"limit={limit}"] if limit is not None else [])]
     if start_from:
         overrides.append(f"train.start_from={model_folder(start_from)}")
+    if json and not dry_run:
+        raise InputError("--json needs --dry-run. A run's own results are in its metrics.json.")
     load_plugins(plugins or ())
-    load_recipe(preset, overrides)  # a mistake here should not wait for the server to start
+    recipe = load_recipe(preset, with_fields(overrides, video_field, caption_field))  # before the server starts
+    if dry_run:
+        _dry_run(recipe, captions, videos, out, cache, redo, json)
+        return
     connect_to_prefect()
     from flows.main import end_to_end
 
@@ -57,3 +70,19 @@ def run(
         preset, captions, videos, out, overrides, cache, overwrite, plugins, redo, video_field, caption_field
     )
     print_results(results)
+
+
+def _dry_run(
+    recipe: "Recipe", captions: list[Path], videos: Path | None, out: Path, cache: Path | None, redo: Redo, json: bool
+) -> None:
+    from pipeline.cache.folders import cache_folder
+    from pipeline.checked_dataset import checked_dataset
+    from pipeline.costs.run import dry_run
+    from pipeline.log import log
+    from pipeline.model_folder.settings import with_start_revisions
+
+    first, cache = next(iter(recipe.values())), cache_folder(cache)
+    dataset = checked_dataset(captions, videos, cache, first.limit, settings=first.data)
+    for note in dataset.notes:
+        log.warning(note)
+    print_cost(dry_run(with_start_revisions(recipe), dataset, cache, redo), cache, out, json)

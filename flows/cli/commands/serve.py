@@ -132,6 +132,7 @@ def _export_line(ours: "Server | None") -> str:
     line = f"export PREFECT_API_URL={shlex.quote(os.environ['PREFECT_API_URL'])}"
     if ours:
         line += f' PREFECT_API_AUTH_STRING="$(cat {shlex.quote(str(ours.password_file))})"'
+        line += f" PREFECT_UI_URL={shlex.quote(os.environ['PREFECT_UI_URL'])}"
         if getproxies().keys() & {"http", "all"}:
             line += f" no_proxy={shlex.quote(os.environ['no_proxy'])}"
     return line

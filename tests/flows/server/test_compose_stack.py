@@ -64,6 +64,26 @@ def test_a_triggered_run_leaves_its_scores_in_a_new_folder_and_in_the_ui(stack, 
     assert artifacts["progress-extract"]["data"] == artifacts["progress-train-sbat"]["data"] == 100
 
 
+def test_the_log_tells_the_story_of_a_run_that_is_named_and_recorded(stack, first):
+    log = eventually(lambda: "Completed" in (text := stack.api.log(first.run)) and text, stack.worker)
+    for line in ("To extract: 12 of 12", "extract: done in", "epoch 8 of 8: loss", "test split: BLEU-1", first.out):
+        assert str(line) in log
+    assert log.count("Finished in state") == 1 and f"/v2/runs/flow-run/{first.run}" in stack.worker.log.read_text()
+    name = stack.api.get(f"/flow_runs/{first.run}")["name"]
+    assert re.fullmatch(r"tiny on dataset\d/captions\.csv", name)
+    assert json.loads((first.out / "provenance.json").read_text())["flow_run"] == {"id": first.run, "name": name}
+
+
+def test_bad_input_is_one_message_in_the_forms_words(stack, parameters):
+    run = stack.api.trigger(
+        "end-to-end/reelcap", **parameters | {"videos": None, "out": None, "overrides": ["steps=5"]}
+    )
+    state = stack.api.final_state(run, stack.worker)
+    assert state["type"] == "FAILED" and "`videos`" in state["message"] and "--videos" not in state["message"]
+    log = eventually(lambda: "Failed" in (text := stack.api.log(run)) and text, stack.worker)
+    assert "Traceback" not in log and len(log.splitlines()) < 15, log
+
+
 def test_the_server_and_redis_want_passwords_that_no_log_or_command_line_holds(stack, first):
     require_closed_to_strangers(stack.api)
     with socket.create_connection(("127.0.0.1", stack.redis_port)) as redis:
@@ -76,7 +96,7 @@ def test_the_server_and_redis_want_passwords_that_no_log_or_command_line_holds(s
 
 
 def test_the_graph_has_the_real_edges(stack, first):
-    tasks = stack.api.finished_tasks(first.run, 14)
+    tasks = stack.api.finished_tasks(first.run, 15)
     names = {task["id"]: name for name, task in tasks.items()}
 
     def before(name):
@@ -98,7 +118,7 @@ def test_a_second_trigger_extracts_nothing_and_shows_cached_tasks(stack, first, 
 
 
 def test_the_browser_shows_the_graph_and_the_artifacts_with_captions_as_text(stack, first):
-    stack.api.finished_tasks(first.run, 14)
+    stack.api.finished_tasks(first.run, 15)
     ui, artifacts = stack.api.url.removesuffix("api") + "v2", stack.api.artifacts(first.run)
     with chromium_page() as page:
         page.goto(ui)
@@ -113,8 +133,9 @@ def test_the_browser_shows_the_graph_and_the_artifacts_with_captions_as_text(sta
             page.get_by_text(key, exact=True).first.wait_for()
 
         page.goto(f"{ui}/artifacts/artifact/{artifacts['captions-sbat']['id']}")
-        page.get_by_role("cell", name=HOSTILE, exact=True).wait_for()
-        assert page.locator("table img").count() == 0
+        page.get_by_text(f"A reference: {HOSTILE}").wait_for()
+        page.wait_for_function("document.querySelector('img[src^=\"data:image/jpeg\"]')?.naturalWidth > 300")
+        assert page.locator("img[src=x], img[src=y]").count() == 0
         page.goto(f"{ui}/artifacts/artifact/{artifacts['curves-sbat']['id']}")
         page.wait_for_function("document.querySelector('img[src^=\"data:image/svg\"]')?.naturalWidth > 500")
 
@@ -129,11 +150,15 @@ def test_the_caption_deployment_captions_what_it_can_and_lists_what_failed(stack
     assert "broken.mp4" in stack.api.artifacts(run)["failed-videos"]["data"]
 
 
-def test_cancelling_a_run_ends_its_processes(stack, parameters):
+def test_cancelling_a_run_ends_its_processes_and_leaves_its_curve_and_how_to_resume(stack, parameters):
     endless = parameters | {"overrides": ["train.epochs=1000000", "steps=3"]}  # new features, so it has decoders
     idle = set(stack.worker.family("flow"))
     run = stack.api.trigger("end-to-end/reelcap", **endless)
     eventually(lambda: stack.worker.family("decode_worker"), stack.worker)
+    first_curve = eventually(lambda: stack.api.artifacts(run).get("curves-sbat"), stack.worker)["data"]
+    eventually(lambda: stack.api.artifacts(run)["curves-sbat"]["data"] != first_curve, stack.worker)
     stack.api.post(f"/flow_runs/{run}/set_state", state={"type": "CANCELLING"})  # what the UI's button does
     assert stack.api.final_state(run, stack.worker)["type"] == "CANCELLED"
     eventually(lambda: set(stack.worker.family("flow")) <= idle and not stack.worker.family("decode"), stack.worker)
+    log = eventually(lambda: "To resume" in (text := stack.api.log(run)) and text, stack.worker)
+    assert "does not answer" not in log and "Traceback" not in log and "curves-sbat" in stack.api.artifacts(run)

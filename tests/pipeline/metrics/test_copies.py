@@ -14,6 +14,7 @@ from pipeline.features.importing import import_features
 from pipeline.metrics.copies import LEAF_CLIPS, copies_among, filmstrip_sketch, find_copies
 from pipeline.metrics.scoring import score
 from pipeline.model_folder.trained_videos import hold_out_trained
+from pipeline.runs.provenance import Provenance
 from pipeline.runs.publish import publish_scores
 from pipeline.tools.demo_clips import render_demo
 from tests.support.tiny_dataset import corpus_of
@@ -47,7 +48,7 @@ def test_a_run_names_the_copies_and_scores_the_rest_too(tiny, tmp_path, no_java_
     model = stages.train(settings, corpus, tiny.cache)
     predictions = stages.predict(settings, corpus, model, ["val", "test"], tiny.cache)
     scored = stages.score(corpus, predictions, tiny.cache)
-    results = publish_scores(settings, corpus, model, predictions, scored, {}, tmp_path, tiny.cache)
+    results = publish_scores(settings, corpus, model, predictions, scored, Provenance(), tmp_path, tiny.cache)
 
     said = {clip: entry["caption"] for clip, entry in read(predictions, CAPTIONS)["test"].items()}
     references = {clip.id: clip.captions for clip in corpus.clips["test"]}

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from data.atomic import write_text
@@ -52,7 +54,7 @@ def test_scores_never_stand_beside_another_model(tmp_path, weights, kept):
             folder.write(path, b"old")
     write_text(stage / "history.json", "old")
     write_text(stage / WEIGHTS, weights)
-    publish_model(load_settings("demo"), [Output(stage, "", 0)], out, tmp_path)
+    publish_model(load_settings("demo"), [Output(stage, "", 0)], SimpleNamespace(record=lambda *_: {}), out, tmp_path)
     assert (out / "metrics.json").exists() == kept
 
 

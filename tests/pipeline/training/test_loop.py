@@ -34,7 +34,7 @@ def both_videos(device="cpu"):
 
 def fit(model, objective=None, validate=lambda model: 0.0, **settings):
     trainer = Trainer(model, objective or CrossEntropy(8), TrainSettings(**{"learning_rate": 0.02} | settings))
-    return trainer.fit(bank(trainer.device), CAPTIONS, validate, seed=0)
+    return trainer.fit(bank(trainer.device), CAPTIONS, lambda model: {"val_cider": validate(model)}, seed=0)
 
 
 def surprise(model, video, words):
@@ -155,5 +155,7 @@ def test_the_reward_alone_raises_the_expected_reward(name, precision):
 
     before = expected_reward()
     settings = TrainSettings(epochs=25, learning_rate=0.004, captions_per_video=32, precision=precision)
-    Trainer(model, objective, settings).fit(bank(), [video * 16 for video in CAPTIONS], lambda model: 0, seed=0)
+    Trainer(model, objective, settings).fit(
+        bank(), [video * 16 for video in CAPTIONS], lambda model: {"val_cider": 0}, seed=0
+    )
     assert expected_reward() > 1.1 * before

@@ -1,0 +1,28 @@
+"""What the models of one run have in common: the streams, the extraction's settings, and the models to fine-tune."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from data.errors import InputError
+from pipeline.features.identity import Stream, streams_of
+from pipeline.load_settings import Recipe
+from pipeline.model_folder.card import model_folder
+from pipeline.settings.extract import ExtractSettings
+
+
+def all_streams(recipe: Recipe) -> list[Stream]:
+    return list(dict.fromkeys(stream for settings in recipe.values() for stream in streams_of(settings)))
+
+
+def shared_extraction(recipe: Recipe) -> ExtractSettings:
+    """With the weights that any of the models names."""
+    weights: dict[str, str] = {}
+    for name, path in (named for settings in recipe.values() for named in settings.extract.weights.items()):
+        if weights.setdefault(name, path) != path:
+            raise InputError(f"Two sets of weights are named for {name}: {weights[name]} and {path}. Run them apart.")
+    return replace(next(iter(recipe.values())).extract, weights=weights)
+
+
+def start_models(recipe: Recipe) -> dict[str, Path]:
+    """The folder of the model that each fine-tunes, if it does."""
+    return {name: model_folder(Path(run)) for name, one in recipe.items() if (run := one.train.start_from)}

@@ -1,0 +1,67 @@
+"""provenance.json: how a run was made. It is for people to read, and no key covers any of it."""
+
+import platform
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pipeline.cache.sealed import Output
+from pipeline.devices.resources import usable_cores
+from pipeline.features.stored import Manifest
+from pipeline.made import Made, versions
+from pipeline.model_folder.card import ModelCard
+from pipeline.settings.records import Settings
+from pipeline.settings.untrained import VLM
+from pipeline.weights.hub import commit_in
+from pipeline.weights.locate import weights_name
+from pipeline.weights.vlm import obtain_vlm
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Provenance:
+    stages: Mapping[str, Made] = field(default_factory=dict)
+    flow_run: Mapping[str, str] | None = None
+    """Its `id` and `name`; None for a task that was called by itself."""
+
+    def with_stages(self, outputs: Mapping[str, Output]) -> "Provenance":
+        return Provenance({**self.stages, **{name: output.made for name, output in outputs.items()}}, self.flow_run)
+
+    def record(self, settings: Settings, model: Output | None, cache: Path) -> dict:
+        """A stage names its own versions only if it came from the cache, and other ones made it."""
+        stages = {
+            name: {key: value for key, value in made.items() if (key, value) != ("versions", versions())}
+            for name, made in self.stages.items()
+        }
+        return {
+            "version": VERSION,
+            "flow_run": self.flow_run,
+            "machine": f"{platform.system()} {platform.machine()}, {usable_cores()} cores",
+            "versions": versions(),
+            "weights": _weights(settings, model, cache),
+            "stages": stages,
+        }
+
+
+def extraction_made(seconds: float, extracted: int, devices: Sequence[str], manifests: Sequence[Manifest]) -> Made:
+    """The store knows the precision of all features. The device is known only of those that this run extracted."""
+    computed = (one for one in manifests if not one.identity.imported)
+    precisions = {one.identity.name: " and ".join(one.precisions) for one in computed}
+    device = {"device": " and ".join(sorted(set(devices)))} if devices else {}
+    precision = " and ".join(sorted({one for its in manifests for one in its.precisions if one}))
+    return {"seconds": seconds, **device, "precision": precision, "streams": precisions, "videos": extracted}
+
+
+def _weights(settings: Settings, model: Output | None, cache: Path) -> dict[str, dict[str, object]]:
+    """By name: the commit on the hub, if they came from there, and an extractor's digest."""
+    if not model:
+        name = settings.table(VLM).checkpoint if settings.model == VLM else ""
+        return {name: {"revision": commit_in(obtain_vlm(name, cache)) or None}} if name else {}
+    card = ModelCard.load(model.folder)
+    weights: dict[str, dict[str, object]] = {name: {"revision": one.commit} for name, one in card.revisions.items()}
+    for stream in card.streams:
+        if stream.weights and not stream.imported:
+            its = weights.setdefault(weights_name(stream.name), {"revision": None})
+            its |= {"digest": stream.weights, **({"seeded": True} if stream.seeded else {})}
+    return weights

@@ -1,0 +1,54 @@
+"""A phase of training as TensorBoard shows it: its name, its settings and each epoch's figures."""
+
+import re
+import shutil
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from torch.utils.tensorboard import SummaryWriter
+from torch.utils.tensorboard.summary import hparams
+
+from data.errors import printable
+from pipeline.cache.folders import TENSORBOARD, tensorboard_folders
+from pipeline.load_settings import ONLY, to_toml
+from pipeline.progress import Epoch, OnUpdate
+from pipeline.settings.keys import flatten, has_rule
+from pipeline.settings.records import Settings
+from pipeline.settings.rules import Rule
+
+
+@contextmanager
+def logged(settings: Settings, stage: Path, cache: Path, on_update: OnUpdate) -> Iterator[OnUpdate]:
+    """`on_update`, with each finished epoch also written for TensorBoard."""
+    written = 0
+    for earlier in tensorboard_folders(stage, cache):
+        shutil.rmtree(earlier, ignore_errors=True)  # a resumed run logs its earlier epochs again
+    with SummaryWriter(cache / TENSORBOARD / f"{_run_name(settings)}_{stage.name}", flush_secs=10) as board:
+        board.add_text("settings", textwrap.indent(printable(to_toml({ONLY: settings})), "    "))
+        for summary in hparams(_compared(settings), dict.fromkeys(("val_cider", "val_loss", "loss"), 0)):
+            board.file_writer.add_summary(summary)  # `add_hparams` would make another run
+
+        def watch(done: int, total: int, history: list[Epoch]) -> None:
+            nonlocal written
+            for epoch in history[written:]:
+                for name in epoch.keys() - {"epoch"}:
+                    board.add_scalar(name, epoch[name], int(epoch["epoch"]))
+            written = len(history)
+            on_update(done, total, history)
+
+        yield watch
+
+
+def _run_name(settings: Settings) -> str:
+    streams = "+".join(Path(name).name.partition(".")[0] for name in settings.extractors)[:80]
+    name = f"{settings.model[:40]}_{streams}_lr{settings.train.learning_rate:g}_seed{settings.seed}"
+    return re.sub(r"[^A-Za-z0-9_.+-]+", "-", name)
+
+
+def _compared(settings: Settings) -> dict[str, object]:
+    """The columns of its table of runs."""
+    flat = flatten(settings.effective().as_tables())
+    kept = {key: value for key, value in flat if not has_rule(key, Rule.AFTER_TRAINING)}
+    return {key: printable(value) if isinstance(value, str) else value for key, value in kept.items()}

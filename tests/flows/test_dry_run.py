@@ -1,0 +1,74 @@
+"""What a run or a library will cost. Nothing here looks at a time: benchmarks/estimates.py does."""
+
+import json
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from data.errors import InputError
+from tests.support.commands import command
+from tests.support.videos import write_video
+
+
+def sizes(*folders):
+    return {path: path.stat().st_size for folder in folders for path in folder.rglob("*") if path.is_file()}
+
+
+def kept(cache):
+    return sizes(*(cache / name for name in ("features", "stages", "weights", "library", "filmstrips")))
+
+
+def dry_run(tiny, *options):
+    given = ["--videos", tiny.videos, "--captions", tiny.captions, "--cache", tiny.cache, "--out", tiny.out / "new"]
+    return json.loads(command("run", tiny.preset, *given, "--dry-run", "--json", *options).stdout)
+
+
+def test_it_counts_only_what_is_left_and_keeps_nothing(tiny):
+    before, done = kept(tiny.cache), dry_run(tiny)
+    assert (done["videos"], done["to_extract"], done["download_bytes"]) == (12, 0, 0)
+    assert not done["stage_seconds"].keys() & {"extract", "train", "predict"}
+    assert dry_run(tiny, "--set", "search.beam=2")["stage_seconds"].keys() == {"start", "predict", "score"}
+    write_video(tiny.videos / "clip00.mp4", seed=77)
+    changed = dry_run(tiny, "--set", "train.patience=2")
+    assert (changed["to_extract"], changed["at_most"]) == (1, True)
+    assert changed["stage_seconds"].keys() == {"start", "extract", "train", "predict", "score"}
+    assert kept(tiny.cache) == before and not (tiny.out / "new").exists()
+
+
+def test_the_disk_is_foretold_and_the_real_run_says_the_same(tiny, tmp_path, caplog):
+    larger = ["steps=300", "sbat.width=128", "train.epochs=1", "train.max_steps=1"]
+    foretold = dry_run(tiny, *(f"--set={one}" for one in larger))["disk_bytes"]
+    before = sum(sizes(tiny.cache).values())
+    tiny.run(*larger, out=tmp_path / "real")
+    assert foretold == pytest.approx(sum(sizes(tiny.cache, tmp_path / "real").values()) - before, rel=0.1)
+    assert any(
+        line.startswith("To extract: 12 of 12 videos. Time: about") and f"Disk: {foretold / 1e6:.1f} MB" in line
+        for line in caplog.messages
+    )
+
+
+def test_absent_weights_are_named_with_their_size_and_not_fetched(tiny, publisher):
+    cost = dry_run(tiny, "--set", "streams.image=resnet18.a1_in1k", "--set", "steps=1")
+    assert cost["download_bytes"] == pytest.approx(46_807_446, rel=0.05)  # the published file
+    assert cost["seconds"] > 0 and "seeded weights in place of resnet18.a1_in1k" in cost["notes"][0]
+    assert not publisher[2] and not sizes(tiny.cache / "weights")
+
+
+def test_work_that_the_disk_cannot_hold_is_refused_before_it_begins(tiny, tmp_path, monkeypatch):
+    before = kept(tiny.cache)
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=20_000))
+    with pytest.raises(InputError, match=r"20 kB are free\. Nothing was begun"):
+        tiny.run("steps=5", out=tmp_path / "new")
+    with pytest.raises(InputError, match="20 kB are free"):
+        command("caption", tiny.out, tiny.videos, "--cache", tiny.cache, "--out", tmp_path / "library")
+    assert kept(tiny.cache) == before
+
+
+def test_a_library_counts_the_videos_that_are_not_remembered(tiny, tmp_path):
+    command("caption", tiny.out, tiny.videos / "clip00.mp4", "--cache", tiny.cache)
+    before, given = kept(tiny.cache), ["--cache", tiny.cache, "--out", tmp_path / "library", "--window", 1]
+    cost = json.loads(command("caption", tiny.out, tiny.videos, *given[:-2], "--dry-run", "--json").stdout)
+    assert (cost["videos"], cost["to_caption"], cost["download_bytes"]) == (12, 11, 0) and cost["seconds"] > 0
+    assert command("caption", tiny.out, tiny.videos, *given, "--dry-run").stdout.startswith("To caption: 12 of 12")
+    assert kept(tiny.cache) == before and not (tmp_path / "library").exists()
