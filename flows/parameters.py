@@ -115,10 +115,10 @@ def out_folder(out: Path | None) -> Path:
 
 
 def run_name() -> str:
-    """Such as "best on msvd/captions.csv". A name that is not of the two words that Prefect draws is the user's own."""
+    """Such as "best on msvd/captions.csv". A name that is not of the two words that Prefect or its form draws is the user's own."""
     run = FlowRunContext.get()
     assert run and run.flow_run
-    if not re.fullmatch("[a-z]+-[a-z]+", run.flow_run.name):
+    if not re.fullmatch("[a-z]+-[a-z]+|[A-Z][a-z]+-[A-Z][a-z]+", run.flow_run.name):
         return run.flow_run.name
     given = run.parameters or {}
     model = next(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 from uuid import UUID
 
-from prefect.artifacts import Artifact
+from prefect.artifacts import Artifact, MarkdownArtifact, ProgressArtifact
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import ArtifactUpdate
 from prefect.context import FlowRunContext
@@ -35,7 +35,7 @@ _created: dict[tuple[UUID, str | None], UUID] = {}
 
 def show_progress(label: str, share: float, description: str) -> None:
     percent = round(100 * min(share, 1.0), 1)
-    _show(Artifact(type="progress", data=percent, key=_key("progress", label), description=as_text(description)))
+    _show(ProgressArtifact(progress=percent, key=_key("progress", label), description=as_text(description)))
 
 
 def show_table(
@@ -117,7 +117,7 @@ def _some(items: Sequence[T]) -> Sequence[T]:
 
 def _beside_frames(caption: str, filmstrip: bytes | None, *details: str) -> str:
     frames = [_image(filmstrip, "image/jpeg", "Frames")] if filmstrip else []
-    return "\n\n".join([f"#### {as_text(caption)}", *frames, f"{' · '.join(map(as_text, details))}"])
+    return "\n\n".join([f"#### {as_text(caption)}", *frames, " · ".join(map(as_text, details)), "---"])
 
 
 def _image(picture: bytes, media_type: str, description: str) -> str:
@@ -125,7 +125,7 @@ def _image(picture: bytes, media_type: str, description: str) -> str:
 
 
 def _show_markdown(key: str, description: str, markdown: str) -> None:
-    _show(Artifact(type="markdown", data=markdown, key=key, description=as_text(description)))
+    _show(MarkdownArtifact(markdown=markdown, key=key, description=as_text(description)))
 
 
 def _show(artifact: Artifact) -> None:
@@ -138,7 +138,7 @@ def _show(artifact: Artifact) -> None:
         if name in _created:
             with get_client(sync_client=True) as client:
                 client.update_artifact(
-                    _created[name], ArtifactUpdate(data=artifact.data, description=artifact.description)
+                    _created[name], ArtifactUpdate(data=artifact.format(), description=artifact.description)
                 )
         else:
             _created[name] = artifact.create().id  # type: ignore[union-attr]  # a coroutine only in async code

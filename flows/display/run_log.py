@@ -5,7 +5,7 @@ import re
 
 from prefect import get_run_logger
 from prefect.context import FlowRunContext
-from prefect.exceptions import ParameterTypeError
+from prefect.exceptions import FailedRun, ParameterTypeError
 from prefect.settings import get_current_settings
 
 from data.errors import InputError
@@ -57,11 +57,12 @@ class RunLog(logging.Handler):
 
 def worth_logging(record: logging.LogRecord) -> bool:
     """A filter on Prefect's own lines. Bad input is told once, by the flow's last state, and needs no traceback."""
-    task, message = getattr(record, "task_name", None), record.getMessage()
-    if not (task in our_tasks if task else getattr(record, "flow_name", None) in our_flows):
+    task, flow, message = getattr(record, "task_name", None), getattr(record, "flow_name", None), record.getMessage()
+    is_ours = task in our_tasks if task else flow in our_flows
+    if record.exc_info and isinstance(record.exc_info[1], InputError | ParameterTypeError | FailedRun):
+        return not (is_ours or message.startswith("Engine execution exited"))  # a repeat, which names no flow
+    if not is_ours:
         return True
-    if record.exc_info and isinstance(record.exc_info[1], InputError | ParameterTypeError):
-        return False
     if message.startswith("View at ") and not get_current_settings().server.ui.enabled:
         return False
     return not (task and any(line.match(message) for line in (_ROUTINE, _STOPPED, _REFUSED)))

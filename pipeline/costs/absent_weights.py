@@ -67,7 +67,7 @@ class AbsentWeights:
 
     def _of_transformers(self, name: str, source: object) -> Path:
         """Only the model's small files are fetched, which say what shape it has."""
-        folder = self._made.setdefault(name, self.scratch / str(len(self._made)))
+        folder = self._made.setdefault(name, self.scratch / f"seeded-{len(self._made)}")
         self.sizes.setdefault(name, None)
         try:
             if not isinstance(source, HubFiles) or CONFIG not in source.configs:

@@ -38,8 +38,8 @@ if TYPE_CHECKING:
     from pipeline.costs.extraction import ExtractionTrial
     from pipeline.costs.training import TrainingTrial
 
-# What no trial covers, as it is on two cores: the start of Prefect and of Java, and scoring with the baselines.
-_STARTING_SECONDS, _METEOR_SECONDS, _SCORING_SECONDS_A_CAPTION = 6.0, 6.0, 3e-4
+# What no trial covers, as it is on two cores: the start of torch, Prefect and Java, and scoring with the baselines.
+_STARTING_SECONDS, _METEOR_SECONDS, _SCORING_SECONDS_A_CAPTION = 9.0, 10.0, 4e-4
 # The small records, by what each is kept for.
 _BYTES_A_RUN, _BYTES_AN_EPOCH, _BYTES_A_VIDEO, _BYTES_A_STORED_ROW, _BYTES_A_SCORED_CLIP = 45e3, 700, 500, 200, 600
 _PHRASE_BYTES_A_CAPTION, _ATTENTION_BYTES = 60, 12
@@ -115,14 +115,13 @@ def run_cost(work: RunWork, cache: Path, stood_in: bool = False) -> Cost:
     stored = (filmstrip_path(cache, key) for key in islice(plan.keys.values(), 100))
     filmstrips = [path.stat().st_size for path in stored if path.is_file()]
     seconds, cache_bytes, out_bytes, checkpoint_bytes = defaultdict[str, float](float), 0.0, 0.0, 0.0
+    seconds["start"] = _STARTING_SECONDS
     if work.needs_trial:
         from pipeline.costs.training import try_training
-
-        seconds["start"] += time.perf_counter() - start
     if plan.groups:
-        loading, extraction = _try_extraction(work, cache, stood_in)
+        extraction = _try_extraction(work, cache, stood_in)
         gpus = len(gpus_for(first.extract.device))
-        seconds["extract"] += loading + extraction.seconds / max(1, min(first.machine.jobs or gpus, gpus))
+        seconds["extract"] += extraction.seconds / max(1, min(first.machine.jobs or gpus, gpus))
         widths, filmstrips = widths | extraction.widths, filmstrips + extraction.filmstrip_bytes
     filmstrip_bytes = fmean(filmstrips or [USUAL_BYTES]) if plan.keys else 0
     for key, wanted in {one.key: one for one in plan.wanted}.items():
@@ -142,7 +141,7 @@ def run_cost(work: RunWork, cache: Path, stood_in: bool = False) -> Cost:
         cache_bytes, out_bytes = cache_bytes + in_cache, out_bytes + in_out
         if trial and sum(trial.seconds.values()) > settings.machine.checkpoint_seconds:
             checkpoint_bytes = max(checkpoint_bytes, _CHECKPOINT_COPIES * trial.weights_bytes)
-    seconds["start"] += _STARTING_SECONDS
+    seconds["start"] += time.perf_counter() - start  # a run loads the same networks, and makes the same trial
 
     stops_early = any(one.train.patience and not work.left[name].model for name, one in work.recipe.items())
     return replace(
@@ -155,17 +154,16 @@ def run_cost(work: RunWork, cache: Path, stood_in: bool = False) -> Cost:
     )
 
 
-def _try_extraction(work: RunWork, cache: Path, stood_in: bool) -> tuple[float, ExtractionTrial]:
-    """Also the seconds that loading the networks takes."""
+def _try_extraction(work: RunWork, cache: Path, stood_in: bool) -> ExtractionTrial:
     from pipeline.costs.extraction import try_extraction
     from pipeline.features.networks import load_network
 
-    start, settings, lacking, loaded = time.perf_counter(), shared_extraction(work.recipe), work.plan.lacking, {}
+    settings, lacking, loaded = shared_extraction(work.recipe), work.plan.lacking, {}
     for stream, identity in work.plan.identities.items():
         if identity in lacking:
             tried = ask_network(stream, settings, cache) if stood_in else identity
             loaded[identity] = tried, load_network(tried, settings, cache)
-    return time.perf_counter() - start, try_extraction(work.plan.wanted, loaded, settings)
+    return try_extraction(work.plan.wanted, loaded, settings)
 
 
 def _corpus(work: RunWork, settings: Settings, widths: Mapping[Identity, int]) -> Corpus:

@@ -16,7 +16,7 @@ from models.rules import Rules
 from models.search import beam_search
 from pipeline.backends.trained import searched_together
 from pipeline.corpus import Corpus
-from pipeline.costs.timing import seconds_each
+from pipeline.costs.timing import TRIAL_SHARE, seconds_each
 from pipeline.devices.choice import choose_device
 from pipeline.feeding.bank import VideoBatch
 from pipeline.metrics.prepared import References
@@ -100,7 +100,9 @@ class _Trial:
             trainer.update(next(batches), rate=0.0)
             trainer.read_losses()
 
-        each = seconds_each(update, epochs * len(self._draws))
+        if (updates := epochs * len(self._draws)) >= 2 * TRIAL_SHARE:
+            update()  # the first also makes the optimiser's state, and takes up to half as long again
+        each = seconds_each(update, updates)
         updating = each * sum(map(len, self._draws)) / len(self._draws[0])
         validation = len(self._corpus.clips["val"])
         searching = self.searching(epochs * validation, 1, min(validation, self.network.most_videos))

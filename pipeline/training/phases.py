@@ -148,7 +148,7 @@ class Training:
         taken = beside.size_bytes if beside and beside.place != "store" else 0
         bank = model.bank(self.corpus, split, self.cache, math.inf if cap == "auto" else cap * 1e9 - taken)
         if split == "train":
-            log.info(f"The training features, {bank.size_bytes / 1e9:.2g} GB, are {_PLACES[bank.place]}.")
+            log.info(f"The training features, {bank.size_bytes / 1e6:,.1f} MB, are {_PLACES[bank.place]}.")
         return bank
 
     def _references(self, split: str) -> dict[str, list[str]]:
