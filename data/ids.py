@@ -11,8 +11,9 @@ from data.errors import InputError
 Key = TypeVar("Key")
 
 VIDEO_SUFFIXES = frozenset(
-    {".3g2", ".3gp", ".asf", ".avi", ".dv", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov"}
-    | {".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv"}
+    {".3g2", ".3gp", ".3gpp", ".asf", ".avi", ".divx", ".dv", ".f4v", ".flv", ".gif", ".m2t", ".m2ts", ".m2v", ".m4v"}
+    | {".mkv", ".mod", ".mov", ".mp4", ".mpe", ".mpeg", ".mpg", ".mts", ".mxf", ".ogm", ".ogv", ".qt", ".rm", ".rmvb"}
+    | {".tod", ".ts", ".vob", ".vro", ".webm", ".wmv", ".wtv"}
 )
 _DEEPEST = 32
 _NUMBERED = re.compile(r"(?:[A-Za-z]+[_-]?)?([0-9]{1,18})")

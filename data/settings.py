@@ -13,7 +13,7 @@ class DataSettings:
     spans: bool = True
     """Start and end times say which part of its file a caption is about."""
     language: str = ""
-    """The captions' language, such as `en` or `de`, which decides how they are scored. Empty to have it guessed."""
+    """The captions' language, such as `en` or `de`, for scoring and for choosing among subtitles. Empty to guess."""
     score_trained: bool = False
     """In `evaluate` and in fine-tuning, also score the clips that the model has already been trained on."""
 

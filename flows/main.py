@@ -10,7 +10,7 @@ from data.datasets.dataset import Dataset
 from data.errors import InputError
 from data.settings import with_fields
 from data.spans import WHOLE
-from data.video.files import find_videos, settled
+from data.video.files import list_folder, settled
 from flows.caption import caption_in_tasks
 from flows.chains import Extraction, Stages
 from flows.display.run_log import to_run_log
@@ -116,9 +116,10 @@ def extract(
         wanted, _ = fitted_dataset(captions, videos, stages.cache, first.limit, first.data, settle_seconds)
         notes = wanted.notes
     else:
-        ids = {path: video for video, path in find_videos(videos).items()}
+        listing = list_folder(videos)
+        ids = {path: video for video, path in listing.videos.items()}
         whole, notes = settled(list(ids), settle_seconds)
-        wanted = {ids[path]: path for path in whole}
+        wanted, notes = {ids[path]: path for path in whole}, listing.notes() + notes
     for note in notes:
         log.warning(note)
     stages.download(wanted, request, "extract")

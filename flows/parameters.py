@@ -115,7 +115,7 @@ def out_folder(out: Path | None) -> Path:
 
 
 def run_name() -> str:
-    """Such as "best on msvd/captions.csv". A name that is not of the two words that Prefect or its form draws is the user's own."""
+    """Such as "best on msvd/captions.csv". Any name but two words, as Prefect draws them, is the user's own."""
     run = FlowRunContext.get()
     assert run and run.flow_run
     if not re.fullmatch("[a-z]+-[a-z]+|[A-Z][a-z]+-[A-Z][a-z]+", run.flow_run.name):

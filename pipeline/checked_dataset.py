@@ -36,11 +36,11 @@ def fitted_dataset(
         some = replace(some, clips=clips, notes=[*some.notes, *notes])
     files = hashed_files(whole, cache)
     if timed := {clip.path for clip in some.clips.values() if clip.span and clip.path}:
-        from pipeline.cache.readings import video_durations, video_readings
+        from pipeline.cache.readings import picture_spans, video_readings
 
         readings, _ = video_readings({path: files[path] for path in timed & files.keys()}, cache, ExtractSettings())
-        durations = video_durations(readings, cache, ExtractSettings())
-        fitted = fit_spans(dataset, durations)  # the whole, since it matters whether a span is its file's only one
+        pictures = picture_spans(readings, cache, ExtractSettings())
+        fitted = fit_spans(dataset, pictures)  # the whole, since it matters whether a span is its file's only one
         clips = {name: clip for name, clip in fitted.clips.items() if name in some.clips}
         some = replace(some, clips=clips, notes=[*some.notes, *fitted.notes[len(dataset.notes) :]])
     return some, {path: file.digest for path, file in files.items()}

@@ -64,7 +64,8 @@ class Corpus:
             clips, usable, broken = ([clip for clip in each if clip.captions] for each in (clips, usable, broken))
             self.counts[split] = Counts(len(clips), len(usable), len(clips) - len(usable) - len(broken), len(broken))
         damaged = {clip: count for manifest in self.manifests for clip, count in manifest.damaged_frames.items()}
-        self.notes = dataset.notes + damage_note(damaged)
+        on_reading = dict.fromkeys(note for manifest in self.manifests for note in manifest.notes)
+        self.notes = [*dataset.notes, *on_reading, *damage_note(damaged)]
         """What anyone who reads scores on these clips should know."""
         lost = [clip.id for clip in dataset.split("test") if not clip.captions and not self._is_usable(clip.id)]
         self.notes += counted_note("Test clips that are missing or failed, and have no prediction", lost)

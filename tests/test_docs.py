@@ -100,5 +100,5 @@ def test_the_commands_run(page, reader):
             Path("library/captions.csv").write_text("\n".join(["video,start,end,caption", *lines]))
         result = command(*arguments)
         assert result.exit_code == 0, (line, result.output)
-        if "--out" in arguments:
+        if "--out" in arguments and "--dry-run" not in arguments:
             assert any(Path(arguments[arguments.index("--out") + 1]).iterdir()), line

@@ -12,7 +12,7 @@ _VIDEO = (
     *("videoid", "video", "videoname", "vidname", "videofile", "videopath", "videos", "imageid"),
     *("filename", "file", "filepath", "path", "vid"),
 )
-_WEAK = ("id", "name")
+_WEAK = ("id", "name", "key")
 CAPTION_NAMES = (
     r"(en)?cap(tion)?s?(text)?",
     "chcap",

@@ -1,11 +1,12 @@
 """Recognise a caption file by its content."""
 
 import math
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from data.captions import sidecars, workbook
+from data.captions import paired_lists, parquet, sidecars, workbook
 from data.captions.forms import coco, json_by_video, json_records, lines, msrvtt, msvd, split_list, table
 from data.captions.records import Contents
 from data.captions.source import Source, read_text
@@ -28,16 +29,36 @@ FORMS: tuple[Callable[[Source], Contents | None], ...] = (
     lines.read,
     table.read_without_captions,
 )
+_UNPACKING = dict.fromkeys((".tar", ".tgz"), "mkdir -p clips && tar -xf {} -C clips") | {
+    ".zip": "unzip {} -d clips",
+    ".gz": "gunzip --keep {}",
+}
+
+
+def read_caption_files(paths: Sequence[Path], settings: DataSettings) -> dict[Path, Contents]:
+    """In their order. Some can be read only together: paired lists, and subtitles in several languages."""
+    single = dict.fromkeys(path for path in paths if not path.is_dir() and sidecars.is_sidecar(path))
+    pairs = paired_lists.find_pairs([path for path in paths if path not in single])
+    read = sidecars.read_sidecars(list(single), settings)
+    read |= {captions: paired_lists.read_pair(captions, videos, settings) for captions, videos in pairs.items()}
+    taken = {*single, *pairs, *pairs.values(), *(captions.parent for captions in pairs)}
+    read |= {path: read_caption_file(path, settings) for path in paths if path not in taken}
+    return {path: read[path] for path in paths if path in read} | read
 
 
 def read_caption_file(path: Path, settings: DataSettings) -> Contents:
     """Or a folder of them, one for each video."""
     if path.is_dir():
         return sidecars.read_folder(path, settings)
-    if sidecars.is_sidecar(path):
-        return sidecars.read_sidecar(path, settings)
     if path.suffix.lower() in workbook.SUFFIXES:
         return _read_workbook(path, settings)
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return replace(_read(Source(path, parquet.as_json(path), settings)), form=parquet.FORM)
+    if unpack := _UNPACKING.get(".tar" if ".tar." in path.name.lower() else path.suffix.lower()):
+        raise InputError(
+            f"{path}: an archive, and not a caption file. Unpack it with `{unpack.format(shlex.quote(str(path)))}`, "
+            "and give what it held. A WebDataset's folder is both --captions and --videos."
+        )
     if not (text := read_text(path)).strip():
         raise InputError(f"{path}: the file is empty.")
     return _read(Source(path, text, settings))

@@ -10,7 +10,7 @@ _TIME = re.compile(r"(-)?(?:(?:(\d{1,4}):)?(\d{1,5}):)?(\d{1,9}(?:[.,]\d*)?(?:[e
 _DOTTED = re.compile(r"(\d\d)\.(\d\d)\.(\d\d\.\d+)")
 _DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}")
 _PAIR = re.compile(r"(?!\d{4}-\d\d$)\(?([\d.:]+) ?(?:-->|[-–]|,(?= )|,(?=.*\))| to ) ?([\d.:]+)\)?")
-_PREFIX = re.compile(r"([\d.,:]+) ([\d.,:]+) ?##\s*")
+TIMES_BEFORE = re.compile(r"([\d.,:]+) ([\d.,:]+) ?##\s*")
 
 
 def seconds_of(text: object) -> float | None:
@@ -53,7 +53,7 @@ def pairs_in(value: object) -> list[list] | None:
 
 def without_times(caption: str, where: str) -> tuple[str, Span | None]:
     """Charades-STA writes `0.5 4.0##` before a sentence."""
-    if match := _PREFIX.match(caption):
+    if match := TIMES_BEFORE.match(caption):
         return caption[match.end() :], span_of(match[1], match[2], where)
     return caption, None
 

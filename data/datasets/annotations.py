@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from data.captions.records import Contents, Mention
-from data.captions.registry import read_caption_file
+from data.captions.registry import read_caption_file, read_caption_files
 from data.captions.values import split_in_path
 from data.datasets.entries import Entry
 from data.datasets.lists import Key, merge_lists, without_lists_sentences
@@ -30,7 +30,7 @@ class Annotations:
 def read_annotations(paths: Sequence[Path], settings: DataSettings | None = None) -> Annotations:
     settings = settings or DataSettings()
     with _without_collecting():
-        files = {path: read_caption_file(path, settings) for path in {os.path.realpath(p): p for p in paths}.values()}
+        files = read_caption_files(list({os.path.realpath(path): path for path in paths}.values()), settings)
         files |= _companions(files)
         files, notes = without_lists_sentences(files)
         _tell_apart(files)

@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from data.captions.sidecars import SUFFIXES
 from data.datasets.annotations import read_annotations
 from data.datasets.entries import Entry, names_of
 from data.datasets.joining import Joined, join_files
@@ -15,6 +16,7 @@ from data.errors import InputError
 from data.ids import counted_note, some
 from data.settings import DataSettings
 from data.spans import Span, is_all_of
+from data.video.files import Listing, list_folder
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,8 @@ def load_dataset(
         cause = "every caption is empty." if annotations.entries else annotations.notes[-1]
         raise InputError(f"{some(map(str, caption_files))}: {cause}")
     entries = {clip: entry for clip, entry in annotations.entries.items() if any(entry.captions) or entry.is_tested}
-    joined = join_files(entries, videos) if videos else Joined([], {clip: [] for clip in entries}, set())
+    listing = list_folder(videos) if videos else None
+    joined = join_files(entries, listing) if listing else Joined([], {clip: [] for clip in entries}, set())
     entries, unscored_notes = _without_strays(entries, joined)
     splits = choose_splits(entries)
 
@@ -102,9 +105,19 @@ def load_dataset(
         uncaptioned=[path for path in joined.files if path not in matched],
         ambiguous={clip: joined.found[clip] for clip in entries if len(joined.found[clip]) > 1},
         contested=splits.contested,
-        notes=annotations.notes + unscored_notes + splits.notes + blank_notes,
+        notes=annotations.notes
+        + unscored_notes
+        + splits.notes
+        + blank_notes
+        + _passed_over(listing, annotations.forms),
     )
     return dataset if limit is None else limited(dataset, limit)
+
+
+def _passed_over(listing: Listing | None, caption_files: Collection[Path]) -> list[str]:
+    """Caption files among the videos are no news, nor is any that may be one if a whole folder of them was read."""
+    names, sidecars = {path.name for path in caption_files}, SUFFIXES * any(map(Path.is_dir, caption_files))
+    return listing.notes(lambda path: path.name in names or path.suffix.lower() in sidecars) if listing else []
 
 
 def _without_strays(entries: dict[str, Entry], joined: Joined) -> tuple[dict[str, Entry], list[str]]:
@@ -142,26 +155,27 @@ _ROUNDING_SECONDS = 0.05
 """Published ends are often past the last frame by this much, which is not worth a word."""
 
 
-def fit_spans(dataset: Dataset, durations: Mapping[Path, float]) -> Dataset:
+def fit_spans(dataset: Dataset, pictures: Mapping[Path, Span]) -> Dataset:
+    """`pictures` says when those of each file begin and end."""
     spans_in = Counter(clip.path for clip in dataset.clips.values() if clip.path)
     clips, whole, trimmed, outside = {}, [], [], []
     for name, clip in dataset.clips.items():
-        if clip.span and clip.path and (duration := durations.get(clip.path)):
-            start, end = clip.span
-            if spans_in[clip.path] == 1 and is_all_of(clip.span, duration):
+        if clip.span and clip.path and clip.path in pictures:
+            (start, end), (first, last) = clip.span, pictures[clip.path]
+            if spans_in[clip.path] == 1 and is_all_of(clip.span, last):
                 whole += [name] if start > _ROUNDING_SECONDS else []
                 clip = replace(clip, span=None)
-            elif start >= duration - 0.001:
+            elif start >= last - 0.001 or end <= first + 0.001:
                 outside.append(name)
                 continue
             else:
-                trimmed += [name] if start < 0 or duration + _ROUNDING_SECONDS < end < math.inf else []
-                clip = replace(clip, span=(max(0.0, start), min(end, duration)))
+                trimmed += [name] if start < first or last + _ROUNDING_SECONDS < end < math.inf else []
+                clip = replace(clip, span=(max(first, start), min(end, last)))
         clips[name] = clip
     notes = [
         *dataset.notes,
         *counted_note("Files that are as long as their one span, and so are not cut again", whole),
         *counted_note("Spans that run past an end of their video, trimmed", trimmed),
-        *counted_note("Spans that begin after the end of their video, left out", outside),
+        *counted_note("Spans in which their video has no picture, left out", outside),
     ]
     return replace(dataset, clips=clips, notes=notes)

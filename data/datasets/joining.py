@@ -8,7 +8,7 @@ from pathlib import Path
 from data.captions.values import spelled
 from data.datasets.entries import Entry
 from data.ids import match_ids, require_aligned
-from data.video.files import find_videos
+from data.video.files import Listing
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,9 @@ class Joined:
     """Clips with times whose file is that part alone."""
 
 
-def join_files(entries: Mapping[str, Entry], videos: Path) -> Joined:
-    top = len(videos.parts)
-    files = {"/".join(path.parts[top:]): path for path in find_videos(videos).values()}
+def join_files(entries: Mapping[str, Entry], listing: Listing) -> Joined:
+    top = len(listing.folder.parts)
+    files = {"/".join(path.parts[top:]): path for path in listing.videos.values()}
     known = {name: list({name: None, spelled(name): None}) for name in files}
     names = {entry.video: entry.video_names for entry in entries.values()}
     by_video = match_ids(names, known)

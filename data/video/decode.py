@@ -11,8 +11,10 @@ from data.changes import CHANGED, HashedFile
 from data.errors import InputError
 from data.spans import Span
 from data.video import filmstrips
+from data.video.container.opening import Tick
 from data.video.faults import Unreadable
 from data.video.grid import SHORT_SIDE, Cutting, Scenes, frames_shown, spans, step_centres
+from data.video.kinds import video_kinds
 from data.video.messages import (
     PIECE_BYTES,
     PIECE_LENGTH,
@@ -28,7 +30,7 @@ from data.video.messages import (
     Start,
 )
 from data.video.pictures import Pictures
-from data.video.scan import Scan, Tick, scan_video, video_kinds
+from data.video.scan import Scan, scan_video
 from data.video.shots.scenes import find_scenes
 from data.video.sound import Sound
 
@@ -65,7 +67,7 @@ def _decode(request: Request, tick: Tick) -> Iterator[Message]:
             pictures, sound = Pictures(scan, tick), Sound(scan, listening.rate_hz, tick)
             for together in _overlapping(parts):
                 yield from _read(request, listening, pictures, sound, together)
-        yield Done(scan.duration_seconds)
+        yield Done((scan.start_seconds, scan.end_seconds))
     except InputError as error:
         yield Failed(str(error), lasting=isinstance(error, Unreadable))
     except OSError as error:
@@ -75,13 +77,18 @@ def _decode(request: Request, tick: Tick) -> Iterator[Message]:
 
 
 def _spans(scan: Scan, cutting: Cutting, tick: Tick) -> Sequence[Span]:
+    """In a player's time, and within the pictures."""
+    first, last = scan.start_seconds, scan.end_seconds
     if isinstance(cutting, Scenes):
         return find_scenes(scan, cutting, tick)
     if not isinstance(cutting, tuple):
-        return spans(scan.duration_seconds, cutting)
-    if cutting and cutting[-1][0] >= scan.duration_seconds:
-        raise InputError(f"ends at {scan.duration_seconds:.1f} s, before a span that begins at {cutting[-1][0]:.1f} s")
-    return [(max(0.0, start), min(end, scan.duration_seconds)) for start, end in cutting]
+        return spans(last, cutting, first)
+    for start, end in cutting:
+        if start >= last:
+            raise InputError(f"ends at {last:.1f} s, before a span that begins at {start:.1f} s")
+        if end <= first:
+            raise InputError(f"has no picture until {first:.1f} s, after a span that ends at {end:.1f} s")
+    return [(max(first, start), min(end, last)) for start, end in cutting]
 
 
 def _overlapping(parts: Sequence[Span]) -> list[list[Span]]:
@@ -123,7 +130,7 @@ def _read(
         seen.append({number for stream in windows.values() for window in stream for number in window})
         strips.append(frames_shown(scan.frame_seconds, step_centres(filmstrips.FRAMES, end - start), start, end))
         patch_numbers = {n: [patches[p] for p in grid] for n, grid in grids.items()}
-        yield Start(start, end, scan.has_sound, windows, patch_numbers, scan.duration_seconds)
+        yield Start(start, end, scan.has_sound, windows, patch_numbers, scan.end_seconds)
 
     in_strips, thumbnails = set[int]().union(*strips), {}
 
@@ -141,7 +148,7 @@ def _read(
     if listening.whole:
         ((start, end),) = parts
         stop, size = round(end * sound.rate_hz), PIECE_BYTES // np.float32().nbytes
-        for first in range(round(start * sound.rate_hz), stop, size):
+        for first in range(0 if listening.from_zero else round(start * sound.rate_hz), stop, size):
             yield Samples(sound.samples(first, min(first + size, stop)))
     for strip, numbers in zip(strips, seen, strict=True):
         yield End(filmstrips.filmstrip_jpeg([thumbnails[number] for number in strip]), len(numbers & pictures.bridged))

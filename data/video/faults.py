@@ -19,10 +19,11 @@ class Unreadable(InputError):
     """The file's content is at fault, so trying again is no use. The message is the reason, without the path."""
 
 
-def require_whole(path: Path) -> None:
+def require_whole(path: Path) -> int:
     """Refuse a file shorter than its container says. FFmpeg would read it as a shorter video, without a word.
 
     Lengths in bytes are tested, not the duration in the header, which is often wrong in whole files.
+    A fragmented MP4 is made to play though it is cut off. Of such a file this gives the usable bytes, and otherwise 0.
     """
     if not path.is_file():
         raise InputError("not a file" if path.exists() else "no such file")
@@ -37,12 +38,15 @@ def require_whole(path: Path) -> None:
             if b"moov" not in ends and b"meta" not in ends:
                 raise Unreadable(_CUT_OFF.format("the index is missing"))
             promised = max(ends.get(kind, 0) for kind in (b"moov", b"moof", b"mdat"))
+            if promised > size and b"moof" in ends and b"mdat" in ends:
+                return min(size, ends[b"mdat"])  # FFmpeg refuses a file that ends within a fragment's index
         elif head.startswith(b"RIFF") and head[4:8] != b"\xff" * 4:
             promised = int.from_bytes(head[4:8], "little")
         elif head.startswith(_MATROSKA) and _SEGMENT in head[:-12]:
             promised = _segment_end(head)
     if promised > size:
         raise Unreadable(_CUT_OFF.format(f"it holds {size:,} of at least {promised:,} bytes"))
+    return 0
 
 
 def require_size(width: int, height: int) -> None:

@@ -1,67 +1,102 @@
-"""The videos in a folder, by id."""
+"""The videos in a folder, by id, and what else is there."""
 
 import os
 import time
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from data.errors import InputError
 from data.ids import VIDEO_SUFFIXES, distinct_names, some
 
 _PICTURES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
+_ARCHIVES = {".tar", ".tgz", ".gz", ".zip"}
+_SYSTEM_FOLDERS = {
+    *("@eadir", "#recycle", "#snapshot", "@tmp", "@sharebin", "@sharesnap"),  # Synology
+    *("@recycle", "@recently-snapshot", "@__thumb", "@transcode", "~snapshot"),  # QNAP and NetApp
+    *("$recycle.bin", "recycler", "system volume information"),  # Windows
+    *("__macosx", "network trash folder", "temporary items", "lost+found"),
+}
+"""Thumbnails, previews, snapshots and deleted files, in lower case."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What is under a folder, but for hidden files and folders."""
+
+    folder: Path
+    files: list[Path]
+    system_folders: list[Path]
+    """These are not entered."""
+
+    @property
+    def videos(self) -> dict[str, Path]:
+        """By id, in order of path.
+
+        A video's id is its name without the extension. Where that is another's id too, it is its whole relative path.
+        """
+        paths = sorted(filter(_is_video, self.files), key=lambda path: path.parts)
+        top = len(self.folder.parts)
+        ids = distinct_names({path: (path.stem, "/".join(path.parts[top:])) for path in paths})
+        return {video: path for path, video in ids.items()}
+
+    def notes(self, is_expected: Callable[[Path], bool] = lambda path: False) -> list[str]:
+        """On what is passed over. The caller may know of files that are no news."""
+        others = (path for path in self.files if not (_is_video(path) or is_expected(path)))
+        counts = Counter(path.suffix.lower() or "without an extension" for path in others)
+        each = [f"{counts[suffix]:,} {suffix}" for suffix in sorted(counts, key=lambda one: (-counts[one], one))]
+        files = f"{self.folder}: files that are not videos, passed over ({counts.total():,}): {some(each, 12)}."
+        folders = sorted({path.name for path in self.system_folders})
+        return [files] * bool(counts) + [
+            f"{self.folder}: folders that a NAS or desktop keeps for itself, passed over: {some(folders, 12)}."
+        ] * bool(folders)
 
 
 def find_videos(folder: Path) -> dict[str, Path]:
-    """Every video under `folder`, in order of path, leaving out hidden files and folders.
-
-    A video's id is its name without the extension. Where that is another's id too, it is its whole relative path.
-    """
-    if not folder.is_dir():
-        raise InputError(f"{folder}: not a folder. Give the folder that holds the videos.")
-    paths = sorted(
-        (path for path in files_under(folder) if path.suffix.lower() in VIDEO_SUFFIXES), key=lambda path: path.parts
-    )
-    top = len(folder.parts)
-    ids = distinct_names({path: (path.stem, "/".join(path.parts[top:])) for path in paths})
-    return {video: path for path, video in ids.items()}
+    return list_folder(folder).videos
 
 
-def files_under(folder: Path) -> list[Path]:
+def list_folder(folder: Path) -> Listing:
     """Linked folders are followed, since big datasets are often put together from links.
 
     They come last, so that a folder is entered only once, and by its own name if it has one here.
     """
-    paths: list[Path] = []
-    visited: set[str] = set()
-    tops = deque([str(folder)])
+    if not folder.is_dir():
+        raise InputError(f"{folder}: not a folder. Give the folder that holds the videos.")
+    listing, visited, tops = Listing(folder, [], []), set[str](), deque([str(folder)])
     while tops:
         for parent, subfolders, names in os.walk(tops.popleft(), onerror=_refuse_unreadable):
             if (real := os.path.realpath(parent)) in visited:
                 subfolders.clear()
                 continue
             visited.add(real)
-            subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+            system = {name for name in subfolders if name.lower() in _SYSTEM_FOLDERS}
+            listing.system_folders.extend(Path(parent, name) for name in system)
+            subfolders[:] = sorted(name for name in subfolders if not (name.startswith(".") or name in system))
             tops += (str(link) for name in subfolders if (link := Path(parent, name)).is_symlink())
-            paths += (Path(parent, name) for name in names if not name.startswith("."))
-    return paths
+            listing.files.extend(Path(parent, name) for name in names if not name.startswith("."))
+    return listing
 
 
 def without_videos(folder: Path) -> str:
     """What to say of a folder in which `find_videos` finds none."""
-    suffixes = Counter(path.suffix.lower() for path in files_under(folder) if path.suffix)
+    suffixes = Counter(path.suffix.lower() for path in list_folder(folder).files if path.suffix)
     if suffixes.keys() & _PICTURES:
         return (
             "holds pictures and no videos. Folders of pictures cannot be read; make a video of each, as with "
             "ffmpeg -framerate 25 -pattern_type glob -i 'clip/*.jpg' clip.mp4"
         )
     others = f", only files that end in {some(suffix for suffix, _ in suffixes.most_common())}" if suffixes else ""
-    return f"holds no videos{others}"
+    return f"holds no videos{others}" + ". Unpack its archives first" * bool(suffixes.keys() & _ARCHIVES)
+
+
+def _is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
 
 
 def _refuse_unreadable(error: OSError) -> None:
-    if Path(error.filename).name != "lost+found":
-        raise InputError(f"{error.filename}: cannot list this folder ({error.strerror}). Make it readable or move it.")
+    raise InputError(f"{error.filename}: cannot list this folder ({error.strerror}). Make it readable or move it.")
 
 
 def settled(paths: Sequence[Path], seconds: float) -> tuple[list[Path], list[str]]:

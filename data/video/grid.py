@@ -75,12 +75,12 @@ def frames_shown(frame_seconds: np.ndarray, seconds: np.ndarray, start: float, e
     return tuple((np.searchsorted(frame_seconds, inside, side="right") - 1).clip(0).tolist())
 
 
-def spans(duration_seconds: float, window_seconds: float | None) -> list[Span]:
+def spans(end_seconds: float, window_seconds: float | None, start_seconds: float = 0.0) -> list[Span]:
     """Cut a video into windows. A remainder of under half a window joins the last one."""
     if window_seconds is None:
-        return [(0.0, duration_seconds)]
-    count = max(1, int(duration_seconds / window_seconds + 0.5))
-    return list(pairwise([*(index * float(window_seconds) for index in range(count)), duration_seconds]))
+        return [(start_seconds, end_seconds)]
+    count = max(1, int((end_seconds - start_seconds) / window_seconds + 0.5))
+    return list(pairwise([*(start_seconds + index * float(window_seconds) for index in range(count)), end_seconds]))
 
 
 def resample(features: np.ndarray, steps: int) -> np.ndarray:

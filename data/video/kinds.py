@@ -7,20 +7,26 @@ Never remove a line, since its videos would get their stale results back.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+from data.ids import counted_note
 
 if TYPE_CHECKING:
     from av.video.stream import VideoStream
 
+    from data.video.scan import Scan
 
-def _follows_a_still(film: VideoStream) -> bool:
+
+def _follows_a_still(scan: Scan, film: VideoStream) -> bool:
     """The first track that is not cover art used to be read, even if it was a still picture."""
     earlier = (track for track in film.container.streams.video if track.index < film.index)
     return any(not track.disposition & track.disposition.attached_pic for track in earlier)
 
 
-def _has_a_richer_twin(film: VideoStream) -> bool:
+def _has_a_richer_twin(scan: Scan, film: VideoStream) -> bool:
     """decord used to be given small files of several tracks, and took one as long as the film that had more bits."""
     form = film.container.format.name.split(",")[0], film.codec_context.name, film.codec_context.pix_fmt
     return (
@@ -33,9 +39,50 @@ def _has_a_richer_twin(film: VideoStream) -> bool:
     )
 
 
-KINDS: dict[str, Callable[[VideoStream], bool]] = {
+def _is_interlaced(scan: Scan, film: VideoStream) -> bool:
+    """DV and MPEG-4 say so only in their frames."""
+    import av
+
+    if order := film.codec_context.field_order:
+        return order > 1
+    with suppress(av.FFmpegError, StopIteration), scan.open() as again:
+        return next(again.decode(again.streams.video[scan.tracks.film])).interlaced_frame
+    return False
+
+
+KINDS: dict[str, Callable[[Scan, VideoStream], bool]] = {
     "follows a still 1": _follows_a_still,
     "has a richer twin 1": _has_a_richer_twin,
+    "has a later default track 1": lambda scan, film: not scan.tracks.are_the_first,
+    "has wide colours 1": lambda scan, film: bool(scan.look.wide_transfer),
+    "has another matrix 1": lambda scan, film: bool(scan.look.matrix),
+    "is interlaced 1": _is_interlaced,
+    "is cropped 1": lambda scan, film: bool(scan.look.crop),
+    "is transparent 1": lambda scan, film: scan.look.transparent,
+    "starts late 1": lambda scan, film: scan.start_seconds > 0,
+    "has a clock that jumps 1": lambda scan, film: bool(scan.shifts),
+    "is cut off 1": lambda scan, film: bool(scan.usable_bytes),
 }
-"""Each test is given the film's stream in the open file, in a decoding process. It runs on every video, so it should
-look at the headers before it reads any packet. A change to the reading of all videos is a kind whose test is true."""
+"""Each test is given a scan, of only the first frames unless the clock may jump, and the film's stream in the open
+file. It runs on every video, so it should read little. A change to the reading of all videos is a kind that is true."""
+
+_WORTH_A_NOTE = {
+    "is cut off 1": "Recordings that were cut off, read as far as they go",
+    "has a clock that jumps 1": "Recordings whose clock jumps, read as one unbroken film",
+}
+
+
+def video_kinds(path: Path, tick: Callable[[], None] = lambda: None) -> tuple[str, ...]:
+    from data.video.scan import scanned  # not above, since only the decoding processes need PyAV
+
+    with scanned(path, tick, briefly=True) as (scan, film):
+        return tuple(name for name, fits in KINDS.items() if fits(scan, film))
+
+
+def notes_on_kinds(kinds: Mapping[str, Collection[str]]) -> list[str]:
+    """`kinds` is by the name of each video."""
+    return [
+        note
+        for kind, what in _WORTH_A_NOTE.items()
+        for note in counted_note(what, [name for name, its in kinds.items() if kind in its])
+    ]

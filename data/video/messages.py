@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from data.digests import Hashed
+from data.spans import Span
 from data.video.grid import Cutting, Sampling
 
 PIECE_BYTES, PIECE_LENGTH = 16 << 20, 80
@@ -28,6 +29,8 @@ class Listening:
     """Numbers of steps. Each step of each grid gets the patch that is centred on it."""
     whole: bool = False
     """Send all the sound, as `Samples`."""
+    from_zero: bool = False
+    """Begin those at a player's time 0, and not at the first picture."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Start:
     patch_numbers: dict[int, list[int]]
     """For each number of steps, which patch each step hears. Empty without sound."""
     video_seconds: float
-    """The length of the whole video."""
+    """When the whole video ends."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,8 @@ class End:
 class Done:
     """The last message about a video that was read to its end."""
 
-    duration_seconds: float = field(default=0.0, compare=False)
+    pictures: Span = field(default=(0.0, 0.0), compare=False)
+    """When they begin and end."""
     kinds: tuple[str, ...] = ()
 
 

@@ -1,19 +1,21 @@
-"""A video's frames, read front to back, upright, with square pixels and no larger than is asked."""
+"""A video's frames, read front to back, as a player shows them and no larger than is asked."""
 
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from data.video.container.opening import Tick
 from data.video.faults import Unreadable, require_size
 from data.video.grid import SHORT_SIDE
+from data.video.look import Look, as_shown, tone_mapped
 from data.video.pyav_frames import pyav_frames
-from data.video.scan import Scan, Tick
+from data.video.scan import Scan
 
 MAX_DAMAGE_SECONDS = 1.0
 """How old a frame may be when it stands in for one that does not decode."""
@@ -58,7 +60,7 @@ class Pictures:
         first = next(frames, None)
         if first is None:
             raise Unreadable("damaged: none of its frames can be decoded")
-        self.geometry = _geometry(first[1], scan.pixel_aspect)
+        self.geometry, self._look = _geometry(first[1], scan), _without_unused_alpha(scan, first[1])
         self.decoder = "decord" if _suits_decord(scan, first[1], self.geometry) else "PyAV"
         rest = chain([first], frames)
         self._frames = _decord_frames(scan, rest, tick) if self.decoder == "decord" else rest
@@ -84,14 +86,20 @@ class Pictures:
         return self._shown(frame, *self.geometry.shrunk(short_side))
 
     def _shown(self, frame: av.VideoFrame | np.ndarray, width: int, height: int) -> np.ndarray:
-        to = self.geometry
+        to, transfer = self.geometry, self._look.wide_transfer
         if isinstance(frame, np.ndarray):
             if frame.shape[:2] == (height, width):  # decord's, which are never turned
                 return frame
             frame = av.VideoFrame.from_ndarray(frame, format="rgb24")
-        elif frame.width * frame.height <= DECORD_MAX_PIXELS:  # in decord's order, so that both give the same pixels
-            frame = self._to_rgb.reformat(frame, format="rgb24", threads=1)
-        pixels = self._scaler.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
+        else:
+            frame = as_shown(frame, self._look)
+        if transfer:
+            pixels = self._scaler.reformat(frame, width, height, "rgb48le", threads=1).to_ndarray()
+            pixels = tone_mapped(pixels, transfer)
+        else:
+            if frame.width * frame.height <= DECORD_MAX_PIXELS:  # in decord's order, so that both give the same pixels
+                frame = self._to_rgb.reformat(frame, format="rgb24", threads=1)
+            pixels = self._scaler.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
         pixels = pixels.transpose(1, 0, 2) if to.transposed else pixels
         return np.ascontiguousarray(pixels[:: -1 if to.flip_y else 1, :: -1 if to.flip_x else 1])
 
@@ -114,11 +122,19 @@ def _suits_decord(scan: Scan, first: av.VideoFrame, geometry: Geometry) -> bool:
     listed = (scan.container, scan.codec) in DECORD_READS and first.format.name == "yuv420p"
     pixels = first.width * first.height
     small = pixels <= DECORD_MAX_PIXELS and 3 * pixels * len(scan.frame_seconds) <= DECORD_MAX_BYTES
-    return listed and small and not geometry.turned and not scan.hidden_packets and not scan.other_tracks
+    plain = scan.look == Look() and not (geometry.turned or first.interlaced_frame)
+    return listed and small and plain and not (scan.hidden_packets or scan.other_films or scan.usable_bytes)
 
 
-def _geometry(frame: av.VideoFrame, pixel_aspect: float) -> Geometry:
-    width, height = frame.width * pixel_aspect, frame.height
+def _without_unused_alpha(scan: Scan, first: av.VideoFrame) -> Look:
+    """Programs that write 32-bit AVI often leave the fourth byte at 0, and do not mean that nothing is to be seen."""
+    unused = scan.look.transparent and scan.container == "avi" and not first.to_ndarray(format="rgba")[..., 3].any()
+    return replace(scan.look, transparent=False) if unused else scan.look
+
+
+def _geometry(frame: av.VideoFrame, scan: Scan) -> Geometry:
+    left, right, top, bottom = scan.look.crop or (0, 0, 0, 0)
+    width, height = (frame.width - left - right) * scan.pixel_aspect, frame.height - top - bottom
     require_size(round(width), height)
     matrix = frame.side_data.get("DISPLAYMATRIX")  # x' = a x + c y, y' = b x + d y
     a, b, _, c, d = struct.unpack_from("5i", bytes(matrix)) if matrix else (1, 0, 0, 0, 1)

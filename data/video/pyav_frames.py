@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import cast
 
 import av
 import numpy as np
 from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 
-from data.video.scan import Scan, Tick, open_video
+from data.video.container.clock import film_packets
+from data.video.container.opening import Tick
+from data.video.scan import Scan
 
 THREADED_PIXELS = range(1280 * 720, 4096 * 2304)  # below, threads gain nothing; above, they cost too much memory
 SEEKS = {"h264", "hevc", "vp9", "libdav1d"}
@@ -25,10 +28,12 @@ def pyav_frames(scan: Scan, tick: Tick, wanted: Callable[[], int] = lambda: 0) -
     If a key frame proves not to be one, the video is read again from its start, with no seeking.
     """
     last = len(scan.frame_seconds) - 1
-    with open_video(scan.path) as container:
-        stream = container.streams.video[scan.track]
-        codec, packets = stream.codec_context, container.demux(stream)
-        codec.thread_type, codec.thread_count = "AUTO", 2 if codec.width * codec.height in THREADED_PIXELS else 1
+    with scan.open() as container:
+        film = container.streams.video[scan.tracks.film]
+        codec, packets = film.codec_context, film_packets(film, scan.shifts, bool(scan.usable_bytes))
+        if codec.name != scan.codec:
+            codec = cast(VideoCodecContext, av.CodecContext.create(scan.codec, "r"))
+        codec.thread_type, codec.thread_count = "AUTO", 2 if film.width * film.height in THREADED_PIXELS else 1
         number, given, started, landing = -1, -1, False, 0
         for packet in packets:
             tick()
@@ -36,7 +41,7 @@ def pyav_frames(scan: Scan, tick: Tick, wanted: Callable[[], int] = lambda: 0) -
                 landing, packet = key, _skip_to(key, packet, packets, codec, scan, tick)
             started = started or packet.is_keyframe
             try:
-                frames = packet.decode() if started else []
+                frames = codec.decode(packet) if started else []
             except av.FFmpegError:
                 number += 1
                 continue
@@ -68,7 +73,7 @@ def _skip_to(
             break
         if scan.codec in _KEEP_HEADERS:
             with suppress(av.FFmpegError):
-                packet.decode()
+                codec.decode(packet)
         tick()
         packet = next(packets)
     codec.flush_buffers()

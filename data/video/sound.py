@@ -1,4 +1,4 @@
-"""A video's sound as the networks hear it: mono, at one rate, on the pictures' clock."""
+"""A video's sound as the networks hear it: mono, at one rate, in a player's time."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -9,7 +9,9 @@ import numpy as np
 import soxr
 
 from data.errors import InputError
-from data.video.scan import Scan, Tick, open_video
+from data.video.container.clock import JUMP_BACK_SECONDS
+from data.video.container.opening import Tick
+from data.video.scan import Scan
 
 MAX_DRIFT_SECONDS = 0.05  # smaller gaps between packets are rounding in their time stamps
 
@@ -85,26 +87,30 @@ class _Run:
 
 
 def _chunks(scan: Scan, rate_hz: int, tick: Tick) -> Iterator[Chunk]:
-    run = None
+    run, shifts = None, [0.0, *scan.shifts.values()]
     for frame in _frames(scan, tick):
         expected = run.end_seconds if run else 0.0
-        seconds = expected if frame.time is None else frame.time - scan.origin_seconds
+        stamp = expected - shifts[0] if frame.time is None else frame.time - scan.origin_seconds
+        # The sound's clock jumps where the pictures' does, though some packets sooner or later.
+        is_far = abs(stamp + shifts[0] - expected) > JUMP_BACK_SECONDS
+        passed = int(np.abs(stamp + np.array(shifts) - expected).argmin()) if is_far else 0
+        del shifts[:passed]
+        seconds = stamp + shifts[0]
         if run is None:
             run = _Run(frame, seconds, rate_hz)
-        elif run.form != _form(frame) or seconds > expected + MAX_DRIFT_SECONDS:
+        elif passed or run.form != _form(frame) or seconds > expected + MAX_DRIFT_SECONDS:
             yield run.finish()
-            run = _Run(frame, max(seconds, expected), rate_hz)
+            run = _Run(frame, seconds if passed else max(seconds, expected), rate_hz)
         yield run.add(frame)
     if run:
         yield run.finish()
 
 
 def _frames(scan: Scan, tick: Tick) -> Iterator[av.AudioFrame]:
-    with open_video(scan.path) as container:
-        stream = next((stream for stream in container.streams.audio if stream.codec_context), None)
-        if stream is None:
-            raise InputError("its sound's codec is not one that FFmpeg decodes. Convert it to AAC")
-        for packet in container.demux(stream):
+    if scan.tracks.sound is None:
+        raise InputError("its sound's codec is not one that FFmpeg decodes. Convert it to AAC")
+    with scan.open() as container:
+        for packet in container.demux(container.streams.audio[scan.tracks.sound]):
             tick()
             try:
                 yield from (frame for frame in packet.decode() if frame.samples)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from data.checksums import RECORD_ERRORS, read_verified, write_if_possible
 from data.digests import Hashed
+from data.spans import Span
 from data.video.decoders import decode_all
 from data.video.kinds import KINDS
 from data.video.messages import Done, Failed, Request
@@ -28,6 +29,7 @@ class Reading:
     """For all that is kept of the video. It is the file's digest, unless the video is of one of the `KINDS`."""
     earlier_keys: tuple[str, ...] = ()
     """Those that it may have had in other releases."""
+    kinds: tuple[str, ...] = ()
 
 
 def video_readings(
@@ -54,17 +56,18 @@ def video_readings(
     return readings, {path: reason for path, reason in failed.items() if path not in readings}
 
 
-def video_durations(readings: Mapping[Path, Reading], cache: Path, settings: ExtractSettings) -> dict[Path, float]:
-    """In seconds. A file that cannot be read is left out, for extraction to say why."""
-    known: dict[str, float] = {}
+def picture_spans(readings: Mapping[Path, Reading], cache: Path, settings: ExtractSettings) -> dict[Path, Span]:
+    """When each one's pictures begin and end. A file that cannot be read is left out, for extraction to say why."""
+    known: dict[str, Span] = {}
     for key in {reading.key for reading in readings.values()}:
         with suppress(OSError, *RECORD_ERRORS):
-            known[key] = read_verified(cache / DURATIONS_FOLDER / key)["seconds"]
+            record = read_verified(cache / DURATIONS_FOLDER / key)
+            known[key] = record.get("start", 0.0), record["seconds"]
     new = {path: reading.file for path, reading in readings.items() if reading.key not in known}
     for path, answer in _ask(new, Request(Path(), cutting=()), settings):
         if isinstance(answer, Done):
-            known[key := readings[path].key] = answer.duration_seconds
-            write_if_possible(cache / DURATIONS_FOLDER / key, {"seconds": answer.duration_seconds})
+            start, end = known[key := readings[path].key] = answer.pictures
+            write_if_possible(cache / DURATIONS_FOLDER / key, {"start": start, "seconds": end})
     return {path: known[reading.key] for path, reading in readings.items() if reading.key in known}
 
 
@@ -80,7 +83,7 @@ def _reading(file: Hashed, kinds: Mapping[str, list[str]], version: str) -> Read
         return hashlib.sha256("\n".join([file.digest, *sorted(its)]).encode()).hexdigest() if its else file.digest
 
     earlier = {file.digest, *map(key, kinds.values())} - {now := key(kinds[version])}
-    return Reading(file, now, tuple(sorted(earlier)))
+    return Reading(file, now, tuple(sorted(earlier)), tuple(kinds[version]))
 
 
 def _ask(

@@ -193,7 +193,7 @@ def _lengths(videos: Sequence[Path], request: CaptionRequest) -> dict[Path, floa
     questions = [Request(video.absolute(), cutting=()) for video in drawn]
     with closing(decode_all(questions, 1, request.model.settings.extract.stall_seconds)) as answers:
         for at, answer in filter(None, answers):
-            known[drawn[at]] = answer.duration_seconds if isinstance(answer, Done) else 0.0
+            known[drawn[at]] = answer.pictures[1] - answer.pictures[0] if isinstance(answer, Done) else 0.0
             if time.monotonic() - start > MEASURING_SECONDS:
                 break
     seconds_a_byte = sum(known.values()) / max(1, sum(map(_size, known)))

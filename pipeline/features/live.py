@@ -57,7 +57,7 @@ class DecodedClip:
     filmstrip: bytes = b""
     damaged_frames: int = 0
     video_seconds: float = 0.0
-    """The length of the whole video."""
+    """When the whole video ends."""
     speech: str = ""
     """The words spoken in it, with `--speech`."""
 

@@ -16,6 +16,7 @@ from data.spans import Span, with_span
 from data.store.damage import Refusals, recorded_damage
 from data.store.identity import Identity, stored_identities
 from data.store.store import Store
+from data.video.kinds import notes_on_kinds
 from extractors.registry import spec
 from pipeline.cache.readings import Reading, video_readings
 from pipeline.features.identity import (
@@ -98,6 +99,8 @@ class Plan:
     """The digest of each clip's file, where that is not the clip's key."""
     outdated: list[str] = field(default_factory=list)
     """The clips of the groups whose stored features are from another way of reading them."""
+    notes: list[str] = field(default_factory=list)
+    """On how the videos are read."""
 
     @property
     def wanted(self) -> list[Wanted]:
@@ -147,7 +150,8 @@ def plan(
         return planned
     for identity in planned.lacking:
         require_weights(identity, settings, cache)
-    for note in counted_note("Videos that this Reelcap reads in a new way, extracted again", planned.outdated):
+    again = counted_note("Videos that this Reelcap reads in a new way, extracted again", planned.outdated)
+    for note in planned.notes + again:
         log.warning(note)
     changed = _changed_networks(planned, settings, cache)
     for stream in changed:
@@ -216,8 +220,9 @@ def _plan(
     groups = [Group(tuple(some), planned_ns, plugins) for some in _grouped(wanted, settings.group_size or GROUP_SIZE)]
     files = {clip: reading.file.digest for clip, reading in readings.items() if reading.file.digest != keys[clip]}
     outdated = [one.video for one in wanted if _is_outdated(one, computed)]
+    notes = notes_on_kinds({str(path): reading.kinds for path, reading in by_path.items()})
     cached = len(videos) - len(wanted) - len(failed)
-    return Plan(identities, list(videos), keys, groups, cached, failed, imported_as, files, outdated)
+    return Plan(identities, list(videos), keys, groups, cached, failed, imported_as, files, outdated, notes)
 
 
 def _is_outdated(wanted: Wanted, stores: Sequence[Store]) -> bool:
@@ -258,7 +263,7 @@ def manifest(plan: Plan, stream: Stream, cache: Path) -> Manifest:
     editions = {video: store.editions[key] for video, key in keys.items() if key in store.editions}
     damage = {} if store.identity.imported else recorded_damage(cache, keys.values())
     damaged = {video: damage[key] for video, key in keys.items() if key in damage}
-    return Manifest(store.identity, max(widths, default=0), keys, editions, damaged, plan.files, precisions)
+    return Manifest(store.identity, max(widths, default=0), keys, editions, damaged, plan.files, precisions, plan.notes)
 
 
 def _require_imports(streams: Sequence[Stream], cache: Path, have_files: bool) -> None:

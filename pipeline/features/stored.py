@@ -27,6 +27,8 @@ class Manifest:
     """The digest of each clip's file, where that is not the clip's key."""
     precisions: tuple[str, ...] = ()
     """Those in which these videos' features were computed."""
+    notes: list[str] = field(default_factory=list)
+    """On how the videos were read."""
 
 
 class StoredFeatures(Mapping[str, np.ndarray]):

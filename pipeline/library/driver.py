@@ -199,9 +199,8 @@ def caption_each(
                 is_news = path not in known and (parts or failures) and len(parts) >= len(begun.get(path, ()))
                 if reading and is_news:
                     remember(request, path, reading, parts, is_whole)
-            video = VideoCaptions(
-                path, parts, failures, files[path].digest if path in files else "", reading.key if reading else ""
-            )
+            video = VideoCaptions(path, parts, failures, files[path].digest if path in files else "")
+            video = replace(video, key=reading.key, kinds=reading.kinds) if reading else video
             if request.transcriber and parts:
                 cues, fault = hear(path)
                 failures += [Failure(path.stem, str(path), f"not all of it was heard: {fault}")] * (

@@ -9,6 +9,7 @@ from data.atomic import write_json
 from data.datasets.dataset import Dataset
 from data.spans import WHOLE, Span
 from data.store.damage import damage_note
+from data.video.kinds import notes_on_kinds
 from pipeline.cache.folders import CAPTIONS
 from pipeline.cache.sealed import Output, Stage
 from pipeline.corpus import Corpus
@@ -38,6 +39,7 @@ def as_predictions(dataset: Dataset, request: CaptionRequest, videos: Sequence[V
     corpus = Corpus(dataset, [], failed, request.model.settings.extract.max_failed, set(captioned))
     corpus.notes += [*request.model.notes, _credit_note(request.model.credit)]
     corpus.notes += damage_note({clip: part.damaged_frames for clip, part in captioned.items()})
+    corpus.notes += notes_on_kinds({str(video.video): video.kinds for video in videos if video.parts})
     captions = {
         split: {clip.id: _entry(captioned[clip.id]) for clip in corpus.clips[split]}
         for split in corpus.predicted_splits

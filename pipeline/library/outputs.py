@@ -14,6 +14,7 @@ from data.errors import InputError
 from data.ids import counted_note
 from data.paths import whole_path
 from data.store.damage import damage_note
+from data.video.kinds import notes_on_kinds
 from pipeline.backends.backend import cut_note
 from pipeline.features.live import DecodedClip
 from pipeline.features.plan import Failure
@@ -184,6 +185,7 @@ class Outputs:
         for part in parts:
             damaged[str(part.video)] += part.damaged_frames
         notes = cut_note(sum(part.cut for part in parts), len(parts)) + damage_note(damaged)
+        notes += notes_on_kinds({str(video.video): video.kinds for video in self.videos if video.parts})
         if parts and self._listed and self._has_caught_up:
             assert self._corrections is not None
             captioned = [self._as_captioned[video.video] for video in self.videos]
@@ -209,7 +211,11 @@ class Outputs:
             }
             model = self._request.model
             page = library_page(
-                parts, failed, [*self._request.notes, *notes, *self._folder.notes], model.credit, self._out
+                parts,
+                failed,
+                [*self._request.notes, *self._library.notes, *notes, *self._folder.notes],
+                model.credit,
+                self._out,
             )
             self._folder.write_or_keep(self._shared["html"], page.encode())
         if self._listed and not self._has_caught_up:
@@ -235,7 +241,7 @@ def library_outputs(
         outputs = Outputs(request, library, out, forms)
         if folder:
             outputs.guard(folder, overwrite)
-        for note in request.notes:
+        for note in [*request.notes, *library.notes]:
             log.warning(note)
         if "png" not in forms and (earlier := recall_without_hashing(request, library.videos)):
             log.info(

@@ -11,9 +11,9 @@ from data.atomic import written_aside
 from data.digests import file_digest
 from data.paths import whole_path
 from pipeline.library.results import Captioned
+from pipeline.library.tables import PICTURES
 from pipeline.report.pages import in_base64, render
 
-PICTURES = "library-pictures"
 MOST_PICTURES_INSIDE = 300
 _NAME_LENGTH = 20
 

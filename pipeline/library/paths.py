@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from data.errors import InputError
 from data.ids import distinct_names
 from data.paths import OneOrMore, listed, whole_path
-from data.video.files import find_videos, without_videos
+from data.video.files import find_videos, list_folder, without_videos
+from pipeline.library.tables import PAGE, PICTURES, TABLES
 from pipeline.model_folder.card import CARD, WEIGHTS
 from pipeline.model_folder.settings import is_untrained
 from pipeline.output_folder import RUN_MARKER
@@ -25,6 +26,8 @@ class Library:
     """Each one's path within the folder that was given, or else its name. No two places are equal."""
     roots: dict[Path, Path]
     """For each one, that folder or else its own, as an absolute path."""
+    notes: list[str] = field(default_factory=list)
+    """On what is passed over in the folders."""
 
     @property
     def videos(self) -> list[Path]:
@@ -39,10 +42,14 @@ def find_library(paths: OneOrMore, may_be_empty: bool = False) -> Library:
     if "" in (paths := listed(paths)):
         raise InputError("A video's path is empty. For the working directory, give a dot.")
     places, spellings, roots = dict[Path, Path](), dict[Path, Path](), dict[Path, Path]()
+    notes = []
     for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"{path}: no such file or folder.")
-        found, root = (list(find_videos(path).values()), path) if path.is_dir() else ([path], path.parent)
+        found, root = [path], path.parent
+        if path.is_dir():
+            found, root = list((listing := list_folder(path)).videos.values()), path
+            notes += listing.notes(_is_written_by_reelcap)
         if not found and not may_be_empty:
             raise InputError(f"{path}: {without_videos(path)}.")
         whole_root = whole_path(root)
@@ -51,7 +58,11 @@ def find_library(paths: OneOrMore, may_be_empty: bool = False) -> Library:
                 places.setdefault(file, file.relative_to(root))
                 roots.setdefault(file, whole_root)
     are_distinct = len({str(place).casefold() for place in places.values()}) == len(places)
-    return Library(places if are_distinct else places_within(list(places)), roots)
+    return Library(places if are_distinct else places_within(list(places)), roots, notes)
+
+
+def _is_written_by_reelcap(path: Path) -> bool:
+    return ".reelcap." in path.name or path.name in (PAGE, *TABLES.values()) or PICTURES in path.parts
 
 
 def places_within(files: Sequence[Path], *folders: Path) -> dict[Path, Path]:

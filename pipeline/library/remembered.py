@@ -48,7 +48,7 @@ def remember(
 
 def recall(request: CaptionRequest, readings: Mapping[Path, Reading]) -> dict[Path, VideoCaptions]:
     return {
-        video: VideoCaptions(video, parts, digest=reading.file.digest, key=reading.key)
+        video: VideoCaptions(video, parts, digest=reading.file.digest, key=reading.key, kinds=reading.kinds)
         for video, reading in readings.items()
         if not request.redo and (parts := _parts(video, _record(request, video, reading.key)))
     }

@@ -91,6 +91,8 @@ class VideoCaptions:
     """That of its reading, under which the cache keeps things of it."""
     cues: Sequence[Cue] | None = None
     """Of its speech, if that was asked for."""
+    kinds: tuple[str, ...] = ()
+    """Those of its reading."""
     devices: Devices = field(default_factory=dict, compare=False)
     """Where the model was loaded, if that was done for the task that this comes from."""
 

@@ -11,6 +11,7 @@ from data.text.cells import guarded
 from pipeline.library.results import Captioned
 
 TABLES, PAGE = {form: f"captions.{form}" for form in ("csv", "jsonl", "json")}, "library.html"
+PICTURES = "library-pictures"
 COLUMNS = ("video", "start", "end", "caption", "speech", "match", "corrected", "cut")
 """Those that captions.csv may have, before the user's own."""
 MOST_CELL_CHARACTERS = 30_000

@@ -60,9 +60,8 @@ class Transcriber:
         faults: list[str] = []
 
         def sound() -> Iterator[np.ndarray]:
-            request = Request(
-                video.absolute(), (), Listening(SAMPLE_RATE_HZ, whole=True), None, reading.file if reading else None
-            )
+            listening = Listening(SAMPLE_RATE_HZ, whole=True, from_zero=True)
+            request = Request(video.absolute(), (), listening, None, reading.file if reading else None)
             with closing(decode_all([request], 1, self.settings.extract.stall_seconds)) as messages:
                 for _, message in filter(None, messages):
                     if isinstance(message, Samples):

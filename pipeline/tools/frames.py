@@ -4,6 +4,7 @@ import re
 import wave
 from collections import defaultdict
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,9 +12,11 @@ import numpy as np
 from PIL import Image
 
 from data.errors import InputError
+from data.store.damage import damage_note
 from data.video.decoders import decode_all
 from data.video.grid import Windows
-from data.video.messages import End, Failed, Frames, Listening, Request, Samples, Start
+from data.video.kinds import notes_on_kinds
+from data.video.messages import Done, End, Failed, Frames, Listening, Request, Samples, Start
 from extractors.spec import SAMPLE_RATE_HZ
 from pipeline.output_folder import output_folder
 from pipeline.settings.extract import ExtractSettings
@@ -22,14 +25,17 @@ MAX_STEPS = 10_000
 SOUND_FILE = "sound.wav"
 
 
-def write_frames(video: Path, steps: int, out: Path, overwrite: bool = False) -> tuple[Start, End]:
-    """Write 000.png and on, and sound.wav if there is sound. A video that fails leaves `out` as it was."""
+def write_frames(video: Path, steps: int, out: Path, overwrite: bool = False) -> tuple[Start, list[str]]:
+    """Write 000.png and on, and sound.wav if there is sound. A video that fails leaves `out` as it was.
+
+    Also gives the notes on how the video was read.
+    """
     if not 1 <= steps <= MAX_STEPS:
         raise InputError(f"--steps is {steps}; give a number from 1 to {MAX_STEPS:,}.")
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: not a folder. Give --out a folder.")
     with TemporaryDirectory() as scratch:
-        ends = _decode_into(Path(scratch), video, steps)
+        outcome = _decode_into(Path(scratch), video, steps)
         new = {out / path.name: path for path in sorted(Path(scratch).iterdir())}
         earlier = {path for path in out.glob("*") if re.fullmatch(r"\d{3,}\.png|sound\.wav", path.name)}
         with output_folder(out, "frames", overwrite) as folder:
@@ -39,15 +45,15 @@ def write_frames(video: Path, steps: int, out: Path, overwrite: bool = False) ->
                 raise InputError(f"{stale[0]}: would be taken for this video's. Move it, or give another --out.")
             for path, source in new.items():
                 folder.write(path, source)
-    return ends
+    return outcome
 
 
-def _decode_into(folder: Path, video: Path, steps: int) -> tuple[Start, End]:
+def _decode_into(folder: Path, video: Path, steps: int) -> tuple[Start, list[str]]:
     grid = Windows(steps)
     request = Request(video.absolute(), (grid,), Listening(SAMPLE_RATE_HZ, whole=True))
-    steps_showing = defaultdict(list)
+    requests, steps_showing, notes = [replace(request, kinds_only=True), request], defaultdict(list), list[str]()
     with ExitStack() as stack:
-        messages = stack.enter_context(closing(decode_all([request], 1, ExtractSettings().stall_seconds)))
+        messages = stack.enter_context(closing(decode_all(requests, 1, ExtractSettings().stall_seconds)))
         for _, message in filter(None, messages):
             match message:
                 case Start():
@@ -64,7 +70,9 @@ def _decode_into(folder: Path, video: Path, steps: int) -> tuple[Start, End]:
                 case Samples(samples):
                     sound.writeframes((samples * 32768).round().clip(-32768, 32767).astype(np.int16).tobytes())
                 case End():
-                    end = message
+                    notes += damage_note({str(video): message.damaged_frames})
+                case Done():
+                    notes += notes_on_kinds({str(video): message.kinds})
                 case Failed(reason):
                     raise InputError(f"{video}: {reason}.")
-    return start, end
+    return start, notes

@@ -12,6 +12,7 @@ from flows import main
 from flows.sweep import sweep
 from pipeline.features import networks
 from pipeline.load_settings import load_settings
+from tests.support.odd_videos import write_cut_off
 
 
 def metrics(folder):
@@ -153,3 +154,9 @@ def test_a_test_split_needs_no_captions_and_may_be_absent(tiny, test_rows):
     said = "predicted and not scored" if test_rows else "There is no test split"
     assert said in (tiny.out / "metrics.json").read_text()
     assert said in (tiny.out / "report.html").read_text()
+
+
+def test_a_run_says_which_recordings_were_cut_off(tiny):
+    write_cut_off(tiny.videos / "clip11.mp4")
+    tiny.run(overwrite=True)
+    assert f"cut off, read as far as they go (1): {tiny.videos / 'clip11.mp4'}." in " ".join(metrics(tiny.out)["notes"])

@@ -12,15 +12,14 @@ from PIL import Image
 from data.store.damage import REFUSALS
 from data.video.decode import decode
 from data.video.grid import Spread, Windows
-from data.video.kinds import KINDS
+from data.video.kinds import KINDS, video_kinds
 from data.video.messages import Done, End, Frames, Listening, Patches, Request, Start
-from data.video.scan import video_kinds
+from tests.support.odd_videos import LOSSLESS, write_cropped, write_cut_off, write_jumping, write_transparent
 from tests.support.videos import shown_seconds, write_tracks, write_video, zero_packets
 
 SMALL, LARGE = (96, 64), (192, 128)
-LOSSLESS = {"qp": "0", "preset": "ultrafast"}
-"""So that the encoder's version and the processor play no part."""
 video = partial(write_video, options=LOSSLESS)
+"""Lossless, so that the encoder's version and the processor play no part."""
 loud = partial(video, sound=True, sound_codec="pcm_s16le")
 
 
@@ -98,6 +97,11 @@ READ = {
     "late-start.mkv": lambda at: remuxed(at, [loud(at.with_stem("d"))], shift_seconds=5),
     "edit-list.mp4": lambda at: remuxed(at, [video(at.with_stem("e"))], shift_seconds=-0.4),
     "long.mkv": partial(video, seconds=12, options=LOSSLESS | {"g": "20"}),
+    "untagged-hd.mp4": partial(video, seconds=0.08, size=(1280, 720)),
+    "cropped.mp4": lambda at: write_cropped(at, 0, 0, 8, 4),
+    "transparent.mov": write_transparent,
+    "jumping.ts": lambda at: write_jumping(at, (0, 90), options=LOSSLESS),
+    "cut-off.mp4": write_cut_off,
     "damaged.mp4": partial(damaged, seconds=1, packets=slice(11, 14)),
 }
 REFUSED = {
@@ -152,7 +156,7 @@ def described(message):
         case End():
             return [Image.open(io.BytesIO(message.filmstrip)).size, message.damaged_frames]
         case Done():
-            return round(1000 * message.duration_seconds)
+            return round(1000 * message.pictures[1])
     return message.reason
 
 

@@ -17,7 +17,7 @@ from data.digests import file_digest
 from data.store.identity import stored_identities
 from data.store.store import Store
 from data.video.grid import Scenes
-from data.video.scan import video_kinds
+from data.video.kinds import video_kinds
 from extractors.pixels import Pixels
 from extractors.registry import SPECS, spec
 from models.registry import CAPTIONERS

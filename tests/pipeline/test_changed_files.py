@@ -18,7 +18,7 @@ from data.video.decode import decode
 from data.video.grid import Windows
 from data.video.messages import Done, End, Failed, Request
 from pipeline import stages
-from pipeline.cache.readings import video_durations, video_readings
+from pipeline.cache.readings import picture_spans, video_readings
 from pipeline.checked_dataset import fitted_dataset
 from pipeline.features import build, importing, networks
 from pipeline.features.groups import extract_group
@@ -97,10 +97,12 @@ def test_a_replaced_video_gets_no_features_length_or_kinds(swap, tmp_path):
     readings = {swap.path: group.videos[0].reading}
     with swap.swapped():
         assert [failure.reason for failure in extract_group(group, SETTINGS, tmp_path).failed] == [CHANGED]
-        assert video_durations(readings, tmp_path, SETTINGS) == {}
+        assert picture_spans(readings, tmp_path, SETTINGS) == {}
         assert video_readings(files, tmp_path / "new", SETTINGS) == ({}, {swap.path: CHANGED})
     assert not list(tmp_path.glob("features/*/*.h5")) and not list(tmp_path.glob("refusals/*/*"))
-    assert video_durations(readings, tmp_path, SETTINGS) == {swap.path: pytest.approx(1)}  # put back before it was read
+    assert picture_spans(readings, tmp_path, SETTINGS) == {
+        swap.path: pytest.approx((0, 1))
+    }  # put back before it was read
 
 
 def test_a_video_that_is_swapped_and_put_back_while_it_is_decoded_fails(swap, tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ from data.store.damage import Refusals, record_damage
 from data.store.shards import StoredVideo
 from data.store.store import Store
 from data.video.filmstrips import filmstrip_path
-from data.video.scan import video_kinds
+from data.video.kinds import video_kinds
 from pipeline.backends.backend import Candidate
 from pipeline.cache import readings
 from pipeline.cache.readings import Reading, video_readings

@@ -10,17 +10,18 @@ from itertools import pairwise
 import numpy as np
 
 from data.spans import Span
+from data.video.container.opening import Tick
 from data.video.faults import Unreadable
 from data.video.grid import Scenes
 from data.video.pictures import Pictures
-from data.video.scan import Scan, Tick
+from data.video.scan import Scan
 from data.video.shots.transitions import TransitionDetector
 
 SHORT_SIDE = 96
 
 
 def find_scenes(scan: Scan, wanted: Scenes, tick: Tick) -> list[Span]:
-    return tidy_scenes(_cuts(scan, wanted.threshold, tick), scan.duration_seconds, wanted)
+    return tidy_scenes(_cuts(scan, wanted.threshold, tick), scan.end_seconds, wanted, scan.start_seconds)
 
 
 def _cuts(scan: Scan, threshold: float, tick: Tick) -> dict[float, float]:
@@ -40,12 +41,14 @@ def _cuts(scan: Scan, threshold: float, tick: Tick) -> dict[float, float]:
     return transitions.boundaries(cuts)
 
 
-def tidy_scenes(cuts: Mapping[float, float], duration_seconds: float, wanted: Scenes) -> list[Span]:
+def tidy_scenes(
+    cuts: Mapping[float, float], end_seconds: float, wanted: Scenes, start_seconds: float = 0.0
+) -> list[Span]:
     """Of cuts that would make too short a shot, the strongest stays. A shot that is too long is divided evenly."""
-    edges = [0.0, duration_seconds]
+    edges = [start_seconds, end_seconds]
     for cut in sorted(cuts, key=lambda cut: -cuts[cut]):
         at = bisect(edges, cut)
-        if 0 < cut < duration_seconds and min(cut - edges[at - 1], edges[at] - cut) >= wanted.min_seconds:
+        if start_seconds < cut < end_seconds and min(cut - edges[at - 1], edges[at] - cut) >= wanted.min_seconds:
             edges.insert(at, cut)
     parts = (np.linspace(a, b, math.ceil((b - a) / wanted.max_seconds) + 1).tolist() for a, b in pairwise(edges))
     return [span for times in parts for span in pairwise(times)]

@@ -99,6 +99,8 @@ def caption(
         speech=speech,
     )
     if dry_run:
+        for note in library.notes:
+            notices.print(note, style="yellow")
         print_cost(dry_caption(choice, ask, library.videos, forms, cache, speech, match), cache, folder, json)
         return
     request = ask(choose_model(choice, cache))

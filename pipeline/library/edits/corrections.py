@@ -20,7 +20,7 @@ from pipeline.library.results import Captioned, Edit, VideoCaptions
 from pipeline.library.tables import COLUMNS, MOST_CELL_CHARACTERS, TABLES, as_csv
 from pipeline.output_folder import OutputFolder
 
-RECORD, VERSION = ".reelcap-corrections.json", 1
+RECORD, VERSION = ".reelcap-corrections.json", 2
 ASIDE = "corrections-kept-aside.csv"
 SAME_SECONDS, MOST_MODELS = 0.05, 3
 
@@ -43,6 +43,8 @@ class Row:
     """False for an edit that another has taken the place of."""
     is_shown: bool = True
     """False once the user has deleted the file that listed it as kept aside."""
+    in_players_time: bool = False
+    """Version 1, and the tables of releases without a record, counted time from the first picture."""
 
     @property
     def label(self) -> str:
@@ -105,8 +107,12 @@ class Corrections:
             moved = [row for row in alike if row.path not in self._paths and self._used.get(row, path) == path]
             same_name = [row for row in moved if row.name == name]
             rows += same_name if same_name or (video.digest, name) in self._listed else moved
-        rows = _by_start(rows)
-        return replace(video, parts=[self._applied(part, rows, path, len(video.parts)) for part in video.parts])
+        first = min([video.parts[0].span, *(one.span for one in video.failures if one.span)])[0]
+        by_delay = [
+            (0.0, _by_start(row for row in rows if row.in_players_time)),
+            (first, _by_start(row for row in rows if not row.in_players_time)),
+        ]
+        return replace(video, parts=[self._applied(part, by_delay, path, len(video.parts)) for part in video.parts])
 
     def save(self, videos: Sequence[VideoCaptions], columns: Sequence[str]) -> None:
         """After the table was written with these, which `apply` gave."""
@@ -117,7 +123,8 @@ class Corrections:
             for part in video.parts:
                 texts = dict.fromkeys([one_line(part.candidates[0].text), *earlier.get((video.digest, *part.span), ())])
                 shown = one_line(part.caption), one_line(part.speech or "")
-                self._rows.append(Row(*known, *part.span, *shown, part.edit, list(texts)[:MOST_MODELS]))
+                row = Row(*known, *part.span, *shown, part.edit, list(texts)[:MOST_MODELS], in_players_time=True)
+                self._rows.append(row)
         self._write_record()
         self._index()
         self._used = {row: row.path for row in self._rows}
@@ -154,7 +161,8 @@ class Corrections:
                 matched[row] = line
             else:
                 path, edit = str(whole_path(Path(line.video))), Edit(line.caption, None, line.cells)
-                added.append(Row(line.video, path, "", line.start, line.end, edit=edit, applies=not alike))
+                row = Row(line.video, path, "", line.start, line.end, edit=edit, applies=not alike)
+                added.append(replace(row, in_players_time=bool(self._rows) and self._rows[0].in_players_time))
         return matched, added
 
     def _take(self, row: Row, line: Line, own_columns: Collection[str], is_old_copy: bool) -> None:
@@ -169,8 +177,13 @@ class Corrections:
             self._aside.append(replace(row, edit=lost, applies=False))
         row.caption, row.edit = line.caption, Edit(caption, speech, line.cells)
 
-    def _applied(self, part: Captioned, rows: list[Row], path: str, parts: int) -> Captioned:
-        fitting = (row for row in _of_span(rows, *part.span, SAME_SECONDS) if parts == 1 or row.end is not None)
+    def _applied(self, part: Captioned, by_delay: list[tuple[float, list[Row]]], path: str, parts: int) -> Captioned:
+        fitting = (
+            row
+            for delay, rows in by_delay
+            for row in _of_span(rows, part.start_seconds - delay, part.end_seconds - delay, SAME_SECONDS)
+            if parts == 1 or row.end is not None
+        )
         if not (row := next(fitting, None)):
             return part
         self._used[row] = path

@@ -137,3 +137,10 @@ def test_published_files_give_their_known_counts(shared, pattern, videos, captio
     assert (len(dataset.clips), sum(len(clip.captions) for clip in dataset.clips.values())) == (videos, captions)
     if splits:
         assert tuple(len(dataset.split(name)) for name in ("train", "val", "test")) == splits
+
+
+@pytest.mark.parametrize(("name", "how"), [("0 0.tar", "tar -xf '"), ("a.tar.gz", "tar -xf"), ("a.ZIP", "unzip")])
+def test_an_archive_is_named_with_how_to_unpack_it(tmp_path, name, how):
+    (tmp_path / name).write_bytes(bytes(512))
+    with pytest.raises(InputError, match=f"an archive.*{how}"):
+        load_dataset([tmp_path / name], None)

@@ -55,12 +55,12 @@ def test_every_form_gives_the_same_spans(tmp_path, name):
 
 def test_spans_that_do_not_fit_are_trimmed_or_left_out_and_counted(tmp_path):
     rows = [f"film,{times},{ONE}" for times in ("0,4", "8,12", "3,3", "5,2", "11,15", "6,")]
-    dataset = fit_spans(load(tmp_path, rows, ["film"]), {tmp_path / "film.mp4": 10.0})
+    dataset = fit_spans(load(tmp_path, rows, ["film"]), {tmp_path / "film.mp4": (0, 10.0)})
     assert spans(dataset) == [(0, 4), (8, 10), (6, 10)]
     assert dataset.notes == [
         "Spans that are empty or reversed, left out (2): film@3-3, film@5-2.",
         "Spans that run past an end of their video, trimmed (1): film@8-12.",
-        "Spans that begin after the end of their video, left out (1): film@11-15.",
+        "Spans in which their video has no picture, left out (1): film@11-15.",
     ]
 
 
@@ -74,7 +74,13 @@ def test_times_do_not_cut_a_clip_that_was_cut_already(tmp_path):
     dataset = load(tmp_path, rows, ["named_5_15", "short", "long", "abc_000007_000009", "open"])
     assert spans(dataset) == [None, (120, 130), (120, 130), None, (2, math.inf)]
     lengths = {tmp_path / "short.mp4": 10.03, tmp_path / "long.mp4": 300.0, tmp_path / "open.mp4": 5.0}
-    assert spans(fit_spans(dataset, lengths)) == [None, None, (120, 130), None, (2, 5)]
+    assert spans(fit_spans(dataset, {path: (0, end) for path, end in lengths.items()})) == [
+        None,
+        None,
+        (120, 130),
+        None,
+        (2, 5),
+    ]
 
 
 def test_msrvtts_times_are_not_spans(tmp_path):
@@ -99,3 +105,9 @@ def test_the_users_own_splits_may_part_a_file_with_a_warning(tmp_path):
     summary = check_dataset(load(tmp_path, rows, ["film"], "video,start,end,caption,split"))
     assert summary.errors == []
     assert summary.warnings[0].startswith("Videos with spans in more than one split (1): film.")
+
+
+def test_spans_are_in_the_players_time_where_the_pictures_begin_late(tmp_path):
+    rows = [f"{span},{ONE}" for span in ("film,0,5", "film,4,8", "film,12,16", "alone,0,10")]
+    pictures = {tmp_path / f"{name}.mp4": (6.0, 16.0) for name in ("film", "alone")}
+    assert spans(fit_spans(load(tmp_path, rows, ["film", "alone"]), pictures)) == [(6, 8), (12, 16), (6, 10)]

@@ -1,5 +1,6 @@
 import json
 
+from data.errors import InputError
 from tests.support.commands import command
 
 
@@ -19,3 +20,19 @@ def test_the_status_is_1_for_an_error_that_stops_training_and_0_for_warnings(dat
     assert result.exit_code == 1 and "clip00" in error
     result = command(*check)
     assert (result.exit_code, result.stdout.splitlines()[-1]) == (1, f"Stops training: {error}")
+
+
+def test_the_reported_caption_files_are_read_right(shared, tmp_path, monkeypatch):
+    cases = json.loads((shared / "reported-inputs/expected.json").read_bytes())
+    datasets = {name: one for name, one in cases.items() if "--json" in one.get("arguments", ())}
+    for name, case in datasets.items():
+        monkeypatch.chdir(shared / "reported-inputs" / name)
+        try:
+            said = command(*case["arguments"], "--cache", tmp_path).stdout
+        except InputError as error:
+            said = str(error)
+        if "says" in case["right"]:
+            assert case["right"]["says"] in said, name
+        else:
+            assert case["right"].items() <= json.loads(said).items(), name
+    assert len(datasets) == 9

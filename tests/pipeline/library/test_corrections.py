@@ -12,6 +12,7 @@ from pipeline.library.outputs import Outputs
 from tests.support.chat_server import chat_server, completion
 from tests.support.commands import caption
 from tests.support.library import EXAMPLE, TABLE, correct, film, run, save, table
+from tests.support.odd_videos import write_late
 
 pytestmark = pytest.mark.usefixtures("library")
 SHOTS, MINE = ("--window", 2), '=Oskar; "the" cat, Ørsted'
@@ -208,3 +209,20 @@ def test_a_table_that_cannot_be_read_stops_the_run_and_stays(spoil, message):
     with pytest.raises(InputError, match=message):
         run(*SHOTS, "--overwrite")
     assert TABLE.read_bytes() == saved
+
+
+def test_a_correction_from_when_time_began_at_the_first_picture_stays_with_its_clip():
+    write_late(Path("videos/late.mp4"), seconds=6, delay=2)
+    run(*SHOTS)
+    assert [(row["start"], row["end"]) for row in table()[2:4]] == [("2.0", "4.0"), ("4.0", "6.0")]
+    correct(3, caption="Mine.")
+    run(*SHOTS)
+    record = json.loads((path := Path("out/.reelcap-corrections.json")).read_bytes())
+    for row in record["rows"]:
+        delay = 2 * row.pop("in_players_time") * ("late" in row["name"])
+        row |= {"start": row["start"] - delay, "end": row["end"] - delay}
+    path.write_text(json.dumps(record | {"version": 1}))
+    for _ in range(2):
+        run(*SHOTS, "--subtitles", "srt")
+        assert [row["start"] for row in table() if row["caption"] == "Mine."] == ["4.0"] and not ASIDE.exists()
+    assert "00:00:04,000 --> 00:00:06,000\nMine." in Path("out/late.reelcap.srt").read_text()

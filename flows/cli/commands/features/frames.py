@@ -15,11 +15,11 @@ def frames(
     overwrite: OverwriteFiles = False,
 ) -> None:
     """Write the frame of each step, and the sound, as the extractors get them."""
-    from data.store.damage import damage_note
     from pipeline.tools.frames import SOUND_FILE, write_frames
 
-    clip, end = write_frames(video, steps, out, overwrite)
+    clip, notes = write_frames(video, steps, out, overwrite)
     sound = f"and {SOUND_FILE}" if clip.has_sound else "(it has no sound)"
-    console.print(f"{video}: {clip.end_seconds:.2f} s. Wrote {steps} frames {sound} to {out}")
-    for note in damage_note({str(video): end.damaged_frames}):
+    late = f"pictures from {clip.start_seconds:.2f} to " * (clip.start_seconds > 0)
+    console.print(f"{video}: {late}{clip.end_seconds:.2f} s. Wrote {steps} frames {sound} to {out}")
+    for note in notes:
         console.print(note, style="yellow")

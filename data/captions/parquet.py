@@ -1,0 +1,38 @@
+"""A Parquet table's rows, as the JSON records that they would be saved as."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from data.captions.source import require_size
+from data.errors import InputError
+
+FORM = "Parquet table"
+
+
+def as_json(path: Path) -> str:
+    """Without its columns of bytes, such as the videos themselves."""
+    try:
+        from pyarrow import ArrowException, parquet
+    except ImportError:
+        raise InputError(f"{path}: a Parquet table, which needs pyarrow. Install Reelcap's `parquet` extra.") from None
+    try:
+        with parquet.ParquetFile(path) as table:
+            wanted = [at for at, column in enumerate(table.schema) if not _holds_bytes(column)]
+            groups = map(table.metadata.row_group, range(table.num_row_groups))
+            require_size(path, sum(group.column(at).total_uncompressed_size for group in groups for at in wanted))
+            rows = table.read([table.schema.column(at).path for at in wanted]).to_pylist()
+    except (OSError, ArrowException) as error:
+        raise InputError(f"{path}: cannot be read as a Parquet table ({error}). Copy it again.") from None
+    if not rows:
+        raise InputError(f"{path}: the Parquet table is empty.")
+    return json.dumps([{name: _plain(value) for name, value in row.items()} for row in rows], default=str)
+
+
+def _holds_bytes(column: Any) -> bool:
+    return column.physical_type == "BYTE_ARRAY" and column.logical_type.type == "NONE"
+
+
+def _plain(value: object) -> object:
+    """Hugging Face's datasets store a video as its bytes and its path."""
+    return value["path"] if isinstance(value, dict) and value.keys() == {"path"} else value

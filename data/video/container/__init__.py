@@ -1,0 +1,1 @@
+"""What a video's container says: its tracks, its clock and its crop."""

@@ -1,0 +1,30 @@
+"""The crop that an MP4, QuickTime or Matroska file asks of a player."""
+
+import re
+from typing import NamedTuple
+
+import av
+from av.video.stream import VideoStream
+
+
+class Crop(NamedTuple):
+    left: int
+    right: int
+    top: int
+    bottom: int
+
+
+def container_crop(film: VideoStream) -> Crop | None:
+    """PyAV has no attribute for it, so it is read from FFmpeg's account of the file."""
+    level = av.logging.get_level()
+    av.logging.set_level(av.logging.INFO)
+    try:
+        account = film.container.dumps_format()  # type: ignore[attr-defined]
+    finally:
+        av.logging.set_level(level)
+    if not (
+        found := re.search(rf"(?m)^ +Stream #0:{film.index}\D(?:.*\n(?! +Stream #))*? +Frame Cropping: (.*)", account)
+    ):
+        return None
+    crop = Crop(*map(int, found[1].split("/")))
+    return crop if any(crop) and crop.left + crop.right < film.width and crop.top + crop.bottom < film.height else None
