@@ -27,9 +27,10 @@ SOURCES = [
             "pipeline.training.loop, pipeline.features.networks, data.store.store, models.registry",
             {"prefect", "pydantic", "decord", "av"},
         ),
-        (  # which a GPU image lacks
+        pytest.param(  # which a GPU image lacks
             "benchmarks.ceiling, benchmarks.extraction, benchmarks.preset, benchmarks.untrained",
             {"prefect", "pydantic", "tenacity", "pycocoevalcap", "py3langid", "webvtt", "scenedetect"},
+            marks=pytest.mark.slow,
         ),
         ("flows.cli.app", {"torch", "prefect", "numpy"}),
         ("reelcap", {"torch", "prefect", "numpy", "flows", "pipeline"}),

@@ -127,6 +127,7 @@ def test_cuda_is_told_to_number_the_cards_as_nvidia_smi_does_before_it_starts(mo
 
 
 @pytest.mark.skipif(not hasattr(torch.backends, "python_native"), reason="this torch compiles no kernels as it runs")
+@pytest.mark.slow
 def test_after_the_probe_a_gpus_batched_product_needs_no_compiler():
     """In a new process that has imported torch first, as a user's program may have."""
     script = """

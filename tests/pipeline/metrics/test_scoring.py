@@ -35,6 +35,7 @@ def test_scores_without_java():
     assert "too few videos (3)" in scores.notes[0]
 
 
+@pytest.mark.slow
 def test_java_scores_each_split_under_a_german_locale_and_writes_nothing_into_its_install(monkeypatch):
     require_java()
     monkeypatch.setenv("_JAVA_OPTIONS", "-Duser.language=de -Duser.country=DE")

@@ -51,6 +51,7 @@ def finish(tiny, settings):
     return stages.train(settings, tiny.corpus, tiny.cache, lambda done, *_: steps.append(done)).digest, steps
 
 
+@pytest.mark.slow
 def test_sigkill_at_seeded_steps_loses_no_finished_step(tiny, request):
     settings = tiny.settings(*ALWAYS_SAVE)
     expected, moments = undisturbed(tiny, settings), sorted(random.Random(4).sample(range(1, 31), 2))
