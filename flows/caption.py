@@ -91,7 +91,7 @@ def caption(
         whole, notes = settled(outputs.left, settle_seconds)
         for note in notes:
             log.warning(note)
-        on_result = announce_cost(request, len(library.videos), [video.absolute() for video in whole], forms, out)
+        on_result = announce_cost(request, outputs.videos, [video.absolute() for video in whole], forms, out)
         caption_in_tasks(request, whole, outputs.add, on_result)
         if match:
             outputs.add_matches(partial(_match_in_a_task, request))

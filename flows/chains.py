@@ -44,6 +44,8 @@ from pipeline.weights.locate import lacks_weights
 from pipeline.weights.pretrained import checked_pretrained, pretrained_of
 from pipeline.weights.word_vectors import vector_file
 
+MOST_FAILURE_LINES = 20
+
 
 @dataclass(frozen=True)
 class Extraction:
@@ -138,7 +140,7 @@ class Stages:
             cost = run_all([trial], self._first.machine)[0].value
         else:
             cost = run_cost(work, self.cache)
-        log.info(cost.line)
+        log.info(" ".join([cost.line, *cost.notes]))
         cost.require_room(self.cache, out)
 
     def extract(self, planned: Handle[Plan]) -> Extraction:
@@ -148,8 +150,10 @@ class Stages:
             retire_wanted(plan, cache)
         results = _extract_groups(planned, settings, self._first.machine, cache) if plan.groups else []
         failed = [*plan.failed, *(failure for result in results for failure in result.value.failed)]
-        for failure in failed:
+        for failure in failed[:MOST_FAILURE_LINES]:
             log.warning(f"{failure.message} Skipped; {len(failed)} of {len(plan.videos)} videos failed.")
+        if len(failed) > MOST_FAILURE_LINES:
+            log.warning(f"And {len(failed) - MOST_FAILURE_LINES:,} more videos failed.")
         artifacts.show_failures([(failure.path, failure.reason) for failure in failed])
         manifests = {}
         for stream in plan.identities:
@@ -157,7 +161,8 @@ class Stages:
             manifests[stream] = call(features, after=results, plan=planned, stream=stream, cache=cache)
         extracted = sum(result.value.extracted for result in results)
         devices = [device for result in results for device in result.value.devices]
-        made = extraction_made(time.monotonic() - start, extracted, devices, [one.value for one in manifests.values()])
+        stored = [one.value for one in manifests.values()]
+        made = extraction_made(time.monotonic() - start, extracted, devices, stored, cache)
         return Extraction(extracted, plan.cached, failed, manifests, made)
 
     def join(

@@ -25,7 +25,7 @@ def deployments() -> list[RunnerDeployment]:
 
 
 def watching(flow: Flow, parameters: dict[str, object], every: timedelta) -> RunnerDeployment:
-    """`extract` or `caption` on a schedule. A turn that comes while the last is still at work is dropped."""
+    """`extract` or `caption` on a schedule. A scan is skipped if the previous one is still running."""
     return _deployment(
         flow,
         "watch",

@@ -11,6 +11,7 @@ from flows.chains import (
     Stages,
 )
 from flows.display import artifacts
+from flows.display.run_log import to_run_log
 from flows.parameters import (
     ACCEPT_PATH,
     Cache,
@@ -93,4 +94,7 @@ def sweep(
         header, *lines = cells(summary)
         artifacts.show_table("sweep-table", summary.title, header, lines, [*summary.notes, f"The files are in {out}"])
         artifacts.show_picture("sweep-plot", summary.title, (out / "plot.png").read_bytes(), "image/png")
+        for line in lines:
+            to_run_log(f"{line[0]}: {', '.join(map(' '.join, zip(header[1:], line[1:], strict=True)))}.")
+        to_run_log(f"The results are in {out}")
         return summary

@@ -1,6 +1,7 @@
 """The pipeline's stages as Prefect tasks. Each can be called by itself, outside any flow."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from prefect.cache_policies import NO_CACHE
@@ -88,8 +89,8 @@ def estimate(work: RunWork, cache: Path) -> Cost:
     """Time a little of each stage that is left. Whatever stops the trial is left for that stage to meet and report."""
     try:
         return on_worker(run_cost, work, cache)
-    except Exception:  # a plug-in may raise anything on made-up features
-        return work.uncounted
+    except Exception as error:  # a plug-in may raise anything on made-up features
+        return replace(work.uncounted, notes=[f"The trial failed ({type(error).__name__})."])
 
 
 @task(name="extract", cache_policy=NO_CACHE)

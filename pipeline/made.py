@@ -1,7 +1,7 @@
 """How a stage's result was made: on which device, when, and with which libraries. None of it is part of a key."""
 
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -10,8 +10,8 @@ from importlib import metadata
 from typing import Any
 
 Made = dict[str, Any]
-Devices = dict[str, str]
-"""The `device` and the `precision`; empty for work that runs no network."""
+Devices = dict[str, Any]
+"""The `device`, the `precision` and any earlier `seconds`; empty for work that runs no network."""
 
 _LIBRARIES = (
     "torch",
@@ -44,8 +44,19 @@ def record_device(device: str, precision: str) -> None:
         devices.update(device=device, precision=precision)
 
 
-def made_now(devices: Mapping[str, str]) -> Made:
-    return {**devices, "finished": datetime.now(UTC).isoformat(timespec="seconds"), "versions": versions()}
+def record_earlier_seconds(seconds: float) -> None:
+    """Of the work that a stage takes over, from a checkpoint or from another stage."""
+    if (devices := _devices.get()) is not None:
+        devices["seconds"] = seconds
+
+
+def made_now(devices: Devices, seconds: float) -> Made:
+    return {
+        **devices,
+        "seconds": devices.get("seconds", 0) + seconds,
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        "versions": versions(),
+    }
 
 
 @cache

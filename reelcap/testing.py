@@ -42,7 +42,10 @@ class TinyRun:
 
     @cached_property
     def dataset(self) -> Dataset:
-        return tasks.check_dataset.fn(self.data.captions, self.data.videos, self.cache, settings=self.settings.data)
+        limit = self.settings.limit
+        return tasks.check_dataset.fn(
+            self.data.captions, self.data.videos, self.cache, limit, settings=self.settings.data
+        )
 
     @cached_property
     def plan(self) -> Plan:
@@ -60,6 +63,7 @@ class TinyRun:
 
     @cached_property
     def model(self) -> Output:
+        """Of step 1, which is what `tasks.step2` takes."""
         return tasks.train.fn(self.settings, self.corpus, self.cache)
 
     @cached_property

@@ -1,7 +1,8 @@
 """prompts.txt with videos.txt, as trainers of video generators take them: each line describes the other's video."""
 
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from data.captions.reader import Reader
@@ -12,18 +13,22 @@ from data.errors import InputError
 from data.ids import without_extension
 from data.settings import DataSettings
 
-_CAPTIONS, _VIDEOS = ("prompts", "prompt", "captions", "caption"), ("videos", "video")
+_CAPTIONS, _VIDEOS = "prompts?|captions?", "videos?"
 
 
-def find_pairs(given: Sequence[Path]) -> dict[Path, Path]:
-    """By its file of captions, each list of videos. Either may be found beside the other, and both in a folder."""
+def find_pairs(given: Sequence[Path], stands_alone: Callable[[Path], bool]) -> dict[Path, Path]:
+    """By its file of captions, each list of videos. Either may be found beside the other, and both in a folder.
+
+    A file that is not named for prompts is paired only if it is not a caption file that `stands_alone`.
+    """
     lists = [path for path in given if path.suffix.lower() == ".txt" and path.is_file()]
-    inside = [folder / f"{name}.txt" for folder in given if folder.is_dir() for name in _VIDEOS]
+    inside = [path for folder in given if folder.is_dir() for path in _beside(folder, "videos?\\.txt")]
+    inside = [path for path in inside if not _has_sidecars(path)]
     likely = [(path, videos) for path in lists for videos in _renamed(path, _CAPTIONS, _VIDEOS)]
     likely += [(captions, path) for path in [*lists, *inside] for captions in _renamed(path, _VIDEOS, _CAPTIONS)]
     if len(lists) == 2:  # of any names, unless one says that it lists a split
         likely += [(captions, videos) for captions, videos in (lists, lists[::-1]) if not split_in_path(videos)]
-    return {captions: videos for captions, videos in likely if videos.is_file() and _belong(captions, videos)}
+    return {captions: videos for captions, videos in likely if _belong(captions, videos, stands_alone)}
 
 
 def read_pair(captions: Path, videos: Path, settings: DataSettings) -> Contents:
@@ -44,20 +49,35 @@ def read_pair(captions: Path, videos: Path, settings: DataSettings) -> Contents:
     return reader.contents(f"a caption for each line of {videos.name}")
 
 
-def _renamed(path: Path, ours: Sequence[str], theirs: Sequence[str]) -> Iterator[Path]:
-    """The files beside it that have one of `theirs` for one of `ours` in their names."""
-    before, *rest = re.split(rf"(?i)(?<![a-z])(?:{'|'.join(ours)})(?![a-z])", path.name, maxsplit=1)
-    names = (f"{before}{spelling}{after}" for after in rest for word in theirs for spelling in (word, word.title()))
-    return (other for name in names if (other := path.with_name(name)).is_file())
+def _renamed(path: Path, ours: str, theirs: str) -> list[Path]:
+    """The files beside it that have the word `theirs` for `ours` in their names."""
+    parts = re.split(rf"(?i)(?<![a-z])(?:{ours})(?![a-z])", path.name, maxsplit=1)
+    return _beside(path.parent, f"(?:{theirs})".join(map(re.escape, parts))) if len(parts) > 1 else []
 
 
-def _belong(captions: Path, videos: Path) -> bool:
-    """Whether one lists only videos' files, and the other has no video's name before its first caption."""
-    names = [line.strip() for line in read_text(videos).split("\n") if line.strip()]
-    if not names or any(name == without_extension(name) for name in names):
+def _beside(folder: Path, name: str) -> list[Path]:
+    return sorted(path for path in folder.glob("*.[tT][xX][tT]") if re.fullmatch(name, path.name, re.IGNORECASE))
+
+
+def _lines(path: Path) -> list[str]:
+    return [line for line in map(str.strip, read_text(path).split("\n")) if line]
+
+
+def _has_sidecars(videos: Path) -> bool:
+    return any(os.path.lexists(f"{videos.parent / without_extension(name)}.txt") for name in _lines(videos)[:100])
+
+
+def _belong(captions: Path, videos: Path, stands_alone: Callable[[Path], bool]) -> bool:
+    """Whether one lists only videos, and the other's lines do not begin with the names of any but their own."""
+    names, are_prompts = _lines(videos), "prompt" in captions.name.lower()
+    if not names or not all(name != without_extension(name) or (are_prompts and " " not in name) for name in names):
         return False
-    first = read_text(captions).lstrip().partition("\n")[0].strip()
-    stems = {Path(without_extension(name)).name for name in names}
-    named = (Path(without_extension(one)).name in stems for one in (first, re.split(r"[\s,;|]", first)[0]))
-    has_ids = "\t" in first or (any(named) and re.match(r"[^\s,;|]*[\d._/,;|]", first))
-    return not (has_ids or first != without_extension(first) or re.fullmatch(r"\w+([,;|]\w+)+|[\[{].*", first))
+    stems, lines = [_stem(name) for name in names], _lines(captions)
+    begins = [_stem(re.split(r"[\s,;|]", line, maxsplit=1)[0]) for line in lines]
+    if 2 * len(set(begins) & set(stems)) > min(len(set(stems)), len(lines)):  # such as "cat sleeping" for cat.mp4
+        return are_prompts and begins == stems and not stands_alone(captions)
+    return are_prompts or not stands_alone(captions)
+
+
+def _stem(name: str) -> str:
+    return without_extension(name).rpartition("/")[2]

@@ -1,6 +1,7 @@
 """A Parquet table's rows, as the JSON records that they would be saved as."""
 
 import json
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -35,4 +36,6 @@ def _holds_bytes(column: Any) -> bool:
 
 def _plain(value: object) -> object:
     """Hugging Face's datasets store a video as its bytes and its path."""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     return value["path"] if isinstance(value, dict) and value.keys() == {"path"} else value

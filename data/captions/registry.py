@@ -1,9 +1,12 @@
 """Recognise a caption file by its content."""
 
 import math
+import re
 import shlex
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from data.captions import paired_lists, parquet, sidecars, workbook
@@ -38,10 +41,11 @@ _UNPACKING = dict.fromkeys((".tar", ".tgz"), "mkdir -p clips && tar -xf {} -C cl
 def read_caption_files(paths: Sequence[Path], settings: DataSettings) -> dict[Path, Contents]:
     """In their order. Some can be read only together: paired lists, and subtitles in several languages."""
     single = dict.fromkeys(path for path in paths if not path.is_dir() and sidecars.is_sidecar(path))
-    pairs = paired_lists.find_pairs([path for path in paths if path not in single])
+    pairs = paired_lists.find_pairs([path for path in paths if path not in single], partial(_is_readable, settings))
     read = sidecars.read_sidecars(list(single), settings)
     read |= {captions: paired_lists.read_pair(captions, videos, settings) for captions, videos in pairs.items()}
-    taken = {*single, *pairs, *pairs.values(), *(captions.parent for captions in pairs)}
+    read |= dict.fromkeys(pairs.values(), Contents("list of videos"))
+    taken = {*single, *read, *(captions.parent for captions in pairs)}
     read |= {path: read_caption_file(path, settings) for path in paths if path not in taken}
     return {path: read[path] for path in paths if path in read} | read
 
@@ -52,7 +56,7 @@ def read_caption_file(path: Path, settings: DataSettings) -> Contents:
         return sidecars.read_folder(path, settings)
     if path.suffix.lower() in workbook.SUFFIXES:
         return _read_workbook(path, settings)
-    if path.suffix.lower() in (".parquet", ".pq"):
+    if re.search(r"(?i)\.(parquet|parq|pq)(\.(gzip|gz|snappy|zstd))?$", path.name):
         return replace(_read(Source(path, parquet.as_json(path), settings)), form=parquet.FORM)
     if unpack := _UNPACKING.get(".tar" if ".tar." in path.name.lower() else path.suffix.lower()):
         raise InputError(
@@ -62,6 +66,12 @@ def read_caption_file(path: Path, settings: DataSettings) -> Contents:
     if not (text := read_text(path)).strip():
         raise InputError(f"{path}: the file is empty.")
     return _read(Source(path, text, settings))
+
+
+def _is_readable(settings: DataSettings, path: Path) -> bool:
+    with suppress(InputError):
+        return bool(read_caption_file(path, settings))
+    return False
 
 
 def _read(source: Source) -> Contents:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from data.captions.source import read_text
 from data.captions.subtitle_names import Sidecar, in_one_language, sidecar_of
 from data.captions.subtitles import cues_of, is_telemetry
 from data.captions.times import TIMES_BEFORE
-from data.captions.values import split_named
+from data.captions.values import MAX_CAPTION_CHARACTERS, one_line, split_named
 from data.errors import InputError
 from data.ids import VIDEO_SUFFIXES, counted_note, some, without_extension
 from data.settings import DataSettings
@@ -24,8 +24,9 @@ SUFFIXES = (".txt", ".srt", ".vtt")
 _HEADER = ("video", "caption", "start", "end")
 _FORM = "captions of one video"
 _ENDS_A_SENTENCE = re.compile(r"[.!?。！？][\"'”’)]?$")
-_PROSE = re.compile(r"^[#*-]|[:：]\**$|[.!?] +[A-Z]|[。！？].")
-"""A heading, a point of a list, or several sentences."""
+_SEVERAL_SENTENCES = re.compile(r"\w{3}[.!?] +[A-Z]|[。！？].")
+_HEADING = re.compile(r"#+ |[*-] |\*\*|[A-Z]\w*( \w+)?: |.*[:：]\**$")
+"""Or a point of a list."""
 
 
 def is_sidecar(path: Path) -> bool:
@@ -39,8 +40,14 @@ def read_sidecars(paths: Sequence[Path], settings: DataSettings) -> dict[Path, C
     """Files that are named one by one, as by a shell's `*.srt`."""
     named = [sidecar_of(path, path.stem, lambda name, at=path.parent: _has_video(at, name)) for path in paths]  # type: ignore[misc]
     usable, notes = _usable(named, settings)
-    files = {}
-    for sidecar in usable:
+    best: dict[object, Sidecar] = {}
+    for one in sorted(usable, key=_preference(usable, settings)):
+        best.setdefault((one.path.parent, one.video, one.path.suffix.lower()), one)
+    chosen, files = set(best.values()), {}
+    notes += counted_note(
+        "Not read, being a video's second file", [one.path.name for one in usable if one not in chosen]
+    )
+    for sidecar in best.values():
         reader = Reader(sidecar.path, DataSettings(spans=settings.spans))
         _read(reader, sidecar, None)
         contents = reader.contents(_FORM)
@@ -63,14 +70,13 @@ def read_folder(folder: Path, settings: DataSettings) -> Contents:
         if path.suffix.lower() in SUFFIXES and not path.stem.endswith(".reelcap.speech")
     ]
     if not (beside := [one for one in found if one.video in videos] or found):
-        raise InputError(f"{folder}: a folder with no NAME.txt, NAME.srt or NAME.vtt in it. Give a caption file.")
+        suffixes = {path.suffix.lower() for path in files}
+        hint = " Name each Parquet table." * (".parquet" in suffixes) + " Unpack each archive." * (".tar" in suffixes)
+        raise InputError(f"{folder}: a folder with no NAME.txt, NAME.srt or NAME.vtt in it. Give a caption file.{hint}")
     usable, notes = _usable(beside, settings)
 
-    def preference(one: Sidecar) -> tuple:
-        return bool(one.language) != bool(settings.language), SUFFIXES.index(one.path.suffix.lower()), one.marks
-
     by_video = defaultdict[str, list[Sidecar]](list)
-    for one in sorted(usable, key=preference):
+    for one in sorted(usable, key=_preference(usable, settings)):
         by_video[one.video].append(one)
     splits = {video: split_named(video.partition("/")[0]) if "/" in video else None for video in by_video}
     reader = Reader(folder, DataSettings(spans=settings.spans))
@@ -82,6 +88,18 @@ def read_folder(folder: Path, settings: DataSettings) -> Contents:
     return reader.contents("a caption file for each video")
 
 
+def _preference(usable: Sequence[Sidecar], settings: DataSettings) -> Callable[[Sidecar], tuple]:
+    """Subtitles that name no language come first only if every video has such, so that all are in one."""
+    bare = {one.video for one in usable if not (one.language or one.is_last_resort)}
+    by_language = bool(settings.language) or any(one.video not in bare for one in usable)
+
+    def rank(one: Sidecar) -> tuple:
+        form = SUFFIXES.index(one.path.suffix.lower())
+        return one.is_last_resort, form > 0, bool(one.language) != by_language, form, one.marks
+
+    return rank
+
+
 def _has_video(folder: Path, name: str) -> bool:
     endings = (spelling for ending in VIDEO_SUFFIXES for spelling in (ending, ending.upper()))
     return any(os.path.lexists(f"{folder}/{name}{ending}") for ending in endings)
@@ -90,7 +108,7 @@ def _has_video(folder: Path, name: str) -> bool:
 def _usable(sidecars: Sequence[Sidecar], settings: DataSettings) -> tuple[list[Sidecar], list[str]]:
     """Those that hold captions, in one language; and notes on the others."""
     chosen, notes = in_one_language(sidecars, settings.language)
-    readings = {one: None for one in chosen if one.path.suffix.lower() != ".txt" and is_telemetry(read_text(one.path))}
+    readings = {one: None for one in chosen if one.path.suffix.lower() != ".txt" and is_telemetry(one.path)}
     if chosen and len(readings) == len(chosen):
         names = some(str(one.path) for one in readings)
         raise InputError(f"{names}: a camera's or a drone's telemetry, and no captions. Give a caption file.")
@@ -107,7 +125,9 @@ def _read(reader: Reader, sidecar: Sidecar, split: str | None) -> None:
     lines = [(number, line) for number, line in enumerate(text.split("\n"), start=1) if line.strip()]
     if _has_paragraphs(text):
         reader.notes["A video's .txt file of several paragraphs is taken for one caption."] = None
-        lines = [(1, text)]
+        lines = [(1, caption := _within_limit(one_line(text)))]
+        if caption != one_line(text):
+            reader.notes[f"Paragraphs beyond {MAX_CAPTION_CHARACTERS:,} characters are cut at a sentence's end."] = None
     elif sum(not TIMES_BEFORE.match(line) for _, line in lines) > 1:
         reader.notes["Each line of a video's .txt file is taken for a caption of its own."] = None
     rows = [(number, (video, line, "", "")) for number, line in lines or [(1, "")]]
@@ -120,6 +140,17 @@ def _has_paragraphs(text: str) -> bool:
     lines = [line for block in blocks for line in block]
     if len(blocks) == 1 or any(map(TIMES_BEFORE.match, lines)):
         return False
-    ended = {bool(_ENDS_A_SENTENCE.search(line)) for line in lines}
-    is_list = ended == {False} or (ended == {True} and len(lines) > len(blocks))
-    return not is_list or any(map(_PROSE.search, lines))
+    if any(map(_HEADING.match, lines)) or _share(_SEVERAL_SENTENCES, lines) > 0.5:
+        return True
+    if not (followed := [line for block in blocks for line in block[:-1]]):
+        return _share(_ENDS_A_SENTENCE, lines) >= 0.5
+    return _share(_ENDS_A_SENTENCE, followed) < 0.5 and _share(_ENDS_A_SENTENCE, [one[-1] for one in blocks]) == 1
+
+
+def _share(pattern: re.Pattern[str], lines: Sequence[str]) -> float:
+    return sum(bool(pattern.search(line)) for line in lines) / len(lines)
+
+
+def _within_limit(text: str) -> str:
+    whole = re.match(r".*[.!?](?= )|.*[。！？]", text[:MAX_CAPTION_CHARACTERS])
+    return whole[0] if whole and len(text) > MAX_CAPTION_CHARACTERS else text[:MAX_CAPTION_CHARACTERS]

@@ -3,6 +3,8 @@
 import html
 import io
 import re
+from collections import Counter
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -12,8 +14,12 @@ from data.errors import InputError
 from data.text.scripts import is_unspaced
 
 _TAG = re.compile(r"(?i)</?(?:[biucvs]|font|ruby|rt|lang)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^}]*\}")
-_AT_ONCE_SECONDS = 0.05
-_TELEMETRY_NUMBERS = 5
+_FLASH_SECONDS = 0.05
+_READING = re.compile(
+    r"(?i)(?<![a-z])(iso|ss|ev|shutter|fnum|gps|lat|lon|latitude|longitude|alt|framecnt|srtcnt|flighttime|bitrate)"
+    r" ?[:(]? ?\(?F?[-+]?\d"
+)
+_NUMBER = re.compile(r"[-+]?\d+(?:\.\d+)?")
 
 
 class _Cue(NamedTuple):
@@ -28,7 +34,8 @@ def cues_of(path: Path, text: str) -> list[tuple[str, str, str]]:
 
     form = "vtt" if text.lstrip().startswith("WEBVTT") else "srt"
     if form == "srt":  # in which YouTube's blank first line would end its cue
-        text = re.sub(r"(-->.*\n)[ \t]*\n(?=[ \t]*\S)(?!\s*(\d+\s+)?[\d:.,]+ *-->)", r"\1", text)
+        text = "\n".join(map(str.rstrip, text.split("\n")))
+        text = re.sub(r"(-->.*\n)\n(?= *\S)(?! *(\d+\s+)?[\d:.,]+ *-->)", r"\1", text)
     try:
         cues = webvtt.from_buffer(io.StringIO(text.lstrip()), format=form).captions if text.strip() else []
     except (webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError) as error:
@@ -42,12 +49,17 @@ def cues_of(path: Path, text: str) -> list[tuple[str, str, str]]:
     return [(_joined(cue.lines), cue.start, cue.end) for cue in _unrolled(plain)]
 
 
-def is_telemetry(text: str) -> bool:
+def is_telemetry(path: Path) -> bool:
     """Whether its first cues are readings, such as a drone's of its height and exposure, and not sentences."""
-    cues = re.findall(r"-->.*\n((?:.+\n)+)", _TAG.sub("", text[:20_000]) + "\n")
-    numbers, words = ([len(re.findall(one, cue)) for cue in cues] for one in (r"\d+(?:\.\d+)?", r"[^\W\d]+"))
-    readings = [its >= _TELEMETRY_NUMBERS and 3 * its >= 2 * theirs for its, theirs in zip(numbers, words, strict=True)]
-    return sum(readings) > 0.8 * len(readings)
+    text = ""
+    with suppress(OSError), path.open(encoding="utf-8", errors="replace") as file:  # reading it whole will say why
+        text = file.read(20_000)
+    cues = re.findall(r"-->.*\n((?:.+\n)+)", _TAG.sub("", text) + "\n")
+    named = sum(len(set(_READING.findall(cue))) >= 2 for cue in cues)
+    # Or else they are one form that is filled in again and again, as with a date and a time.
+    forms = Counter(_NUMBER.sub("", cue) for cue in set(cues) if len(_NUMBER.findall(cue)) >= 4)
+    alike = max(forms.values(), default=0)
+    return named > 0.8 * len(cues) or alike > max(2, 0.8 * len(set(cues)))
 
 
 def _lines(text: str, escaped: bool) -> list[str]:
@@ -72,15 +84,9 @@ def _unrolled(cues: list[_Cue]) -> list[_Cue]:
 
 def _repeated(before: _Cue, cue: _Cue) -> int:
     """How many of its lines. If a line may be said twice, a cue that stays on screen has a new one."""
-    if _seconds(before.end, cue.start) > 10 * _AT_ONCE_SECONDS:
-        return 0
     counts = [count for count in range(len(cue.lines), 0, -1) if before.lines[-count:] == cue.lines[:count]]
     return next((count for count in counts if count < len(cue.lines) + _is_flash(cue)), max(counts, default=0))
 
 
 def _is_flash(cue: _Cue) -> bool:
-    return _seconds(cue.start, cue.end) <= _AT_ONCE_SECONDS
-
-
-def _seconds(start: str, end: str) -> float:
-    return (seconds_of(end) or 0) - (seconds_of(start) or 0)
+    return (seconds_of(cue.end) or 0) - (seconds_of(cue.start) or 0) <= _FLASH_SECONDS

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from data.captions.sidecars import SUFFIXES
+from data.captions.sidecars import SUFFIXES, is_sidecar
 from data.datasets.annotations import read_annotations
 from data.datasets.entries import Entry, names_of
 from data.datasets.joining import Joined, join_files
@@ -115,8 +115,9 @@ def load_dataset(
 
 
 def _passed_over(listing: Listing | None, caption_files: Collection[Path]) -> list[str]:
-    """Caption files among the videos are no news, nor is any that may be one if a whole folder of them was read."""
-    names, sidecars = {path.name for path in caption_files}, SUFFIXES * any(map(Path.is_dir, caption_files))
+    """Caption files among the videos are no news, nor is any that may be one if each video has its own."""
+    names = {path.name for path in caption_files}
+    sidecars = SUFFIXES * any(path.is_dir() or is_sidecar(path) for path in caption_files)
     return listing.notes(lambda path: path.name in names or path.suffix.lower() in sidecars) if listing else []
 
 

@@ -13,6 +13,9 @@ MAX_ASPECT = 20
 
 _MATROSKA, _SEGMENT = bytes.fromhex("1a45dfa3"), bytes.fromhex("18538067")
 _CUT_OFF = "cut off: {}. Copy or download it again"
+_LARGEST_FIRST_INDEX = 1 << 20
+Box = tuple[bytes, int, int]
+"""Its kind, and where it begins and ends."""
 
 
 class Unreadable(InputError):
@@ -34,11 +37,12 @@ def require_whole(path: Path) -> int:
         head = file.read(128)
         promised = 0
         if head[4:8] == b"ftyp":
-            ends = _box_ends(file, size)
+            boxes = _boxes(file, size)
+            ends = {kind: end for kind, _, end in boxes}
             if b"moov" not in ends and b"meta" not in ends:
                 raise Unreadable(_CUT_OFF.format("the index is missing"))
             promised = max(ends.get(kind, 0) for kind in (b"moov", b"moof", b"mdat"))
-            if promised > size and b"moof" in ends and b"mdat" in ends:
+            if b"mdat" in ends and _is_unfinished(boxes[-1], size) and _is_fragmented(file, boxes, size):
                 return min(size, ends[b"mdat"])  # FFmpeg refuses a file that ends within a fragment's index
         elif head.startswith(b"RIFF") and head[4:8] != b"\xff" * 4:
             promised = int.from_bytes(head[4:8], "little")
@@ -62,15 +66,29 @@ def require_length(seconds: float, frames: int) -> None:
         raise Unreadable(f"longer than the limit of {limit}. Split it into parts")
 
 
-def _box_ends(file: BinaryIO, size: int) -> dict[bytes, int]:
-    """Where the last top-level MP4 box of each kind ends."""
-    ends, start = {}, 0
+def _boxes(file: BinaryIO, size: int) -> list[Box]:
+    """An MP4's top-level ones."""
+    boxes, start = list[Box](), 0
     while start + 8 <= size:
         file.seek(start)
         length, kind, long_length = struct.unpack(">I4sQ", file.read(16).ljust(16, b"\0"))
         length = long_length if length == 1 else length
-        ends[kind] = start = start + length if length >= 8 else size
-    return ends
+        boxes.append((kind, start, start := start + length if length >= 8 else size))
+    return boxes
+
+
+def _is_unfinished(last: Box, size: int) -> bool:
+    """It ends in a part of a box, in an index without its fragment, or in the zeros that a loss of power leaves."""
+    kind, _, end = last
+    return end < size or kind in (b"moof", b"sidx", b"styp", bytes(4)) or (kind == b"mdat" and end > size)
+
+
+def _is_fragmented(file: BinaryIO, boxes: list[Box], size: int) -> bool:
+    for kind, start, end in boxes:
+        if kind == b"moov" and end <= size:
+            file.seek(start)
+            return b"mvex" in file.read(min(end - start, _LARGEST_FIRST_INDEX))
+    return False
 
 
 def _segment_end(head: bytes) -> int:

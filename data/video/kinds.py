@@ -40,10 +40,10 @@ def _has_a_richer_twin(scan: Scan, film: VideoStream) -> bool:
 
 
 def _is_interlaced(scan: Scan, film: VideoStream) -> bool:
-    """DV and MPEG-4 say so only in their frames."""
+    """DV and MPEG-4 say so only in their frames, and Matroska's header may be wrong."""
     import av
 
-    if order := film.codec_context.field_order:
+    if (order := film.codec_context.field_order) > 1 or (order and scan.container != "matroska"):
         return order > 1
     with suppress(av.FFmpegError, StopIteration), scan.open() as again:
         return next(again.decode(again.streams.video[scan.tracks.film])).interlaced_frame
@@ -54,7 +54,7 @@ KINDS: dict[str, Callable[[Scan, VideoStream], bool]] = {
     "follows a still 1": _follows_a_still,
     "has a richer twin 1": _has_a_richer_twin,
     "has a later default track 1": lambda scan, film: not scan.tracks.are_the_first,
-    "has wide colours 1": lambda scan, film: bool(scan.look.wide_transfer),
+    "has wide colours 1": lambda scan, film: bool(scan.look.wide_colours),
     "has another matrix 1": lambda scan, film: bool(scan.look.matrix),
     "is interlaced 1": _is_interlaced,
     "is cropped 1": lambda scan, film: bool(scan.look.crop),

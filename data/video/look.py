@@ -9,9 +9,14 @@ from av.filter import Graph
 from av.video.stream import VideoStream
 
 from data.video.container.crop import Crop, container_crop
+from data.video.faults import Unreadable
 
 # The numbers of ITU-T H.273, for matrices, primaries and transfer functions.
-BT709, UNSPECIFIED, YCGCO, BT2020, BT2020_CONSTANT, PQ, HLG = 1, 2, 8, 9, 10, 16, 18
+BT709, UNSPECIFIED, YCGCO, BT2020, BT2020_CONSTANT, ICTCP, PQ, HLG = 1, 2, 8, 9, 10, 14, 16, 18
+P3 = 11, 12
+_FIRST_FIELDS = {2: "tff", 3: "bff", 4: "tff", 5: "bff"}
+"""By FFmpeg's number for a field order."""
+_WITHOUT_FIELD_MARKS = {"mjpeg", "utvideo", "huffyuv", "ffvhuff", "rawvideo", "v210", "vp8", "vp9"}
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 """FFmpeg's own decoders of these pass over WebM's transparency."""
 _FROM_YCGCO = (
@@ -25,14 +30,16 @@ _TO_BT709 = ("scale=out_transfer=bt709:out_primaries=bt709:intent=relative_color
 
 @dataclass(frozen=True)
 class Look:
-    """What the headers ask for. Most videos have the defaults. Each frame says itself whether it is interlaced."""
+    """What the headers ask for. Most videos have the defaults."""
 
     crop: Crop | None = None
     transparent: bool = False
     matrix: int | None = None
     """From YUV to RGB, where the scaler would take another or none."""
-    wide_transfer: int | None = None
-    """The transfer function, if the picture is in HDR or has BT.2020's colours."""
+    wide_colours: tuple[int, int] | None = None
+    """The primaries and the transfer function, if the picture is in HDR or has BT.2020's colours."""
+    first_field: str = ""
+    """`tff` or `bff` for an interlaced video whose frames do not say so themselves, as most codecs' do."""
 
 
 def decoder_name(film: VideoStream) -> str:
@@ -44,7 +51,9 @@ def look_of(film: VideoStream) -> Look:
     codec, form = film.codec_context, film.codec_context.format
     is_hdr, is_hd = codec.color_trc in (PQ, HLG), film.height >= 720 or film.width >= 1280
     is_wide = is_hdr or codec.color_primaries == BT2020
-    matrix = None
+    primaries, matrix = codec.color_primaries if codec.color_primaries in (BT709, *P3) else BT2020, None
+    if codec.colorspace == ICTCP:
+        raise Unreadable("its colours are in ICtCp, which FFmpeg's scaler cannot read. Convert it to HDR10")
     if form and not form.is_rgb and len(form.components) >= 3 and codec.name != "vp8":  # which has only BT.601
         untagged = BT2020 if is_wide else BT709 if is_hd else None
         matrix = {UNSPECIFIED: untagged, BT2020_CONSTANT: BT2020, YCGCO: YCGCO}.get(codec.colorspace)
@@ -53,7 +62,8 @@ def look_of(film: VideoStream) -> Look:
         crop=container_crop(film),
         transparent=bool(has_alpha) or decoder_name(film) != codec.name,
         matrix=matrix,
-        wide_transfer=codec.color_trc if is_hdr else BT709 if is_wide else None,
+        wide_colours=(primaries, codec.color_trc if is_hdr else BT709) if is_wide else None,
+        first_field=_FIRST_FIELDS.get(codec.field_order, "") if codec.name in _WITHOUT_FIELD_MARKS else "",
     )
 
 
@@ -62,7 +72,7 @@ def as_shown(frame: av.VideoFrame, look: Look) -> av.VideoFrame:
 
     Each frame is deinterlaced by itself, so that it is the same whichever others are read.
     """
-    chain = ["yadif"] if frame.interlaced_frame else []
+    chain = [f"yadif=parity={look.first_field or 'auto'}"] if frame.interlaced_frame or look.first_field else []
     if look.matrix:
         frame.colorspace = BT709 if look.matrix == YCGCO else look.matrix
         chain += _FROM_YCGCO if look.matrix == YCGCO else ()
@@ -77,18 +87,18 @@ def as_shown(frame: av.VideoFrame, look: Look) -> av.VideoFrame:
     return graph.vpull()
 
 
-def tone_mapped(pixels: np.ndarray, transfer: int) -> np.ndarray:
-    """From BT.2020's RGB in 16 bits to BT.709's in 8."""
+def tone_mapped(pixels: np.ndarray, primaries: int, transfer: int) -> np.ndarray:
+    """From RGB in 16 bits to BT.709's in 8."""
     frame = av.VideoFrame.from_ndarray(pixels, format="rgb48le")
-    frame.color_primaries, frame.color_trc = BT2020, transfer
-    graph = _tone_mapper((frame.width, frame.height), transfer)
+    frame.color_primaries, frame.color_trc = primaries, transfer
+    graph = _tone_mapper((frame.width, frame.height), primaries, transfer)
     graph.vpush(frame)
     return graph.vpull().to_ndarray()
 
 
 @lru_cache(maxsize=12)
-def _tone_mapper(size: tuple[int, int], transfer: int) -> Graph:
-    """Kept for the next videos, since FFmpeg takes two seconds over the table for each size and transfer function."""
+def _tone_mapper(size: tuple[int, int], primaries: int, transfer: int) -> Graph:
+    """Kept for the next videos, since FFmpeg takes two seconds over the table for each of these."""
     return _graph(size, "rgb48le", (UNSPECIFIED, 0), *_TO_BT709)
 
 

@@ -86,16 +86,16 @@ class Pictures:
         return self._shown(frame, *self.geometry.shrunk(short_side))
 
     def _shown(self, frame: av.VideoFrame | np.ndarray, width: int, height: int) -> np.ndarray:
-        to, transfer = self.geometry, self._look.wide_transfer
+        to, colours = self.geometry, self._look.wide_colours
         if isinstance(frame, np.ndarray):
             if frame.shape[:2] == (height, width):  # decord's, which are never turned
                 return frame
             frame = av.VideoFrame.from_ndarray(frame, format="rgb24")
         else:
             frame = as_shown(frame, self._look)
-        if transfer:
-            pixels = self._scaler.reformat(frame, width, height, "rgb48le", threads=1).to_ndarray()
-            pixels = tone_mapped(pixels, transfer)
+        if colours:  # in planes, since the scaler garbles packed RGB of 16 bits at some odd widths
+            pixels = self._scaler.reformat(frame, width, height, "gbrp16le", threads=1).to_ndarray()
+            pixels = tone_mapped(pixels, *colours)
         else:
             if frame.width * frame.height <= DECORD_MAX_PIXELS:  # in decord's order, so that both give the same pixels
                 frame = self._to_rgb.reformat(frame, format="rgb24", threads=1)

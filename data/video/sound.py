@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple
 
 import av
@@ -87,33 +88,40 @@ class _Run:
 
 
 def _chunks(scan: Scan, rate_hz: int, tick: Tick) -> Iterator[Chunk]:
-    run, shifts = None, [0.0, *scan.shifts.values()]
-    for frame in _frames(scan, tick):
-        expected = run.end_seconds if run else 0.0
-        stamp = expected - shifts[0] if frame.time is None else frame.time - scan.origin_seconds
-        # The sound's clock jumps where the pictures' does, though some packets sooner or later.
-        is_far = abs(stamp + shifts[0] - expected) > JUMP_BACK_SECONDS
-        passed = int(np.abs(stamp + np.array(shifts) - expected).argmin()) if is_far else 0
-        del shifts[:passed]
-        seconds = stamp + shifts[0]
+    run, shift, shifts = None, 0.0, np.array([0.0, *scan.shifts.values()])
+    for frame, picture_seconds in _frames(scan, tick):
+        expected, earlier_shift = run.end_seconds if run else 0.0, shift
+        stamp = expected - shift if frame.time is None else frame.time - scan.origin_seconds
+        if scan.shifts and abs(stamp + shift - expected) > JUMP_BACK_SECONDS:
+            # The sound's clock jumps as the pictures' does, though some packets sooner or later.
+            shift = float(shifts[np.abs(stamp + shifts - picture_seconds).argmin()])
+        seconds, jumped = stamp + shift, shift != earlier_shift
         if run is None:
             run = _Run(frame, seconds, rate_hz)
-        elif passed or run.form != _form(frame) or seconds > expected + MAX_DRIFT_SECONDS:
+        elif jumped or run.form != _form(frame) or seconds > expected + MAX_DRIFT_SECONDS:
             yield run.finish()
-            run = _Run(frame, seconds if passed else max(seconds, expected), rate_hz)
+            run = _Run(frame, seconds if jumped else max(seconds, expected), rate_hz)
         yield run.add(frame)
     if run:
         yield run.finish()
 
 
-def _frames(scan: Scan, tick: Tick) -> Iterator[av.AudioFrame]:
+def _frames(scan: Scan, tick: Tick) -> Iterator[tuple[av.AudioFrame, float]]:
+    """If the clock jumps, each comes with the time that the pictures have reached at its place in the file."""
     if scan.tracks.sound is None:
         raise InputError("its sound's codec is not one that FFmpeg decodes. Convert it to AAC")
     with scan.open() as container:
-        for packet in container.demux(container.streams.audio[scan.tracks.sound]):
+        sound, film = container.streams.audio[scan.tracks.sound], container.streams.video[scan.tracks.film]
+        numbers, shift, reached = count(), 0.0, 0.0
+        for packet in container.demux(sound, film) if scan.shifts else container.demux(sound):
             tick()
+            if packet.stream.index == film.index:
+                shift = scan.shifts.get(next(numbers), shift)
+                if packet.dts is not None and packet.time_base:
+                    reached = float(packet.dts * packet.time_base) + shift - scan.origin_seconds
+                continue
             try:
-                yield from (frame for frame in packet.decode() if frame.samples)
+                yield from ((frame, reached) for frame in sound.decode(packet) if frame.samples)
             except av.FFmpegError:
                 continue  # a damaged packet is a moment of silence
 

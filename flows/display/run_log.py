@@ -12,7 +12,10 @@ from data.errors import InputError
 
 _PARAMETERS = {"set": "overrides", "plugin": "plugins", "window": "window_seconds"}
 """Options whose parameter has another name."""
-_OPTION = re.compile(r"`[^`]*`|(?<![^\s(])--([a-z][a-z-]*)(?![\w/=-]|\.\w)( DIR\b| (?=\S+=))?")
+_OPTION = re.compile(
+    r"`[^`]*`|(?<![^\s(])--([a-z][a-z-]*)(?![\w/=-]|\.\w)"
+    r"( DIR\b| FILE(?:\.py)?\b| (?=\S+=|(?:extract|train|predict)\b))?"
+)
 _ROUTINE = re.compile(r"Finished in state (Completed|Cached)\(")
 _STOPPED = re.compile(r"(Crash detected! |Finished in state Crashed\(.)Execution was aborted by a termination signal")
 _REFUSED = re.compile(r"(?s)Finished in state Failed\(.*\b(InputError|Unreadable|DownloadError|DamagedShard): ")
@@ -63,6 +66,8 @@ def worth_logging(record: logging.LogRecord) -> bool:
         return not (is_ours or message.startswith("Engine execution exited"))  # a repeat, which names no flow
     if not is_ours:
         return True
+    if message.startswith("Finished in state Running("):  # a cancelled run's, whose state the worker sets later
+        return False
     if message.startswith("View at ") and not get_current_settings().server.ui.enabled:
         return False
     return not (task and any(line.match(message) for line in (_ROUTINE, _STOPPED, _REFUSED)))

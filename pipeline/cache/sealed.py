@@ -116,7 +116,7 @@ class Stage:
             with writing(self.folder), devices_used() as devices:
                 work(self.folder)
             files, seconds = self._digests(), time.monotonic() - start
-            seal = {"version": 3, "files": files, "seconds": seconds, "made": made_now(devices)}
+            seal = {"version": 3, "files": files, "seconds": seconds, "made": made_now(devices, seconds)}
             write_json(self.folder / SEAL, with_checksum(seal))
             (self.folder / CHECKPOINT).unlink(missing_ok=True)
             return Output(self.folder, digest_of(files), seconds)

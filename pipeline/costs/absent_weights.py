@@ -27,9 +27,9 @@ class AbsentWeights:
 
     @property
     def notes(self) -> list[str]:
-        return self.faults or [f"The trial ran on seeded weights in place of {', '.join(self._made)}."] * bool(
-            self._made
-        )
+        return list(dict.fromkeys(self.faults)) or [
+            f"The trial ran on seeded weights in place of {', '.join(self._made)}."
+        ] * bool(self._made)
 
     def for_extractor(self, name: str, settings: Settings) -> Settings:
         """The settings with a stand-in named for this extractor's weights."""
@@ -37,14 +37,16 @@ class AbsentWeights:
         if not its.build and not its.configs:
             return _with_weights(settings, name, self._of_architecture(name))
         source = weights_source(name)
-        return _with_weights(settings, name, self._of_transformers(weights_name(name), source))
+        folder = self._of_transformers(weights_name(name), source)
+        return settings if self.faults else _with_weights(settings, name, folder)
 
     def for_captioner(self, settings: Settings, cache: Path) -> Settings:
         """The same for the pretrained files on which a captioner builds, if it does and they are absent."""
         require_libraries(settings)
         if not (wanted := pretrained_of(settings)) or find_pretrained(settings, cache):
             return settings
-        return _with_weights(settings, settings.model, self._of_transformers(wanted.repo, pretrained_source(wanted)))
+        folder = self._of_transformers(wanted.repo, pretrained_source(wanted))
+        return settings if self.faults else _with_weights(settings, settings.model, folder)
 
     def for_model(self, name: str) -> Path:
         """The folder of a stand-in for a whole model of transformers."""

@@ -20,6 +20,8 @@ class Cost:
     """Whether the work may well end sooner, as with early stopping."""
     cache_bytes: float = 0
     out_bytes: float = 0
+    sized: bool = True
+    """False if there was no trial to give those two."""
     checkpoint_bytes: float = 0
     """In the cache, and only while training lasts."""
     downloads: dict[str, int | None] = field(default_factory=dict)
@@ -42,11 +44,12 @@ class Cost:
             total = sum(self.seconds.values())
             large = [f"{stage} {duration(its)}" for stage, its in self.seconds.items() if its >= max(1, total / 20)]
             time = f"{'at most ' * self.at_most}about {duration(total)}" + f" ({', '.join(large)})" * (len(large) > 1)
+        disk = size(self.disk_bytes) if self.sized else "not known"
         passing = f", and {size(self.checkpoint_bytes)} more during training" * (self.checkpoint_bytes >= 1e8)
         downloads = [f"{name} ({size(its) if its else 'size not known'})" for name, its in self.downloads.items()]
         return (
             f"To {self.work}: {self.videos_left:,} of {self.videos:,} videos. Time: {time}. "
-            f"Disk: {size(self.disk_bytes)}{passing}. To download: {', '.join(downloads) or 'nothing'}."
+            f"Disk: {disk}{passing}. To download: {', '.join(downloads) or 'nothing'}."
         )
 
     def to_json(self) -> dict[str, object]:
@@ -54,7 +57,7 @@ class Cost:
             "videos": self.videos,
             f"to_{self.work}": self.videos_left,
             "seconds": None if self.seconds is None else round(sum(self.seconds.values()), 1),
-            "disk_bytes": self.disk_bytes,
+            "disk_bytes": self.disk_bytes if self.sized else None,
             "download_bytes": self.download_bytes,
             "at_most": self.at_most,
             "stage_seconds": {stage: round(its, 1) for stage, its in (self.seconds or {}).items()},
@@ -75,7 +78,7 @@ class Cost:
             if needed[disk] > (free := shutil.disk_usage(_nearest_folder(folder)).free):
                 remedy = "see `reelcap cache prune --help`, or give another --cache" if folder == cache else ""
                 raise InputError(
-                    f"{folder}: this needs about {size(needed[disk])} there, and {size(free)} are free. Nothing was "
+                    f"{folder}: this needs about {size(needed[disk])} there, and {size(free)} are free. No work was "
                     f"begun. Free some space, {remedy or 'or give another --out'}."
                 )
 

@@ -14,7 +14,7 @@ import torch
 from data.spans import WHOLE
 from data.store.identity import Identity
 from data.video.decoders import decode_all
-from data.video.messages import End, Frames, Patches, Request, Start
+from data.video.messages import End, Failed, Frames, Patches, Request, Start
 from extractors.spec import PATCH_SAMPLES
 from pipeline.costs.timing import TRIAL_SHARE, seconds_each
 from pipeline.devices.resources import decoder_count, usable_cores
@@ -36,6 +36,8 @@ class ExtractionTrial:
     """For all the clips."""
     widths: dict[Identity, int]
     filmstrip_bytes: list[int]
+    unread: list[str]
+    read_any: bool
 
 
 @dataclass
@@ -45,6 +47,7 @@ class _Decoded:
     pieces: list[Frames | Patches] = field(default_factory=list)
     """The first of each kind."""
     filmstrip_bytes: list[int] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
 
 
 def try_extraction(
@@ -75,7 +78,7 @@ def try_extraction(
     decoding = decoded.seconds_a_clip * max(lacking.values())
     on_cpu = computing * torch.get_num_threads() * (device.type == "cpu")
     seconds = max(computing, decoding, (on_cpu + decoding * decoders) / usable_cores())
-    return ExtractionTrial(seconds, widths, decoded.filmstrip_bytes)
+    return ExtractionTrial(seconds, widths, decoded.filmstrip_bytes, decoded.unread, bool(decoded.starts))
 
 
 def _decode_some(
@@ -83,7 +86,7 @@ def _decode_some(
 ) -> _Decoded:
     """Files drawn by chance, for as long as the trial lasts. The last may be only partly read."""
     files = by_digest(wanted)
-    drawn = random.Random(0).sample(files, min(len(files), max(2 * decoders, len(files) // TRIAL_SHARE)))
+    drawn = random.Random(0).sample(files, min(len(files), max(2 * decoders, 4, len(files) // TRIAL_SHARE)))
     requests = [
         decode_request(
             VideoToExtract(its[0].path, list(networks), tuple(sorted({one.span or WHOLE for one in its}))), networks
@@ -94,9 +97,11 @@ def _decode_some(
     list(decode_all(starting, decoders, settings.stall_seconds))
     decoded, arrived, kinds, begun = _Decoded(), 0, set(), time.perf_counter()
     with closing(decode_all(requests, decoders, settings.stall_seconds)) as messages:
-        for _, message in filter(None, messages):
+        for at, message in filter(None, messages):
             if isinstance(message, Start):
                 decoded.starts.append(message)
+            elif isinstance(message, Failed):
+                decoded.unread.append(requests[at].path.name)
             elif isinstance(message, End):
                 decoded.filmstrip_bytes.append(len(message.filmstrip))
             elif isinstance(message, Frames | Patches):

@@ -11,6 +11,7 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 
 from data.digests import hashed_files
+from data.ids import counted_note
 from data.video.decoders import decode_all
 from data.video.filmstrips import USUAL_BYTES
 from data.video.grid import Scenes
@@ -37,16 +38,20 @@ from pipeline.weights.transformers_model import lacks_model
 TRIAL_SECONDS, MEASURING_SECONDS = 5.0, 1.5
 _USUAL_SHOT_SECONDS = 5.0
 _BYTES_A_VIDEO, _BYTES_A_CLIP, _BYTES_A_ROW, _BYTES_A_PAGE = 500, 400, 200, 12e3
+_BYTES_AN_EXPLANATION = 130e3
 _TRIAL_VIDEOS = 200
 
 
 class LibraryCost:
     """It is told the results as they come, and learns the pace from them."""
 
-    def __init__(self, request: CaptionRequest, videos: int, left: Sequence[Path], forms: Sequence[str]) -> None:
-        self._request, self._videos, self._left, self._forms = request, videos, left, forms
+    def __init__(
+        self, request: CaptionRequest, done: Sequence[VideoCaptions], left: Sequence[Path], forms: Sequence[str]
+    ) -> None:
+        self._request, self._done, self._left, self._forms = request, done, left, forms
         self._by_length = bool(request.cutting or request.transcriber)
         self._began, self._shares, self._parts = time.monotonic(), dict[Path, float](), list[Captioned]()
+        self._unread: list[str] = []
         self._steps = list[tuple[float, float]]()
         """When each batch of results came, and how much of the work was then done."""
 
@@ -58,6 +63,8 @@ class LibraryCost:
     def add(self, result: Captioned | VideoCaptions) -> None:
         if result.video not in self._amounts:
             return
+        if isinstance(result, VideoCaptions) and not result.parts:
+            self._unread.append(result.video.name)
         if isinstance(result, Captioned):
             self._parts.append(result)
             if self._request.transcriber:  # who hears a whole video before its first clip is given
@@ -83,20 +90,24 @@ class LibraryCost:
             if isinstance(each, float)
             else len(self._left)
         )
-        filmstrip = fmean([len(part.filmstrip) for part in self._parts] or [USUAL_BYTES])
-        pictures = filmstrip * (4 / 3 if clips <= MOST_PICTURES_INSIDE else 1) + _BYTES_A_CLIP
-        out = clips * _BYTES_A_ROW * len(self._forms) + (clips * pictures + _BYTES_A_PAGE) * ("html" in self._forms)
+        seen = [*self._parts, *(part for video in self._done[:_TRIAL_VIDEOS] for part in video.parts)]
+        filmstrip = fmean([len(part.filmstrip) for part in seen if part.filmstrip] or [USUAL_BYTES])
+        listed = clips + sum(len(video.parts) for video in self._done)
+        pictures = filmstrip * (4 / 3 if listed <= MOST_PICTURES_INSIDE else 1) + _BYTES_A_CLIP
+        out = listed * (_BYTES_A_ROW * len(self._forms) + _BYTES_AN_EXPLANATION * ("png" in self._forms))
+        out += (listed * pictures + _BYTES_A_PAGE) * ("html" in self._forms)
         return Cost(
             "caption",
-            self._videos,
+            len(self._done) + len(self._left),
             len(self._left),
             self._seconds(total),
             cache_bytes=len(self._left) * _BYTES_A_VIDEO + clips * (4 / 3 * filmstrip + _BYTES_A_CLIP),
             out_bytes=out,
+            notes=counted_note("Videos that the trial could not caption", self._unread),
         )
 
     def _seconds(self, total: float) -> dict[str, float] | None:
-        if not self._steps:
+        if not (self._parts and self._steps):
             return None if self._left else {}
         steps = self._steps[:-1] if self.knows_pace else self._steps  # the last batch may be only partly told
         (first, first_done), (last, done) = steps[0], steps[-1]
@@ -105,11 +116,13 @@ class LibraryCost:
 
 
 def announce_cost(
-    request: CaptionRequest, videos: int, left: Sequence[Path], forms: Sequence[str], out: Path
+    request: CaptionRequest, done: Sequence[VideoCaptions], left: Sequence[Path], forms: Sequence[str], out: Path
 ) -> Callable[[Captioned | VideoCaptions], None]:
-    """Refuse work for which the disk has no room. Tell the results to what this returns, and it logs the cost once."""
-    tally, said = LibraryCost(request, videos, left, forms), False
+    """Log the cost, or refuse it for want of room. Tell the results to what this returns, and it logs the time too."""
+    tally, said = LibraryCost(request, done, left, forms), False
     tally.cost.require_room(request.model.cache, out)
+    if left:
+        log.info(tally.cost.line.replace("Time: not known.", "Time: told when the first are done."))
 
     def add(result: Captioned | VideoCaptions) -> None:
         nonlocal said
@@ -136,14 +149,18 @@ def dry_caption(
         absent = AbsentWeights(Path(scratch))
         seeded = _with_stand_ins(folder, settings, absent, cache, speech)
         if absent.faults or (folder and absent.sizes.keys() - {settings.speech.checkpoint}):
-            notes = absent.faults or ["A run's model cannot be timed without its weights. `reelcap fetch` gets them."]
-            return Cost("caption", len(videos), len(videos), None, downloads=absent.sizes, notes=notes)
+            notes = (
+                absent.notes
+                if absent.faults
+                else ["A run's model cannot be timed without its weights. `reelcap fetch` gets them."]
+            )
+            return Cost("caption", len(videos), len(videos), None, sized=False, downloads=absent.sizes, notes=notes)
         began = time.monotonic()
         request = ask(model_of(folder, seeded, cache))
         if not request.redo and (cache / LIBRARY / request.key).exists():
             hashed_files(videos, cache)  # so that a video which has moved is known
-        done = {one.video for one in recall_without_hashing(request, videos)}
-        tally = LibraryCost(request, len(videos), left := [video for video in videos if video not in done], forms)
+        done = {one.video: one for one in recall_without_hashing(request, () if "png" in forms else videos)}
+        tally = LibraryCost(request, list(done.values()), left := [one for one in videos if one not in done], forms)
         starting, notes = time.monotonic() - began, absent.notes
         if settings.model == SERVER:
             notes += ["A dry run sends nothing to a server, so its pace is not known."] * bool(left)
@@ -155,7 +172,7 @@ def dry_caption(
                 absent.for_extractor(STREAM.name, settings)
     cost = tally.cost
     seconds = None if cost.seconds is None else cost.seconds | {"start": starting}
-    return replace(cost, seconds=seconds, downloads=absent.sizes, notes=notes)
+    return replace(cost, seconds=seconds, downloads=absent.sizes, notes=cost.notes + notes)
 
 
 def _with_stand_ins(

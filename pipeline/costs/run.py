@@ -13,9 +13,11 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from data.datasets.dataset import Dataset
+from data.ids import counted_note
 from data.store.identity import Identity
 from data.store.store import Store
 from data.video.filmstrips import USUAL_BYTES, filmstrip_path
+from pipeline.cache.folders import CHECKPOINT
 from pipeline.cache.sealed import Redo, redoes
 from pipeline.corpus import Corpus
 from pipeline.costs.absent_weights import AbsentWeights
@@ -28,11 +30,12 @@ from pipeline.features.stored import Manifest
 from pipeline.load_settings import Recipe
 from pipeline.metrics.java import java_available
 from pipeline.model_folder.card import ModelCard
+from pipeline.model_folder.settings import require_like_start
 from pipeline.plugins import install
 from pipeline.recipe import all_streams, shared_extraction, start_models
 from pipeline.settings.records import Settings
 from pipeline.weights.locate import lacks_weights
-from pipeline.weights.word_vectors import DOWNLOAD_BYTES, UNPACKED_BYTES, find_vectors
+from pipeline.weights.word_vectors import DOWNLOAD_BYTES, UNPACKED_BYTES, find_vectors, vector_file
 
 if TYPE_CHECKING:
     from pipeline.costs.extraction import ExtractionTrial
@@ -71,12 +74,17 @@ class RunWork:
     @property
     def uncounted(self) -> Cost:
         """For when there can be no trial."""
-        return Cost("extract", len(self.plan.videos), len(self.plan.wanted), seconds=None)
+        return Cost("extract", len(self.plan.videos), len(self.plan.wanted), seconds=None, sized=False)
 
 
 def dry_run(recipe: Recipe, dataset: Dataset, cache: Path, redo: Redo | None) -> Cost:
     """No weights are fetched, and no features or stages are stored."""
     extract, machine = shared_extraction(recipe), next(iter(recipe.values())).machine
+    named = {name for one in recipe.values() for name in (one.words.vectors, one.words.category_vectors) if name}
+    for own in named - DOWNLOAD_BYTES.keys():
+        vector_file(own, cache)  # which refuses one that is not there
+    for settings in recipe.values():
+        require_like_start(settings)
     known = [stream for folder in start_models(recipe).values() for stream in ModelCard.load(folder).streams]
     options = {"redo": redoes(redo, "extract"), "preferred": known, "fetch": False}
     work = RunWork.of(
@@ -96,13 +104,13 @@ def dry_run(recipe: Recipe, dataset: Dataset, cache: Path, redo: Redo | None) ->
         else:
             with one_gpu(machine.device if work.needs_trial else "cpu"):
                 cost = run_cost(replace(work, recipe=seeded), cache, stood_in=bool(absent.sizes))
-    named = (name for one in recipe.values() for name in (one.words.vectors, one.words.category_vectors))
-    vectors = {name: DOWNLOAD_BYTES[name] for name in named if name in DOWNLOAD_BYTES and not find_vectors(name, cache)}
+    vectors = {name: its for name, its in DOWNLOAD_BYTES.items() if name in named and not find_vectors(name, cache)}
     return replace(
         cost,
         downloads=absent.sizes | vectors,
         cache_bytes=cost.cache_bytes + sum(UNPACKED_BYTES.get(name, 0) for name in vectors),
-        notes=absent.notes
+        notes=cost.notes
+        + absent.notes
         + ["The time is that of this machine alone, not of the cluster."] * bool(machine.ray_address),
     )
 
@@ -116,10 +124,14 @@ def run_cost(work: RunWork, cache: Path, stood_in: bool = False) -> Cost:
     filmstrips = [path.stat().st_size for path in stored if path.is_file()]
     seconds, cache_bytes, out_bytes, checkpoint_bytes = defaultdict[str, float](float), 0.0, 0.0, 0.0
     seconds["start"] = _STARTING_SECONDS
+    notes = counted_note("Videos that are known to fail", [failure.video for failure in plan.failed])
     if work.needs_trial:
         from pipeline.costs.training import try_training
     if plan.groups:
         extraction = _try_extraction(work, cache, stood_in)
+        notes += counted_note("Videos that the trial could not read", extraction.unread)
+        if not extraction.read_any:
+            return replace(work.uncounted, notes=notes)
         gpus = len(gpus_for(first.extract.device))
         seconds["extract"] += extraction.seconds / max(1, min(first.machine.jobs or gpus, gpus))
         widths, filmstrips = widths | extraction.widths, filmstrips + extraction.filmstrip_bytes
@@ -132,7 +144,7 @@ def run_cost(work: RunWork, cache: Path, stood_in: bool = False) -> Cost:
         left, corpus = work.left[name], _corpus(work, settings, widths)
         trial = try_training(settings, corpus, left.names, cache) if set(left.names) - {"score"} else None
         for stage, its in trial.seconds.items() if trial else ():
-            seconds[stage] += its
+            seconds[stage] += its * (1 - _share_done(left) * (stage.replace(" ", "") == left.names[0]))
         if "score" in left.names:
             captions = sum(len(clip.captions) for clip in work.dataset.clips.values())
             meteor = settings.score.meteor and java_available()
@@ -151,7 +163,17 @@ def run_cost(work: RunWork, cache: Path, stood_in: bool = False) -> Cost:
         cache_bytes=cache_bytes,
         out_bytes=out_bytes,
         checkpoint_bytes=checkpoint_bytes,
+        sized=True,
+        notes=notes,
     )
+
+
+def _share_done(left: StagesLeft) -> float:
+    """Of the next phase of training: by a checkpoint, or by a stage that made the same updates."""
+    from pipeline.training.checkpoint import share_done
+
+    stages = (left.next_stage, *left.next_stage.earlier) if left.next_stage else ()
+    return max((1.0 if stage.output() else share_done(stage.folder / CHECKPOINT) for stage in stages), default=0.0)
 
 
 def _try_extraction(work: RunWork, cache: Path, stood_in: bool) -> ExtractionTrial:
@@ -168,10 +190,11 @@ def _try_extraction(work: RunWork, cache: Path, stood_in: bool) -> ExtractionTri
 
 def _corpus(work: RunWork, settings: Settings, widths: Mapping[Identity, int]) -> Corpus:
     """As it will be after extraction, but that its features cannot be read."""
-    failed = {failure.video for failure in work.plan.failed}
+    failed = {failure.video: failure.reason for failure in work.plan.failed}
     keys = {video: work.plan.keys.get(video, video) for video in work.plan.videos if video not in failed}
     identities = [work.plan.identities[stream] for stream in streams_of(settings)]
-    return Corpus(work.dataset, [Manifest(replace(one, imported=False), widths[one], keys) for one in identities], {})
+    manifests = [Manifest(replace(one, imported=False), widths[one], keys) for one in identities]
+    return Corpus(work.dataset, manifests, failed, settings.extract.max_failed)
 
 
 def _model_bytes(

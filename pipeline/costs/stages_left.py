@@ -22,6 +22,8 @@ class StagesLeft:
     names: list[Redo]
     model: Output | None = None
     """The cached one, if no training is left."""
+    next_stage: Stage | None = None
+    """The first of them, if its key can be known yet. It may have been begun."""
 
 
 def stages_left(
@@ -35,7 +37,7 @@ def stages_left(
     if growing - {"test"} or (pretrained_of(settings) and not find_pretrained(settings, cache)):
         return StagesLeft(names)
 
-    done: list[Output] = []
+    done, stage = list[Output](), None
     with suppress(InputError):  # which the stage itself will raise
         corpus = Corpus(dataset, [manifest(plan, stream, cache) for stream in streams_of(settings)], {})
         if run := settings.train.start_from:
@@ -45,7 +47,8 @@ def stages_left(
             if redoes(redo, name) or not (output := stage.output()):
                 break
             done.append(output)
-    return StagesLeft(names[len(done) :], done[len(phases) - 1] if len(done) >= len(phases) else None)
+    left, model = names[len(done) :], done[len(phases) - 1] if len(done) >= len(phases) else None
+    return StagesLeft(left, model, None if model or redoes(redo, left[0]) else stage)
 
 
 def _stage(name: Redo, settings: Settings, corpus: Corpus, before: Output | None, cache: Path) -> Stage:

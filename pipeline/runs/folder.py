@@ -41,14 +41,26 @@ def run_identity(recipe: Recipe, dataset: Dataset) -> dict[str, object]:
 
 def reserve(out: Path) -> None:
     """Mark a new or empty folder as a run's, and refuse one that holds anything else."""
+    if not _holds_a_run(out):
+        _mark(out, {}, [])
+
+
+def require_claimable(out: Path, identity: dict[str, object], overwrite: bool) -> None:
+    """For a dry run: refuse a folder of other files, or of another run. Nothing is written."""
+    if _holds_a_run(out) and not overwrite:
+        earlier = _earlier(out, overwrite)
+        if any((out / name).exists() for name in earlier["outputs"]):
+            _require_same(out, earlier["settings"], identity)
+
+
+def _holds_a_run(out: Path) -> bool:
     require_folder(out)
     foreign = [path for path in out.glob("*") if path.name != LOCK and path.suffix != PARTIAL_SUFFIX]
     if foreign and not (out / RUN_MARKER).is_file():
         raise InputError(
             f"{out}: holds files and is not a Reelcap run, so it is left alone. Give a new or empty folder."
         )
-    if not foreign:
-        _mark(out, {}, [])
+    return bool(foreign)
 
 
 @contextmanager

@@ -2,13 +2,16 @@
 
 import platform
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pipeline.cache.sealed import Output
+from data.checksums import RECORD_ERRORS, read_verified, write_if_possible
+from data.store.store import Store
+from pipeline.cache.sealed import Output, digest_of
 from pipeline.devices.resources import usable_cores
 from pipeline.features.stored import Manifest
-from pipeline.made import Made, versions
+from pipeline.made import Made, made_now, versions
 from pipeline.model_folder.card import ModelCard
 from pipeline.settings.records import Settings
 from pipeline.settings.untrained import VLM
@@ -44,13 +47,27 @@ class Provenance:
         }
 
 
-def extraction_made(seconds: float, extracted: int, devices: Sequence[str], manifests: Sequence[Manifest]) -> Made:
-    """The store knows the precision of all features. The device is known only of those that this run extracted."""
-    computed = (one for one in manifests if not one.identity.imported)
+def extraction_made(
+    seconds: float, extracted: int, devices: Sequence[str], manifests: Sequence[Manifest], cache: Path
+) -> Made:
+    """Of the last run that extracted any of just these features, which keeps this beside them. It says how many.
+
+    The store knows the precision of all features.
+    """
+    computed = [one for one in manifests if not one.identity.imported]
     precisions = {one.identity.name: " and ".join(one.precisions) for one in computed}
     device = {"device": " and ".join(sorted(set(devices)))} if devices else {}
     precision = " and ".join(sorted({one for its in manifests for one in its.precisions if one}))
-    return {"seconds": seconds, **device, "precision": precision, "streams": precisions, "videos": extracted}
+    made = {"seconds": seconds, **device, "precision": precision, "streams": precisions, "videos": extracted}
+    if not computed:
+        return made
+    features = digest_of([(one.identity, sorted(set(one.videos.values()))) for one in computed])
+    record = Store(cache, computed[0].identity).folder / f"made-{features[:24]}.json"
+    if extracted:
+        write_if_possible(record, {"version": VERSION, "made": made_now(made, 0)})
+    with suppress(OSError, *RECORD_ERRORS):
+        return read_verified(record)["made"]
+    return made
 
 
 def _weights(settings: Settings, model: Output | None, cache: Path) -> dict[str, dict[str, object]]:

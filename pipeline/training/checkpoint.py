@@ -41,3 +41,11 @@ def restore(path: Path, device: torch.device) -> dict[str, Any] | None:
     if device.type != "cpu" and device.type in state["random"]:
         torch.get_device_module(device).set_rng_state(state["random"][device.type], device)
     return state
+
+
+def share_done(path: Path) -> float:
+    """Of all the updates; 0 if the checkpoint is absent or damaged, or does not say."""
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=True)["share_done"]
+    except Exception:
+        return 0.0

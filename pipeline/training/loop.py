@@ -14,6 +14,7 @@ from data.errors import InputError
 from models.captioner import Captioner, run_recurrent_layers_in_fp32
 from pipeline.devices.choice import name_device, training_dtype
 from pipeline.feeding.bank import FeatureBank
+from pipeline.made import record_earlier_seconds
 from pipeline.progress import Epoch, OnUpdate, unwatched
 from pipeline.settings.records import TrainSettings
 from pipeline.training import checkpoint
@@ -57,7 +58,7 @@ class Trainer:
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
         self.optimiser = torch.optim.AdamW(self.weights, weight_decay=settings.weight_decay, fused=True)
         self.best: dict[str, Tensor] = {}
-        self.progress = Progress()
+        self.progress, self._began = Progress(), time.monotonic()
         self.dtype = training_dtype(settings.precision, self.device)
         self._unread: list[tuple[int, dict[str, float], Tensor]] = []
         """Each update's number, figures and loss, while that loss is still on the device."""
@@ -122,12 +123,13 @@ class Trainer:
         out_of_patience = 0 < self.settings.patience <= self.progress.epochs_since_best
         return out_of_patience or len(self.progress.history) >= self.settings.epochs
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, share_done: float = 0.0) -> None:
         self.read_losses()
         parts = {"model": self.model.saved_weights(), "optimiser": self.optimiser.state_dict()}
         progress = asdict(self.progress)
         progress["steps"] = progress.pop("updates")  # its name in the checkpoint's format
-        checkpoint.save(path, {**parts, "best": self.best, "progress": progress}, self.device)
+        spent = {"seconds": time.monotonic() - self._began, "share_done": share_done}
+        checkpoint.save(path, {**parts, **spent, "best": self.best, "progress": progress}, self.device)
 
     def resume(self, path: Path) -> None:
         if saved := checkpoint.restore(path, self.device):
@@ -135,6 +137,8 @@ class Trainer:
             self.optimiser.load_state_dict(saved["optimiser"])
             updates = saved["progress"].pop("steps")
             self.best, self.progress = saved["best"], Progress(updates=updates, **saved["progress"])
+            self._began -= (seconds := saved.get("seconds", 0.0))
+            record_earlier_seconds(seconds)
 
     def fit(
         self,
@@ -160,7 +164,7 @@ class Trainer:
                 if len(self.progress.figures) == len(draws):
                     self.end_epoch(validate)
                 if checkpoint_path and time.monotonic() - saved_at >= checkpoint_seconds:
-                    self.save(checkpoint_path)
+                    self.save(checkpoint_path, self.progress.updates / total)
                     saved_at = time.monotonic()
                 on_update(self.progress.updates, total, self.progress.history)
         self.model.load_saved(self.best)

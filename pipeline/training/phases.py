@@ -27,6 +27,7 @@ from pipeline.devices.choice import choose_device, training_dtype
 from pipeline.devices.resources import if_out_of_memory
 from pipeline.feeding.bank import FeatureBank
 from pipeline.log import log
+from pipeline.made import record_device, record_earlier_seconds
 from pipeline.metrics.copies import training_sources
 from pipeline.metrics.prepared import References
 from pipeline.metrics.shared_phrases import SharedPhrases
@@ -148,7 +149,7 @@ class Training:
         taken = beside.size_bytes if beside and beside.place != "store" else 0
         bank = model.bank(self.corpus, split, self.cache, math.inf if cap == "auto" else cap * 1e9 - taken)
         if split == "train":
-            log.info(f"The training features, {bank.size_bytes / 1e6:,.1f} MB, are {_PLACES[bank.place]}.")
+            log.info(f"The training features, {max(bank.size_bytes / 1e6, 0.1):,.1f} MB, are {_PLACES[bank.place]}.")
         return bank
 
     def _references(self, split: str) -> dict[str, list[str]]:
@@ -249,6 +250,9 @@ class Training:
                 network.load_saved(safetensors.torch.load_file(done.folder / WEIGHTS))
                 epochs = [epoch for epoch in read(done, HISTORY)["epochs"] if epoch.pop("stage") == phase]
                 on_update(1, 1, epochs)
+                record_earlier_seconds((made := done.made)["seconds"])
+                if "device" in made:
+                    record_device(made["device"], made["precision"])
                 return epochs
             if (stage.folder / CHECKPOINT).is_file() and not (self.folder / CHECKPOINT).exists():
                 with written_aside(self.folder / CHECKPOINT) as aside:

@@ -25,7 +25,7 @@ def logged(settings: Settings, stage: Path, cache: Path, on_update: OnUpdate) ->
     written = 0
     for earlier in tensorboard_folders(stage, cache):
         shutil.rmtree(earlier, ignore_errors=True)  # a resumed run logs its earlier epochs again
-    with SummaryWriter(cache / TENSORBOARD / f"{_run_name(settings)}_{stage.name}", flush_secs=10) as board:
+    with SummaryWriter(cache / TENSORBOARD / f"{_run_name(settings, stage)}_{stage.name}", flush_secs=10) as board:
         board.add_text("settings", textwrap.indent(printable(to_toml({ONLY: settings})), "    "))
         for summary in hparams(_compared(settings), dict.fromkeys(("val_cider", "val_loss", "loss"), 0)):
             board.file_writer.add_summary(summary)  # `add_hparams` would make another run
@@ -41,9 +41,10 @@ def logged(settings: Settings, stage: Path, cache: Path, on_update: OnUpdate) ->
         yield watch
 
 
-def _run_name(settings: Settings) -> str:
+def _run_name(settings: Settings, stage: Path) -> str:
+    rate = (settings.step2 if stage.name.startswith("step2") else settings.train).learning_rate
     streams = "+".join(Path(name).name.partition(".")[0] for name in settings.extractors)[:80]
-    name = f"{settings.model[:40]}_{streams}_lr{settings.train.learning_rate:g}_seed{settings.seed}"
+    name = f"{settings.model[:40]}_{streams}_lr{rate:g}_seed{settings.seed}"
     return re.sub(r"[^A-Za-z0-9_.+-]+", "-", name)
 
 

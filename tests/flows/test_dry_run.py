@@ -7,7 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from data.errors import InputError
+from pipeline import stages
+from pipeline.costs import training
+from pipeline.load_settings import load_settings
 from tests.support.commands import command
+from tests.support.tiny_dataset import corpus_of
 from tests.support.videos import write_video
 
 
@@ -48,6 +52,34 @@ def test_the_disk_is_foretold_and_the_real_run_says_the_same(tiny, tmp_path, cap
     )
 
 
+def test_a_stopped_training_counts_only_the_updates_that_are_left(tiny, monkeypatch):
+    def stop(done, total, history):
+        if done == 0.75 * total:
+            raise KeyboardInterrupt
+
+    changes = ["train.epochs=4", "machine.checkpoint_seconds=0"]
+    monkeypatch.setattr(training, "try_training", lambda *_: training.TrainingTrial({"train": 100}, 1, 1, 1, 1, False))
+    assert dry_run(tiny, "--set", changes[0])["stage_seconds"]["train"] == 100
+    settings = load_settings(tiny.preset, changes)
+    with pytest.raises(KeyboardInterrupt):
+        stages.train(settings, corpus_of(settings, tiny.videos, tiny.captions, tiny.cache), tiny.cache, stop)
+    assert dry_run(tiny, "--set", changes[0])["stage_seconds"]["train"] == 25
+    assert dry_run(tiny, "--set", "search.neighbours=3")["stage_seconds"]["train"] == 0
+
+
+def test_it_refuses_what_the_run_would_and_says_what_it_cannot_know(tiny, publisher):
+    with pytest.raises(InputError, match="holds a run with other settings"):
+        dry_run(tiny, "--set", "steps=9", "--out", tiny.out)
+    with pytest.raises(InputError, match=r"none\.txt: no such file"):
+        dry_run(tiny, "--set", "words.vectors=none.txt")
+    unknown = dry_run(tiny, "--set", "streams.image=hf:nobody/has-this")
+    assert (unknown["seconds"], unknown["disk_bytes"]) == (None, None) and "cannot be timed" in unknown["notes"][0]
+    for video in tiny.videos.iterdir():
+        video.write_text(video.name)
+    unread = dry_run(tiny)
+    assert unread["seconds"] is None and "could not read" in unread["notes"][0]
+
+
 def test_absent_weights_are_named_with_their_size_and_not_fetched(tiny, publisher):
     cost = dry_run(tiny, "--set", "streams.image=resnet18.a1_in1k", "--set", "steps=1")
     assert cost["download_bytes"] == pytest.approx(46_807_446, rel=0.05)  # the published file
@@ -58,7 +90,7 @@ def test_absent_weights_are_named_with_their_size_and_not_fetched(tiny, publishe
 def test_work_that_the_disk_cannot_hold_is_refused_before_it_begins(tiny, tmp_path, monkeypatch):
     before = kept(tiny.cache)
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=20_000))
-    with pytest.raises(InputError, match=r"20 kB are free\. Nothing was begun"):
+    with pytest.raises(InputError, match=r"20 kB are free\. No work was begun"):
         tiny.run("steps=5", out=tmp_path / "new")
     with pytest.raises(InputError, match="20 kB are free"):
         command("caption", tiny.out, tiny.videos, "--cache", tiny.cache, "--out", tmp_path / "library")

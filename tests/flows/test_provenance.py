@@ -28,6 +28,14 @@ def test_other_versions_rerun_nothing_and_a_cached_stage_names_its_own(tiny, mon
     assert (record["versions"]["torch"], record["stages"]["train"]["versions"]["torch"]) == ("99", version("torch"))
 
 
+def test_work_that_is_not_done_again_keeps_its_device_and_time(tiny):
+    first = provenance(tiny.out)["stages"]
+    assert "train" in tiny.work_done("search.neighbours=3")  # which only saves the model again
+    again = provenance(tiny.out)["stages"]
+    assert again["extract"] == first["extract"] and again["extract"]["videos"] == 12
+    assert again["train"]["device"] == "cpu" and again["train"]["seconds"] > first["train"]["seconds"]
+
+
 def test_tensorboard_has_a_readable_name_the_settings_and_the_validation_loss(tiny):
     (folder,) = (tiny.cache / "tensorboard").iterdir()
     assert folder.name.startswith("sbat_frame-difference+log-mel_lr0.01_seed0_")

@@ -20,6 +20,10 @@ LEAST_DELAY_SECONDS = 0.1
 """Pictures that begin sooner than this after the sound begin at 0. That much is only the encoders' delay."""
 JUMP_FORWARD_SECONDS, JUMP_BACK_SECONDS = 10.0, 0.1
 """Beyond these, FFmpeg too takes a transport or program stream's clock to have been set anew."""
+_PACKETS_LATE = 3
+"""The demuxer gives a picture only when later ones have begun, and so after the sound that follows it."""
+_SoundFills = Callable[[int | None, int, float], bool]
+"""Whether the sound between two rows' packets, or before the second's, lasts for most of so many seconds."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ def read_timeline(
     if not len(shown):
         raise Unreadable("its video stream holds no frames that can be decoded")
     lengths = np.where(lengths > 0, lengths, 1 / float(film.guessed_rate or 1 / FALLBACK_FRAME_SECONDS))
-    shifts, sound_fills = {}, _sound_test(reopen, tick)
+    shifts, sound_fills = {}, _sound_test(reopen, film.index, numbers, tick)
     if may_jump(container) and (jumps := _jumps(decoded, sound_fills)):
         shifts = _close_up(jumps, shown, decoded, lengths)
     if np.isnan(shown).any() or (np.diff(decoded) < -1).any():  # no clock, or one that starts again
@@ -83,9 +87,10 @@ def read_timeline(
         times, lengths, is_key = shown[order], lengths[order], is_key[order]
     require_length(times[-1] - times[0], len(times))
 
-    first = float(times[0] if stamped else (film.start_time or 0) * (film.time_base or 0))
+    is_guessed = not stamped or container.format.name == "avi"  # which stores no times, so FFmpeg makes them up
+    first = float((film.start_time or 0) * (film.time_base or 0) if is_guessed else times[0])
     delay = 0.0 if container.start_time is None else round(first - container.start_time / av.time_base, 6)
-    jumped = may_jump(container) and delay > JUMP_FORWARD_SECONDS and not sound_fills(first - delay, first)
+    jumped = may_jump(container) and delay > JUMP_FORWARD_SECONDS and not sound_fills(None, 0, delay)
     delay = 0.0 if delay < LEAST_DELAY_SECONDS or jumped else delay
     return Timeline(
         frame_seconds=times - times[0] + delay,
@@ -122,14 +127,14 @@ def _packets(film: VideoStream, cut_off: bool, jumpy: bool, tick: Tick, most: fl
     return np.array(rows).reshape(-1, 5).T, hidden
 
 
-def _jumps(decoded: np.ndarray, sound_fills: Callable[[float, float], bool]) -> list[int]:
+def _jumps(decoded: np.ndarray, sound_fills: _SoundFills) -> list[int]:
     """The rows before which the clock was set anew. If the sound goes on meanwhile, the picture only stood still."""
     rows = np.flatnonzero(~np.isnan(decoded))
     if not (steps := np.diff(decoded[rows])).size:
         return []
     odd = (steps < -JUMP_BACK_SECONDS) | (steps > np.median(steps) + JUMP_FORWARD_SECONDS)
     gaps = zip(rows[:-1][odd], rows[1:][odd], strict=True)
-    return [int(after) for before, after in gaps if not sound_fills(decoded[before], decoded[after])]
+    return [int(after) for before, after in gaps if not sound_fills(before, after, decoded[after] - decoded[before])]
 
 
 def _close_up(jumps: list[int], shown: np.ndarray, decoded: np.ndarray, lengths: np.ndarray) -> dict[int, float]:
@@ -145,17 +150,26 @@ def _close_up(jumps: list[int], shown: np.ndarray, decoded: np.ndarray, lengths:
     return shifts
 
 
-def _sound_test(reopen: Callable[[], InputContainer], tick: Tick) -> Callable[[float, float], bool]:
-    """Tells whether there is sound in most of the seconds between two times. It reads the file when first asked."""
+def _sound_test(reopen: Callable[[], InputContainer], film: int, numbers: np.ndarray, tick: Tick) -> _SoundFills:
+    """It reads the file when it is first asked."""
 
     @cache
-    def heard() -> np.ndarray:
-        seconds = set()
+    def heard_before() -> list[float]:
+        """The seconds of sound before each of the film's packets."""
+        seconds, heard = 0.0, []
         with reopen() as container:
-            for packet in container.demux(*container.streams.audio) if container.streams.audio else ():
+            for packet in container.demux(container.streams[film], *container.streams.audio[:1]):
                 tick()
-                if packet.pts is not None and packet.time_base:
-                    seconds.add(math.floor(packet.pts * packet.time_base))
-        return np.array(sorted(seconds))
+                if packet.stream.index == film:
+                    heard.append(seconds)
+                else:
+                    seconds += float((packet.duration or 0) * (packet.time_base or 0))
+        return heard
 
-    return lambda start, end: start < end and bool(np.diff(heard().searchsorted([start, end])) > (end - start) / 2)
+    def fills(before: int | None, after: int, seconds: float) -> bool:
+        if seconds <= 0:
+            return False
+        since = 0.0 if before is None else heard_before()[max(0, int(numbers[before]) - _PACKETS_LATE)]
+        return heard_before()[int(numbers[after])] - since > seconds / 2
+
+    return fills

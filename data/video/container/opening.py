@@ -14,6 +14,7 @@ Tick = Callable[[], None]
 
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 """PyAV 18 needs this for tags in Latin-1. PyAV 19 no longer has it."""
+_LONG_PROBE = {"analyzeduration": "600M", "probesize": "200M"}  # in microseconds and in bytes
 
 
 def open_video(path: Path, usable_bytes: int = 0) -> InputContainer:
@@ -23,7 +24,12 @@ def open_video(path: Path, usable_bytes: int = 0) -> InputContainer:
     if usable_bytes:
         name, protocols = f"subfile,,start,0,end,{usable_bytes},,:{name}", "file,subfile"
     try:
-        return av.open(name, options={"protocol_whitelist": protocols}, **ANY_TAGS)
+        container = av.open(name, options={"protocol_whitelist": protocols}, **ANY_TAGS)
+        films = [stream.codec_context for stream in container.streams.video if stream.codec_context]
+        if not films or any(film.format for film in films):
+            return container
+        container.close()  # FFmpeg has seen only the sound that comes before the first picture
+        return av.open(name, options={"protocol_whitelist": protocols, **_LONG_PROBE}, **ANY_TAGS)
     except (PermissionError, FileNotFoundError):
         raise
     except av.FFmpegError as error:

@@ -61,7 +61,7 @@ def run(
     load_plugins(plugins or ())
     recipe = load_recipe(preset, with_fields(overrides, video_field, caption_field))  # before the server starts
     if dry_run:
-        _dry_run(recipe, captions, videos, out, cache, redo, json)
+        _dry_run(recipe, captions, videos, out, cache, overwrite, redo, json)
         return
     connect_to_prefect()
     from flows.main import end_to_end
@@ -73,16 +73,26 @@ def run(
 
 
 def _dry_run(
-    recipe: "Recipe", captions: list[Path], videos: Path | None, out: Path, cache: Path | None, redo: Redo, json: bool
+    recipe: "Recipe",
+    captions: list[Path],
+    videos: Path | None,
+    out: Path,
+    cache: Path | None,
+    overwrite: bool,
+    redo: Redo,
+    json: bool,
 ) -> None:
     from pipeline.cache.folders import cache_folder
     from pipeline.checked_dataset import checked_dataset
     from pipeline.costs.run import dry_run
     from pipeline.log import log
     from pipeline.model_folder.settings import with_start_revisions
+    from pipeline.runs.folder import require_claimable, run_identity
 
     first, cache = next(iter(recipe.values())), cache_folder(cache)
     dataset = checked_dataset(captions, videos, cache, first.limit, settings=first.data)
     for note in dataset.notes:
         log.warning(note)
-    print_cost(dry_run(with_start_revisions(recipe), dataset, cache, redo), cache, out, json)
+    recipe = with_start_revisions(recipe)
+    require_claimable(out, run_identity(recipe, dataset), overwrite)
+    print_cost(dry_run(recipe, dataset, cache, redo), cache, out, json)

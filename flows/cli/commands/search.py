@@ -11,7 +11,9 @@ from flows.display.console import notices
 
 def search(
     library: Annotated[Path, typer.Argument(metavar="LIBRARY", help="A folder that `caption --out` wrote.")],
-    queries: Annotated[list[str], typer.Argument(metavar="QUERY...", help="Put one of several words in quotes.")],
+    queries: Annotated[
+        list[str], typer.Argument(metavar="QUERY...", help="One or more queries. Quote a query of several words.")
+    ],
     top: Annotated[int, typer.Option(metavar="N", help="The most hits for each query.")] = 5,
     overrides: Overrides = None,
     cache: Cache = None,

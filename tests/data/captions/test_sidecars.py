@@ -54,6 +54,7 @@ def test_youtubes_rolling_subtitles_give_each_line_once_at_its_time(tmp_path, li
         (["a dog runs", "a dog runs", "a dog runs"], ["a dog runs"] * 3),
         (["no", "no\nnot yet", "a", "b", "c"], ["no", "no not yet", "a", "b", "c"]),
         (["3, 2, 1, 0, go", "in 1969, at 20:17 on July 20, they land"], None),
+        (["Federer wins 6-4, 3-6, 7-5"], None),
     ],
 )
 def test_only_cues_that_roll_lose_their_repeats(tmp_path, cues, captions):
@@ -67,11 +68,13 @@ def test_only_cues_that_roll_lose_their_repeats(tmp_path, cues, captions):
         "[fnum : 280] [ev : 0] [ct : 5500] [color_md : default] [focal_len : 240] [latitude: 1.5]</font>",
         "HOME(149.0251,-20.2532) 2017.08.05 14:11:51\nGPS(149.0251,-20.2533,16) BAROMETER:1.9\nISO:100 Shutter:60",
         "F/2.8, SS 141.87, ISO 110, EV 0, DZOOM 1.000, GPS (8.1, 50.2, 19), D 1.20m, H 0.00m, H.S 0.00m/s, V.S 0.00m/s",
+        "ISO:100 Shutter:60 EV:0 Fnum:F2.2",
+        "2024/05/01 10:00:0{} 45 km/h",
         "signal:4 ch:1 flightTime:0 uavBat:16.1V glsBat:15.9V uavBatCells:4 glsBatCells:4 delay:27ms bitrate:25.4Mbps",
     ],
 )
 def test_telemetry_is_no_caption(tmp_path, readings):
-    files = {"a.MP4": "", "a.SRT": srt(*[readings] * 3), "b.mp4": "", "b.srt": srt("a dog runs")}
+    files = {"a.MP4": "", "a.SRT": srt(*map(readings.format, range(3))), "b.mp4": "", "b.srt": srt("a dog runs")}
     captions, notes = read(tmp_path, files)
     assert captions == {"b": ["a dog runs"]} and "telemetry, not read (1): a.SRT" in notes
     assert read(tmp_path, {"a.en.vtt": "WEBVTT\n\n00:00.000 --> 00:01.000\nfields"})[0]["a"] == ["fields"]
@@ -82,7 +85,7 @@ def test_telemetry_is_no_caption(tmp_path, readings):
 LANGUAGES = {
     **dict.fromkeys(["a.mp4", "b.mkv", "c.fr.mp4", "d.mp4"], ""),
     **{name: srt("English") for name in ("a.eng.srt", "b.mkv.en_US.srt", "c.fr.en.sdh.srt", "d.en-GB.hi.srt")},
-    **{name: srt("German") for name in ("a.de.srt", "b.ger.srt", "c.fr.deu.srt", "d.DE.srt")},
+    **{name: srt("German") for name in ("a.de.srt", "b.ger.srt", "c.fr.deu.srt", "d.German.srt")},
 }
 
 
@@ -114,6 +117,7 @@ def test_the_commonest_language_is_used_and_its_fullest_file(tmp_path):
         ("A dog runs.\nA dog is running.\n\n\n", 2),
         ("A dog runs.\nA dog is running.\n\nA pet plays.", 3),
         ("\na dog runs\n\na dog is running\n", 2),
+        ("Mr. Bean cooks.\na chef is cooking\n\nSomeone fries food", 3),
         ("0 1##A dog runs.\n\n1 2##It stops.", 2),
     ],
 )
@@ -121,6 +125,21 @@ def test_paragraphs_are_one_caption_and_lines_are_several(tmp_path, text, count)
     captions, notes = read(tmp_path, {"a.mp4": "", "a.txt": text})
     assert len(captions["a"]) == count and ("paragraphs is taken for one" in notes) == (count == 1)
     assert count > 1 or captions["a"] == [" ".join(text.split())]
+
+
+def test_paragraphs_over_the_limit_are_cut_at_a_sentence(tmp_path):
+    captions, notes = read(tmp_path, {"a.mp4": "", "a.txt": "A dog runs far. " * 100 + "\n\n" + "It sits up. " * 100})
+    assert captions["a"] == ["A dog runs far. " * 100 + "It sits up. " * 32 + "It sits up."] and "are cut" in notes
+
+
+@pytest.mark.parametrize(
+    ("right", "other", "language"),
+    [("a.en.srt", "a.reelcap.srt", ""), ("a.srt", "a.en.srt", ""), ("a.zh-Hant.srt", "a.zh-Hans.srt", "zh_Hant")],
+)
+def test_of_a_videos_two_subtitles_one_is_read(tmp_path, right, other, language):
+    files = {"a.mp4": "", right: srt("right"), other: srt("wrong")}
+    for given in ([tmp_path], [tmp_path / other, tmp_path / right]):
+        assert read(tmp_path, files, given, language=language)[0] == {"a": ["right"]}
 
 
 PAIR = {"videos/b.mp4": "", "videos/dog.mp4": "", "videos.txt": "videos/b.mp4\nvideos/dog.mp4\n"}
@@ -136,12 +155,19 @@ def test_prompts_go_with_videos_line_by_line(tmp_path, given, between):
     assert read(tmp_path, files, [tmp_path / name for name in given])[0] == PAIRED
 
 
+@pytest.mark.parametrize("prompts", [["a cat", "a dog"], ["cat,indoors", "[VISUAL] 一只狗"], ["a sits", "b runs"]])
+def test_prompts_may_look_like_other_forms(tmp_path, prompts):
+    files = {"a.mp4": "", "b.mp4": "", "videos.txt": "a.mp4\nb.mp4", "Prompts.TXT": "\n".join(prompts)}
+    captions, notes = read(tmp_path, files, [tmp_path / "Prompts.TXT"])
+    assert captions == {"a": prompts[:1], "b": prompts[1:]} and "passed over" not in notes
+
+
 def test_lists_of_any_names_are_paired_only_if_they_fit(tmp_path):
     given = [tmp_path / "said.txt", tmp_path / "videos.txt"]
-    assert read(tmp_path, PAIR | {"said.txt": "\ndog running\n"}, given)[0] == {"videos/dog": ["dog running"]}
+    assert read(tmp_path, PAIR | {"said.txt": "\nit runs\n"}, given)[0] == {"videos/dog": ["it runs"]}
     with pytest.raises(InputError, match=r"said\.txt has 3 lines and .*videos\.txt has 2"):
         read(tmp_path, {"said.txt": "one\ntwo\nthree"}, given)
-    with_ids = {"captions.txt": "dog.mp4 it runs\nb.mp4 a song"}
+    with_ids = {"captions.txt": "# Mine\ndog.mp4 it runs\nb.mp4 a song"}
     assert read(tmp_path, with_ids, [tmp_path / "captions.txt"])[0] == {"dog": ["it runs"], "b": ["a song"]}
 
 

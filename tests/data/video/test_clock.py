@@ -62,6 +62,14 @@ def test_a_streams_clock_may_jump_either_way(tmp_path, name, codec, clocks):
     assert video_kinds(path) == ("has a clock that jumps 1",)
 
 
+def test_sound_stays_with_its_part_after_one_that_is_silent(tmp_path):
+    plain = write_video(tmp_path / "plain.mkv", 2, True, sound_codec="mp2", options={"bf": "0"})
+    loud = retimed(plain, tmp_path / "loud.ts", lambda kind, at: 1).read_bytes()
+    silent = retimed(plain, tmp_path / "silent.ts", lambda kind, at: 1 if kind == "video" else None).read_bytes()
+    (path := tmp_path / "a.ts").write_bytes(loud + silent + loud)
+    assert pitches(path, 0.5, 2.5, 3.5, 4.5, 5.5) == [440, 0, 0, 440, 1760]
+
+
 @pytest.mark.parametrize(("name", "pause"), [("a.mp4", 90), ("a.mkv", 90), ("a.ts", 8)])
 def test_a_pause_stays_a_pause(tmp_path, name, pause):
     whole = write_video(tmp_path / "whole.mp4", 2, options={"bf": "0"})
@@ -82,6 +90,15 @@ def test_a_fragmented_recording_is_read_wherever_it_was_cut_off(tmp_path):
         (((_, end), shown),) = read(path, 2).items()
         assert 2 <= end <= 3 and shown == pytest.approx([end / 4, 3 * end / 4], abs=0.1), size
         assert pitches(path, 1.8, 3.5) == [440, 0]
+
+
+@pytest.mark.parametrize("tail", [bytes(5000), b"\0\0", None])
+def test_a_recording_that_ends_in_zeros_or_an_index_is_known_to_be_cut_off(tmp_path, tail):
+    third = write_fragments(path := tmp_path / "a.mp4")[2]
+    assert not video_kinds(path)
+    content = path.read_bytes()
+    path.write_bytes(content[:third] + (tail or content[third : content.index(b"mdat", third) - 4]))
+    assert video_kinds(path) == ("is cut off 1",) and [*read(path, 1)] == [(0, 2)]
 
 
 def test_frames_says_that_a_recording_was_cut_off(tmp_path, capsys):

@@ -1,15 +1,16 @@
 import json
+from fractions import Fraction
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from data.video import look
+from data.video import look, pictures
 from data.video.kinds import video_kinds
 from data.video.pictures import Pictures
 from data.video.scan import scan_video
 from flows.cli.commands.features.frames import frames
-from tests.support.odd_videos import write_colour, write_cropped, write_interlaced, write_transparent
+from tests.support.odd_videos import LOSSLESS, retimed, write_colour, write_cropped, write_interlaced, write_transparent
 from tests.support.videos import clock_frame, shown_seconds, write_tracks, write_video
 
 ORANGE = np.array([0.8, 0.4, 0.1])
@@ -97,6 +98,19 @@ def test_transparency_is_laid_over_black(tmp_path, name, codec, pixel_format):
     assert kinds(path) == ["is transparent"]
 
 
+def test_hdr_of_an_odd_width_keeps_its_colours(tmp_path, monkeypatch):
+    monkeypatch.setattr(pictures, "tone_mapped", lambda pixels, *colours: pixels >> 8)
+    marks = {"colorspace": 9, "color_trc": 18, "pix_fmt": "yuv420p10le", "sample_aspect_ratio": Fraction(4, 3)}
+    frame = first_frame(write_colour(tmp_path / "a.mp4", yuv(ORANGE, BT2020), (320, 240), **marks))
+    assert frame.shape == (240, 427, 3) and np.abs(frame - 255 * ORANGE).max() < 3
+
+
+def test_pictures_that_begin_long_after_the_sound_are_looked_at_too(tmp_path):
+    whole = write_video(tmp_path / "a.mkv", 12, True, rate=1, size=(1280, 72), options=LOSSLESS | {"g": "10"})
+    late = retimed(whole, tmp_path / "a.ts", lambda kind, at: None if kind == "video" and at < 9.9 else 1)
+    assert kinds(late) == ["has another matrix", "starts late"]
+
+
 def test_an_avi_whose_fourth_byte_is_unused_is_not_black(tmp_path):
     assert first_frame(write_transparent(tmp_path / "a.avi", "rawvideo", "bgra", [0]))[0, 0].tolist() == [240, 120, 0]
 
@@ -118,6 +132,7 @@ def test_an_ordinary_video_meets_no_filter_and_keeps_its_key(tmp_path, monkeypat
     for name in ("a.mp4", "a.mkv", "a.ts", "a.avi"):
         path = write_video(tmp_path / name, sound=True, sound_codec="mp2", options={"bf": "2"})
         assert shown_seconds(first_frame(path)) == 0 and kinds(path) == [], name
+    assert kinds(write_video(tmp_path / "slow.avi", rate=5, options={"bf": "0"})) == []
 
 
 @pytest.mark.slow
