@@ -135,7 +135,7 @@ class SpeechSettings:
     language: str = ""
     """A code such as `de`, if it is not to be found out for each utterance."""
     in_prompt: bool | Literal["auto"] = "auto"
-    """Give a clip's words to the model that captions it: true, false, or `auto` for all models but SmolVLM2."""
+    """Give a clip's words to the model that captions it. `auto` does so unless it is of the default model's family."""
 
 
 @dataclass(frozen=True, kw_only=True)

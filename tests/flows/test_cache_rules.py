@@ -44,6 +44,7 @@ def test_one_extractor_reruns_only_itself_and_what_follows(tiny):
     assert tiny.work_done("steps=3") == {"log", *ALL_AFTER_FEATURES}
 
 
+@pytest.mark.slow
 def test_installing_java_reruns_only_the_score(tiny, monkeypatch):
     before = json.loads((tiny.out / "metrics.json").read_bytes())
     assert "METEOR" not in before["test"]
@@ -83,6 +84,7 @@ def test_a_new_test_video_costs_its_own_features_and_no_training(tiny):
         assert [len(shard.keys) for shard in Store(tiny.cache, identity).shards.values()][-1] == 1
 
 
+@pytest.mark.slow
 def test_other_contents_under_the_same_names_are_noticed(tiny):
     tiny.captions.write_text(tiny.captions.read_text().replace("bars", "stripes", 1))
     assert tiny.work_done() == ALL_AFTER_FEATURES

@@ -25,6 +25,7 @@ def networks_load_afresh(monkeypatch):
     monkeypatch.setattr(networks, "_loaded", {})
 
 
+@pytest.mark.slow
 def test_redo_runs_a_stage_and_what_follows_and_the_next_run_nothing(tiny):
     brief = "train.epochs=1", "step2.epochs=1"
     tiny.run(*brief, overwrite=True)

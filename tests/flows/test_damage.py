@@ -101,6 +101,7 @@ def test_a_damaged_checkpoint_is_never_resumed(tiny, tmp_path):
     assert len(stages.read(stages.train(settings, corpus, tiny.cache), "history.json")["epochs"]) == 8
 
 
+@pytest.mark.slow
 def test_each_damaged_file_of_a_model_is_refused_by_name(tiny):
     tiny.run("train.keep_captions=true", "train.epochs=1", overwrite=True)
     chance, files = random.Random(3), sorted(set((tiny.out / "model").iterdir()) - {tiny.out / "model/config.toml"})

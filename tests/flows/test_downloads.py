@@ -58,6 +58,7 @@ def refusal(command, *arguments, **options):
     return re.findall(r"^  (\S+) ", message, re.M), commands, re.findall(r"--set (\S+)", message.splitlines()[-1])
 
 
+@pytest.mark.slow
 def test_a_model_gets_the_revision_that_it_was_trained_with_on_a_new_machine(tiny, publisher, publish_net, tmp_path):
     digest, run, video = publish_net(OLD, 0), tmp_path / "run", tiny.videos / "clip00.mp4"
     given = [f"streams.image={NET}", "train.epochs=1"]

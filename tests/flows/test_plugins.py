@@ -50,6 +50,7 @@ def test_the_example_learns_what_only_sound_tells_and_serves_every_use(tiny, exa
     assert scored[""].scores["test"] == read(tiny.out / "metrics.json")["test"]
 
 
+@pytest.mark.slow
 def test_a_plug_ins_settings_and_source_join_the_keys_of_what_uses_it(tiny, example_plugin, tmp_path):
     def work_done(*overrides):
         return tiny.work_done(*overrides, "train.epochs=1", plugins=example_plugin)
@@ -84,6 +85,7 @@ def test_a_sweep_may_vary_a_plug_in_extractors_setting(tiny, example_plugin, tmp
     assert sorted(card["sizes"]["streams"][-1] for card in cards if card["model"] == "mean-pool") == [8, 27]
 
 
+@pytest.mark.slow
 def test_a_spec_brings_its_tokenizer_and_pretrained_weights_and_says_what_is_trained_and_saved(
     tiny, example_plugin, publisher, tmp_path
 ):

@@ -106,6 +106,7 @@ def test_extract_prints_json_alone_beside_the_users_own_modules(tiny, tmp_path):
     assert "Traceback" not in result.stderr
 
 
+@pytest.mark.slow
 def test_a_cached_run_loads_no_torch_and_reads_no_video(tiny):
     tiny.run()
     script = """

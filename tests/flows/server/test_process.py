@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 PROGRAM = """
 import sqlite3, sys, tempfile
 from contextlib import closing
@@ -24,6 +26,7 @@ with closing(sqlite3.connect(database)) as connection:
 """
 
 
+@pytest.mark.slow
 def test_tasks_and_flows_called_from_python_share_one_server_that_leaves_nothing(tiny, tmp_path, environment):
     """Prefect's own stand-in is given no time to start, as on a machine that is too busy for it."""
     environment |= {"PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "0"}

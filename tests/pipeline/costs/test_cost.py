@@ -10,7 +10,8 @@ from pipeline.costs.cost import Cost
 
 def test_the_line_gives_the_videos_the_time_the_disk_and_the_downloads():
     seconds = {"start": 8, "extract": 3.5 * 86_400, "train": 36_000}
-    cost = Cost("extract", 10_000, 9_990, seconds, True, 8e9, 2e8, 9e8, {"i3d": 50_000_000, "vlm": None})
+    disk = {"cache_bytes": 8e9, "out_bytes": 2e8, "checkpoint_bytes": 9e8}
+    cost = Cost("extract", 10_000, 9_990, seconds, at_most=True, downloads={"i3d": 50_000_000, "vlm": None}, **disk)
     assert cost.line == (
         "To extract: 9,990 of 10,000 videos. Time: at most about 3.9 days (extract 3.5 days, train 10 h). "
         "Disk: 8.2 GB, and 900 MB more during training. To download: i3d (50.0 MB), vlm (size not known)."

@@ -79,6 +79,7 @@ def test_a_span_has_the_features_of_its_part_cut_out_and_a_file_is_decoded_once(
             np.testing.assert_allclose(ours[clip], theirs[clip], atol=0.01)
 
 
+@pytest.mark.slow
 def test_a_model_of_spans_scores_as_one_of_the_clips_cut_apart(both, no_java_path, monkeypatch):
     monkeypatch.setenv("PATH", no_java_path)
     folder, settings, corpora, _ = both

@@ -85,6 +85,7 @@ def test_a_damaged_checkpoint_starts_training_again(tiny):
     assert finish(tiny, settings) == (expected, list(range(1, 33)))
 
 
+@pytest.mark.slow
 def test_a_write_that_finds_no_room_keeps_the_last_checkpoint(tiny):
     settings, limits = tiny.settings(*ALWAYS_SAVE), resource.getrlimit(resource.RLIMIT_FSIZE)
     expected = undisturbed(tiny, settings)
