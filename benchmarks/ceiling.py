@@ -74,9 +74,8 @@ def against_decoding(preset, title, clips, options, scratch, notes):
     settings = replace(models[0].extract, workers=options.decoders)
     readings, _ = video_readings(hashed_files(clips, scratch), scratch, settings)
     wanted = tuple(Wanted(clip.name, clip, readings[clip], identities) for clip in clips)
-    requests = [
-        compute._request(compute.VideoToExtract(clip, identities), by_identity) for clip in [clips[-1], *clips[:-1]]
-    ]
+    long_first = [clips[-1], *clips[:-1]]
+    requests = [compute.decode_request(compute.VideoToExtract(clip, identities), by_identity) for clip in long_first]
     decoding, feeding = [], []
 
     def baseline():
