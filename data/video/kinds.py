@@ -28,12 +28,15 @@ def _follows_a_still(scan: Scan, film: VideoStream) -> bool:
 
 def _has_a_richer_twin(scan: Scan, film: VideoStream) -> bool:
     """decord used to be given small files of several tracks, and took one as long as the film that had more bits."""
-    form = film.container.format.name.split(",")[0], film.codec_context.name, film.codec_context.pix_fmt
+    codec = film.codec_context
+    form = film.container.format.name.split(",")[0], codec.name, codec.pix_fmt
     return (
         form in {("mov", "h264", "yuv420p"), ("avi", "h264", "yuv420p"), ("avi", "mpeg4", "yuv420p")}
-        and film.width * film.height <= 854 * 480
+        and codec.width * codec.height <= 854 * 480
         and any(
-            track.frames == film.frames and track.codec_context and (track.bit_rate or 0) > (film.bit_rate or 0)
+            track.frames == film.frames
+            and track.codec_context
+            and (track.codec_context.bit_rate or 0) > (codec.bit_rate or 0)
             for track in film.container.streams.video
         )
     )

@@ -49,7 +49,7 @@ def decoder_name(film: VideoStream) -> str:
 
 def look_of(film: VideoStream) -> Look:
     codec, form = film.codec_context, film.codec_context.format
-    is_hdr, is_hd = codec.color_trc in (PQ, HLG), film.height >= 720 or film.width >= 1280
+    is_hdr, is_hd = codec.color_trc in (PQ, HLG), codec.height >= 720 or codec.width >= 1280
     is_wide = is_hdr or codec.color_primaries == BT2020
     primaries, matrix = codec.color_primaries if codec.color_primaries in (BT709, *P3) else BT2020, None
     if codec.colorspace == ICTCP:

@@ -31,9 +31,10 @@ def pyav_frames(scan: Scan, tick: Tick, wanted: Callable[[], int] = lambda: 0) -
     with scan.open() as container:
         film = container.streams.video[scan.tracks.film]
         codec, packets = film.codec_context, film_packets(film, scan.shifts, bool(scan.usable_bytes))
+        pixels = codec.width * codec.height
         if codec.name != scan.codec:
             codec = cast(VideoCodecContext, av.CodecContext.create(scan.codec, "r"))
-        codec.thread_type, codec.thread_count = "AUTO", 2 if film.width * film.height in THREADED_PIXELS else 1
+        codec.thread_type, codec.thread_count = "AUTO", 2 if pixels in THREADED_PIXELS else 1
         number, given, started, landing = -1, -1, False, 0
         for packet in packets:
             tick()

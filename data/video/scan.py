@@ -59,7 +59,7 @@ def _scan(container: InputContainer, path: Path, usable_bytes: int, tick: Tick, 
     film = container.streams.video[tracks.film]
     if film.codec_context is None or not film.time_base:
         raise Unreadable("its video codec is not one that FFmpeg decodes. Convert it to H.264")
-    require_size(film.width, film.height)
+    require_size(film.codec_context.width, film.codec_context.height)
     return Scan(
         **vars(read_timeline(film, bool(usable_bytes), reopen, tick, most_frames)),
         path=path,

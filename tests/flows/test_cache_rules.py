@@ -39,6 +39,7 @@ def test_a_changed_setting(tiny, change, expected):
     assert tiny.work_done(change) == expected
 
 
+@pytest.mark.slow
 def test_one_extractor_reruns_only_itself_and_what_follows(tiny):
     assert tiny.work_done("steps=3", "streams.sound=") == {"frame", *ALL_AFTER_FEATURES}
     assert tiny.work_done("steps=3") == {"log", *ALL_AFTER_FEATURES}

@@ -40,6 +40,7 @@ def test_it_counts_only_what_is_left_and_keeps_nothing(tiny):
     assert kept(tiny.cache) == before and not (tiny.out / "new").exists()
 
 
+@pytest.mark.slow
 def test_the_disk_is_foretold_and_the_real_run_says_the_same(tiny, tmp_path, caplog):
     larger = ["steps=300", "sbat.width=128", "train.epochs=1", "train.max_steps=1"]
     foretold = dry_run(tiny, *(f"--set={one}" for one in larger))["disk_bytes"]

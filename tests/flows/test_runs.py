@@ -103,6 +103,7 @@ def test_evaluate_takes_all_of_a_dataset_without_splits_and_never_replaces_the_r
         main.evaluate(tiny.out, [tiny.captions], tiny.videos, tiny.out, cache=tiny.cache, overwrite=True)
 
 
+@pytest.mark.slow
 def test_a_sweep_shares_step_1_writes_its_tables_and_resumes(tiny, tmp_path):
     (tmp_path / "mix.toml").write_text("seeds = [0, 1]\n[curve]\nstep2.cross_entropy_weight = [0.3, 1.0]")
 

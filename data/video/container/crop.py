@@ -26,5 +26,6 @@ def container_crop(film: VideoStream) -> Crop | None:
         found := re.search(rf"(?m)^ +Stream #0:{film.index}\D(?:.*\n(?! +Stream #))*? +Frame Cropping: (.*)", account)
     ):
         return None
-    crop = Crop(*map(int, found[1].split("/")))
-    return crop if any(crop) and crop.left + crop.right < film.width and crop.top + crop.bottom < film.height else None
+    crop, codec = Crop(*map(int, found[1].split("/"))), film.codec_context
+    leaves_a_picture = crop.left + crop.right < codec.width and crop.top + crop.bottom < codec.height
+    return crop if any(crop) and leaves_a_picture else None

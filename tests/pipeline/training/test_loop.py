@@ -145,6 +145,7 @@ def test_mastered_videos_are_skipped_and_take_no_step():
 
 
 @pytest.mark.parametrize(("name", "precision"), [("sbat", "fp32"), ("tdam", "fp32"), ("sbat", "bf16")])
+@pytest.mark.slow
 def test_the_reward_alone_raises_the_expected_reward(name, precision):
     model, objective = tiny_model(name), gaps(cross_entropy_weight=0, threshold=3)
     fit(model, epochs=12)  # step 2 follows a step 1

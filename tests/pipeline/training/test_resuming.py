@@ -63,6 +63,7 @@ def test_sigkill_at_seeded_steps_loses_no_finished_step(tiny, request):
 
 
 @pytest.mark.parametrize("model", ["sbat", "tdam"])
+@pytest.mark.slow
 def test_step_2_resumes_too(tiny, model):
     settings = tiny.settings(*ALWAYS_SAVE, f"model={model}", "step2.threshold=3", "step2.learning_rate=0.01")
     first = stages.train(settings, tiny.corpus, tiny.cache)
@@ -73,6 +74,7 @@ def test_step_2_resumes_too(tiny, model):
     assert stages.step2(settings, tiny.corpus, first, tiny.cache, stop_at(1)).digest == expected.digest != first.digest
 
 
+@pytest.mark.slow
 def test_a_damaged_checkpoint_starts_training_again(tiny):
     settings = tiny.settings(*ALWAYS_SAVE)
     expected = undisturbed(tiny, settings)
@@ -103,6 +105,7 @@ def test_a_write_that_finds_no_room_keeps_the_last_checkpoint(tiny):
     assert finish(tiny, settings) == (expected, list(range(6, 33)))
 
 
+@pytest.mark.slow
 def test_a_run_resumed_from_the_store_ends_as_one_from_memory(tiny):
     expected = undisturbed(tiny, tiny.settings(*ALWAYS_SAVE))
     settings = tiny.settings(*ALWAYS_SAVE, "machine.resident_gigabytes=0")
