@@ -44,9 +44,14 @@ def written_aside(path: Path, durable: bool = True) -> Iterator[Path]:
         aside.unlink(missing_ok=True)
 
 
+def nearest_existing(path: Path) -> Path:
+    """The path itself, or else the last of its parents that is there."""
+    return next(one for one in (path, *path.absolute().parents) if one.exists())
+
+
 def require_folder(out: Path) -> None:
     """Refuse, before any long work, a folder for results that could not be made or written to."""
-    nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
+    nearest = nearest_existing(out)
     if not nearest.is_dir():
         raise InputError(f"{nearest}: is a file, where --out needs a folder.")
     if not os.access(nearest, os.W_OK):

@@ -32,9 +32,9 @@ from pipeline.features.stored import Manifest
 from pipeline.load_settings import ONLY, Recipe, to_toml
 from pipeline.log import log
 from pipeline.made import Made
-from pipeline.model_folder.card import CONFIG, ModelCard
+from pipeline.model_folder.card import CONFIG
 from pipeline.model_folder.settings import require_like_start, require_same_features
-from pipeline.recipe import all_streams, shared_extraction, start_models
+from pipeline.recipe import all_streams, known_streams, shared_extraction, start_models
 from pipeline.runs.folder import run_files
 from pipeline.runs.provenance import extraction_made
 from pipeline.runs.publish import Results
@@ -113,9 +113,6 @@ class Stages:
 
         `trained` are the models' folders, if they exist already: the features must then be the ones that they know.
         """
-        known = [
-            one for folder in (trained or start_models(self.recipe)).values() for one in ModelCard.load(folder).streams
-        ]
         planned = call(
             tasks.plan,
             videos=videos,
@@ -123,7 +120,7 @@ class Stages:
             settings=shared_extraction(self.recipe),
             cache=self.cache,
             redo=redoes(self.redo, "extract"),
-            preferred=known,
+            preferred=known_streams(trained or start_models(self.recipe)),
         )
         identities = planned.value.identities
         for identity in identities.values():

@@ -1,12 +1,14 @@
 """What the models of one run have in common: the streams, the extraction's settings, and the models to fine-tune."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from data.errors import InputError
+from data.store.identity import Identity
 from pipeline.features.identity import Stream, streams_of
 from pipeline.load_settings import Recipe
-from pipeline.model_folder.card import model_folder
+from pipeline.model_folder.card import ModelCard, model_folder
 from pipeline.settings.extract import ExtractSettings
 
 
@@ -26,3 +28,8 @@ def shared_extraction(recipe: Recipe) -> ExtractSettings:
 def start_models(recipe: Recipe) -> dict[str, Path]:
     """The folder of the model that each fine-tunes, if it does."""
     return {name: model_folder(Path(run)) for name, one in recipe.items() if (run := one.train.start_from)}
+
+
+def known_streams(models: Mapping[str, Path]) -> list[Identity]:
+    """The features that the models in these folders were trained on."""
+    return [stream for folder in models.values() for stream in ModelCard.load(folder).streams]

@@ -125,8 +125,9 @@ def _read(reader: Reader, sidecar: Sidecar, split: str | None) -> None:
     lines = [(number, line) for number, line in enumerate(text.split("\n"), start=1) if line.strip()]
     if _has_paragraphs(text):
         reader.notes["A video's .txt file of several paragraphs is taken for one caption."] = None
-        lines = [(1, caption := _within_limit(one_line(text)))]
-        if caption != one_line(text):
+        caption = one_line(text)
+        lines = [(1, _within_limit(caption))]
+        if len(caption) > MAX_CAPTION_CHARACTERS:
             reader.notes[f"Paragraphs beyond {MAX_CAPTION_CHARACTERS:,} characters are cut at a sentence's end."] = None
     elif sum(not TIMES_BEFORE.match(line) for _, line in lines) > 1:
         reader.notes["Each line of a video's .txt file is taken for a caption of its own."] = None

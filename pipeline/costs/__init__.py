@@ -1,1 +1,1 @@
-"""What a run or a library will take in time, disk and downloads, from a few seconds' trial."""
+"""What a run or a library will take in time, disk and downloads, from a short trial."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from data.atomic import nearest_existing
 from data.errors import InputError
 
 
@@ -71,20 +72,16 @@ class Cost:
         needed, folders = Counter[int](), dict[int, Path]()
         in_cache = self.cache_bytes + self.checkpoint_bytes + self.download_bytes
         for folder, its in ((cache, in_cache), (out, self.out_bytes)):
-            disk = _nearest_folder(folder).stat().st_dev
+            disk = nearest_existing(folder).stat().st_dev
             needed[disk] += round(its)
             folders.setdefault(disk, folder)
         for disk, folder in folders.items():
-            if needed[disk] > (free := shutil.disk_usage(_nearest_folder(folder)).free):
+            if needed[disk] > (free := shutil.disk_usage(nearest_existing(folder)).free):
                 remedy = "see `reelcap cache prune --help`, or give another --cache" if folder == cache else ""
                 raise InputError(
                     f"{folder}: this needs about {size(needed[disk])} there, and {size(free)} are free. No work was "
                     f"begun. Free some space, {remedy or 'or give another --out'}."
                 )
-
-
-def _nearest_folder(path: Path) -> Path:
-    return next(folder for folder in (path.absolute(), *path.absolute().parents) if folder.exists())
 
 
 def duration(seconds: float) -> str:

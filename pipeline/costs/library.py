@@ -120,9 +120,10 @@ def announce_cost(
 ) -> Callable[[Captioned | VideoCaptions], None]:
     """Log the cost, or refuse it for want of room. Tell the results to what this returns, and it logs the time too."""
     tally, said = LibraryCost(request, done, left, forms), False
-    tally.cost.require_room(request.model.cache, out)
+    untimed = tally.cost
+    untimed.require_room(request.model.cache, out)
     if left:
-        log.info(tally.cost.line.replace("Time: not known.", "Time: told when the first are done."))
+        log.info(untimed.line.replace("Time: not known.", "Time: told when the first are done."))
 
     def add(result: Captioned | VideoCaptions) -> None:
         nonlocal said

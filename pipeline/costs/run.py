@@ -29,10 +29,9 @@ from pipeline.features.plan import Plan, plan_dataset
 from pipeline.features.stored import Manifest
 from pipeline.load_settings import Recipe
 from pipeline.metrics.java import java_available
-from pipeline.model_folder.card import ModelCard
 from pipeline.model_folder.settings import require_like_start
 from pipeline.plugins import install
-from pipeline.recipe import all_streams, shared_extraction, start_models
+from pipeline.recipe import all_streams, known_streams, shared_extraction, start_models
 from pipeline.settings.records import Settings
 from pipeline.weights.locate import lacks_weights
 from pipeline.weights.word_vectors import DOWNLOAD_BYTES, UNPACKED_BYTES, find_vectors, vector_file
@@ -69,7 +68,7 @@ class RunWork:
 
     @property
     def needs_trial(self) -> bool:
-        return bool(self.plan.groups) or any(set(one.names) - {"score"} for one in self.left.values())
+        return bool(self.plan.groups) or any(one.needs_network for one in self.left.values())
 
     @property
     def uncounted(self) -> Cost:
@@ -85,8 +84,7 @@ def dry_run(recipe: Recipe, dataset: Dataset, cache: Path, redo: Redo | None) ->
         vector_file(own, cache)  # which refuses one that is not there
     for settings in recipe.values():
         require_like_start(settings)
-    known = [stream for folder in start_models(recipe).values() for stream in ModelCard.load(folder).streams]
-    options = {"redo": redoes(redo, "extract"), "preferred": known, "fetch": False}
+    options = {"redo": redoes(redo, "extract"), "preferred": known_streams(start_models(recipe)), "fetch": False}
     work = RunWork.of(
         recipe, dataset, plan_dataset(dataset, all_streams(recipe), extract, cache, **options), cache, redo
     )
@@ -142,7 +140,7 @@ def run_cost(work: RunWork, cache: Path, stood_in: bool = False) -> Cost:
 
     for name, settings in work.recipe.items():
         left, corpus = work.left[name], _corpus(work, settings, widths)
-        trial = try_training(settings, corpus, left.names, cache) if set(left.names) - {"score"} else None
+        trial = try_training(settings, corpus, left.names, cache) if left.needs_network else None
         for stage, its in trial.seconds.items() if trial else ():
             seconds[stage] += its * (1 - _share_done(left) * (stage.replace(" ", "") == left.names[0]))
         if "score" in left.names:

@@ -25,6 +25,10 @@ class StagesLeft:
     next_stage: Stage | None = None
     """The first of them, if its key can be known yet. It may have been begun."""
 
+    @property
+    def needs_network(self) -> bool:
+        return bool(set(self.names) - {"score"})
+
 
 def stages_left(
     settings: Settings, dataset: Dataset, plan: Plan, cache: Path, redo: Redo | None, scored: bool = True

@@ -111,7 +111,7 @@ class _Clip:
         source, windows = self._source[identity], self._windows[identity]
         network = source.batches.network
         if not windows:
-            return np.zeros((identity.steps, sound_width(network)), np.float32)
+            return np.zeros((identity.steps, _sound_width(network)), np.float32)
         rows = step_rows(network.spec, identity.steps, self.start.end_seconds - self.start.start_seconds)
         return np.array(
             [source.outputs[window][row] for window, some in zip(windows, rows, strict=True) for row in some]
@@ -209,5 +209,5 @@ def windows_of(start: Start, extractor: ExtractorSpec, steps: int) -> list[Windo
 
 
 @once
-def sound_width(network: Network) -> int:
+def _sound_width(network: Network) -> int:
     return network.run(torch.zeros(1, PATCH_SAMPLES)).shape[1]
