@@ -1,6 +1,6 @@
 """How a network wants its frames."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -40,6 +40,10 @@ class Pixels:
         if self.letterbox:
             return self._filled(images.float().sub_(mean).div_(std))
         return self._filled(images).float().sub_(mean).div_(std)
+
+    def uncropped(self) -> "Pixels":
+        """The same colours and size, with the whole frame squeezed into that size."""
+        return replace(self, resize=self.crop, letterbox=False)
 
     def _filled(self, images: Tensor) -> Tensor:
         """Zeros around images that are smaller than the crop, as a few of timm's models want."""

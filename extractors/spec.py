@@ -62,6 +62,11 @@ class ExtractorSpec:
     """Raised whenever the same weights would give other features, so that stored ones are not reused."""
 
     @property
+    def takes_whole_frame(self) -> bool:
+        """Whether the setting `whole_frame` applies: it does to the image networks of timm and of the hub."""
+        return self.kind == "image" and self.module in ("timm_model", "hub.encoder")
+
+    @property
     def offsets_seconds(self) -> tuple[float, ...]:
         """When each frame of a window is shown, from the step's centre."""
         return tuple((index - (self.frames - 1) / 2) / self.frame_rate for index in range(self.frames))

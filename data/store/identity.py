@@ -31,7 +31,7 @@ class Identity:
     seeded: bool = False
     imported: bool = False
     settings: str = ""
-    """A plug-in extractor's own settings, as JSON."""
+    """The settings that change this extractor's features, as JSON."""
     plugin: str = ""
     """The digest of a plug-in extractor's file."""
 
@@ -51,7 +51,8 @@ class Identity:
         return {name: value for name, value in asdict(self).items() if value or name not in ("settings", "plugin")}
 
     def save(self, folder: Path) -> None:
-        write_json(folder / FILE, with_checksum({"format": FORMAT if self.plugin else 1, "identity": self.record()}))
+        version = FORMAT if self.plugin or self.settings else 1
+        write_json(folder / FILE, with_checksum({"format": version, "identity": self.record()}))
 
     @property
     def key(self) -> str:

@@ -27,7 +27,7 @@ class Built:
 
 
 def build_extractor(name: str, path: Path | None, settings: str = "", short_side: int = 0) -> Built:
-    """`settings` are a plug-in extractor's own, as JSON. The caller's random state is left alone.
+    """`settings` are those of the stream, as JSON. The caller's random state is left alone.
 
     `short_side` is that at which some stored features were decoded; 0 is what the network needs.
     """
@@ -38,6 +38,9 @@ def build_extractor(name: str, path: Path | None, settings: str = "", short_side
             extractor, own_weights = _from_plugin(its, checkpoint, settings)
         else:
             extractor = network_file(name).build(name, checkpoint)
+            if json.loads(settings or "{}").get("whole_frame"):
+                assert isinstance(extractor.preprocessing, Pixels)
+                extractor.preprocessing = extractor.preprocessing.uncropped()
     spacing = "spread over the step" if its.spread else f"at {its.frame_rate:g} a second"
     window = f"{its.frames} frames {spacing}; " if its.frames > 1 else ""
     short_side = short_side or needed_side(its, str(extractor.preprocessing))

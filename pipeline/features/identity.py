@@ -31,12 +31,20 @@ class Stream:
     name: str
     steps: int
     settings: str = ""
-    """A plug-in extractor's own, as JSON."""
+    """The settings that change this extractor's features, as JSON: a plug-in's own table, or `whole_frame`."""
 
 
 def streams_of(settings: Settings) -> list[Stream]:
-    own = {name: json.dumps(table, sort_keys=True) for name, table in settings.tables.items() if spec(name).settings}
-    return [Stream(name, settings.steps, own.get(name, "")) for name in settings.extractors]
+    """The streams that a model with these settings reads, in its order."""
+    return [Stream(name, settings.steps, _extractor_settings(name, settings)) for name in settings.extractors]
+
+
+def _extractor_settings(name: str, settings: Settings) -> str:
+    if spec(name).settings:
+        return json.dumps(settings.tables[name], sort_keys=True)
+    if settings.whole_frame and spec(name).takes_whole_frame:
+        return json.dumps({"whole_frame": True})
+    return ""
 
 
 def identify(stream: Stream, settings: ExtractSettings, cache: Path) -> Identity:

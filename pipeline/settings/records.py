@@ -186,6 +186,8 @@ class Settings:
     """Use about this many videos, for a pilot run; 0 uses all."""
     streams: dict[str, str] = setting(dict, rules=Rule.NAMES_WEIGHTS)
     """An extractor or an import, under a role of your choosing. An empty name drops the stream."""
+    whole_frame: bool = setting(False, rules=Rule.ADDED)
+    """Squeeze the whole frame into an image network of timm or the hub, in place of its publisher's centre crop."""
     data: DataSettings = setting(DataSettings, rules=_OF_THIS_RUN | _OF_USE | Rule.ADDED)
     extract: ExtractSettings = setting(ExtractSettings, rules=_OF_USE | Rule.SATURATES)
     inputs: InputConfig = field(default_factory=InputConfig)
