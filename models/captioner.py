@@ -42,9 +42,14 @@ class Words:
         """Which positions hold a word: a mask in the shape of `ids`, on the CPU."""
         return torch.arange(self.ids.shape[-1]) < self.lengths[..., None]
 
+    @cached_property
+    def places(self) -> Tensor:
+        """Where the words stand in the flattened `ids`, on the device of `ids`."""
+        return self.to_device(self.real.flatten().nonzero()[:, 0])
+
     def packed(self, values: Tensor) -> Tensor:
         """(videos, captions, length, ...) -> (words, ...), without the padding."""
-        return values.flatten(0, 2).index_select(0, self.to_device(self.real.flatten().nonzero()[:, 0]))
+        return values.flatten(0, 2).index_select(0, self.places)
 
     def to_device(self, values: Tensor) -> Tensor:
         """Something worked out from the lengths, on the device of `ids`."""
@@ -71,7 +76,9 @@ class Captioner(nn.Module, ABC):
     videos_together = 1
     """How many new videos are worth waiting for, however slowly they come, to caption them in one search."""
     fits_cuda_graphs = False
-    """Whether `encode` and `padded_logits` use every weight, and copy nothing to or from the CPU."""
+    """Whether `encode` and `logits_at` use every weight, and copy nothing to or from the CPU."""
+    takes_bf16_weights = False
+    """Whether training in bf16 may swap the weights of its linear layers, LSTM cells and layer norms for bf16 ones."""
 
     def __init__(self, blueprint: Blueprint, width: int) -> None:
         """`width` is that of the vector which `self.inputs.category` gives."""
@@ -93,15 +100,18 @@ class Captioner(nn.Module, ABC):
 
     def forward(self, memory: Memory, words: Words) -> Tensor:
         """Teacher forcing: the logits that follow each word, as (words, ids) in the order of `words.packed`."""
-        return words.packed(self.padded_logits(memory, words.ids))
+        return self.logits_at(memory, words.ids, words.places)
 
-    def padded_logits(self, memory: Memory, ids: Tensor) -> Tensor:
-        """The same for every position, padding too: (videos, captions, length) -> (videos, captions, length, ids)."""
+    def logits_at(self, memory: Memory, ids: Tensor, places: Tensor) -> Tensor:
+        """The logits that follow some of the `ids` (videos, captions, length), as (places, ids).
+
+        `places` count through the flattened `ids`. No shape here may depend on the values of either.
+        """
         state, logits = None, []
         for word in ids.unbind(dim=-1):
             following, state = self.next_word(memory, state, word)
             logits.append(following)
-        return torch.stack(logits, dim=2)
+        return torch.stack(logits, dim=2).flatten(0, 2).index_select(0, places)
 
     def reorder(self, state: State, videos: Tensor, parents: Tensor) -> State:
         """The state of the beams that go on: beam j of video i continues beam `parents[i, j]` of video `videos[i]`.

@@ -21,6 +21,7 @@ TINY = {
     "feeding": ("--videos 40 --pairs 1", 6),
     "library": ("--clips 400 --page-clips 400 --cache {cache} --set {siglip}", 3),
     "metrics": ("--videos 20", 2),
+    "operators": ("tdam-msvd --set words.max_words=1", 1),
     "preset": ("{preset} --videos {videos} --captions {captions} --fill", 5),
     "pretrained": ("--checkpoint {smolvlm} --cache {cache} --clips 1 --pairs 1", 1),
     "scale": ("--stored 70 --minutes-4k 0 --minutes-long 0.1", 3),
@@ -36,6 +37,17 @@ TINY = {
 def test_every_benchmark_is_listed_and_make_runs_only_those():
     programs = {path.stem for path in ROOT.glob("benchmarks/*.py") if "__main__" in path.read_text()}
     assert programs == set(TINY) >= set(re.findall(r"-m benchmarks\.(\w+)", (ROOT / "Makefile").read_text()))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("preset", "most_operators"), [("sbat-msvd", 1900), ("tdam-msrvtt", 3100)])
+def test_an_update_asks_little_of_a_gpu(preset, most_operators):
+    from benchmarks.operators import count_update
+
+    count = count_update(preset)
+    assert count["cuda_graph"] and count["waits"] == 0
+    assert 1000 < count["operators"] <= most_operators
+    assert 5 < count["gigabytes"] <= 15
 
 
 @pytest.mark.slow

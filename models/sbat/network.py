@@ -16,6 +16,10 @@ def sinusoids(positions: Tensor, width: int) -> Tensor:
     return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(-2)
 
 
+def mean_of(streams: list[Tensor]) -> Tensor:
+    return streams[0] if len(streams) == 1 else torch.stack(streams).mean(dim=0)
+
+
 class AddNorm(nn.LayerNorm):
     """Eq. 5: the residual connection and the normalisation after it."""
 
@@ -24,7 +28,9 @@ class AddNorm(nn.LayerNorm):
         self.dropout = nn.Dropout(config.dropout)
 
     def add(self, x: Tensor, update: Tensor) -> Tensor:
-        return self(x + self.dropout(update))
+        total = x + self.dropout(update)
+        with torch.autocast(x.device.type, enabled=False):  # it would give fp32, for each product to cast again
+            return self(total.to(self.weight.dtype))
 
 
 class FeedForward(nn.Module):
@@ -64,7 +70,7 @@ class EncoderBlock(nn.Module):
         streams = [layer(x, x) for layer, x in zip(self.within, streams, strict=True)]
         if not self.across:
             return streams
-        others = [torch.stack(streams[:i] + streams[i + 1 :]).mean(dim=0) for i in range(len(streams))]
+        others = [mean_of(streams[:i] + streams[i + 1 :]) for i in range(len(streams))]
         return [layer(x, other) for layer, x, other in zip(self.across, streams, others, strict=True)]
 
 
@@ -131,6 +137,7 @@ class DecoderBlock(nn.Module):
 
 class Sbat(Captioner):
     fits_cuda_graphs = True
+    takes_bf16_weights = True
 
     def __init__(self, config: SbatConfig, blueprint: Blueprint) -> None:
         super().__init__(blueprint, config.width)
@@ -184,15 +191,16 @@ class Sbat(Captioner):
         packing = Packing(words, padded=True)
         return self.output(self.decode(memory, [], words.ids, packing)[0])[: packing.count]  # eq. 13
 
-    def padded_logits(self, memory: Memory, ids: Tensor) -> Tensor:
+    def logits_at(self, memory: Memory, ids: Tensor, places: Tensor) -> Tensor:
         hidden, _ = self.decode(memory, [], ids, Packing(Words.unpadded(ids), padded=False))
-        return self.output(hidden).view(*ids.shape, -1)
+        return self.output(hidden.index_select(0, places))
 
     def next_word(self, memory: Memory, state: State | None, words: Tensor) -> tuple[Tensor, State]:
         last = Words.unpadded(words[..., None])
         x, state = self.decode(memory, state or [], last.ids, Packing(last, padded=False))
         return self.output(x).view(*words.shape, -1), state
 
+    @torch.no_grad()
     def explain(self, streams: Sequence[Tensor], categories: Tensor | None, words: Words) -> Explanation:
         encoding = self.encoder[-1].get_submodule("within.0.attention.softmax")
         with recorded(encoding) as to_steps, recorded(self.blocks[-1].video[0].softmax) as to_video:

@@ -29,7 +29,9 @@ class SmolVlm(Captioner):
     """
 
     prompt: Tensor
-    most_videos, videos_together = 16, 8
+    most_videos = 16
+    videos_together = 8
+    takes_bf16_weights = True
 
     def __init__(self, config: SmolVlmConfig, blueprint: Blueprint) -> None:
         assert blueprint.pretrained
@@ -107,16 +109,18 @@ class SmolVlm(Captioner):
         return self.inputs(streams).unflatten(-1, (-1, self.head.in_features))
 
     def _read(self, hidden: Tensor, positions: Tensor, attend: Attend) -> Tensor:
+        dtype = self.head.weight.dtype  # inputs are cast to it once, where autocast would do it for each product
         turns = self.body.rotary_emb(hidden, positions)
         for number, layer in enumerate(self.body.layers):
-            attention, normed = layer.self_attn, layer.input_layernorm(hidden)
+            attention = layer.self_attn
+            normed = layer.input_layernorm(hidden).to(dtype)
             queries, keys, values = (
                 project(normed).unflatten(-1, (-1, attention.head_dim)).transpose(1, 2)
                 for project in (attention.q_proj, attention.k_proj, attention.v_proj)
             )
             attended = attend(number, *apply_rotary_pos_emb(queries, keys, *turns), values)  # type: ignore[call-arg]
             hidden = hidden + attention.o_proj(attended.transpose(1, 2).flatten(2))
-            hidden = hidden + layer.mlp(layer.post_attention_layernorm(hidden))
+            hidden = hidden + layer.mlp(layer.post_attention_layernorm(hidden).to(dtype))
         return self.body.norm(hidden)
 
 

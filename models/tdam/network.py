@@ -31,6 +31,7 @@ class Tdam(Captioner):
     """A decoder state is (h, c) of each LSTM, the last LSTM's last; then, for TDAM itself, the words and their keys."""
 
     fits_cuda_graphs = True
+    takes_bf16_weights = True
 
     def __init__(self, config: TdamConfig, blueprint: Blueprint) -> None:
         super().__init__(blueprint, config.width)
@@ -67,11 +68,12 @@ class Tdam(Captioner):
         projected = self.project(self.inputs(streams)) + self.inputs.category(categories)
         states, _ = self.encoder(self.normalise(projected))
         states = nn.functional.pad(self.dropout(states), (0, 0, 0, 1))  # the blank step, for words that are not visual
+        states = states.to(self.visual_attention.key.weight.dtype)  # once, where autocast would do it for each word
         return [states, self.visual_attention.key(states)]
 
     def start(self, words: Tensor) -> State:
         def zeros(*shape: int) -> Tensor:
-            return self.output.weight.new_zeros(words.numel(), *shape)
+            return self.embedding.weight.new_zeros(words.numel(), *shape)
 
         state = [zeros(self.config.width) for _ in range(2 * len(self.lstms))]
         if self.config.decoder == "tdam":
@@ -117,6 +119,14 @@ class Tdam(Captioner):
         hidden = torch.cat(outputs).index_select(
             0, words.to_device(starts[positions] + order.argsort()[captions])
         )  # as given
+        return self.output(self.dropout(hidden))
+
+    def logits_at(self, memory: Memory, ids: Tensor, places: Tensor) -> Tensor:
+        state, outputs = self.start(ids[..., 0]), []
+        for word in self.embedding(ids.flatten(0, 1)).unbind(dim=1):
+            state = self.advance(state, word, self.visual_attention(*memory, self.hidden(state)))
+            outputs.append(self.hidden(state))
+        hidden = torch.stack(outputs, dim=1).flatten(0, 1).index_select(0, places)
         return self.output(self.dropout(hidden))
 
     def next_word(self, memory: Memory, state: State | None, words: Tensor) -> tuple[Tensor, State]:

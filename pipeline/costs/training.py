@@ -93,14 +93,18 @@ class _Trial:
 
     def training(self, objective: Objective, epochs: int) -> float:
         """With each epoch's validation."""
-        trainer = Trainer(self.network, objective, self._settings.train)
+        trainer = Trainer(self.network, objective, self._settings.train, self._settings.machine.cuda_graphs)
         batches = cycle(map(self._batch, self._draws[:_DRAWS]))
 
         def update() -> None:
             trainer.update(next(batches), rate=0.0)
             trainer.read_losses()
 
-        if (updates := epochs * len(self._draws)) >= 2 * TRIAL_SHARE:
+        updates = epochs * len(self._draws)
+        if trainer.replays_graphs:
+            for _ in range(_DRAWS):  # so that no capture is timed
+                update()
+        elif updates >= 2 * TRIAL_SHARE:
             update()  # the first also makes the optimiser's state, and takes up to half as long again
         each = seconds_each(update, updates)
         updating = each * sum(map(len, self._draws)) / len(self._draws[0])

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,13 +15,15 @@ from data.errors import InputError
 from models.captioner import Captioner, run_recurrent_layers_in_fp32
 from pipeline.devices.choice import name_device, training_dtype
 from pipeline.feeding.bank import FeatureBank
+from pipeline.log import log
 from pipeline.made import record_earlier_seconds
 from pipeline.progress import Epoch, OnUpdate, unwatched
 from pipeline.settings.records import TrainSettings
 from pipeline.training import checkpoint
 from pipeline.training.batches import Batch, Caption, draw_epoch, load_batches
-from pipeline.training.graphs import GraphedCrossEntropy
-from pipeline.training.losses import CrossEntropy, Loss, Objective
+from pipeline.training.graphs import UnusableGraph, graphed_loss
+from pipeline.training.losses import Loss, Objective
+from pipeline.training.precision import MixedPrecision
 
 UPDATES_BETWEEN_READS = 50
 Validate = Callable[[Captioner], dict[str, float]]
@@ -62,17 +65,15 @@ class Trainer:
         self.dtype = training_dtype(settings.precision, self.device)
         self._unread: list[tuple[int, dict[str, float], Tensor]] = []
         """Each update's number, figures and loss, while that loss is still on the device."""
-        self._graphed = None
-        if (
-            cuda_graphs
-            and self.device.type == "cuda"
-            and model.fits_cuda_graphs
-            and isinstance(objective, CrossEntropy)
-        ):
-            self._graphed = GraphedCrossEntropy(model, objective, self.weights, self.dtype == torch.bfloat16)
+        self._precision = MixedPrecision(model, self.dtype)
+        self._graphed = graphed_loss(model, objective, self._precision) if cuda_graphs else None
+
+    @property
+    def replays_graphs(self) -> bool:
+        return self._graphed is not None
 
     def update(self, batch: Batch, rate: float) -> None:
-        loss = self._graphed.backward(batch) if self._graphed else self._backward(batch)
+        loss = self._backward(batch)
         figures = {"learning_rate": rate, **loss.figures}
         if loss.value is not None:
             self.optimiser.param_groups[0]["lr"] = rate
@@ -87,8 +88,14 @@ class Trainer:
             self.read_losses()
 
     def _backward(self, batch: Batch) -> Loss:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
-            loss = self.objective(self.model, batch)
+        """Give every weight the gradient of this batch's loss."""
+        if self._graphed:
+            try:
+                return self._graphed.backward(batch)
+            except UnusableGraph as error:
+                log.warning(f"Training goes on without CUDA graphs, which is slower, because {error}.")
+                self._graphed = None
+        loss = self._precision.run(lambda: self.objective(self.model, batch))
         if loss.value is not None:
             loss.value.backward()
         return loss
@@ -123,13 +130,19 @@ class Trainer:
         out_of_patience = 0 < self.settings.patience <= self.progress.epochs_since_best
         return out_of_patience or len(self.progress.history) >= self.settings.epochs
 
-    def save(self, path: Path, share_done: float = 0.0) -> None:
+    def state(self, share_done: float) -> dict[str, Any]:
+        """All that `resume` needs, but for the random generators."""
         self.read_losses()
-        parts = {"model": self.model.saved_weights(), "optimiser": self.optimiser.state_dict()}
         progress = asdict(self.progress)
         progress["steps"] = progress.pop("updates")  # its name in the checkpoint's format
-        spent = {"seconds": time.monotonic() - self._began, "share_done": share_done}
-        checkpoint.save(path, {**parts, **spent, "best": self.best, "progress": progress}, self.device)
+        return {
+            "model": self.model.saved_weights(),
+            "optimiser": self.optimiser.state_dict(),
+            "seconds": time.monotonic() - self._began,
+            "share_done": share_done,
+            "best": self.best,
+            "progress": progress,
+        }
 
     def resume(self, path: Path) -> None:
         if saved := checkpoint.restore(path, self.device):
@@ -155,18 +168,17 @@ class Trainer:
         name_device("Training", self.device, self.dtype)
         if checkpoint_path:
             self.resume(checkpoint_path)
-        saved_at = time.monotonic()
-        while not self.finished:
-            draws = draw_epoch(captions, self.settings, seed, len(self.progress.history))
-            total = len(draws) * self.settings.epochs
-            for batch in load_batches(bank, draws[len(self.progress.figures) :]):
-                self.update(batch, learning_rate(self.settings, self.progress, total))
-                if len(self.progress.figures) == len(draws):
-                    self.end_epoch(validate)
-                if checkpoint_path and time.monotonic() - saved_at >= checkpoint_seconds:
-                    self.save(checkpoint_path, self.progress.updates / total)
-                    saved_at = time.monotonic()
-                on_update(self.progress.updates, total, self.progress.history)
+        with checkpoint.Writer(checkpoint_path, checkpoint_seconds, self.device) as writer:
+            while not self.finished:
+                draws = draw_epoch(captions, self.settings, seed, len(self.progress.history))
+                total = len(draws) * self.settings.epochs
+                for batch in load_batches(bank, draws[len(self.progress.figures) :]):
+                    self.update(batch, learning_rate(self.settings, self.progress, total))
+                    if len(self.progress.figures) == len(draws):
+                        self.end_epoch(validate)
+                    if writer.is_due():
+                        writer.start(self.state(self.progress.updates / total))
+                    on_update(self.progress.updates, total, self.progress.history)
         self.model.load_saved(self.best)
         self.model.eval()
         return self.progress.history

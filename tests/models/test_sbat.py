@@ -89,6 +89,18 @@ def test_each_variant_equals_loops_written_from_the_equations(variant):
     torch.testing.assert_close(logits_of(model, streams, WORDS), expected, atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_fused_attention_gives_the_logits_and_gradients_of_the_plain_equations(variant, monkeypatch):
+    model, streams = tiny_model("sbat", **VARIANTS[variant]), random_streams(1)
+    found = []
+    for fused_devices in (set(), {"cpu"}):
+        monkeypatch.setattr("models.sbat.attention.FUSED_DEVICES", fused_devices)
+        logits = logits_of(model, streams, WORDS)
+        found.append([logits, *torch.autograd.grad(logits.square().sum(), list(model.parameters()))])
+        monkeypatch.setattr(Attention, "contexts", None)
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -27,6 +27,7 @@ from pipeline.training.batches import load_batches
 from pipeline.training.graphs import padded_inputs, padded_loss
 from pipeline.training.loop import Trainer
 from pipeline.training.losses import CheckForGaps, CrossEntropy
+from pipeline.training.precision import MixedPrecision
 from tests.support.checkpoints import write_seeded
 from tests.support.fake_cuda import CUDA, fake_cuda
 from tests.support.models import END, SIZES, random_streams, tiny_model
@@ -113,8 +114,8 @@ def test_what_a_cuda_graph_holds_neither_waits_nor_copies_from_the_host(name, ch
         gpu.waits.clear()
         inputs = padded_inputs(batch, 8, model)
         gpu.uploaded_bytes = 0
-        with torch.autocast("cuda", torch.bfloat16):
-            padded_loss(model, inputs, 0.1)
+        buffers = {weight: torch.empty_like(weight) for weight in model.parameters()}
+        MixedPrecision(model, torch.bfloat16).write_gradients(lambda: padded_loss(model, inputs, 0.1), buffers)
     assert (gpu.waits, gpu.uploaded_bytes) == ([], 0)
 
 

@@ -1,8 +1,8 @@
 """A GPU made of torch's fake tensors, which have a device, a shape and a type but no values.
 
 Mixing devices or types raises as it would on a real one. CPU tensors stay real. Whatever would make the host wait is
-recorded, and what is read back comes from `FakeGpu.read_back`. The autograd engine needs a real device,
-so `backward` only gives each weight a gradient; tests run it on the meta device instead.
+recorded, and what is read back comes from `FakeGpu.read_back`. What needs a real device has a stand-in: the
+autograd engine, cuDNN's LSTM, and the choice of an attention kernel.
 """
 
 import warnings
@@ -13,15 +13,18 @@ from unittest.mock import patch
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.nn.functional import scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from pipeline.devices import rehearsal
+from tests.support.fake_autograd import backward, gradients_of
 
 aten = torch.ops.aten
 CUDA = torch.device("cuda", 0)
 PRODUCTS = {"mm", "addmm", "bmm", "matmul", "linear", "convolution", "conv2d", "conv3d", "_thnn_fused_lstm_cell"}
+OF_ONE_TYPE = {*PRODUCTS, "layer_norm", "native_layer_norm", "_scaled_dot_product_efficient_attention"}
 
 
 class _Mode(FakeTensorMode):
@@ -63,7 +66,7 @@ class FakeGpu(TorchDispatchMode):
             self.waits.append(f"{operation} with a CPU tensor")  # allowed only for indices and copies
         found = {one.dtype for one in tensors if one.is_floating_point() and one.ndim}
         self.types.setdefault(operation.overloadpacket.__name__, set()).update(found)
-        if len(found) > 1 and operation.overloadpacket.__name__ in PRODUCTS:  # which fake tensors alone let pass
+        if len(found) > 1 and operation.overloadpacket.__name__ in OF_ONE_TYPE:  # which fake tensors alone let pass
             raise RuntimeError(f"{operation} was given {found}")
         with self.fake:
             return operation(*arguments, **options)
@@ -90,27 +93,46 @@ class _Shortcuts(TorchFunctionMode):
             index = tuple(torch.tensor(one).to(CUDA) if isinstance(one, list | tuple) else one for one in index)
             return function(arguments[0], index, *arguments[2:])
         if on_gpu and function is torch.Tensor.backward:
-            for weight in _leaves(arguments[0]):
-                weight.grad = torch.empty_like(weight)
-            return None
+            return backward(arguments[0])
+        if function is torch.autograd.grad:
+            (loss,), weights = arguments
+            return gradients_of(loss, weights)
         if on_gpu and function is torch.lstm:
-            # cuDNN needs a real device. Under any autocast it takes fp16, and otherwise the weights' own type.
-            autocast, types = torch.is_autocast_enabled("cuda"), {arguments[0].dtype, arguments[2][0].dtype}
-            self.gpu.types.setdefault("cudnn_lstm", set()).update({torch.float16} if autocast else types)
-            with torch.backends.cudnn.flags(enabled=False):
-                return function(*arguments, **options)
+            # Under any autocast cuDNN takes fp16, and otherwise the weights' own type.
+            sequence, state, weights = arguments[:3]
+            types = {torch.float16} if torch.is_autocast_enabled("cuda") else {sequence.dtype, weights[0].dtype}
+            self.gpu.types.setdefault("cudnn_lstm", set()).update(types)
+            return _BidirectionalLstm.apply(sequence, *weights), *state
+        if on_gpu and function is scaled_dot_product_attention:
+            return _efficient_attention(*arguments, **options)
         if function is torch.Tensor.pin_memory:
             return arguments[0].clone()
         return function(*arguments, **options)
 
 
-def _leaves(loss):
-    nodes, seen = [loss.grad_fn], set()
-    while nodes:
-        if (node := nodes.pop()) and node not in seen:
-            seen.add(node)
-            nodes += [earlier for earlier, _ in node.next_functions]
-    return [node.variable for node in seen if hasattr(node, "variable")]
+class _BidirectionalLstm(torch.autograd.Function):
+    """One operator each way, as cuDNN's is."""
+
+    @staticmethod
+    def forward(context, sequence, *weights):
+        context.inputs = [sequence, *weights]
+        return sequence.new_zeros(*sequence.shape[:2], 2 * weights[1].shape[1])
+
+    @staticmethod
+    def backward(context, _):
+        return tuple(torch._foreach_neg(context.inputs))
+
+
+def _efficient_attention(queries, keys, values, attn_mask=None, is_causal=False, enable_gqa=False, **_):
+    """The kernel that takes a mask, with what torch does before it."""
+    mask = attn_mask
+    dtype = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else queries.dtype
+    queries, keys, values = (part.to(dtype) for part in (queries, keys, values))
+    if enable_gqa:
+        keys, values = (part.repeat_interleave(queries.shape[1] // part.shape[1], dim=1) for part in (keys, values))
+    if mask is not None:
+        mask = torch.where(mask, 0, queries.new_full((), -torch.inf)).expand(*queries.shape[:-1], keys.shape[-2])
+    return aten._scaled_dot_product_efficient_attention(queries, keys, values, mask, True, is_causal=is_causal)[0]
 
 
 @contextmanager
@@ -132,6 +154,8 @@ def fake_cuda(free_bytes=80e9):
         "is_current_stream_capturing": False,
         "current_stream": SimpleNamespace(record_event=lambda _: event),
         "Event": event,
+        "get_rng_state": torch.get_rng_state(),
+        "set_rng_state": None,
     }
     with ExitStack() as stack:
         for name, answer in answers.items():
