@@ -50,6 +50,7 @@ bench: install
 	$(BIN)/python -m benchmarks.seeking
 	$(BIN)/python -m benchmarks.feeding
 	$(BIN)/python -m benchmarks.captioning
+	$(BIN)/python -m benchmarks.operators
 	$(BIN)/python -m benchmarks.untrained
 	$(BIN)/python -m benchmarks.pretrained
 	$(BIN)/python -m benchmarks.caption_seconds
@@ -63,7 +64,9 @@ bench: install
 # These two install and download nothing, and need no Prefect, so that they run on a GPU image: make test-gpu PYTHON=...
 test-gpu:
 	$(PYTHON) -m pytest -m gpu tests/extractors/test_network_contract.py tests/models tests/pipeline/feeding \
-		tests/pipeline/training/test_loop.py tests/pipeline/training/test_graphs.py tests/pipeline/test_on_each_device.py
+		tests/pipeline/training/test_loop.py tests/pipeline/training/test_graphs.py \
+		tests/pipeline/training/test_checkpoint.py tests/pipeline/test_on_each_device.py \
+		tests/pipeline/test_pretrained_on_each_device.py
 
 # PRESET="sbat-msvd --videos DIR --captions FILE --weights CACHE" times that, in place of `both` on generated clips.
 bench-gpu:

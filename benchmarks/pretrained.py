@@ -31,7 +31,7 @@ from pipeline.training.loop import Trainer
 from pipeline.training.losses import CrossEntropy
 from pipeline.weights.pretrained import obtain_pretrained
 from pipeline.weights.vlm import obtain_vlm
-from tests.support.smolvlm import language_model, plain_model, write_full_size_smolvlm
+from tests.support.smolvlm import do_without_num2words, language_model, plain_model, write_full_size_smolvlm
 from tests.support.videos import write_video
 
 REAL = DATA / "msrvtt-800"
@@ -90,6 +90,7 @@ def fine_tuning(clips, overrides, cache, pairs, notes):
 
 
 def main():
+    do_without_num2words()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--cache", help="where the weights are, or are fetched to")

@@ -26,7 +26,7 @@ from pipeline.settings.untrained import VLM, ServerSettings
 from pipeline.weights.transformers_model import seeded_note
 from pipeline.weights.vlm import obtain_vlm
 from tests.support.llama_server import LACKING, converted, llama_server
-from tests.support.smolvlm import plain_model, write_full_size_smolvlm
+from tests.support.smolvlm import do_without_num2words, plain_model, write_full_size_smolvlm
 
 
 def comparisons(folder, options, scratch, notes):
@@ -72,6 +72,7 @@ def comparisons(folder, options, scratch, notes):
 
 
 def main():
+    do_without_num2words()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--precision", default="fast", help="of Reelcap and of `generate`")

@@ -3,19 +3,21 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
 from torch import Tensor
 
-from data.errors import InputError
 from models.sentences import first_sentence, main_clause
 from pipeline.backends.answers import THINK, caption_in, question, without_thoughts
 from pipeline.backends.backend import Backend, Candidate, NoCaption
 from pipeline.backends.cpu_tower import speed_up_tower
 from pipeline.devices.choice import choose_device, computes_bf16, extraction_dtype, name_device
+from pipeline.devices.overflow import OverflowGuard
 from pipeline.devices.resources import if_out_of_memory
 from pipeline.features.live import DecodedClip
 from pipeline.settings.records import MOST_BEAMS, Settings
@@ -38,23 +40,31 @@ class VlmBackend(Backend):
         dtype = model_dtype(settings.extract.precision, device)
         self._processor = load_processor(self._asked.checkpoint, folder)
         self._tokenizer = self._processor.tokenizer
-        model_class = transformers.AutoModelForImageTextToText
-        self._model = load_model(model_class, self._asked.checkpoint, folder, dtype).to(device)
-        ends = self._model.generation_config.eos_token_id
-        self._ends = {*(ends if isinstance(ends, list) else [ends]), self._tokenizer.eos_token_id} - {None}
-        # In place of the publisher's, which may sample, or penalise the tokens with which a batch is padded.
-        self._model.generation_config = transformers.GenerationConfig(
-            eos_token_id=sorted(self._ends) or None,
-            pad_token_id=self._tokenizer.pad_token_id,
-            bos_token_id=self._model.generation_config.bos_token_id,
-            decoder_start_token_id=self._model.generation_config.decoder_start_token_id,
-        )
+        self._guard = OverflowGuard(self._asked.checkpoint, partial(self._load, folder, device), dtype)
+        self._ends = set(self._model.generation_config.eos_token_id or ())
         marks = self._tokenizer.added_tokens_decoder.items()
         self._unwritten = {one for one, mark in marks if mark.special and "think>" not in mark.content}
         self.fewest_clips, self._batch = self.most_clips(1), 1
-        if device.type == "cpu":
-            speed_up_tower(self._model)
         name_device(f"Captioning with {self._asked.checkpoint}", device, dtype)
+
+    @property
+    def _model(self) -> Any:
+        return self._guard.model
+
+    def _load(self, folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
+        model = load_model(transformers.AutoModelForImageTextToText, self._asked.checkpoint, folder, dtype).to(device)
+        published = model.generation_config
+        ends = published.eos_token_id if isinstance(published.eos_token_id, list) else [published.eos_token_id]
+        # In place of the publisher's, which may sample, or penalise the tokens with which a batch is padded.
+        model.generation_config = transformers.GenerationConfig(
+            eos_token_id=sorted({*ends, self._tokenizer.eos_token_id} - {None}) or None,
+            pad_token_id=self._tokenizer.pad_token_id,
+            bos_token_id=published.bos_token_id,
+            decoder_start_token_id=published.decoder_start_token_id,
+        )
+        if device.type == "cpu":
+            speed_up_tower(model)
+        return model
 
     def most_clips(self, n_best: int) -> int:
         on_cpu = BF16_CLIPS if self._model.dtype == torch.bfloat16 else FP32_CLIPS
@@ -71,7 +81,7 @@ class VlmBackend(Backend):
     def _in_parts(self, clips: Sequence[DecodedClip], beam: int) -> list[list[Candidate | NoCaption]]:
         """A batch is halved if it is too large, or if the model refuses one of its clips."""
         try:
-            return self._generate(clips, beam)
+            return self._guard.run(lambda: self._generate(clips, beam))
         except torch.OutOfMemoryError:
             if len(clips) == 1:
                 raise
@@ -91,8 +101,6 @@ class VlmBackend(Backend):
         chosen: list[Tensor] = []
 
         def look(ids: Tensor, scores: Tensor) -> Tensor:
-            if scores.isnan().any():
-                raise InputError(f"{self._asked.checkpoint} overflows. Add --set extract.precision=fp32.")
             if size := self._search.no_repeat:  # of the answer alone
                 scores = transformers.NoRepeatNGramLogitsProcessor(size)(ids[:, start:], scores)
             chosen.append(scores.log_softmax(dim=-1).amax(dim=-1))

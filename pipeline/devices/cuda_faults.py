@@ -31,9 +31,9 @@ def cuda_fault(index: int) -> str:
 
     if not torch.version.cuda:
         return "this torch was built without CUDA"
-    from pipeline.devices.rehearsal import rehearse, use_compiled_kernels
+    from pipeline.devices.rehearsal import choose_kernels, rehearse
 
-    use_compiled_kernels()
+    choose_kernels()
     try:
         with warnings.catch_warnings(action="ignore"):  # torch's own, which say less than we go on to
             rehearse(torch.device("cuda", index))

@@ -4,8 +4,11 @@ import torch
 from torch import nn
 
 
-def use_compiled_kernels() -> None:
-    """Newer torches compile some kernels as they run, with Triton. That needs gcc and Python.h, which hosts lack."""
+def choose_kernels() -> None:
+    """Turn off two kinds of kernel that torch would otherwise prefer on some GPUs."""
+    # cuDNN's attention plans anew for each shape, which changes with each token, and has corrupted generated text.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    # Newer torches compile some kernels as they run, with Triton. That needs gcc and Python.h, which hosts lack.
     if native := getattr(torch.backends, "python_native", None):
         for language in native.available_dsls:
             getattr(native, language).enabled = False

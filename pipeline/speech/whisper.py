@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +16,7 @@ from data.spans import Cue
 from extractors.hub import cpu_attention
 from extractors.spec import SAMPLE_RATE_HZ
 from pipeline.devices.choice import choose_device, extraction_dtype, name_device
+from pipeline.devices.overflow import OverflowGuard
 from pipeline.devices.resources import if_out_of_memory
 from pipeline.settings.records import Settings
 from pipeline.speech.utterances import Utterance, load_detector, speech_probabilities, utterances
@@ -33,9 +36,14 @@ class Whisper:
     def __init__(self, folder: Path, settings: Settings) -> None:
         name, self._device = settings.speech.checkpoint, choose_device(settings.machine.device)
         precision = settings.extract.precision
-        self._dtype = extraction_dtype("fast" if precision == "auto" else precision, self._device)
-        self._model = load_model(transformers.WhisperForConditionalGeneration, name, folder, self._dtype)
-        self._model.to(self._device).set_attn_implementation(cpu_attention.NAME)
+        dtype = extraction_dtype("fast" if precision == "auto" else precision, self._device)
+
+        def load(dtype: torch.dtype) -> Any:
+            model = load_model(transformers.WhisperForConditionalGeneration, name, folder, dtype).to(self._device)
+            model.set_attn_implementation(cpu_attention.NAME)
+            return model
+
+        self._guard = OverflowGuard(name, load, dtype)
         self._processor = transformers.WhisperProcessor.from_pretrained(folder, local_files_only=True)
         self._languages: dict[str, int] = getattr(self._model.generation_config, "lang_to_id", None) or {}
         if wanted := settings.speech.language:
@@ -43,13 +51,18 @@ class Whisper:
                 raise InputError(f"speech.language: {name} has no {wanted!r}. Give a code such as de, or none.")
             self._languages = {mark: self._languages[mark]}
         self._detector = load_detector()
-        name_device(f"Transcribing with {name}", self._device, self._dtype)
+        name_device(f"Transcribing with {name}", self._device, dtype)
+
+    @property
+    def _model(self) -> Any:
+        return self._guard.model
 
     def cues(self, sound: Iterable[np.ndarray]) -> Iterator[Cue]:
         """`sound` is a whole video's, in pieces."""
         spoken, votes = utterances(speech_probabilities(self._detector, sound)), torch.zeros(len(self._languages))
         while batch := list(islice(spoken, BATCH)):
-            for one, text in zip(batch, self._texts(batch, votes), strict=True):
+            texts = self._guard.run(partial(self._texts, batch, votes))
+            for one, text in zip(batch, texts, strict=True):
                 if words := spoken_words(text):
                     yield round(one.start_seconds, 3), round(one.end_seconds, 3), words
 
@@ -59,7 +72,7 @@ class Whisper:
         """`votes` holds each language's seconds so far, and is added to."""
         sounds, seconds = [one.samples for one in batch], [len(one.samples) / SAMPLE_RATE_HZ for one in batch]
         mel = self._processor.feature_extractor(sounds, sampling_rate=SAMPLE_RATE_HZ, return_tensors="pt")
-        heard, task = self._model.get_encoder()(mel.input_features.to(self._device, self._dtype)), {}
+        heard, task = self._model.get_encoder()(mel.input_features.to(self._device, self._model.dtype)), {}
         if marks := list(self._languages):
             start = torch.full((len(batch), 1), self._model.generation_config.decoder_start_token_id)
             logits = self._model(encoder_outputs=heard, decoder_input_ids=start.to(self._device)).logits

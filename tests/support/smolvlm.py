@@ -22,6 +22,13 @@ CHAT_TEMPLATE = (
 TEXT = ["User: Assistant: A clock ticks loudly. A clock ticks in silence. the bars flicker", SmolVlmConfig.prompt]
 
 
+def do_without_num2words():
+    """SmolVLM2's processor demands it, and calls it only for videos. A GPU's machine may not have it."""
+    from transformers.models.smolvlm import processing_smolvlm
+
+    processing_smolvlm.num2words = processing_smolvlm.num2words or str
+
+
 def write_tiny_smolvlm(folder, seed=0, sharded=False):
     layers = {"hidden_size": WIDTH, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
     vision, text = layers | {"image_size": SIDE, "patch_size": 8}, layers | {"num_key_value_heads": 2}
@@ -41,6 +48,7 @@ def _write(folder, vision, text, scale_factor, sentences, seed=0, sharded=False)
     import transformers
     from tokenizers import ByteLevelBPETokenizer
 
+    do_without_num2words()
     folder.mkdir(parents=True, exist_ok=True)
     pieces = ByteLevelBPETokenizer()
     pieces.train_from_iterator(sentences, FULL_VOCABULARY, min_frequency=1, special_tokens=MARKS, show_progress=False)

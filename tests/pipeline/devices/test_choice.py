@@ -126,6 +126,13 @@ def test_cuda_is_told_to_number_the_cards_as_nvidia_smi_does_before_it_starts(mo
     assert orders[0] == "PCI_BUS_ID"
 
 
+@pytest.mark.skipif(not torch.version.cuda, reason="a torch without CUDA probes nothing")
+def test_after_the_probe_attention_does_not_go_to_cudnn():
+    torch.backends.cuda.enable_cudnn_sdp(True)
+    cuda_faults.cuda_fault.__wrapped__(0)
+    assert not torch.backends.cuda.cudnn_sdp_enabled()
+
+
 @pytest.mark.skipif(not hasattr(torch.backends, "python_native"), reason="this torch compiles no kernels as it runs")
 @pytest.mark.slow
 def test_after_the_probe_a_gpus_batched_product_needs_no_compiler():
