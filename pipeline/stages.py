@@ -66,14 +66,27 @@ def train(settings: Settings, corpus: Corpus, cache: Path, on_update: OnUpdate =
 
 
 def step2_stage(settings: Settings, corpus: Corpus, model: Output, cache: Path) -> Stage:
-    """What followed an earlier first phase of the same weights, in that phase's version, made the same updates."""
-    first, weights = train_stage(settings, corpus, cache), file_digests([model.folder / WEIGHTS], cache).values()
-    earlier = [
-        Stage.of("step2", one.version, cache, one.folder.name, digest_of(seal[0]), settings.step2)
-        for one in first.earlier
-        if (seal := one.seal()) and seal[0].get(WEIGHTS) in weights
+    """The same updates are made by the other `step2.keep`, by earlier versions, and after a first phase's twins."""
+    first = train_stage(settings, corpus, cache)
+    (first_weights,) = file_digests([model.folder / WEIGHTS], cache).values()
+    updates = asdict(settings.step2)
+    keep = updates.pop("keep")
+    first_phases = [(first, model.digest)] + [
+        (twin, digest_of(seal[0]))
+        for twin in first.earlier
+        if (seal := twin.seal()) and seal[0].get(WEIGHTS) == first_weights
     ]
-    return replace(Stage.of("step2", 2, cache, first.folder.name, model.digest, settings.step2), earlier=tuple(earlier))
+    stage, *earlier = (
+        Stage.of("step2", 3, cache, phase.folder.name, digest, updates, its_keep)
+        for phase, digest in first_phases
+        for its_keep in (keep, "own" if keep == "better" else "better")
+    )
+    for phase, digest in first_phases:
+        old = Stage.of("step2", phase.version, cache, phase.folder.name, digest, updates)
+        has_lost_its_weights = (seal := old.seal()) and seal[0].get(WEIGHTS) == first_weights
+        if not has_lost_its_weights:
+            earlier.append(old)
+    return replace(stage, earlier=tuple(earlier))
 
 
 def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path, on_update: OnUpdate = unwatched) -> Output:

@@ -24,6 +24,8 @@ ATTEMPT = ".attempt"
 """Tells Prefect's record of this output from those of earlier ones in the same folder."""
 HISTORY, CAPTIONS, SCORES, BASELINES = "history.json", "captions.json", "scores.json", "baselines.json"
 COPIES = "copies.json"
+OWN_WEIGHTS = "step2-weights.safetensors"
+"""Step 2's own weights, in a stage whose model went back to step 1's. It is no part of that model."""
 
 
 def cache_folder(given: str | Path | None = None) -> Path:

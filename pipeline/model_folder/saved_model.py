@@ -99,9 +99,7 @@ class SavedModel:
                 )
 
     def save(self, folder: Path) -> None:
-        weights = {name: value.cpu().contiguous().clone() for name, value in self.network.saved_weights().items()}
-        with written_aside(folder / WEIGHTS) as aside:
-            aside.write_bytes(safetensors.torch.save(weights))
+        save_weights(self.network, folder / WEIGHTS)
         self.tokenizer.save(folder)
         if self.neighbours:
             self.neighbours.save(folder / NEIGHBOURS)
@@ -133,6 +131,12 @@ class SavedModel:
         if not card.files:
             _require_plausible(folder, card, tokenizer, weights)
         return cls(card, network.to(device).eval(), tokenizer, neighbours, trained_on)
+
+
+def save_weights(network: Captioner, path: Path) -> None:
+    weights = {name: value.cpu().contiguous().clone() for name, value in network.saved_weights().items()}
+    with written_aside(path) as aside:
+        aside.write_bytes(safetensors.torch.save(weights))
 
 
 def require_finite(beams: list[list[Hypothesis]]) -> list[list[Hypothesis]]:

@@ -88,6 +88,8 @@ class Step2Settings:
     """Lambda of the paper's eq. 18: the share of cross-entropy in the loss."""
     reward: Literal["bleu+rouge", "cider"] = "bleu+rouge"
     """What a caption is rewarded for."""
+    keep: Literal["better", "own"] = setting("better", rules=Rule.ADDED | Rule.NOT_METHOD)
+    """`better` goes back to step 1's weights unless step 2's validate higher. A sweep's rows keep step 2's `own`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,9 +149,9 @@ class MachineSettings:
     resident_gigabytes: float | Literal["auto"] = within("auto", 0, MANY)
     """The most features to keep on the GPU or in host memory, if there is room; the rest are read for each batch."""
     checkpoint_seconds: float = within(60.0, 0, MANY)
-    """How often training saves its state, from which it resumes after a kill."""
-    cuda_graphs: bool = False
-    """On a GPU, launch each update of step 1 as one CUDA graph, if the captioner allows it. This is untried."""
+    """How often training saves its state, in the background. 0 saves every update, and waits for each write."""
+    cuda_graphs: bool = True
+    """On a GPU, launch each update of step 1 as one CUDA graph, if the captioner allows it and a check agrees."""
     ray_address: str = setting("", rules=_OF_THIS_RUN)
     """Run extraction and training on this Ray cluster (`auto` for one that this machine is part of)."""
     jobs: int = setting(0, 0, 256, rules=_OF_THIS_RUN)

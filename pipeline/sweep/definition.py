@@ -38,8 +38,11 @@ class Sweep:
     """Dataset -> row -> metric -> the published figure."""
 
     def settings(self, overrides: Sequence[str] = ()) -> dict[str, Settings]:
-        """By row. A row's own changes win over `overrides`."""
+        """By row. A row's own changes win over `overrides`. A row with a step 2 is scored with that step's weights."""
         rows = {row: load_settings(self.preset, [*overrides, *changes]) for row, changes in self.rows.items()}
+        for row, changes in self.rows.items():
+            if rows[row].step2.epochs:
+                rows[row] = load_settings(self.preset, ["step2.keep=own", *overrides, *changes])
         if any(settings.train.keep_captions for settings in rows.values()):  # so rows of one model train it once
             rows = {row: replace(one, train=replace(one.train, keep_captions=True)) for row, one in rows.items()}
         require_shared(rows, self.title)

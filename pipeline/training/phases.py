@@ -20,7 +20,7 @@ from models.inputs import Inputs
 from models.registry import CAPTIONERS
 from models.rules import Rules
 from models.search import beam_search
-from pipeline.cache.folders import CHECKPOINT, HISTORY
+from pipeline.cache.folders import CHECKPOINT, HISTORY, OWN_WEIGHTS
 from pipeline.cache.sealed import Stage, read
 from pipeline.corpus import Corpus
 from pipeline.devices.choice import choose_device, training_dtype
@@ -33,7 +33,7 @@ from pipeline.metrics.prepared import References
 from pipeline.metrics.shared_phrases import SharedPhrases
 from pipeline.model_folder.card import WEIGHTS
 from pipeline.model_folder.consensus import Neighbours
-from pipeline.model_folder.saved_model import SavedModel, require_finite
+from pipeline.model_folder.saved_model import SavedModel, require_finite, save_weights
 from pipeline.progress import Epoch, OnUpdate
 from pipeline.settings.records import Settings, TrainSettings
 from pipeline.training.batches import Caption, Draw, draw_epoch, load_batches
@@ -43,20 +43,12 @@ from pipeline.training.loop import Trainer
 from pipeline.training.losses import CheckForGaps, CrossEntropy, Objective
 from pipeline.training.scales import stream_scales
 from pipeline.training.tensorboard_log import logged
+from pipeline.training.verdicts import Verdict, judge_fine_tuning, judge_step2
 
 LOSS_CAPTIONS = 4
 """Of each validation clip, for the validation loss."""
 _SMALLER = "lower train.batch_size or machine.resident_gigabytes"
 _PLACES = {"device": "kept on the GPU", "host": "kept in memory", "store": "read from the store for each batch"}
-
-
-@dataclass(frozen=True)
-class Start:
-    """The trained weights that a phase begins with."""
-
-    name: str
-    competes: bool
-    """Whether they are kept if they validate better than the phase's own."""
 
 
 @dataclass(frozen=True)
@@ -92,8 +84,8 @@ class Training:
         fine_tunes = bool(settings.train.start_from or CAPTIONERS[settings.model].pretrained)
         # Not on a few validation clips, where luck could throw away all that was learnt.
         competes = settings.train.keep_epoch == "best" and len(self.corpus.clips["val"]) >= FEW_VIDEOS
-        start = Start("the model that it began from", competes) if fine_tunes else None
-        history, findings = self._fit(model, bank, beginning.captions, objective, settings.train, "step 1", start)
+        judge = partial(judge_fine_tuning, competes=competes) if fine_tunes else None
+        history, findings = self._fit(model, bank, beginning.captions, objective, settings.train, "step 1", judge)
         notes = beginning.notes + scaling + _too_short(settings, beginning.captions) + findings
         if model.neighbours and model.neighbours.is_empty:
             notes.append("Consensus changes nothing here: it uses only phrases that two training videos share.")
@@ -114,7 +106,8 @@ class Training:
         bank = self._bank(model, "train")
         if model.neighbours and not isinstance(model.neighbours.captions, SharedPhrases):
             model = replace(model, neighbours=self._neighbours(model, bank))
-        history, findings = self._fit(model, bank, captions, objective, schedule, "step 2", Start("step 1", True))
+        judge = partial(judge_step2, keep=step2.keep)
+        history, findings = self._fit(model, bank, captions, objective, schedule, "step 2", judge)
         record = json.loads((first / HISTORY).read_bytes())
         record["notes"] += findings
         record["epochs"] += [{"stage": "step 2", **epoch} for epoch in history]
@@ -194,9 +187,12 @@ class Training:
         objective: Objective,
         schedule: TrainSettings,
         phase: str,
-        start: Start | None,
+        judge: Callable[[float, float], Verdict] | None,
     ) -> tuple[list[Epoch], list[str]]:
-        """The epochs, and what should be said of the weights that are saved."""
+        """The epochs, and what should be said of the weights that are saved.
+
+        If the phase begins with trained weights, `judge` is given the validation CIDEr before it and after it.
+        """
         self.on_loaded()
         network, validation, notes = model.network, self._bank(model, "val", bank), []
         references = References(self._references("val"))
@@ -210,7 +206,7 @@ class Training:
 
         if self.settings.words.category_vectors and network.inputs.categories is not None:
             network.inputs.categories.requires_grad_(False)
-        if start:
+        if judge:
             network.eval()
             before = cider()
             weights = {name: value.to("cpu", copy=True) for name, value in network.saved_weights().items()}
@@ -225,17 +221,14 @@ class Training:
                 checkpoint_path=self.folder / CHECKPOINT,
                 checkpoint_seconds=self.settings.machine.checkpoint_seconds,
             )
-        if start:
+        if judge:
             scores = [epoch["val_cider"] for epoch in history]
-            after = max(scores) if schedule.keep_epoch == "best" else scores[-1]
-            figures = f"greedy validation CIDEr was {before:.1f} before it, and {after:.1f} after"
-            if after < before and start.competes:
+            verdict = judge(before, max(scores) if schedule.keep_epoch == "best" else scores[-1])
+            notes += verdict.notes
+            if verdict.goes_back:
+                if phase == "step 2":
+                    save_weights(network, self.folder / OWN_WEIGHTS)
                 network.load_saved(weights)
-                notes.append(f"{phase.capitalize()} lost, and the weights of {start.name} are kept: {figures}.")
-            elif start.competes:
-                notes.append(f"{phase.capitalize()} won against {start.name}, and its weights are kept: {figures}.")
-            elif after < before:
-                notes.append(f"Fine-tuning may have made the model worse: {figures}. Try a lower train.learning_rate.")
         if phase == "step 1":
             network.eval()
             texts = self._references("train") | self._references("val")
@@ -247,7 +240,8 @@ class Training:
         """The weights and epochs that one of the `earlier` stages finished with, or else its checkpoint."""
         for stage in self.earlier:
             if done := stage.output():
-                network.load_saved(safetensors.torch.load_file(done.folder / WEIGHTS))
+                own = done.folder / OWN_WEIGHTS
+                network.load_saved(safetensors.torch.load_file(own if own.exists() else done.folder / WEIGHTS))
                 epochs = [epoch for epoch in read(done, HISTORY)["epochs"] if epoch.pop("stage") == phase]
                 on_update(1, 1, epochs)
                 record_earlier_seconds((made := done.made)["seconds"])

@@ -127,7 +127,7 @@ def test_real_dinov2_equals_transformers_own_pipeline(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "inception_resnet_v2.tf_in1k", "inception_v3.tf_in1k"])
+@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "inception_resnet_v2.tf_in1k", "inception_v3.tv_in1k"])
 def test_real_weights_give_timms_own_output_on_real_frames(shared, tmp_path, name):
     import timm
     from PIL import Image

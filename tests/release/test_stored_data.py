@@ -82,10 +82,14 @@ def test_the_store_the_training_and_the_runs_folder_are_reused_and_the_captions_
     with monkeypatch.context() as changed:
         changed.delattr(Trainer, "update")
         end_to_end("runs/sbat/config.toml", *DATASET, Path("runs/sbat"))  # without overwrite, so the marker must agree
+        train("runs/sbat/config.toml", *DATASET, Path("own"), ["step2.keep=own"])
     assert {
         path: content for path, content in computed().items() if "stages" not in path.parts or path in before
     } == before
-    assert Path("runs/sbat/model/weights.safetensors").read_bytes() == weights
+    # Step 2 only tied, so the run now has step 1's weights, and step 2's own are one setting away.
+    first_phase = Path("cache/stages/train-3b7d9c3d70aae455455473d2/weights.safetensors")
+    assert Path("runs/sbat/model/weights.safetensors").read_bytes() == first_phase.read_bytes()
+    assert Path("own/model/weights.safetensors").read_bytes() == weights
     assert read("runs/sbat/history.json")["epochs"] == history["epochs"]
     assert "captions" not in load_file(table)
 

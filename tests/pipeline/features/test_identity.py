@@ -16,10 +16,11 @@ from data.video.pictures import Pictures
 from data.video.scan import scan_video
 from extractors.sharded import SEEDED_KEY
 from pipeline.features.groups import extract_group
-from pipeline.features.identity import Stream, identify, require_weights
+from pipeline.features.identity import Stream, identify, require_weights, streams_of
 from pipeline.features.networks import load_network
 from pipeline.features.plan import manifest, plan
 from pipeline.features.stored import open_features
+from pipeline.load_settings import load_settings
 from pipeline.settings.extract import ExtractSettings
 from pipeline.weights import locate
 from pipeline.weights.locate import find_weights, weights_folder
@@ -69,6 +70,22 @@ def test_the_store_gives_the_same_identity_as_the_network(tmp_path):
     stored(identify(STREAM, settings, tmp_path), tmp_path)
     assert identify(Stream(TINY, 6), settings, tmp_path) == fresh
     assert fresh.seeded
+
+
+def test_whole_frame_shows_an_image_network_the_edges_and_keeps_its_features_apart(tmp_path):
+    weights = f"extract.weights.{TINY}={write_seeded(TINY, tmp_path)}"
+    frames = np.zeros((2, 90, 160, 3), np.uint8)
+    frames[1, :, :20] = 255  # the two differ only at the left edge
+    identities = []
+    for whole_frame in (False, True):
+        settings = load_settings("laptop-sbat", [f"streams.image={TINY}", weights, f"whole_frame={whole_frame}"])
+        image, motion, _ = streams_of(settings)
+        identities.append(stored(identify(image, settings.extract, tmp_path), tmp_path))
+        dark, edged = load_network(identities[-1], settings.extract, tmp_path).prepare(frames)
+        assert dark.equal(edged) != whole_frame
+        assert motion == Stream("frame-difference", 12)
+    cropped, whole = identities
+    assert not whole.can_replace(cropped) and not cropped.can_replace(whole)
 
 
 def test_stored_features_need_no_weights_until_more_are_wanted(tmp_path):

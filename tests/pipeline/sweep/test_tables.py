@@ -31,6 +31,12 @@ def test_every_ready_sweep_has_distinct_rows_and_a_published_figure_for_each_or_
     assert all(list(figures) == list(sweep.rows) for figures in sweep.paper.values())
 
 
+def test_a_row_with_a_step_2_is_scored_with_that_steps_weights_unless_told_otherwise():
+    sweep = load_sweep("tdam-table")
+    assert sweep.settings()["TDAM (M-S)"].step2.keep == "own"
+    assert sweep.settings(["step2.keep=better"])["TDAM (M-S)"].step2.keep == "better"
+
+
 def test_rows_that_would_be_one_run_are_refused():
     with pytest.raises(InputError, match=r"'TDAM \(M\)' and 'TDAM \(M-S\)' are the same run"):
         load_sweep("tdam-table").settings(["step2.epochs=0"])

@@ -15,19 +15,35 @@ def weights(output):
     return (output.folder / WEIGHTS).read_bytes()
 
 
-@pytest.mark.parametrize(("rate", "winner"), [(1, "step 1"), (1e-6, "step 2")])
-def test_step_2_is_published_only_if_it_is_no_worse(tiny, rate, winner):
-    settings = tiny.settings("model=tdam", "step2.epochs=1", "step2.threshold=3", f"step2.learning_rate={rate}")
+@pytest.mark.parametrize(
+    ("rate", "outcome"), [(1, "lost, and the weights of step 1 are"), (1e-6, "tied, and the weights of step 1 are")]
+)
+def test_a_step_2_that_is_no_better_is_not_published_but_keeps_its_own_weights(tiny, monkeypatch, rate, outcome):
+    changes = "model=tdam", "step2.epochs=1", "step2.threshold=3", f"step2.learning_rate={rate}"
+    first = stages.train(tiny.settings(*changes), tiny.corpus, tiny.cache)
+    better = stages.step2(tiny.settings(*changes), tiny.corpus, first, tiny.cache)
+    *earlier, last = better.history
+    before = max(epoch["val_cider"] for epoch in earlier)
+    assert weights(better) == weights(first)
+    assert read(better, HISTORY)["notes"] == [
+        f"Step 2 {outcome} kept: greedy validation CIDEr was {before:.1f} before it, and {last['val_cider']:.1f} after."
+    ]
+
+    with monkeypatch.context() as changed:
+        changed.delattr(Trainer, "update")
+        own = stages.step2(tiny.settings(*changes, "step2.keep=own"), tiny.corpus, first, tiny.cache)
+    own_weights = weights(own)
+    stages.step2_stage(tiny.settings(*changes), tiny.corpus, first, tiny.cache).discard()
+    afresh = stages.step2(tiny.settings(*changes, "step2.keep=own"), tiny.corpus, first, tiny.cache)
+    assert own_weights == weights(afresh) != weights(first)
+
+
+def test_a_step_2_that_is_better_is_published(tiny):
+    settings = tiny.settings("model=tdam", "train.epochs=1", "step2.epochs=4", "step2.learning_rate=0.03")
     first = stages.train(settings, tiny.corpus, tiny.cache)
     second = stages.step2(settings, tiny.corpus, first, tiny.cache)
-    *earlier, last = (history := read(second, HISTORY))["epochs"]
-    before = max(epoch["val_cider"] for epoch in earlier)
-    assert (last["val_cider"] < before) == (weights(second) == weights(first)) == (winner == "step 1")
-    (note,) = history["notes"]
-    assert note.startswith(
-        "Step 2 won against step 1," if winner == "step 2" else "Step 2 lost, and the weights of step 1"
-    )
-    assert note.endswith(f"CIDEr was {before:.1f} before it, and {last['val_cider']:.1f} after.")
+    assert weights(second) != weights(first)
+    assert read(second, HISTORY)["notes"][-1].startswith("Step 2 won against step 1, and its weights are kept")
 
 
 @pytest.mark.parametrize(("enough_clips", "kept"), [(2, True), (3, False)])
