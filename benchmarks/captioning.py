@@ -18,6 +18,7 @@ from benchmarks.baselines import captioning as baseline
 from benchmarks.baselines.loading import Loader
 from benchmarks.generated_store import BATCH_SIZES, SHAPES, generate
 from benchmarks.pairs import compare, print_table, seconds
+from data.processes import keeping_all_freed_memory
 from models.configs import Blueprint, InputConfig, Sizes
 from models.registry import CAPTIONERS
 from models.rules import Rules
@@ -90,7 +91,7 @@ def training(name, device, options, notes):
                 streams = loader.batch([row for row, _ in draw])
                 baseline.train_step(model, optimiser, streams, [caption for _, (caption,) in draw], PADDED_TO[name])
 
-        def ours(precision, some, cuda_graphs=False):
+        def ours(precision, some, cuda_graphs=True):
             trainer = Trainer(
                 paper_model(name, device), CrossEntropy(20), TrainSettings(precision=precision), cuda_graphs
             )
@@ -108,8 +109,8 @@ def training(name, device, options, notes):
             rows[torch.bfloat16] = compare("The same, with ours in bf16", theirs, ours("bf16", pairs), options.pairs)
         yield from rows.values()
         if device.type == "cuda":
-            graphed = ours("auto", pairs, cuda_graphs=True)
-            yield compare("Ours against ours with machine.cuda_graphs", ours("auto", pairs), graphed, options.pairs)
+            eager = ours("auto", pairs, cuda_graphs=False)
+            yield compare("Ours without CUDA graphs against ours with them", eager, ours("auto", pairs), options.pairs)
         trade = f"Other work: our pairs against our {PER_VIDEO} captions a video, fp32"
         yield compare(trade, ours("fp32", pairs), ours("fp32", by_video), options.pairs)
         counted = operations(name, features, pairs[:1]) * updates
@@ -161,7 +162,8 @@ def main():
             yield from training(name, device, options, notes)
         yield from search(options.videos or (128 if device.type == "cuda" else 16), device, options.pairs, notes)
 
-    print_table(comparisons())
+    with keeping_all_freed_memory():  # as training does; the baseline gains from it too
+        print_table(comparisons())
     print("", *notes, sep="\n")
 
 

@@ -4,6 +4,8 @@ import ctypes
 import platform
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
@@ -23,3 +25,19 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for option, megabytes in ((_M_MMAP_THRESHOLD, 32), (_M_TRIM_THRESHOLD, 256), (_M_TOP_PAD, 64)):
             ctypes.CDLL(None).mallopt(option, megabytes << 20)
+
+
+@contextmanager
+def keeping_all_freed_memory() -> Iterator[None]:
+    """For work that frees gigabytes and asks for them again, as each update of training does."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    glibc = ctypes.CDLL(None)
+    keep_freed_memory()
+    glibc.mallopt(_M_TRIM_THRESHOLD, -1)
+    try:
+        yield
+    finally:
+        keep_freed_memory()
+        glibc.malloc_trim(0)

@@ -10,6 +10,8 @@ from torch.nn.functional import scaled_dot_product_attention
 
 FUSED_DEVICES = {"cuda"}
 """Where training takes torch's fused attention. On a CPU, the plain equations are quicker."""
+UNSEEN = -1e30
+"""Added to the logit of a key that is not kept, whose weight is then exactly 0."""
 
 
 def _is_fused(x: Tensor) -> bool:
@@ -84,7 +86,7 @@ class Attention(nn.Module):
         """Each query's weighted sum of the values that it may see. All are (..., heads, length, head width)."""
         logits = dot_products(queries.float() * queries.shape[-1] ** -0.5, keys)  # eq. 15
         if self.choice:
-            logits = torch.where(self.choice.kept(logits.detach()), logits, -torch.inf)
+            logits = logits.add(~self.choice.kept(logits.detach()), alpha=UNSEEN)
         if causal:
             logits = logits + logits.new_full(logits.shape[-2:], -torch.inf).triu(1)
         return self.softmax(logits).to(values.dtype) @ values

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from models.captioner import Captioner, Explanation, Memory, State, Words, recorded
 from models.configs import Blueprint
+from models.dropout import Dropout
 from models.sbat.attention import Attention, KeyChoice
 from models.sbat.config import SbatConfig
 
@@ -25,7 +26,7 @@ class AddNorm(nn.LayerNorm):
 
     def __init__(self, config: SbatConfig) -> None:
         super().__init__(config.width)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def add(self, x: Tensor, update: Tensor) -> Tensor:
         total = x + self.dropout(update)
@@ -43,7 +44,8 @@ class FeedForward(nn.Module):
         self.norm = AddNorm(config)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm.add(x, self.narrow(self.widen(x).relu()))
+        hidden = self.widen(x.flatten(end_dim=-2)).relu_()  # a matrix, since a view changed in place costs copies
+        return self.norm.add(x, self.narrow(hidden).view_as(x))
 
 
 class EncoderLayer(nn.Module):
@@ -151,7 +153,7 @@ class Sbat(Captioner):
         self.project_streams = nn.ModuleList(nn.Linear(width, config.width) for width in sizes.streams)
         self.embedding = nn.Embedding(sizes.words, config.word_width)
         self.project_words = nn.Linear(config.word_width, config.width)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.encoder = nn.ModuleList(EncoderBlock(config, streams, encoding) for _ in range(config.encoder_blocks))
         self.blocks = [DecoderBlock(config, streams, decoding) for _ in range(config.decoder_blocks)]
         self.decoder = nn.ModuleList(self.blocks)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from models.captioner import Captioner, Explanation, Memory, State, Words, recorded
 from models.configs import Blueprint
+from models.dropout import Dropout
 from models.tdam.config import TdamConfig
 
 
@@ -52,7 +53,7 @@ class Tdam(Captioner):
         if config.decoder == "tdam":
             self.text_attention = AdditiveAttention(word, context if config.linked else width, width)
             self.gate = nn.Sequential(nn.Linear(width, 1, bias=False), nn.Sigmoid())
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.output = nn.Linear(width, sizes.words)
         for layer in (*(cell.weight_ih for cell in cells), self.output.weight):
             nn.init.normal_(layer, std=layer.shape[1] ** -0.5)

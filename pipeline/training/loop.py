@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from data.errors import InputError
+from data.processes import keeping_all_freed_memory
 from models.captioner import Captioner, run_recurrent_layers_in_fp32
 from pipeline.devices.choice import name_device, training_dtype
 from pipeline.feeding.bank import FeatureBank
@@ -168,7 +169,7 @@ class Trainer:
         name_device("Training", self.device, self.dtype)
         if checkpoint_path:
             self.resume(checkpoint_path)
-        with checkpoint.Writer(checkpoint_path, checkpoint_seconds, self.device) as writer:
+        with keeping_all_freed_memory(), checkpoint.Writer(checkpoint_path, checkpoint_seconds, self.device) as writer:
             while not self.finished:
                 draws = draw_epoch(captions, self.settings, seed, len(self.progress.history))
                 total = len(draws) * self.settings.epochs
