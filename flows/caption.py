@@ -39,10 +39,10 @@ from pipeline.backends.settings import Choice
 from pipeline.cache.folders import cache_folder
 from pipeline.costs.library import announce_cost
 from pipeline.library.driver import OnResult, forget_model, in_groups
-from pipeline.library.index import Matches
 from pipeline.library.outputs import library_outputs
 from pipeline.library.paths import find_library
 from pipeline.library.progress import LibraryProgress
+from pipeline.library.record import Matches
 from pipeline.library.request import CaptionRequest, caption_request
 from pipeline.library.results import Captioned, VideoCaptions
 from pipeline.library.tables import TABLES

@@ -31,7 +31,7 @@ from pipeline.features.identity import Stream
 from pipeline.features.plan import Group, Plan
 from pipeline.features.stored import Manifest
 from pipeline.library.driver import OnResult, caption_group
-from pipeline.library.index import Matches
+from pipeline.library.record import Matches
 from pipeline.library.request import CaptionRequest
 from pipeline.library.results import VideoCaptions
 from pipeline.log import log

@@ -3,7 +3,7 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -81,8 +81,9 @@ def load_settings(preset: str | Path, overrides: str | Sequence[str] = ()) -> Se
     return recipe[ONLY]
 
 
-def to_toml(recipe: Recipe) -> str:
-    tables = {name: settings.as_tables() for name, settings in recipe.items()}
+def to_toml(recipe: Recipe, change: Callable[[Values], Values] = dict) -> str:
+    """`change` is applied to each model's tables."""
+    tables = {name: change(settings.as_tables()) for name, settings in recipe.items()}
     return tomli_w.dumps({"version": VERSION, **tables.get(ONLY, {"models": tables})})
 
 

@@ -1,7 +1,7 @@
 """The guard on every folder that Reelcap writes for the user: one writer at a time, and nobody's work is lost.
 
-A ledger in the folder says which files were written, by which command and from what. Any other file, and any that was
-edited since, is replaced only with `--overwrite`.
+A ledger in the folder says which files were written, and by which command. Any other file, and any that was edited
+since, is replaced only with `--overwrite`.
 """
 
 import hashlib
@@ -13,7 +13,6 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -24,23 +23,11 @@ from data.errors import InputError
 from data.ids import counted_note
 
 LEDGER, LOCK, RUN_MARKER = ".reelcap-written.jsonl", ".reelcap-run.lock", ".reelcap-run.json"
-VERSION = 2
-"""Version 2 added `command` and `source`."""
+VERSION = 3
+"""Version 2 added `command`, and the video that a file was made from. Version 3 leaves that to a library's record."""
 LOCK_SECONDS = 3.0
 """Long enough for a command that only writes a page."""
 _DIGEST_LENGTH = 24
-
-
-class Source(NamedTuple):
-    """The video that a file was made from."""
-
-    path: str
-    digest: str = ""
-    """Empty if it was not hashed."""
-
-    def is_same_video(self, other: "Source") -> bool:
-        """It may have moved, or been replaced where it is."""
-        return self.path == other.path or bool(self.digest and self.digest == other.digest)
 
 
 @dataclass(frozen=True)
@@ -50,12 +37,11 @@ class Written:
     file: str
     digest: str
     command: str = ""
-    source: Source | None = None
 
 
 class OutputFolder:
     def __init__(self, path: Path, command: str, overwrite: bool, may_replace: Collection[str]) -> None:
-        self.path, self._command, self._overwrite = path.absolute(), command, overwrite
+        self.path, self._command, self.overwrite = path.absolute(), command, overwrite
         self._own_commands = {"", command, *may_replace}
         self._ledger: dict[str, list[Written]] = {}
         self._changed = False
@@ -65,15 +51,11 @@ class OutputFolder:
             for line in (path / LEDGER).read_bytes().splitlines():
                 with suppress(*RECORD_ERRORS):  # a kill may have cut it short
                     fields = json.loads(line)
-                    if fields.pop("version") > VERSION:
+                    if fields["version"] > VERSION:
                         raise InputError(f"{path}: written by a newer Reelcap. Upgrade, or give another folder.")
-                    source = Source(*fields["source"]) if fields.get("source") else None
-                    self._ledger.setdefault(fields["file"], []).append(Written(**fields | {"source": source}))
-
-    @property
-    def written(self) -> list[Written]:
-        """The latest line of each file."""
-        return [lines[-1] for lines in self._ledger.values()]
+                    written = Written(fields["file"], fields["digest"], fields.get("command", ""))
+                    self._ledger.setdefault(written.file, []).append(written)
+                    self._changed |= fields["version"] < VERSION
 
     @property
     def notes(self) -> list[str]:
@@ -84,35 +66,22 @@ class OutputFolder:
         files = (self.path / name for name in self._ledger if ".." not in Path(name).parts)
         return [file for file in files if file.is_relative_to(path.absolute())]
 
-    def require_replaceable(self, paths: Iterable[Path], source: Source | None = None) -> None:
+    def require_replaceable(self, paths: Iterable[Path]) -> None:
         """For before any long work."""
         for path in paths:
-            if reason := self._reason_to_keep(path, source):
+            if reason := self.reason_to_keep(path):
                 raise InputError(f"{path}: {reason}. Move it, give another --out, or add --overwrite to replace it.")
 
-    def source_of(self, path: Path) -> Source | None:
-        """Of a file that is there, and that this command could otherwise replace."""
-        line = self._ledger.get(self._name(path), [Written("", "")])[-1]
-        return line.source if line.command in self._own_commands and path.exists() else None
-
-    def is_of_another_video(self, path: Path, source: Source) -> bool:
-        return not self._overwrite and bool((theirs := self.source_of(path)) and not theirs.is_same_video(source))
-
-    def require_same_video(self, path: Path, source: Source) -> None:
-        """A file of another video is refused, where one that was edited is only kept."""
-        if self.is_of_another_video(path, source):
-            self.require_replaceable([path], source)
-
-    def write(self, path: Path, content: bytes | Path, source: Source | None = None) -> None:
+    def write(self, path: Path, content: bytes | Path) -> None:
         """`content` may be a file to copy. A file that must be kept is an error."""
-        self.write_or_keep(path, content, source)
+        self.write_or_keep(path, content)
         if self._name(path) in self.kept:
-            self.require_replaceable([path], source)
+            self.require_replaceable([path])
 
-    def write_or_keep(self, path: Path, content: bytes | Path, source: Source | None = None) -> None:
-        line = Written(self._name(path), _digest(content), self._command, source)
+    def write_or_keep(self, path: Path, content: bytes | Path) -> None:
+        line = Written(self._name(path), _digest(content), self._command)
         lines, is_there = self._ledger.get(line.file, []), _digest(path) == line.digest
-        if not is_there and self._reason_to_keep(path, source):
+        if not is_there and self.reason_to_keep(path):
             self.kept[line.file] = None
             return
         if is_there and lines and lines[-1].command not in self._own_commands:
@@ -127,7 +96,7 @@ class OutputFolder:
     def remove(self, paths: Iterable[Path]) -> None:
         """Those that Reelcap wrote and may replace, and the folders that this leaves empty."""
         for path in paths:
-            if self._name(path) in self._ledger and not self._reason_to_keep(path, None):
+            if self._name(path) in self._ledger and not self.reason_to_keep(path):
                 path.unlink(missing_ok=True)
                 del self._ledger[name := self._name(path)]
                 self._changed = True
@@ -141,30 +110,37 @@ class OutputFolder:
             if self._name(path) not in self._ledger and (digest := _digest(path)):
                 self._record(Written(self._name(path), digest))
 
-    def is_edited(self, path: Path) -> bool:
-        """Whether Reelcap wrote this file, and it has been saved with other contents since."""
-        lines = self._ledger.get(self._name(path), [])
-        return bool(lines) and _digest(path) not in ("", *(line.digest for line in lines))
+    def knows(self, path: Path) -> bool:
+        """Whether Reelcap once wrote a file of this name."""
+        return self._name(path) in self._ledger
 
-    def accept(self, path: Path) -> None:
-        """An edited file may be replaced from now on, since its changes have been taken in."""
-        self._record(Written(self._name(path), _digest(path), self._command))
+    def is_recorded(self, path: Path) -> bool:
+        """Whether the file is as Reelcap wrote or accepted it."""
+        return _digest(path) in {line.digest for line in self._ledger.get(self._name(path), ())}
+
+    def accept(self, path: Path, digest: str) -> None:
+        """An edited file may be replaced while it has this digest, since its changes have been taken in."""
+        line = Written(self._name(path), digest[:_DIGEST_LENGTH], self._command)
+        if line not in self._ledger.get(line.file, ()):
+            self._record(line)
+
+    def forget(self, path: Path) -> None:
+        """From now on the file counts as somebody else's."""
+        self._ledger.pop(self._name(path), None)
+        self._changed = True
 
     def tidy_ledger(self) -> None:
         if self._changed:
             write_text(self.path / LEDGER, "".join(_as_line(one) for lines in self._ledger.values() for one in lines))
 
-    def _reason_to_keep(self, path: Path, source: Source | None) -> str:
-        if self._overwrite or not os.path.lexists(path):
+    def reason_to_keep(self, path: Path) -> str:
+        """Empty if the file may be replaced, or is not there."""
+        if self.overwrite or not os.path.lexists(path):
             return ""
         if not (lines := self._ledger.get(self._name(path))):
             return "Reelcap has no record of writing it"
-        if source and (theirs := self.source_of(path)) and not theirs.is_same_video(source):
-            return f"was made from another video, {theirs.path}"
         if not (line := {one.digest: one for one in lines}.get(_digest(path))):
             return "is not as Reelcap wrote it, so it may hold your changes"
-        if source and not line.source:
-            return "was written by an earlier release, perhaps from your corrections or from another video"
         return "" if line.command in self._own_commands else f"was written by `reelcap {line.command}`"
 
     def _record(self, line: Written) -> None:

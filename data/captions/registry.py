@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from data.captions import paired_lists, parquet, sidecars, workbook
-from data.captions.forms import coco, json_by_video, json_records, lines, msrvtt, msvd, split_list, table
+from data.captions.forms import coco, json_by_video, json_records, library_table, lines, msrvtt, msvd, split_list, table
 from data.captions.records import Contents
 from data.captions.source import Source, read_text
 from data.captions.values import split_named
@@ -25,6 +25,7 @@ FORMS: tuple[Callable[[Source], Contents | None], ...] = (
     json_records.read,
     json_by_video.read,
     msvd.read_corpus,
+    library_table.read,
     table.read,
     msvd.read_mapping,
     msrvtt.read_categories,

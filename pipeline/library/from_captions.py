@@ -15,9 +15,12 @@ from data.ids import counted_note, distinct_names, some
 from data.paths import whole_path
 from data.settings import DataSettings
 from data.spans import Cue
+from pipeline.library.listed import require_made_from
 from pipeline.library.paths import places_within, sidecar_names
+from pipeline.library.record import KnownVideo, VideoRecord
 from pipeline.library.subtitles import Form, subtitles
-from pipeline.output_folder import OutputFolder, Source, output_folder
+from pipeline.library.upgrade import open_library
+from pipeline.output_folder import output_folder
 
 
 def write_subtitles(
@@ -39,12 +42,16 @@ def write_subtitles(
     if not cues:
         raise InputError(f"{some(map(str, captions))}: no caption has a start and an end. Caption with --scenes.")
     with output_folder(out, "subtitles", overwrite, may_replace=["caption"]) as folder:
-        targets = _targets(list(cues), out, folder)
+        record, _ = open_library(folder)
+        targets = _targets(list(cues), out, record)
         paths = {video: (out / f"{name}.reelcap.{form}", source) for video, (name, source) in targets.items()}
         for path, source in paths.values():
-            folder.require_same_video(path, source)
+            require_made_from(source, path, record, folder)
         for video, (path, source) in paths.items():
-            folder.write_or_keep(path, encoded(subtitles(sorted(cues[video]), form)), source)
+            folder.write_or_keep(path, encoded(subtitles(sorted(cues[video]), form)))
+            if (name := record.name_of(path)) not in folder.kept:
+                record.files[name] = [source]
+        record.save()
     notes = [
         *read.notes,
         *counted_note("Without a start and an end, left out", untimed),
@@ -64,15 +71,16 @@ def _video_file(entry: Entry) -> Path:
     return next(found, Path(f"{entry.whole_video}.mp4".replace("\\", "/")))
 
 
-def _targets(videos: Sequence[Path], out: Path, folder: OutputFolder) -> dict[Path, tuple[str, Source]]:
+def _targets(videos: Sequence[Path], out: Path, record: VideoRecord) -> dict[Path, tuple[str, KnownVideo]]:
     """Each video's name and source: those of the subtitles that `out` already has of it, if it has any.
 
     A video that is not found is taken for the only one there whose path ends as its own does.
     """
-    earlier = defaultdict[tuple[str, ...], dict[str, Source]](dict)
-    for written in folder.written:
-        name, mark, form = written.file.rpartition(".reelcap.")
-        if mark and form in ("srt", "vtt") and (source := written.source):
+    earlier = defaultdict[tuple[str, ...], dict[str, KnownVideo]](dict)
+    for file, sources in record.files.items():
+        name, mark, form = file.rpartition(".reelcap.")
+        if mark and form in ("srt", "vtt"):
+            (source,) = sources
             for parts in {Path(source.path).parts, Path(source.path).with_suffix("").parts}:
                 for start in range(len(parts)):
                     earlier[parts[start:]][name] = source
@@ -84,5 +92,5 @@ def _targets(videos: Sequence[Path], out: Path, folder: OutputFolder) -> dict[Pa
     targets = {}
     for video, name in names.items():
         found = earlier.get((whole_path(video) if video.exists() else video.with_suffix("")).parts, {})
-        targets[video] = next(iter(found.items())) if len(found) == 1 else (name, Source(str(whole_path(video))))
+        targets[video] = next(iter(found.items())) if len(found) == 1 else (name, KnownVideo(str(whole_path(video))))
     return targets

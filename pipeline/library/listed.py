@@ -1,108 +1,70 @@
-"""Which videos a folder's tables and page list, so that no new table loses the rows of another library."""
+"""Which videos a folder's files were made from, so that no new file loses the captions of another video."""
 
-import csv
-import json
-import re
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import NamedTuple
 
-from data.atomic import write_text
-from data.checksums import RECORD_ERRORS
 from data.digests import file_digests
 from data.errors import InputError
 from data.ids import counted_note, some
 from data.paths import whole_path
-from data.text.cells import unguarded
-from pipeline.library.paths import Library
-
-RECORD, VERSION = ".reelcap-videos.json", 1
-
-
-class Row(NamedTuple):
-    """A video that a table lists. Of a table from before this record, only the path in its cell is known."""
-
-    path: str
-    digest: str = ""
-    root: str = ""
-    """The folder that was named, or else the video's own."""
+from pipeline.library.record import KnownVideo, VideoRecord, content_of
+from pipeline.library.tables import TABLES
+from pipeline.output_folder import OutputFolder
 
 
 class Listed:
-    """For a command that is about to replace `tables`, which lie in `out`, with those of `library`."""
+    """For a command that is about to replace `files` with those of `videos`. It recognises those that have moved."""
 
-    def __init__(self, out: Path, tables: Iterable[Path], library: Library, cache: Path) -> None:
-        self._out, self._names, self._library = out, [table.name for table in tables], library
-        self._record = _read_record(out / RECORD)
-        existing = (name for name in self._names if (out / name).exists())
-        self._rows = {row for name in existing for row in self._record.get(name) or _rows_in(out / name)}
-        self._found = _find(self._rows, library.videos, cache)
-        self.videos = set(self._found.values())
-        """Those of the library that are listed already."""
+    def __init__(self, record: VideoRecord, files: Iterable[Path], videos: Collection[Path], cache: Path) -> None:
+        self._record = record
+        self._paths = {str(whole_path(video)): video for video in videos}
+        self._sources = {
+            file: its for file in files if (its := record.files.get(record.name_of(file))) and file.exists()
+        }
+        known = {(one.path, content) for content, copies in record.copies.items() for one in copies}
+        digests = file_digests({self._paths[path] for path, _ in known if path in self._paths}, cache)
+        in_place = {(str(whole_path(video)), content_of(digest)) for video, digest in digests.items()}
+        expected = [*record.listed, *(one for its in self._sources.values() for one in its)]
+        have_moved = any((one.path, content_of(one.id)) not in in_place for one in expected if one.id)
+        record.recognise(file_digests(videos, cache) if have_moved else dict(sorted(digests.items())))
+        self._contents = {content_of(one.id) for one in record.present.values()}
+        self._absent = {one for one in expected if content_of(one.id) not in self._contents}
 
-    def require_none_lost(self) -> None:
-        """A row may go only if its video was deleted from a folder of which others are still in the library."""
-        continued = {row.root for row in self._found if row.root}
-        absent = self._rows - self._found.keys()
-        if lost := sorted(row.path for row in absent if row.root not in continued or Path(row.path).exists()):
-            raise InputError(
-                f"{self._out}: holds the captions of other videos, which would be lost ({some(lost)}). "
-                "Name those videos too, give another --out, or add --overwrite to replace them."
-            )
+    def require_none_lost(self, folder: OutputFolder) -> None:
+        """Captions may go only if their video was replaced, or deleted from a folder whose others are still named."""
+        continued = {one.root for one in self._record.present.values() if one.root}
+        for file, sources in self._sources.items():
+            gone = (one for one in sources if one in self._absent and one.path not in self._paths)
+            _refuse_if_any(folder, file, [one for one in gone if one.root not in continued or Path(one.path).exists()])
 
-    def save(self, digests: Mapping[Path, str]) -> None:
-        rows = [
-            Row(str(whole_path(video)), digest, str(self._library.roots[video])) for video, digest in digests.items()
+    def videos_in(self, files: Iterable[Path]) -> set[Path]:
+        """The named videos that these files have already."""
+        paths = {one.path for file in files for one in self._sources.get(file, ())}
+        return {self._paths[path] for path in paths & self._paths.keys()}
+
+    def notes(self, tables: Iterable[Path]) -> list[str]:
+        listed = {one.path for file in tables for one in self._sources.get(file, ())}
+        replaced = {str(self._paths[one.path]) for one in self._absent if one.id and one.path in self._paths}
+        return [
+            *counted_note("Videos that are no longer listed", sorted(listed - self._paths.keys())),
+            *counted_note("Other videos than before under the same names, with new captions", sorted(replaced)),
         ]
-        tables = self._record | dict.fromkeys(self._names, rows)
-        write_text(self._out / RECORD, json.dumps({"version": VERSION, "tables": tables}))
 
-    def dropped_note(self) -> list[str]:
-        return counted_note(
-            "Videos that are no longer listed", sorted({row.path for row in self._rows - self._found.keys()})
+
+def require_made_from(video: KnownVideo, file: Path, record: VideoRecord, folder: OutputFolder) -> None:
+    """Refuse to replace a file of another video, which is not named now, with one of this."""
+    sources = record.files.get(record.name_of(file), ())
+    others = [one for one in sources if one.path != video.path and one not in record.present.values()]
+    _refuse_if_any(folder, file, others)
+
+
+def _refuse_if_any(folder: OutputFolder, file: Path, others: Collection[KnownVideo]) -> None:
+    """Refuse to replace a file that was made from these other videos. One that is kept anyway loses nothing."""
+    if folder.overwrite or not others or not file.exists():
+        return
+    if file.name == TABLES["csv"] or not folder.reason_to_keep(file):
+        paths = sorted({one.path for one in others})
+        raise InputError(
+            f"{file}: holds the captions of other videos, which would be lost ({some(paths)}). "
+            "Name those videos too, give another --out, or add --overwrite to replace them."
         )
-
-    def replaced(self, digests: Mapping[Path, str]) -> set[Path]:
-        """The videos whose paths had another content when they were listed."""
-        return {
-            video for row, video in self._found.items() if row.digest and digests.get(video, row.digest) != row.digest
-        }
-
-
-def _find(rows: set[Row], videos: list[Path], cache: Path) -> dict[Row, Path]:
-    """The video that each row is of: by its path, or else by its content, if it was moved or copied."""
-    paths = {whole_path(video): video for video in videos} if rows else {}
-    if any(not row.digest for row in rows):  # such a path may be relative to any working directory
-        paths |= {
-            Path(*path.parts[start:]): video for path, video in paths.items() for start in range(1, len(path.parts))
-        }
-    found = {
-        row: video for row in rows if (video := paths.get(Path(row.path)) or paths.get(whole_path(Path(row.path))))
-    }
-    if not (absent := [row for row in rows if row not in found and row.digest]):
-        return found
-    new = set(videos) - set(found.values())
-    if all(Path(row.path).exists() for row in absent):  # only copies are possible, so another library is soon refused
-        names = {Path(row.path).name for row in absent}
-        new = {video for video in new if video.name in names}
-    by_digest = {digest: video for video, digest in file_digests(new, cache).items()}
-    return found | {row: by_digest[row.digest] for row in absent if row.digest in by_digest}
-
-
-def _read_record(path: Path) -> dict[str, list[Row]]:
-    with suppress(OSError, *RECORD_ERRORS):
-        if (record := json.loads(path.read_bytes()))["version"] > VERSION:
-            raise InputError(f"{path.parent}: written by a newer Reelcap. Upgrade, or give another folder.")
-        return {name: [Row(*row) for row in rows] for name, rows in record["tables"].items()}
-    return {}
-
-
-def _rows_in(table: Path) -> list[Row]:
-    """For one that is not in the record. A video is named as `video`, or on an earlier release's page as `id`."""
-    with suppress(OSError, csv.Error, *RECORD_ERRORS):
-        text = table.read_text(encoding="utf-8-sig")
-        if table.suffix == ".csv":
-            return [Row(unguarded(row["video"])) for row in csv.DictReader(text.splitlines(keepends=True))]
-        return [Row(json.loads(name)) for name in re.findall(r'"(?:video|id)": ("(?:[^"\\]|\\.)*")', text)]
-    return []

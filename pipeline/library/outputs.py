@@ -11,7 +11,6 @@ from pathlib import Path
 from data.atomic import encoded
 from data.digests import file_digests
 from data.errors import InputError
-from data.ids import counted_note
 from data.paths import whole_path
 from data.store.damage import damage_note
 from data.video.kinds import notes_on_kinds
@@ -20,16 +19,17 @@ from pipeline.features.live import DecodedClip
 from pipeline.features.plan import Failure
 from pipeline.library.driver import SavePicture, forget_model
 from pipeline.library.edits.corrections import Corrections
-from pipeline.library.index import NO_MATCHES, Matches, read_index, write_index
-from pipeline.library.listed import Listed
+from pipeline.library.listed import Listed, require_made_from
 from pipeline.library.paths import Library, sidecar_names
+from pipeline.library.record import NO_MATCHES, KnownVideo, Matches, VideoRecord
 from pipeline.library.remembered import recall_without_hashing
 from pipeline.library.request import CaptionRequest
 from pipeline.library.results import Captioned, VideoCaptions
 from pipeline.library.subtitles import subtitles
-from pipeline.library.tables import PAGE, TABLES, as_json, as_table, as_text, columns_of
+from pipeline.library.tables import PAGE, TABLES, as_json, as_text
+from pipeline.library.upgrade import open_library
 from pipeline.log import log
-from pipeline.output_folder import OutputFolder, Source, output_folder, unrecorded_outputs
+from pipeline.output_folder import OutputFolder, output_folder, unrecorded_outputs
 
 _REST = 20
 """The tables are written whole each time, so the next time waits this many times as long as the last one took."""
@@ -47,8 +47,10 @@ class Outputs:
         self._corrections: Corrections | None = None
         self._timed, self._due = request.cutting is not None, 0.0
         self._shared = {form: out / name for form, name in (TABLES | {"html": PAGE}).items() if form in forms}
-        self._listed = Listed(out, self._shared.values(), library, request.model.cache) if self._shared else None
-        self._replaced, self._unread_table = set[Path](), list[str]()
+        self.record = VideoRecord(out)
+        self._in_tables: set[Path] = set()
+        """The videos that the folder's tables and page have already."""
+        self._table_error: list[str] = []
         names = {"txt": sidecar_names(library.places)} if "txt" in forms else {}
         names |= {form: sidecar_names(library.places_for(out)) for form in ("srt", "vtt") if form in forms}
         # No subtitles of a person's have such a name.
@@ -95,6 +97,9 @@ class Outputs:
         for video in videos:
             if "html" not in self._forms:
                 video = replace(video, parts=[replace(part, filmstrip=b"") for part in video.parts])
+            if self._forms and video.parts:
+                self.record.recognise({video.video: video.digest})
+                video = replace(video, id=self.record.present[video.video].id)
             self._as_captioned[video.video] = video
             self._show(video)
         if videos and (start := time.monotonic()) >= self._due:
@@ -104,14 +109,10 @@ class Outputs:
     def add_matches(self, find: Callable[[list[VideoCaptions], Matches], Matches]) -> None:
         """`find` is given the finished videos, and the matches that the folder has from before."""
         self._take_in_corrections()
-        self._matches = find(self.videos, self._earlier_matches())
+        self._matches = find(self.videos, NO_MATCHES if self._request.redo else self.record.matches)
+        self.record.matches = self._matches
         for video in self._as_captioned.values():
             self._show(video, sidecars=False)
-
-    def _earlier_matches(self) -> Matches:
-        return (
-            index.matches if self._forms and not self._request.redo and (index := read_index(self._out)) else NO_MATCHES
-        )
 
     def _show(self, captioned: VideoCaptions, sidecars: bool = True) -> None:
         """With its corrections, in the tables to come and in its own files."""
@@ -130,54 +131,60 @@ class Outputs:
             else:
                 self._folder.remove([paths[video.video]])
                 continue
-            source, earlier = _source(video.video, video.digest), self._folder.source_of(paths[video.video])
-            if earlier and earlier.digest not in ("", video.digest):
-                self._replaced.add(video.video)
-            self._folder.write_or_keep(paths[video.video], encoded(text), source)
+            self._folder.write_or_keep(paths[video.video], encoded(text))
+            if (name := self.record.name_of(paths[video.video])) not in self._folder.kept:
+                self.record.files[name] = [self.record.present[video.video]]
 
     def _take_in_corrections(self) -> None:
-        """Those that were saved while this run went on. A table that cannot be read is kept as it is."""
-        self._unread_table = []
+        """Take in the table if it was saved while this run went on. One that cannot be read is kept as it is."""
+        if self._corrections is None:
+            return
+        if "csv" in self._forms and not self.record.row_ids:
+            self._corrections.assume_written(self.videos, self._timed)
+        self._table_error = []
         try:
-            if self._corrections is not None and self._corrections.take_in():
+            if self._corrections.take_in():
                 for video in self._as_captioned.values():
                     self._show(video)
         except InputError as error:
-            self._unread_table = [str(error)]
+            self._table_error = [str(error)]
 
-    def guard(self, folder: OutputFolder, overwrite: bool) -> None:
+    def guard(self, folder: OutputFolder) -> None:
         """Refuse now what would cost the user a table, or another video's subtitles."""
         self._folder = folder
         folder.adopt(self._out / name for name in unrecorded_outputs(self._out) if name == TABLES["json"])
-        if self._listed and not overwrite:
-            self._listed.require_none_lost()
-        self._corrections = Corrections(folder, self._videos)
-        self._corrections.take_in()
-        folder.require_replaceable(self._shared.values())
-        each = [(video, path) for paths in self._sidecars.values() for video, path in paths.items()]
-        doubtful = [(video, path) for video, path in each if folder.is_of_another_video(path, _source(video))]
-        digests = file_digests({video for video, _ in doubtful}, self._request.model.cache)  # it may only have moved
-        for video, path in doubtful:
-            folder.require_same_video(path, _source(video, digests.get(video, "")))
+        self.record, history = open_library(folder)
+        self._corrections = Corrections(folder, self.record, history, "csv" in self._forms)
+        files = [*self._shared.values(), *(path for paths in self._sidecars.values() for path in paths.values())]
+        self._listed = Listed(self.record, files, self._videos, self._request.model.cache)
+        self._in_tables = self._listed.videos_in(self._shared.values())
+        self._listed.require_none_lost(folder)
+        # A table of which nothing is on record waits until its videos are done. By then the subtitles that were copied
+        # with it are known to be unedited, and rows without ids have captions to be compared with.
+        if self.record.row_ids or not self._shared:
+            self._corrections.take_in()
+        else:
+            self._corrections.require_readable()
+        folder.require_replaceable(
+            path for form, path in self._shared.items() if form != "csv" or not folder.knows(path)
+        )
 
     @property
     def _has_caught_up(self) -> bool:
         """With the tables and the page that are there, which a run that is stopped must not shorten."""
-        return bool(self._listed and self._listed.videos <= self.done.keys())
+        return bool(self._shared) and self._in_tables <= self.done.keys()
 
     def write_tables(self) -> None:
-        if not (self._listed and self._corrections is not None and self._has_caught_up and self.parts):
+        if self._corrections is None or not (self._has_caught_up and self.parts):
             return
         self._take_in_corrections()
-        self._listed.save({path: video.digest for path, video in self.done.items() if video.parts})
-        rows = self.rows
+        captioned = [self._as_captioned[video.video] for video in self.videos if video.parts]
+        self.record.list_videos(captioned, self._library, self._timed)
+        self.record.files |= {path.name: self.record.listed for path in self._shared.values()}
+        if "csv" in self._forms:
+            self._corrections.write_table(self.videos, self._timed)
         for form in {"json", "jsonl"} & self._shared.keys():
-            self._folder.write_or_keep(self._shared[form], as_json(rows, form))
-        if (table := self._shared.get("csv")) and not self._unread_table:
-            own = self._corrections.own_columns, [part.edit.cells for part in self.parts]
-            self._folder.write_or_keep(table, as_table(rows, *own))
-            if table.name not in self._folder.kept:
-                self._corrections.save(self.videos, columns_of(rows))
+            self._folder.write_or_keep(self._shared[form], as_json(self.rows, form))
 
     def finish(self) -> None:
         self.write_tables()
@@ -186,23 +193,9 @@ class Outputs:
             damaged[str(part.video)] += part.damaged_frames
         notes = cut_note(sum(part.cut for part in parts), len(parts)) + damage_note(damaged)
         notes += notes_on_kinds({str(video.video): video.kinds for video in self.videos if video.parts})
-        if parts and self._listed and self._has_caught_up:
-            assert self._corrections is not None
-            captioned = [self._as_captioned[video.video] for video in self.videos]
-            write_index(
-                self._out,
-                captioned,
-                self._library,
-                self._timed,
-                self._matches if self._matches.values else self._earlier_matches(),
-            )
-            notes += [*self._listed.dropped_note(), *self._corrections.notes, *self._corrections.write_aside()]
-            self._replaced |= self._listed.replaced(
-                {path: video.digest for path, video in self.done.items() if video.parts}
-            )
-        notes += self._unread_table + counted_note(
-            "Other videos than before under the same names, with new captions", sorted(map(str, self._replaced))
-        )
+        if self._corrections is not None:
+            notes += self._listed.notes(self._shared.values() if parts and self._has_caught_up else ())
+            notes += self._corrections.notes() + self._table_error
         if parts and "html" in self._shared and self._has_caught_up:
             from pipeline.library.page import library_page
 
@@ -218,7 +211,7 @@ class Outputs:
                 self._out,
             )
             self._folder.write_or_keep(self._shared["html"], page.encode())
-        if self._listed and not self._has_caught_up:
+        if self._shared and not self._has_caught_up:
             notes.append("The tables stay as they were, until the videos that were left for next time are done.")
         for note in [*notes, *(self._folder.notes if self._forms else ())]:
             log.warning(note)
@@ -237,10 +230,10 @@ def library_outputs(
 ) -> Iterator[Outputs]:
     """The block adds the videos that are not yet `done`. Without `forms`, nothing is written."""
     with ExitStack() as stack:
-        folder = stack.enter_context(output_folder(out, "caption", overwrite)) if forms else None
         outputs = Outputs(request, library, out, forms)
-        if folder:
-            outputs.guard(folder, overwrite)
+        if forms:
+            outputs.guard(stack.enter_context(output_folder(out, "caption", overwrite)))
+            stack.callback(outputs.record.save)
         for note in [*request.notes, *library.notes]:
             log.warning(note)
         if "png" not in forms and (earlier := recall_without_hashing(request, library.videos)):
@@ -257,19 +250,23 @@ def library_outputs(
         outputs.finish()
 
 
-def picture_saver(request: CaptionRequest, library: Library, out: Path) -> SavePicture:
+def picture_saver(request: CaptionRequest, library: Library, out: Path, held: VideoRecord | None = None) -> SavePicture:
+    """`held` is the folder's record, if the caller has it open."""
     names = sidecar_names(library.places_for(out))
 
     def save(clip: DecodedClip, png: bytes) -> Path:
         window = f"-{clip.start_seconds:07.1f}s" if request.cutting else ""
         path = out / f"{names[clip.path]}{window}.reelcap.png"
-        digests = file_digests([clip.path] * request.remember, request.model.cache)
         with output_folder(out, "caption") as folder:
-            folder.write(path, png, _source(clip.path, digests.get(clip.path, "")))
+            record = held or open_library(folder)[0]
+            if request.remember:
+                record.recognise(file_digests([clip.path], request.model.cache))
+            video = record.present.get(clip.path) or KnownVideo(str(whole_path(clip.path)))
+            require_made_from(video, path, record, folder)
+            folder.write(path, png)
+            record.files[record.name_of(path)] = [video]
+            if not held:
+                record.save()
         return path
 
     return save
-
-
-def _source(video: Path, digest: str = "") -> Source:
-    return Source(str(whole_path(video)), digest)

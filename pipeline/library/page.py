@@ -10,9 +10,10 @@ from urllib.parse import quote_from_bytes
 from data.atomic import written_aside
 from data.digests import file_digest
 from data.paths import whole_path
-from pipeline.library.results import Captioned
+from pipeline.library.results import CORRECTABLE, Captioned
 from pipeline.library.tables import PICTURES
 from pipeline.report.pages import in_base64, render
+from pipeline.report.private_paths import relative_names
 
 MOST_PICTURES_INSIDE = 300
 _NAME_LENGTH = 20
@@ -23,6 +24,7 @@ def library_page(
 ) -> str:
     """It also writes the pictures that the page needs into `out`."""
     videos = {video: number for number, video in enumerate(dict.fromkeys(part.video for part in parts))}
+    names = relative_names(map(str, videos))
     clips = [
         [
             videos[part.video],
@@ -31,9 +33,10 @@ def library_page(
             part.caption,
             part.speech or "",
             part.match,
-            int(part.corrected),
+            [column for column in CORRECTABLE if column in part.edits],
             picture,
             [candidate.text for candidate in part.candidates[1:]],
+            part.own_cells,
         ]
         for part, picture in zip(parts, _pictures([part.filmstrip for part in parts], out), strict=True)
     ]
@@ -46,7 +49,7 @@ def library_page(
         failed=failed,
         credit=credit,
         library={
-            "videos": [{"video": str(video), "link": _link(video, whole_path(out))} for video in videos],
+            "videos": [{"video": names[str(video)], "link": _link(video, whole_path(out))} for video in videos],
             "clips": clips,
         },
         has_match=any(part.match is not None for part in parts),

@@ -9,7 +9,7 @@ from data.errors import InputError
 from data.ids import distinct_names
 from data.paths import OneOrMore, listed, whole_path
 from data.video.files import find_videos, list_folder, without_videos
-from pipeline.library.tables import PAGE, PICTURES, TABLES
+from pipeline.library.tables import HISTORY, PAGE, PICTURES, TABLES
 from pipeline.model_folder.card import CARD, WEIGHTS
 from pipeline.model_folder.settings import is_untrained
 from pipeline.output_folder import RUN_MARKER
@@ -62,7 +62,7 @@ def find_library(paths: OneOrMore, may_be_empty: bool = False) -> Library:
 
 
 def _is_written_by_reelcap(path: Path) -> bool:
-    return ".reelcap." in path.name or path.name in (PAGE, *TABLES.values()) or PICTURES in path.parts
+    return ".reelcap." in path.name or path.name in (PAGE, HISTORY, *TABLES.values()) or PICTURES in path.parts
 
 
 def places_within(files: Sequence[Path], *folders: Path) -> dict[Path, Path]:

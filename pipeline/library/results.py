@@ -1,7 +1,7 @@
 """The captions of one video, window or shot, and their form in JSON."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,18 +12,9 @@ from pipeline.features.plan import Failure
 from pipeline.made import Devices
 from pipeline.speech.cues import with_correction, words_within
 
-
-@dataclass(frozen=True)
-class Edit:
-    """What a person has put into a clip's row of captions.csv."""
-
-    caption: str = ""
-    speech: str | None = None
-    cells: dict[str, str] = field(default_factory=dict)
-    """Those of their own columns."""
-
-    def __bool__(self) -> bool:
-        return bool(self.caption or self.speech is not None or self.cells)
+CORRECTABLE = ("caption", "speech")
+MOST_CELL_CHARACTERS = 30_000
+"""Of a clip's speech, since a spreadsheet's cell holds little more."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +33,12 @@ class Captioned:
     speech: str | None = None
     """The words spoken in it, if those were asked for."""
     match: float | None = None
-    edit: Edit = field(default_factory=Edit, repr=False)
+    edits: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """What a person has put into its row of captions.csv, by column."""
 
     @property
     def caption(self) -> str:
-        return self.edit.caption or self.candidates[0].text
+        return self.edits.get("caption", self.candidates[0].text)
 
     @property
     def span(self) -> Span:
@@ -54,14 +46,25 @@ class Captioned:
 
     @property
     def corrected(self) -> bool:
-        return bool(self.edit.caption) or (self.edit.speech is not None and self.speech is not None)
+        return any(column in self.edits for column in CORRECTABLE)
 
     @property
     def cut(self) -> bool:
-        return self.candidates[0].cut and not self.edit.caption
+        return self.candidates[0].cut and "caption" not in self.edits
 
-    def edited(self, edit: Edit) -> "Captioned":
-        return replace(self, edit=edit, speech=self.speech if None in (edit.speech, self.speech) else edit.speech)
+    @property
+    def own_cells(self) -> dict[str, str]:
+        """Its cells in a person's own columns."""
+        return {column: text for column, text in self.edits.items() if column not in CORRECTABLE}
+
+    def edited(self, texts: Mapping[str, str]) -> "Captioned":
+        """With a person's texts. An empty one is no edit, but as speech it says that nothing is said."""
+        edits = {column: text for column, text in texts.items() if text and column != "speech"}
+        if self.speech is None or "speech" not in texts:
+            return replace(self, edits=edits)
+        beyond_the_cell = self.speech.removeprefix(self.speech[:MOST_CELL_CHARACTERS].rstrip())
+        edits["speech"] = texts["speech"].removesuffix(beyond_the_cell)
+        return replace(self, edits=edits, speech=edits["speech"] + beyond_the_cell)
 
     def row(self, timed: bool, ranked: bool = False) -> dict[str, object]:
         """As `caption --json` and captions.json have it: with the times of its part, and with every candidate."""
@@ -89,6 +92,8 @@ class VideoCaptions:
     """The file's, if it was hashed."""
     key: str = ""
     """That of its reading, under which the cache keeps things of it."""
+    id: str = ""
+    """Its id in the record of the folder that is being written."""
     cues: Sequence[Cue] | None = None
     """Of its speech, if that was asked for."""
     kinds: tuple[str, ...] = ()
@@ -105,7 +110,8 @@ class VideoCaptions:
     def corrected_cues(self) -> list[Cue]:
         cues = list(self.cues or ())
         for part in self.parts:
-            cues = cues if part.edit.speech is None else with_correction(cues, *part.span, part.edit.speech)
+            if "speech" in part.edits:
+                cues = with_correction(cues, *part.span, part.speech or "")
         return cues
 
     def match_key(self, part: Captioned) -> str:

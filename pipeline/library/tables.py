@@ -4,18 +4,18 @@ import csv
 import io
 import json
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from data.atomic import encoded, json_bytes
+from data.captions.forms.library_table import COLUMNS, ID_COLUMN
 from data.captions.values import one_line, spelled
 from data.text.cells import guarded
-from pipeline.library.results import Captioned
+from pipeline.library.results import MOST_CELL_CHARACTERS, Captioned
 
 TABLES, PAGE = {form: f"captions.{form}" for form in ("csv", "jsonl", "json")}, "library.html"
 PICTURES = "library-pictures"
-COLUMNS = ("video", "start", "end", "caption", "speech", "match", "corrected", "cut")
-"""Those that captions.csv may have, before the user's own."""
-MOST_CELL_CHARACTERS = 30_000
-"""Of a clip's speech, since a spreadsheet's cell holds little more."""
+HISTORY = "corrections.jsonl"
+TEXT_COLUMNS = ("video", "caption", "speech")
 Rows = Sequence[Mapping[str, object]]
 
 
@@ -25,29 +25,25 @@ def as_json(rows: Rows, form: str) -> bytes:
     return encoded("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
 
 
-def columns_of(rows: Rows) -> list[str]:
-    return [name for name in COLUMNS if any(name in row for row in rows)]
+def cells_of(part: Captioned, timed: bool) -> dict[str, str]:
+    """A clip's row of captions.csv, without its id and without the cells that it leaves empty."""
+    cells = {column: str(value) for column, value in part.row(timed).items() if column in COLUMNS}
+    cells["video"] = spelled(cells["video"]).strip()
+    if part.speech is not None:
+        cells["speech"] = one_line(part.speech[:MOST_CELL_CHARACTERS])
+    return cells | dict(part.edits)
 
 
-def as_table(rows: Rows, own_columns: Sequence[str], own_cells: Sequence[Mapping[str, str]]) -> bytes:
-    """The user's own cells stay as they were saved, formulas too."""
-    columns = columns_of(rows)
-
-    def cell(row: Mapping[str, object], name: str) -> str:
-        value = (
-            one_line(str(row[name]))[:MOST_CELL_CHARACTERS] if name == "speech" and name in row else row.get(name, "")
-        )
-        return guarded(spelled(value) if name == "video" else value) if isinstance(value, str) else str(value)
-
-    lines = (
-        [*(cell(row, name) for name in columns), *(own.get(name, "") for name in own_columns)]
-        for row, own in zip(rows, own_cells, strict=True)
-    )
-    return as_csv([[*columns, *own_columns], *lines])
-
-
-def as_csv(lines: Sequence[Sequence[str]]) -> bytes:
-    csv.writer(text := io.StringIO()).writerows(lines)
+def as_csv(rows: Sequence[Mapping[str, str]], own_columns: Sequence[str]) -> bytes:
+    """`own_columns` are written even if they are empty. Their cells stay as they were saved, formulas too."""
+    used = dict.fromkeys(chain(own_columns, *rows))
+    ours = [column for column in COLUMNS if column in used]
+    own = [column for column in used if column not in (*COLUMNS, ID_COLUMN)]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, [*ours, *own, ID_COLUMN])
+    writer.writeheader()
+    for row in rows:
+        writer.writerow({**row, **{column: guarded(row[column]) for column in TEXT_COLUMNS if column in row}})
     return text.getvalue().encode("utf-8-sig")  # without the byte-order mark, Excel misreads UTF-8
 
 

@@ -1,13 +1,13 @@
 """What a saved model is, readable without torch: its architecture and the features that it expects."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from data.atomic import write_json
+from data.atomic import json_bytes, write_json
 from data.checksums import RECORD_ERRORS, verified, with_checksum
 from data.digests import file_digest
 from data.errors import InputError
@@ -16,6 +16,7 @@ from extractors.hub.revisions import Revision
 from models.configs import InputConfig, Sizes
 from models.registry import CAPTIONERS
 from pipeline.cache.folders import CHECKPOINT, HISTORY, SEAL
+from pipeline.model_folder.local_paths import paths_in, replaced
 from pipeline.plugins import plugin_of
 from pipeline.settings.records import MOST_WORDS, Settings
 
@@ -74,7 +75,7 @@ class ModelCard:
             card: Any = json.loads((folder / CARD).read_bytes())
             if (version := card["version"]) > VERSION:
                 raise InputError(f"{folder / CARD}: saved by a newer Reelcap (format {version}). Upgrade to use it.")
-            card = verified(card)
+            card = replaced(verified(card), paths_of(folder))
             del card["version"]
             _require_code(folder, card)
             return cls(
@@ -99,6 +100,19 @@ class ModelCard:
             f"The plug-in {file} is not as it was when this model was trained. Its present code is used."
             for file in sorted(edited)
         ]
+
+
+def paths_of(folder: Path) -> dict[str, str]:
+    """The path that each placeholder in a model's files is for."""
+    return paths_in(folder.absolute().parent / CONFIG)
+
+
+def card_with(folder: Path, placeholders: Mapping[str, str]) -> bytes:
+    """The card of the model in `folder`, with placeholders for its paths."""
+    saved = (folder / CARD).read_bytes()
+    card = verified(json.loads(saved))
+    shareable = replaced(card, placeholders)
+    return saved if shareable == card else json_bytes(with_checksum(shareable))
 
 
 def require_whole(folder: Path, names: Collection[str] = ()) -> None:

@@ -45,9 +45,10 @@ class Chart:
     stages: dict[str, list[tuple[float, float, str]]]  # x, y and tooltip
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
+    kept: tuple[float, float] | None  # the point of the epoch that was kept, if the curve has it
 
 
-def lay_out(curve: Curve) -> Chart:
+def lay_out(curve: Curve, kept_epoch: int | None = None) -> Chart:
     epochs, values = zip(*(point for points in curve.stages.values() for point in points), strict=True)
     epoch_ticks = _ticks(min(epochs), max(epochs), least_step=1)
     value_ticks = _ticks(min(values), max(values), least_step=0.001)
@@ -66,6 +67,7 @@ def lay_out(curve: Curve) -> Chart:
         },
         [(x(tick), f"{tick:g}") for tick in epoch_ticks],
         [(y(tick), f"{tick:g}") for tick in value_ticks],
+        (x(kept_epoch), y(values[epochs.index(kept_epoch)])) if kept_epoch and kept_epoch in epochs else None,
     )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from data.checksums import RECORD_ERRORS
 from pipeline.evaluation.compare import SIDES, Comparison
 from pipeline.report.pages import render
+from pipeline.report.private_paths import relative_names
 
 MOST_CLIPS = 500
 
@@ -25,16 +26,17 @@ def comparison_page(comparison: Comparison) -> str:
     filmstrips = {
         video: strip for name in comparison.names.values() for video, strip in _filmstrips(Path(name)).items()
     }
+    names = relative_names(captions["a"])
     clips = [
         {
-            "id": video,
+            "id": names[video],
             "cider": gains[video],
             "label": f"CIDEr {gains[video]:+.1f}",
             "sides": [
                 {"name": side.upper(), "caption": captions[side][video], "cider": cider(side, video)} for side in SIDES
             ],
             "references": comparison.references[video],
-            "filmstrip": filmstrips.get(video),
+            "filmstrip": filmstrips.get(names[video]),
         }
         for video in sorted(gains, key=lambda video: -abs(gains[video]))[:MOST_CLIPS]
     ]

@@ -12,7 +12,9 @@ from pipeline.metrics.bootstrap import intervals
 from pipeline.metrics.scoring import Scores, said_once
 from pipeline.report.charts import History, curves, lay_out
 from pipeline.report.pages import in_base64, render
+from pipeline.report.private_paths import relative_names
 from pipeline.report.wording import Wording, wording_of
+from pipeline.settings.records import Settings
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,25 @@ class Report:
     advice: Sequence[str] = ()
     copies: Mapping[str, Mapping[str, Mapping]] = field(default_factory=dict)  # as in metrics.json
     history: History = ()
+    kept_epoch: int | None = None  # counted from the start of step 1
+    training_clips: int = 0
     provenance: Mapping[str, Any] = field(default_factory=dict)  # as in provenance.json
     failed: Mapping[str, str] = field(default_factory=dict)  # the reason, by video
     settings_toml: str = ""
     gallery: Sequence[GalleryItem] = ()
+
+
+def kept_epoch(history: History, settings: Settings, notes: Sequence[str]) -> int | None:
+    """The epoch whose weights the model has, counted from the start of step 1. None if it has those it began with."""
+    for phase in ("step 2", "step 1"):
+        scores = {number: one["val_cider"] for number, one in enumerate(history, start=1) if one["stage"] == phase}
+        has_lost = any(note.startswith(f"{phase.capitalize()} lost") for note in notes)
+        if not scores or has_lost:
+            continue
+        if phase == "step 1" and settings.train.keep_epoch == "last":
+            return max(scores)
+        return max(scores, key=lambda number: (scores[number], number))  # a tie goes to the later epoch
+    return None
 
 
 def curves_svg(history: History) -> str:
@@ -59,6 +76,8 @@ def curves_svg(history: History) -> str:
 
 def report_page(report: Report) -> str:
     split_notes = [note for split in report.splits.values() for note in split.scores.notes]
+    names = relative_names(item.id for item in report.gallery)
+    finished = [stage["finished"] for stage in report.provenance.get("stages", {}).values() if "finished" in stage]
     return render(
         "report.html.j2",
         title=report.title,
@@ -67,9 +86,10 @@ def report_page(report: Report) -> str:
         failed=report.failed,
         labels=LABELS,
         intervals={name: intervals(split.scores.per_video) for name, split in report.splits.items()},
-        charts=[lay_out(curve) for curve in curves(report.history)],
+        charts=[lay_out(curve, report.kept_epoch) for curve in curves(report.history)],
         wording=_wording(report),
-        clips=[_clip(item) for item in report.gallery],
+        clips=[_clip(item, names[item.id]) for item in report.gallery],
+        date=max(finished, default="").partition("T")[0],
     )
 
 
@@ -83,9 +103,9 @@ def _wording(report: Report) -> dict[str, Wording]:
     return {"Model": wording_of([item.caption for item in items], english), "References": wording_of(drawn, english)}
 
 
-def _clip(item: GalleryItem) -> dict[str, object]:
+def _clip(item: GalleryItem, name: str) -> dict[str, object]:
     return {
-        "id": item.id,
+        "id": name,
         "caption": item.caption,
         "references": list(item.references),
         **({"label": "not scored", "cider": 0} if item.cider is None else {"cider": round(float(item.cider), 1)}),

@@ -20,8 +20,9 @@ from pipeline.features.stored import filmstrip
 from pipeline.load_settings import ONLY, to_toml
 from pipeline.metrics.copies import copies_note
 from pipeline.metrics.scoring import Scores, said_once
-from pipeline.model_folder.card import CONFIG, WEIGHTS, ModelCard, model_files
-from pipeline.report.run_report import GalleryItem, Report, SplitResult, report_page
+from pipeline.model_folder.card import CARD, CONFIG, WEIGHTS, ModelCard, card_with, model_files
+from pipeline.model_folder.local_paths import placeholders, replaced
+from pipeline.report.run_report import GalleryItem, Report, SplitResult, kept_epoch, report_page
 from pipeline.runs.folder import PROVENANCE, SCORE_OUTPUTS, run_files
 from pipeline.runs.provenance import Provenance
 from pipeline.settings.records import Settings
@@ -47,24 +48,28 @@ class Results:
 
 def publish_model(settings: Settings, trained: list[Output], provenance: Provenance, folder: Path, cache: Path) -> None:
     """`trained` is the first phase's output, then the second's if there is one."""
-    files = {folder / "model" / path.name: path for path in model_files(trained[-1].folder)}
+    files: dict[Path, Path | bytes] = {folder / "model" / path.name: path for path in model_files(trained[-1].folder)}
     files[folder / HISTORY] = trained[-1].folder / HISTORY
     for phase, output in enumerate(trained, start=1):
         logs = (path for logged in tensorboard_folders(output.folder, cache) for path in logged.glob("*"))
         files |= {folder / TENSORBOARD / f"step{phase}" / path.name: path for path in logs}
-    configs, weights = [folder / CONFIG, folder / "model" / CONFIG], folder / "model" / WEIGHTS
+    names = placeholders(settings.as_tables())
+    files |= {
+        folder / CONFIG: encoded(to_toml({ONLY: settings})),
+        folder / "model" / CONFIG: encoded(to_toml({ONLY: settings}, lambda tables: replaced(tables, names))),
+        folder / "model" / CARD: card_with(trained[-1].folder, names),
+    }
+    weights = folder / "model" / WEIGHTS
     with run_files(folder) as guard:
-        guard.require_replaceable([*files, *configs, folder / PROVENANCE])
-        if weights.exists() and not filecmp.cmp(weights, files[weights], shallow=False):
+        guard.require_replaceable([*files, folder / PROVENANCE])
+        if weights.exists() and not filecmp.cmp(weights, trained[-1].folder / WEIGHTS, shallow=False):
             # Or a run that stops early would leave another model's scores beside this one.
             guard.remove(folder / name for name in SCORE_OUTPUTS)
-        for path, source in files.items():
-            guard.write(path, source)
-        for path in configs:
-            guard.write(path, encoded(to_toml({ONLY: settings})))
+        for path, content in files.items():
+            guard.write(path, content)
         guard.write(folder / PROVENANCE, json_bytes(provenance.record(settings, trained[-1], cache)))
         ours = [*guard.files_under(folder / "model"), *guard.files_under(folder / TENSORBOARD)]
-        guard.remove(set(ours) - {path.absolute() for path in [*files, *configs]})
+        guard.remove(set(ours) - {path.absolute() for path in files})
 
 
 def publish_scores(
@@ -129,6 +134,8 @@ def publish_scores(
         advice=results.advice,
         copies=copies,
         history=training["epochs"],
+        kept_epoch=kept_epoch(training["epochs"], settings, training["notes"]),
+        training_clips=videos if training["epochs"] else 0,
         provenance=made,
         failed=corpus.failed,
         settings_toml=to_toml({ONLY: settings}),

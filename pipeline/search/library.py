@@ -9,10 +9,11 @@ import numpy as np
 from data.digests import state_of
 from data.errors import InputError
 from data.paths import listed
-from pipeline.library.edits.corrections import RECORD, Corrections
-from pipeline.library.index import INDEX, read_index
+from pipeline.library.edits.corrections import Corrections
+from pipeline.library.record import RECORD
 from pipeline.library.results import Captioned
-from pipeline.library.tables import PAGE, TABLES
+from pipeline.library.tables import HISTORY, PAGE, TABLES
+from pipeline.library.upgrade import read_library
 from pipeline.load_settings import split_override, values_of
 from pipeline.output_folder import OutputFolder
 from pipeline.progress import Update, unshown
@@ -23,7 +24,7 @@ from pipeline.settings.keys import build
 
 MAX_QUERY_CHARACTERS = 2000
 WORDS_WEIGHT = 0.04
-"""What a clip gains, beside the cosine of the pictures, if its caption or speech has all the words in any order."""
+"""What a clip gains, beside the cosine of the pictures, if its caption, speech or own cells have all the words."""
 FITS, MAY_FIT = 0.05, 0.03
 """Nothing fits a query whose best score is below the first. Beside a hit, those above the second are given."""
 
@@ -34,8 +35,18 @@ class Hit(NamedTuple):
 
     def row(self) -> dict[str, object]:
         start, end = (round(seconds, 3) for seconds in self.part.span)
-        row = {"video": str(self.part.video), "start": start, "end": end, "caption": self.part.caption}
-        return row | {"score": round(self.score, 4)} | ({"speech": self.part.speech} if self.part.speech else {})
+        row: dict[str, object] = {
+            "video": str(self.part.video),
+            "start": start,
+            "end": end,
+            "caption": self.part.caption,
+        }
+        row["score"] = round(self.score, 4)
+        if self.part.speech:
+            row["speech"] = self.part.speech
+        if self.part.own_cells:
+            row["columns"] = self.part.own_cells
+        return row
 
 
 class SearchableLibrary:
@@ -51,10 +62,11 @@ class SearchableLibrary:
         self._places, self._stems = WordIndex(places), WordIndex(part.video.stem for part in parts)
         self._captions = WordIndex(part.caption for part in parts)
         self._speech = WordIndex(part.speech or "" for part in parts)
-        self._is_corrected = np.array([bool(part.edit.caption) for part in parts])
+        self._own_cells = WordIndex(" ".join(part.own_cells.values()) for part in parts)
+        self._is_corrected = np.array(["caption" in part.edits for part in parts])
 
     def search(self, query: str, top: int) -> list[Hit]:
-        """A clip gains 1 if the query is word for word in its name, its speech or a person's caption of it.
+        """A clip gains 1 if the query is word for word in its name, its speech or what a person wrote of it.
 
         It gains another if the query is its whole name.
         """
@@ -62,9 +74,10 @@ class SearchableLibrary:
         if self._vectors.size:
             scores += self._vectors @ self._of_texts([query])[0]
         if words := words_of(query):
-            shares = np.maximum(self._captions.shares(words), self._speech.shares(words))
+            shares = np.max([index.shares(words) for index in (self._captions, self._speech, self._own_cells)], axis=0)
             scores = np.maximum(scores + WORDS_WEIGHT * shares, np.where(shares > 0.999, FITS, -1))
             typed = [row for row in self._captions.with_phrase(words) if self._is_corrected[row]]
+            typed += self._own_cells.with_phrase(words)
             scores[[*self._places.with_phrase(words), *self._speech.with_phrase(words), *typed]] += bool(
                 set(words) - EMPTY_WORDS
             )
@@ -93,7 +106,7 @@ def search_library(
     if wrong := [query for query in queries if not 0 < len(query.strip()) <= MAX_QUERY_CHARACTERS]:
         raise InputError(f"A query must have 1 to {MAX_QUERY_CHARACTERS:,} characters, not {len(wrong[0].strip()):,}.")
     key = repr(
-        (folder.absolute(), settings, cache, [state_of(folder / name) for name in (INDEX, RECORD, TABLES["csv"])])
+        (folder.absolute(), settings, cache, [state_of(folder / name) for name in (RECORD, HISTORY, TABLES["csv"])])
     )
     if not (library := _loaded.get(key)):
         _loaded.clear()
@@ -106,13 +119,16 @@ _loaded: dict[str, SearchableLibrary] = {}
 
 def _load(folder: Path, settings: ExtractSettings, cache: Path, update: Update) -> SearchableLibrary:
     """With the corrections of captions.csv, even those that no run has taken in yet."""
-    if not (index := read_index(folder)):
+    guard = OutputFolder(folder, "search", False, ())
+    record, history = read_library(guard)
+    if not record.listed:
         if (folder / PAGE).is_file():
             raise InputError(f"{folder}: has no list of its clips. Repeat the `reelcap caption` command that wrote it.")
         raise InputError(f"{folder}: not a library. Give a folder that `reelcap caption VIDEOS --out FOLDER` wrote.")
-    corrections = Corrections(OutputFolder(folder, "search", False, ()), [video.video for video in index.videos])
+    corrections = Corrections(guard, record, history, writes_table=False)
     corrections.read_table()
-    videos, siglip = list(map(corrections.apply, index.videos)), Siglip(settings, cache)
+    videos = list(map(corrections.apply, record.captioned()))
     parts = [part for video in videos for part in video.parts]
-    places = [place for video, place in zip(videos, index.places, strict=True) for _ in video.parts]
-    return SearchableLibrary(parts, places, siglip.of_clips(clips_of(videos, index.timed), update), siglip.of_texts)
+    places = [known.place for known in record.listed for _ in known.clips]
+    siglip = Siglip(settings, cache)
+    return SearchableLibrary(parts, places, siglip.of_clips(clips_of(videos, record.timed), update), siglip.of_texts)

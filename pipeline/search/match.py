@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pipeline.library.index import Matches
+from pipeline.library.record import Matches
 from pipeline.library.request import CaptionRequest
 from pipeline.library.results import VideoCaptions
 from pipeline.progress import Update, unshown

@@ -58,7 +58,8 @@ def test_what_is_written_is_read_back_and_a_formula_stays_text(copied, library, 
     texts = {"-a.txt", "day 1/b.txt", "day 2/b.mp4.txt", "day 2/b.mov.txt"}
     assert files_under("captions") == {"captions.csv", "captions.jsonl", *texts}
     with Path("captions/captions.csv").open(encoding="utf-8-sig") as file:
-        assert next(csv.DictReader(file)) == {"video": "library/-a.mp4", "caption": f"'{FORMULA}"}
+        header, first, *_ = csv.reader(file)
+    assert (header, first[:2]) == (["video", "caption", "row_id"], ["library/-a.mp4", f"'{FORMULA}"])
     for written in ("captions/captions.csv", "captions/captions.jsonl", "captions"):
         clips = load_dataset([Path(written)], library).clips.values()
         assert {str(clip.path.relative_to(library)): clip.captions for clip in clips} == dict.fromkeys(

@@ -40,8 +40,8 @@ def listed(folder="captions"):
     ("forms", "message"),
     [
         (CSV, "captions of other videos.*A/"),
-        (SRT, "another video, .*A/intro.mp4"),
-        (["--write", "txt"], "another video"),
+        (SRT, "intro.reelcap.srt: .* other videos.*A/intro.mp4"),
+        (["--write", "txt"], "intro.txt: .* other videos"),
     ],
 )
 @pytest.mark.parametrize("unplugged", [False, True])
@@ -121,7 +121,7 @@ def test_corrected_subtitles_replace_the_models_and_then_stay():
     assert contents("first")["day/talk.reelcap.srt"] == corrected["day/talk.reelcap.srt"]
 
     Path("B/other.csv").write_text("video,start,end,caption\nintro.mp4,0,1,Another.\n")
-    with pytest.raises(InputError, match=r"another video, .*A/intro\.mp4"):
+    with pytest.raises(InputError, match=r"other videos.*A/intro\.mp4"):
         command("subtitles", "B/other.csv", "--out", "first")
 
 

@@ -11,6 +11,7 @@ from tests.support.videos import write_film
 EXAMPLE = ["--plugin", Path(__file__).parents[2] / "examples/backend.py", "--model", "main-colour"]
 COLOURS = {"red": (200, 40, 40), "green": (40, 160, 60), "blue": (40, 80, 200), "pale": (220, 220, 220)}
 TABLE = Path("out/captions.csv")
+HISTORY = Path("out/corrections.jsonl")
 
 
 def film(name, *colours):
@@ -30,6 +31,10 @@ def run(*options, model=EXAMPLE):
 def table(path=TABLE):
     with Path(path).open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def column(name):
+    return [row.get(name, "") for row in table()]
 
 
 def save(rows, delimiter=",", above=""):

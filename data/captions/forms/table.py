@@ -48,13 +48,10 @@ class Table:
     def sample(self) -> dict[str, object]:
         return dict(zip(self.header, next((cells for _, cells in self.rows()), [""] * len(self.header)), strict=True))
 
-    def rows(self, as_saved: bool = False) -> Iterator[tuple[int, list]]:
-        """The line of each row below the header, and as many cells as the header has.
-
-        `as_saved` leaves the apostrophes before formulas, and takes no row for a comment.
-        """
-        width, header, guarded = len(self.header), list(self.header), "'" in self.source.text and not as_saved
-        for number, written in self._numbered_rows():
+    def rows(self) -> Iterator[tuple[int, list]]:
+        """The line of each row below the header, and as many cells as the header has."""
+        width, header, guarded = len(self.header), list(self.header), "'" in self.source.text
+        for number, written in self.numbered_rows():
             cells = list(map(str.strip, written))
             if len(cells) != width:
                 if any(cells[width:]):
@@ -63,10 +60,11 @@ class Table:
                         f"holds {self.delimiter!r} in quotation marks, and give every column a name."
                     )
                 cells = (cells + [""] * width)[:width]
-            if any(cells) and (as_saved or not cells[0].startswith("# ")) and cells != header:
+            if any(cells) and not cells[0].startswith("# ") and cells != header:
                 yield number, [unguarded(cell) if cell[:1] == "'" else cell for cell in cells] if guarded else cells
 
-    def _numbered_rows(self) -> Iterator[tuple[int, list[str]]]:
+    def numbered_rows(self) -> Iterator[tuple[int, list[str]]]:
+        """The first line and the cells of each row below the header, as they were saved."""
         body = "".join(self.source.text.split("\n", self.header_line)[self.header_line :])
         # Tab-separated files without a header come from scripts, which leave quotation marks as they are.
         strict = bool(self.header_line) or self.delimiter != "\t" or '""' in body

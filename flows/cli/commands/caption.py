@@ -106,7 +106,7 @@ def caption(
     request = ask(choose_model(choice, cache))
     with library_outputs(request, library, folder, forms, overwrite) as outputs:
         on_result = announce_cost(request, outputs.videos, outputs.left, forms, folder)
-        save_picture = picture_saver(request, library, folder) if explain else None
+        save_picture = picture_saver(request, library, folder, outputs.record) if explain else None
         with one_gpu(request.machine.device if match or outputs.left else "cpu"):
             _caption_here(request, library.videos, outputs, save_picture, on_result, quietly=json or match)
             if match:

@@ -19,7 +19,7 @@ def search(
     cache: Cache = None,
     json: Json = False,
 ) -> None:
-    """Find clips by what they show, and by the words of their names, captions and speech."""
+    """Find clips by what they show, and by the words of their names, captions, speech and your own columns."""
     from flows.display.bars import bar
     from pipeline.cache.folders import cache_folder
     from pipeline.devices.gpus import one_gpu

@@ -1,229 +1,186 @@
-"""What people change in captions.csv: found by comparing it with what was written, and kept by the video's content."""
+"""From a saved captions.csv to the history, and from the history to the clips.
 
-import json
-from bisect import bisect_left
+A cell is an edit if it differs from what its row's id says was written. So an old copy of the table carries only the
+edits that were made in it, whatever has been renamed or captioned again since.
+"""
+
+import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from itertools import islice, takewhile
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
 
-from data.atomic import write_text
-from data.captions.values import one_line, spelled
-from data.checksums import RECORD_ERRORS
-from data.errors import InputError
+from data.captions.forms.library_table import ID_COLUMN
+from data.digests import file_digest
 from data.ids import counted_note
-from data.paths import whole_path
-from data.text.cells import guarded
-from pipeline.library.edits.table import Line, read_edited
-from pipeline.library.results import Captioned, Edit, VideoCaptions
-from pipeline.library.tables import COLUMNS, MOST_CELL_CHARACTERS, TABLES, as_csv
+from data.spans import Span
+from pipeline.library.edits.history import Entry, History
+from pipeline.library.edits.row_id import RowId, fingerprint, has_lost_letters
+from pipeline.library.edits.table import SavedRow, SavedTable, read_table
+from pipeline.library.record import VideoRecord
+from pipeline.library.results import CORRECTABLE, VideoCaptions
+from pipeline.library.tables import HISTORY, TABLES, as_csv, cells_of
 from pipeline.output_folder import OutputFolder
 
-RECORD, VERSION = ".reelcap-corrections.json", 2
-ASIDE = "corrections-kept-aside.csv"
-SAME_SECONDS, MOST_MODELS = 0.05, 3
-
-
-@dataclass(eq=False)
-class Row:
-    """A clip as the table had it. Of a row that Reelcap has no record of writing, the digest is not known."""
-
-    name: str
-    path: str
-    digest: str = ""
-    start: float | None = None
-    end: float | None = None
-    caption: str = ""
-    speech: str = ""
-    edit: Edit = field(default_factory=Edit)
-    by_models: list[str] = field(default_factory=list)
-    """The latest captions that models wrote for it, the newest first."""
-    applies: bool = True
-    """False for an edit that another has taken the place of."""
-    is_shown: bool = True
-    """False once the user has deleted the file that listed it as kept aside."""
-    in_players_time: bool = False
-    """Version 1, and the tables of releases without a record, counted time from the first picture."""
-
-    @property
-    def label(self) -> str:
-        return self.name + (f" at {self.start:.1f} s" if self.start else "")
+_NO_CLIP = "Lines of the table that fit no clip, or whose cells have shifted"
+_NO_IDS = f"Read by names and times for lack of a `{ID_COLUMN}`, with each text that is new to Reelcap as yours"
+_LOST_LETTERS = 'Clips whose letters became "?" because the table was not saved as "CSV UTF-8", left as they were'
+_TWO_COPIES = "Clips that were corrected in two copies of the table, and show the later correction"
+_REMOVED = "Columns that were removed from the table"
+_GONE = "Corrections whose clips are gone or are cut differently, and which apply again if those return"
 
 
 class Corrections:
-    """Those of the library in `folder`, whose videos are now at `paths`."""
-
-    def __init__(self, folder: OutputFolder, paths: Collection[Path]) -> None:
-        self._folder, self._table = folder, folder.path / TABLES["csv"]
-        self._paths = {str(whole_path(path)) for path in paths}
-        self._rows, self._aside, self._ours, self.own_columns = _read_record(folder.path / RECORD)
-        self.notes: list[str] = []
-        if folder.files_under(aside := folder.path / ASIDE) and not aside.exists():
-            for row in self._aside:
-                row.is_shown = False
-        self._index()
+    def __init__(self, folder: OutputFolder, record: VideoRecord, history: History, writes_table: bool) -> None:
+        self._folder = folder
+        self._record = record
+        self._history = history
+        self._table = folder.path / TABLES["csv"]
+        self._is_ours = folder.knows(self._table) or not self._table.exists() or (writes_table and folder.overwrite)
+        """Somebody else's table is read only if it is about to be replaced."""
+        self._taken_in: str | None = None
+        """The digest of the table that was last read or written."""
+        self._own_columns: list[str] = []
+        self._delays: dict[str, float] = {}
+        """By video id: when its first picture is shown, if the table counts time from there."""
+        self._noted: dict[str, dict[str, None]] = defaultdict(dict)
+        self._expected = self._listed_entries()
+        """The entries that a person expects to see: those that were shown last time, and the new ones."""
 
     def __bool__(self) -> bool:
-        return bool(self._edited)
+        return bool(self._history.entries)
+
+    def apply(self, video: VideoCaptions) -> VideoCaptions:
+        parts = []
+        for part in video.parts:
+            newest = {entry.column: entry.text for entry in self._history.of_clip(video.id, part.span)}
+            parts.append(part.edited(newest))
+        return replace(video, parts=parts)
 
     def read_table(self) -> bool:
-        """Whether it was saved since Reelcap wrote it, with changes that `apply` now knows. This writes nothing."""
-        if not self._folder.is_edited(self._table):
+        """Add the table's edits to the history in memory, and say whether there was a table that had not been read."""
+        digest = file_digest(self._table)
+        if digest in (None, self._taken_in) or not self._is_ours:
             return False
-        lines, own_columns = read_edited(self._table, self._ours or COLUMNS)
-        matched, added = self._match(lines)
-        changed = [(row, line) for row, line in matched.items() if row.by_models[1:] and not row.edit.caption]
-        is_old_copy = 2 * sum(line.caption in row.by_models[1:] for row, line in changed) > max(len(changed), 2)
-        for row, line in matched.items():
-            self._take(row, line, own_columns, is_old_copy)
-        deleted = [row.label for row in self._rows if row not in matched]
-        self.notes += counted_note("Rows that were deleted from the table, and are kept", deleted)
-        if is_old_copy:
-            self.notes.append("The table was saved from an older copy. An earlier model's captions are no corrections.")
-        if not self._rows:
-            self.notes.append("An earlier release wrote the table, so each caption unlike the model's counts as yours.")
-        places = {(row.path, row.start, row.end) for row in added}
-        self._aside = [row for row in self._aside if row.digest or (row.path, row.start, row.end) not in places] + added
-        self.own_columns = own_columns
-        self._index()
+        columns = dict.fromkeys(entry.column for entry in self._history.entries if entry.column not in CORRECTABLE)
+        table = read_table(self._table, columns)
+        if not table.has_ids and not self._record.row_ids:
+            return False  # until `assume_written`
+        if table.has_ids or not self._folder.is_recorded(self._table):
+            self._read_rows(table, [column for column in columns if column not in table.own_columns])
+        self._own_columns = table.own_columns
+        self._taken_in = digest
         return True
 
     def take_in(self) -> bool:
-        """As `read_table`. The changes are on record before the table may be replaced."""
-        if is_edited := self.read_table():
-            self._write_record()
-            self._folder.accept(self._table)
-        return is_edited
+        """As `read_table`, and the history is saved."""
+        is_new = self.read_table()
+        self._history.save()
+        if is_new and self._taken_in:
+            self._folder.accept(self._table, self._taken_in)
+        return is_new
 
-    def apply(self, video: VideoCaptions) -> VideoCaptions:
-        """A correction follows a video that has moved, but passes to no copy that has rows of its own."""
-        if not (self._edited and video.parts):
-            return video
-        path, name = str(whole_path(video.video)), spelled(str(video.video))
-        alike = [*self._edited.get(video.digest, ()), *self._edited.get(path, ())]
-        rows = [row for row in alike if row.path == path]
-        if (video.digest, path) not in self._listed:
-            moved = [row for row in alike if row.path not in self._paths and self._used.get(row, path) == path]
-            same_name = [row for row in moved if row.name == name]
-            rows += same_name if same_name or (video.digest, name) in self._listed else moved
-        first = min([video.parts[0].span, *(one.span for one in video.failures if one.span)])[0]
-        by_delay = [
-            (0.0, _by_start(row for row in rows if row.in_players_time)),
-            (first, _by_start(row for row in rows if not row.in_players_time)),
-        ]
-        return replace(video, parts=[self._applied(part, by_delay, path, len(video.parts)) for part in video.parts])
+    def require_readable(self) -> None:
+        if self._is_ours and self._table.exists():
+            read_table(self._table)
 
-    def save(self, videos: Sequence[VideoCaptions], columns: Sequence[str]) -> None:
-        """After the table was written with these, which `apply` gave."""
-        earlier = {(row.digest, row.start, row.end): row.by_models for row in self._rows}
-        self._aside, self._ours, self._rows = self._unused, list(dict.fromkeys([*self._ours, *columns])), []
+    def assume_written(self, videos: Sequence[VideoCaptions], timed: bool) -> None:
+        """Take these for what a table held whose rows have neither ids nor a record, as in the first releases."""
+        self._rows(videos, timed)
+        if self._folder.knows(self._table):
+            self._delays = {video.id: video.parts[0].start_seconds for video in videos if video.parts}
+
+    def write_table(self, videos: Sequence[VideoCaptions], timed: bool) -> None:
+        """A table that has been saved since it was taken in stays, even with --overwrite."""
+        content = as_csv(self._rows(videos, timed), self._own_columns)
+        self._record.save()
+        if file_digest(self._table) in (None, self._taken_in):
+            self._folder.write_or_keep(self._table, content)
+            self._taken_in = hashlib.sha256(content).hexdigest()
+        else:
+            self._folder.kept[self._table.name] = None
+
+    def notes(self) -> list[str]:
+        gone = self._expected - self._listed_entries()
+        noted = self._noted | {_GONE: dict.fromkeys(sorted(_label(one.video, one.start) for one in gone if one.text))}
+        advice = f"All that you wrote is in {HISTORY}."
+        return [note for what, names in noted.items() for note in counted_note(what, names, advice)]
+
+    def _rows(self, videos: Sequence[VideoCaptions], timed: bool) -> list[dict[str, str]]:
+        """The cells of each clip's row. Their ids are added to the record."""
+        rows = []
         for video in videos:
-            known = spelled(str(video.video)), str(whole_path(video.video)), video.digest
             for part in video.parts:
-                texts = dict.fromkeys([one_line(part.candidates[0].text), *earlier.get((video.digest, *part.span), ())])
-                shown = one_line(part.caption), one_line(part.speech or "")
-                row = Row(*known, *part.span, *shown, part.edit, list(texts)[:MOST_MODELS], in_players_time=True)
-                self._rows.append(row)
-        self._write_record()
-        self._index()
-        self._used = {row: row.path for row in self._rows}
+                cells = cells_of(part, timed)
+                row_id = RowId.of(video.id, part.span, cells, part.edits)
+                self._record.add_row_id(cells["video"], str(row_id))
+                rows.append(cells | {ID_COLUMN: str(replace(row_id, revision=self._history.revision))})
+        return rows
 
-    def write_aside(self) -> list[str]:
-        """Those that no clip has now, for people to see. Gives a note that names them."""
-        if not (rows := [row for row in self._unused if row.is_shown]):
-            self._folder.remove([self._folder.path / ASIDE])
-            return []
-        own = list(dict.fromkeys(name for row in rows for name in row.edit.cells))
-        lines = [["video", "start", "end", "caption", "speech", *own]]
-        for row in rows:
-            times = ("" if time is None else str(round(time, 3)) for time in (row.start, row.end))
-            texts = map(guarded, (row.edit.caption, row.edit.speech or ""))
-            lines.append([guarded(row.name), *times, *texts, *(row.edit.cells.get(name, "") for name in own)])
-        self._folder.write_or_keep(self._folder.path / ASIDE, as_csv(lines))
-        what = "Corrections whose clips are gone, are cut differently or have lost them, kept aside"
-        return counted_note(what, [row.label for row in rows], f"They are in {ASIDE}; delete it to hear no more.")
+    def _read_rows(self, table: SavedTable, removed_columns: Sequence[str]) -> None:
+        if table.title:
+            self._keep_whole(1, table.title)
+        if not (has_ids := table.has_ids):
+            self._noted[_NO_IDS][self._table.name] = None
+        seen = set[tuple[str, Span]]()
+        for row in table.rows:
+            ids = self._possible_ids(row, has_ids)
+            clips = {(one.video, one.span) for one in ids}
+            if len(clips) != 1 or clips & seen:
+                self._keep_whole(row.line, row.text)
+                continue
+            seen |= clips
+            for column, text in _texts_in(row, ids):
+                self._read_cell(row, ids, column, text)
+            for column in filter(ids[-1].has, removed_columns):
+                self._read_cell(row, ids, column, "")
+                self._noted[_REMOVED][column] = None
 
-    @property
-    def _unused(self) -> list[Row]:
-        return [row for row in (*self._rows, *self._aside) if row.edit and row not in self._used]
+    def _possible_ids(self, row: SavedRow, table_has_ids: bool) -> list[RowId]:
+        """The row's own id. In a table without that column, every id that its name and times have had."""
+        if table_has_ids:
+            return [row.id] if row.id and row.is_aligned and row.fits(row.id) else []
+        ids = filter(None, map(RowId.parse, self._record.row_ids.get(row.ours["video"], ())))
+        alike = (one for one in ids if row.is_aligned and one.has("start") == ("start" in row.ours))
+        fitting = (one for one in alike if row.fits(one, self._delays.get(one.video, 0.0)))
+        return [replace(one, revision=self._history.revision) for one in fitting]
 
-    def _match(self, lines: Sequence[Line]) -> tuple[dict[Row, Line], list[Row]]:
-        """Each row's line in the table, and new rows for the other lines."""
-        written, matched, added = defaultdict[str, list[Row]](list), dict[Row, Line](), []
-        for one in _by_start(self._rows):
-            written[one.name.strip()].append(one)
-        for line in lines:
-            if len(rows := written[line.video]) > 1 and line.start is None and line.end is None:
-                raise InputError(f"{self._table}: a row of {line.video} has lost its `start` and `end`. Put them back.")
-            alike = list(_of_span(rows, line.start, line.end, line.rounding_seconds))
-            if row := next((one for one in alike if one not in matched), None):
-                matched[row] = line
-            else:
-                path, edit = str(whole_path(Path(line.video))), Edit(line.caption, None, line.cells)
-                row = Row(line.video, path, "", line.start, line.end, edit=edit, applies=not alike)
-                added.append(replace(row, in_players_time=bool(self._rows) and self._rows[0].in_players_time))
-        return matched, added
+    def _read_cell(self, row: SavedRow, ids: Sequence[RowId], column: str, text: str) -> None:
+        written = ids[-1]
+        earlier = [one for one in self._history.of_clip(written.video, written.span) if one.column == column]
+        label = _label(row.ours["video"], written.span[0])
+        if unchanged := [one for one in ids if one.written(column) == fingerprint(text)]:
+            # A correction is added again only if the table has been parted from its history.
+            if not unchanged[-1].was_corrected(column) or any(one.text == text for one in earlier):
+                return
+        elif any(has_lost_letters(text, one.written(column)) for one in ids):
+            self._noted[_LOST_LETTERS][label] = None
+            return
+        if earlier and earlier[-1].text not in ("", text) and fingerprint(earlier[-1].text) != written.written(column):
+            self._noted[_TWO_COPIES][label] = None
+        if not any((one.revision, one.text) == (written.revision, text) for one in earlier):
+            entry = Entry(row.ours["video"], *written.span, column, text, written.video, written.revision)
+            self._history.add(entry)
+            self._expected.add(entry)
 
-    def _take(self, row: Row, line: Line, own_columns: Collection[str], is_old_copy: bool) -> None:
-        """What the line no longer has is kept aside, since the table may be a copy from before it was written."""
-        caption, speech = row.edit.caption, row.edit.speech
-        if line.caption != row.caption:
-            caption = "" if line.caption in row.by_models[: None if is_old_copy else 1] else line.caption
-        if line.speech is not None and line.speech != row.speech[:MOST_CELL_CHARACTERS].strip():
-            speech = row.speech = line.speech + row.speech[MOST_CELL_CHARACTERS:]
-        lost_cells = {name: cell for name, cell in row.edit.cells.items() if name not in own_columns}
-        if lost := Edit(row.edit.caption if line.caption and not caption else "", None, lost_cells):
-            self._aside.append(replace(row, edit=lost, applies=False))
-        row.caption, row.edit = line.caption, Edit(caption, speech, line.cells)
+    def _keep_whole(self, line: int, text: str) -> None:
+        self._history.add_row(text)
+        self._noted[_NO_CLIP][f"line {line} ({text.splitlines()[0][:60]})"] = None
 
-    def _applied(self, part: Captioned, by_delay: list[tuple[float, list[Row]]], path: str, parts: int) -> Captioned:
-        fitting = (
-            row
-            for delay, rows in by_delay
-            for row in _of_span(rows, part.start_seconds - delay, part.end_seconds - delay, SAME_SECONDS)
-            if parts == 1 or row.end is not None
-        )
-        if not (row := next(fitting, None)):
-            return part
-        self._used[row] = path
-        is_the_models = not row.digest and row.edit.caption == one_line(part.caption)
-        return part.edited(replace(row.edit, caption="") if is_the_models else row.edit)
-
-    def _index(self) -> None:
-        self._edited, self._used = dict[str, list[Row]](), dict[Row, str]()
-        self._listed = {(row.digest, place) for row in self._rows for place in (row.path, row.name)}
-        for row in (*self._rows, *self._aside):
-            if row.edit and row.applies:
-                self._edited.setdefault(row.digest or row.path, []).append(row)
-
-    def _write_record(self) -> None:
-        record = {"version": VERSION, "ours": self._ours, "own": self.own_columns}
-        for name, rows in {"rows": self._rows, "aside": self._aside}.items():
-            record[name] = [vars(row) | {"edit": asdict(row.edit) if row.edit else {}} for row in rows]
-        write_text(self._folder.path / RECORD, json.dumps(record))
+    def _listed_entries(self) -> set[Entry]:
+        clips = ((video.id, (start, end)) for video in self._record.listed for start, end, *_ in video.clips)
+        return {entry for clip in clips for entry in self._history.of_clip(*clip)}
 
 
-def _read_record(path: Path) -> tuple[list[Row], list[Row], list[str], list[str]]:
-    """The table's rows, the corrections that are kept aside, and Reelcap's and the user's columns."""
-    try:
-        if (record := json.loads(path.read_bytes()))["version"] > VERSION:
-            raise InputError(f"{path.parent}: written by a newer Reelcap. Upgrade, or give another folder.")
-        rows, aside = ([Row(**row | {"edit": Edit(**row["edit"])}) for row in record[one]] for one in ("rows", "aside"))
-        return rows, aside, record["ours"], record["own"]
-    except FileNotFoundError:
-        return [], [], [], []
-    except RECORD_ERRORS:
-        raise InputError(f"{path}: damaged, and it holds the corrections. Restore it, or give another --out.") from None
+def _texts_in(row: SavedRow, ids: Sequence[RowId]) -> list[tuple[str, str]]:
+    """Each column with the text that a person may have changed. In a cell that Reelcap left out, any text is theirs."""
+    texts = list(row.own.items())
+    for column, text in row.ours.items():
+        if text and not any(one.has(column) for one in ids):
+            texts.append((f"{column} (yours)", text))
+        elif column in CORRECTABLE:
+            texts.append((column, text))
+    return texts
 
 
-def _by_start(rows: Iterable[Row]) -> list[Row]:
-    return sorted(rows, key=lambda row: row.start or 0)
-
-
-def _of_span(rows: Sequence[Row], start: float | None, end: float | None, slack: float) -> Iterator[Row]:
-    """Of rows that are in order of their starts. A start that is not given is 0, and any end fits one that is not."""
-    first = bisect_left(rows, (start or 0) - slack, key=lambda row: row.start or 0)
-    for row in takewhile(lambda one: (one.start or 0) <= (start or 0) + slack, islice(rows, first, None)):
-        if end is None or row.end is None or abs(row.end - end) <= slack:
-            yield row
+def _label(video: str, start: float) -> str:
+    return f"{video} at {start:.1f} s" if start else video

@@ -1,10 +1,12 @@
 """A library's captions.csv, as a spreadsheet saved it."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 from data.captions.fields import plain_name
+from data.captions.forms.library_table import COLUMNS, ID_COLUMN
 from data.captions.forms.table import Table, find_table
 from data.captions.source import Source, read_text
 from data.captions.times import seconds_of
@@ -12,60 +14,103 @@ from data.captions.values import one_line
 from data.errors import InputError
 from data.settings import DataSettings
 from data.text.cells import unguarded
-from pipeline.library.tables import COLUMNS
+from pipeline.library.edits.row_id import RowId, fingerprint, has_lost_letters
 
-_READ = ("video", "start", "end", "caption", "speech")
-"""Reelcap's other columns are only written."""
-
-
-class Line(NamedTuple):
-    video: str
-    start: float | None
-    end: float | None
-    rounding_seconds: float
-    """A spreadsheet saves a number as it shows it."""
-    caption: str
-    speech: str | None
-    cells: dict[str, str]
-    """Those of the user's own columns that are not empty."""
+_OURS = {plain_name(column): column for column in (*COLUMNS, ID_COLUMN)}
 
 
-def read_edited(path: Path, ours: Collection[str]) -> tuple[list[Line], list[str]]:
-    """Also the names of the user's own columns. `ours` are those that Reelcap has written there."""
+@dataclass(frozen=True)
+class SavedRow:
+    line: int
+    text: str
+    """As the file has it."""
+    id: RowId | None
+    ours: dict[str, str]
+    """The cells of Reelcap's columns."""
+    own: dict[str, str]
+    """The cells of a person's own columns."""
+    is_aligned: bool
+    """False if a cell too many or too few may have shifted the others."""
+
+    def fits(self, written: RowId, delay: float = 0.0) -> bool:
+        """Whether its video and times are those of an id. They are not after a sort that left some columns out."""
+        name, written_name = self.ours["video"], written.written("video")
+        times = zip(("start", "end"), written.span, strict=True)
+        return (fingerprint(name) == written_name or has_lost_letters(name, written_name)) and all(
+            _may_show(self.ours.get(column, ""), seconds - delay) for column, seconds in times if written.has(column)
+        )
+
+
+@dataclass(frozen=True)
+class SavedTable:
+    title: str
+    """What stands above the header."""
+    own_columns: list[str]
+    rows: list[SavedRow]
+
+    @property
+    def has_ids(self) -> bool:
+        return any(row.id for row in self.rows)
+
+
+def read_table(path: Path, known_columns: Collection[str] = ()) -> SavedTable:
+    """`known_columns` are the own columns that it has had."""
     table = find_table(Source(path, read_text(path), DataSettings()))
-    places = {name: at for name in ours if table and (at := _place(name, table)) is not None}
+    places = _our_places(table) if table else {}
     if not table or not {"video", "caption"} <= places.keys():
         raise InputError(f"{path}: has lost its column `video` or `caption`. Put that back, or move the file away.")
-    own, lines = _own_columns(table.header, places.values()), []
-    for number, written in table.rows(as_saved=True):
-        cells = {name: unguarded(written[at]) for name, at in places.items()}
-        times = [cells.get(name, "") for name in ("start", "end")]
-        if wrong := [time for time in times if time and seconds_of(time) is None]:
-            raise InputError(
-                f"{table.where(number)}: {wrong[0]!r:.60} is not a time. Have the spreadsheet read that column as text."
-            )
-        start, end = map(seconds_of, times)
-        rounding = 0.501 / 10 ** max(len(time.replace(",", ".").partition(".")[2]) for time in times)
-        speech = one_line(cells["speech"]) if "speech" in cells else None
-        filled = {name: written[at] for name, at in own.items() if written[at]}
-        lines.append(Line(cells["video"], start, end, rounding, one_line(cells["caption"]), speech, filled))
-    return lines, list(own)
+    lines = table.source.text.split("\n")
+    numbered = [*table.numbered_rows(), (len(lines) + 1, [])]
+    # A spreadsheet gives a column without a name an empty cell in the header.
+    header_text = lines[table.header_line - 1].rstrip(" ")
+    header = [*table.header, *[""] * (len(header_text) - len(header_text.rstrip(table.delimiter)))]
+    filled = {at for _, cells in numbered for at, cell in enumerate(cells) if cell.strip()}
+    own = _own_places(header, [at for at in range(len(header)) if header[at] or at in filled], places, known_columns)
+    rows = []
+    for (line, saved), (next_line, _) in pairwise(numbered):
+        cells = [cell.strip() for cell in saved] + [""] * (len(header) - len(saved))
+        if not any(cells) or cells == header:
+            continue
+        ours = {column: one_line(unguarded(cells[at])) for column, at in places.items()}
+        row_id = RowId.parse(ours.pop(ID_COLUMN, ""))
+        is_aligned = not any(cells[len(header) :]) if row_id else len(saved) == len(header)
+        text = "\n".join(lines[line - 1 : next_line - 1]).strip()
+        rows.append(SavedRow(line, text, row_id, ours, {name: cells[at] for name, at in own.items()}, is_aligned))
+    title = "\n".join(lines[: table.header_line - 1]).strip(f'{table.delimiter}"\n ')
+    return SavedTable(title, list(own), rows)
 
 
-def _place(name: str, table: Table) -> int | None:
-    """By its own spelling, or else by any that a column which is read may have been given."""
-    exact = [at for at, one in enumerate(table.header) if one == name]
-    found = exact or [at for at, one in enumerate(table.names) if one == name and name in _READ]
-    if len(found) > 1:
-        raise InputError(f"{table.source.path}: has two columns called {name}. Give yours another name.")
-    return found[0] if found else None
+def _our_places(table: Table) -> dict[str, int]:
+    """Each of Reelcap's columns by its own spelling, or else by any."""
+    places = {}
+    for plain, column in _OURS.items():
+        exact = [at for at, name in enumerate(table.header) if name == column]
+        found = exact or [at for at, name in enumerate(table.names) if name == plain]
+        if len(found) > 1:
+            raise InputError(f"{table.source.path}: has two columns called {column}. Give yours another name.")
+        if found:
+            places[column] = found[0]
+    return places
 
 
-def _own_columns(header: Sequence[str], ours: Collection[int]) -> dict[str, int]:
+def _own_places(
+    header: Sequence[str], used: Sequence[int], ours: dict[str, int], known_columns: Collection[str]
+) -> dict[str, int]:
     own: dict[str, int] = {}
-    for at in sorted(set(range(len(header))) - set(ours)):
-        name = header[at]
-        while name in own or plain_name(name) in COLUMNS:
+    for at in used:
+        if at in ours.values():
+            continue
+        name = header[at] or f"column {at + 1}"
+        absent = [known for known in known_columns if known not in header and known not in own]
+        name = next((known for known in absent if has_lost_letters(name, fingerprint(known))), name)
+        while name in own or plain_name(name) in _OURS:
             name = f"{name} (yours)"
         own[name] = at
     return own
+
+
+def _may_show(cell: str, seconds: float) -> bool:
+    """A spreadsheet saves a number rounded as it shows it. A time that it has turned into a date tells nothing."""
+    shown = seconds_of(cell)
+    decimals = len(cell.replace(",", ".").partition(".")[2])
+    return shown is None or abs(shown - seconds) <= 0.501 / 10**decimals

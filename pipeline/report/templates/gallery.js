@@ -9,9 +9,9 @@ const ORDERS = {
 };
 
 const clips = JSON.parse(byId("clips").textContent);
-for (const clip of clips) {
-  const captions = (clip.sides ?? [clip]).map((side) => side.caption);
-  clip.text = [clip.id, ...captions, ...clip.references].join("\n").toLowerCase();
+
+function textsOf(clip) {
+  return [clip.id, ...(clip.sides ?? [clip]).map((side) => side.caption), ...clip.references];
 }
 
 function attentionStrip(row) {
@@ -52,49 +52,42 @@ function wordRows({ words, attention, gates }) {
   return [legend, ...rows];
 }
 
-function referenceLists(references, query) {
-  const list = (texts) => element("ul", {}, ...texts.map((text) => element("li", { dir: "auto" }, text)));
-  const matches = (text) => text.toLowerCase().includes(query);
-  const ordered = [...references].sort((a, b) => matches(b) - matches(a));
+// Those with hits come first.
+function referenceLists(references, marked) {
+  const list = (items) => element("ul", {}, ...items);
+  const items = references.map((text) => element("li", { dir: "auto" }, marked(text)));
+  const ordered = items.sort((a, b) => b.childElementCount - a.childElementCount);
   const rest = ordered.slice(REFERENCES_SHOWN);
   const more = rest.length && element("details", {}, element("summary", {}, `${rest.length} more`), list(rest));
   return [list(ordered.slice(0, REFERENCES_SHOWN)), more];
 }
 
-function captionLine({ caption }) {
-  return element("p", { className: "caption", dir: "auto" }, caption || "(empty caption)");
+function captionLine({ caption }, marked) {
+  return element("p", { className: "caption", dir: "auto" }, caption ? marked(caption) : "(empty caption)");
 }
 
-function sideBySide(sides) {
+function sideBySide(sides, marked) {
   const column = (side) =>
     element(
       "div",
       { className: sides.some((other) => other.cider < side.cider) ? "better" : "" },
       element("small", {}, `${side.name}: CIDEr ${side.cider.toFixed(1)}`),
-      captionLine(side),
+      captionLine(side, marked),
     );
   return element("div", { className: "sides" }, ...sides.map(column));
 }
 
-function card(clip) {
+function card(clip, marked) {
   const label = element("b", {}, clip.label ?? `CIDEr ${clip.cider.toFixed(1)}`);
   return element(
     "article",
     { className: "card" },
-    element("header", {}, element("span", { className: "id" }, clip.id), label),
+    element("header", {}, element("span", { className: "id" }, marked(clip.id)), label),
     clip.filmstrip && element("img", { src: `data:image/jpeg;base64,${clip.filmstrip}`, alt: `Frames of ${clip.id}` }),
-    clip.sides ? sideBySide(clip.sides) : captionLine(clip),
+    clip.sides ? sideBySide(clip.sides, marked) : captionLine(clip, marked),
     ...wordRows(clip),
-    ...referenceLists(clip.references, query()),
+    ...referenceLists(clip.references, marked),
   );
 }
 
-function query() {
-  return byId("search").value.trim().toLowerCase();
-}
-
-function find() {
-  return clips.filter((clip) => clip.text.includes(query())).sort(ORDERS[byId("order").value]);
-}
-
-showPages(clips.length, find, card);
+showPages(clips, textsOf, ORDERS, card);

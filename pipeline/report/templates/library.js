@@ -1,27 +1,23 @@
 // The cards of a library's clips, which play when they are clicked.
 
+const hasOwnCaption = (clip) => clip.corrected.includes("caption");
 const ORDERS = {
   file: () => 0,
   caption: (a, b) => collator.compare(a.caption, b.caption),
-  worst: (a, b) => (a.match ?? 1) - (b.match ?? 1),
+  // A caption that a person has corrected needs no review, however low its match.
+  worst: (a, b) => hasOwnCaption(a) - hasOwnCaption(b) || (a.match ?? 1) - (b.match ?? 1),
   best: (a, b) => (b.match ?? -1) - (a.match ?? -1),
-  corrected: (a, b) => b.corrected - a.corrected,
+  corrected: (a, b) => Math.sign(b.corrected.length) - Math.sign(a.corrected.length),
 };
 
 const library = JSON.parse(byId("library").textContent);
-const clips = library.clips.map(([video, start, end, caption, speech, match, corrected, picture, others]) => {
+const clips = library.clips.map(([video, start, end, caption, speech, match, corrected, picture, others, own]) => {
   const { video: name, link } = library.videos[video];
-  return { name, link, start, end, caption, speech, match, corrected, picture, others };
+  return { name, link, start, end, caption, speech, match, corrected, picture, others, own };
 });
 
-function plain(text) {
-  return text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
-}
-
-function find() {
-  const words = plain(byId("search").value).split(/[\s,;.!?"“”]+/).filter(Boolean);
-  const textOf = (clip) => (clip.text ??= plain([clip.name, clip.caption, clip.speech, ...clip.others].join("\n")));
-  return clips.filter((clip) => words.every((word) => textOf(clip).includes(word))).sort(ORDERS[byId("order").value]);
+function textsOf(clip) {
+  return [clip.name, clip.caption, clip.speech, ...clip.others, ...Object.values(clip.own)];
 }
 
 function clock(seconds) {
@@ -31,35 +27,75 @@ function clock(seconds) {
   return `${hours}:${((tenths % 600) / 10).toFixed(1).padStart(4, "0")}`;
 }
 
-function player(clip) {
-  const video = element("video", { src: `${clip.link}#t=${clip.start},${clip.end}`, controls: true, autoplay: true });
-  const link = element("a", { href: clip.link }, "Open the file");
-  const giveUp = () =>
-    video.replaceWith(element("p", { className: "note" }, "This browser cannot play it. ", link, `, and go to ${clock(clip.start)}.`));
+// A missing file and an unknown format have the same error code. Only the second has a message from the decoder.
+function failure(clip, error) {
+  const note = element("p", { className: "note", tabIndex: -1 });
+  if (!error || error.code === MediaError.MEDIA_ERR_DECODE || /demuxer|decoder|DOM_MEDIA/i.test(error.message)) {
+    const link = element("a", { href: clip.link }, "Open the file");
+    note.append("This browser cannot play it. ", link, `, and go to ${clock(clip.start)}.`);
+  } else {
+    const link = element("a", { href: clip.link }, "The video");
+    note.append(link, " was not found. If it or this page has moved, caption the library again.");
+  }
+  return note;
+}
+
+function stopAtTheEnd(video, clip) {
+  let isWithin = true;
+  video.addEventListener("timeupdate", () => {
+    const isPast = video.ended || video.currentTime >= clip.end;
+    if (isWithin && isPast && !video.seeking) {
+      video.pause();
+      video.currentTime = clip.start;
+    }
+    isWithin = !isPast;
+  });
+  video.addEventListener("seeking", () => (isWithin = video.currentTime < clip.end));
+}
+
+// The player takes the place of `button`, and the keyboard's focus with it.
+function play(clip, button) {
+  const video = element("video", { src: `${clip.link}#t=${clip.start}`, controls: true, autoplay: true, tabIndex: 0 });
+  const again = element("button", { className: "again" }, `Play from ${clock(clip.start)}`);
+  const player = element("div", {}, video, again);
+
+  function giveUp() {
+    const hasFocus = player.contains(document.activeElement);
+    const note = failure(clip, video.error);
+    player.replaceWith(note);
+    if (hasFocus) note.focus();
+  }
+
+  again.addEventListener("click", () => {
+    video.currentTime = clip.start;
+    video.play();
+  });
   video.addEventListener("error", giveUp);
   video.addEventListener("loadedmetadata", () => video.videoWidth || giveUp()); // it would play the sound alone
   video.addEventListener("play", () => document.querySelectorAll("video").forEach((one) => one === video || one.pause()));
-  return video;
+  stopAtTheEnd(video, clip);
+  button.replaceWith(player);
+  video.focus();
 }
 
-function card(clip) {
+function card(clip, marked) {
   const picture = element("img", { src: clip.picture, alt: `Frames of ${clip.name}` });
-  const play = element("button", { className: "play", title: "Play" }, picture);
-  play.addEventListener("click", () => play.replaceWith(player(clip)));
-  const marks = [
-    clip.corrected && element("span", { className: "mark corrected" }, "corrected"),
-    clip.match !== null && element("span", { className: "mark" }, `match ${clip.match.toFixed(3)}`),
-  ];
+  const button = element("button", { className: "play", title: "Play" }, picture);
+  button.addEventListener("click", () => play(clip, button));
+  const times = element("b", {}, `${clock(clip.start)} to ${clock(clip.end)}`);
+  const own = Object.entries(clip.own).map(([column, text]) => element("li", { dir: "auto" }, `${column}: `, marked(text)));
   return element(
     "article",
     { className: "card" },
-    element("header", {}, element("span", { className: "id" }, clip.name), element("b", {}, `${clock(clip.start)} to ${clock(clip.end)}`)),
-    play,
-    element("p", { className: "caption", dir: "auto" }, clip.caption || "(empty caption)"),
-    clip.speech && element("p", { className: "speech", dir: "auto" }, element("q", {}, clip.speech)),
-    clip.others.length && element("ul", {}, ...clip.others.map((text) => element("li", { dir: "auto" }, text))),
-    ...marks,
+    element("header", {}, element("span", { className: "id" }, marked(clip.name)), times),
+    button,
+    element("p", { className: "caption", dir: "auto" }, clip.caption ? marked(clip.caption) : "(empty caption)"),
+    clip.speech && element("p", { className: "speech", dir: "auto" }, element("q", {}, marked(clip.speech))),
+    own.length && element("ul", { className: "own" }, ...own),
+    clip.others.length && element("ul", {}, ...clip.others.map((text) => element("li", { dir: "auto" }, marked(text)))),
+    clip.corrected.length && element("span", { className: "mark corrected" }, "corrected"),
+    clip.match !== null && element("span", { className: "mark" }, `match ${clip.match.toFixed(3)}`),
   );
 }
 
-showPages(clips.length, find, card);
+showPages(clips, textsOf, ORDERS, card);

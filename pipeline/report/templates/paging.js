@@ -1,6 +1,5 @@
 // Only one page of cards exists at a time, so thousands of clips cost no more than a few.
 // Users' text goes in as text nodes, never as HTML.
-"use strict";
 
 const PAGE_SIZE = 24;
 const collator = new Intl.Collator("en", { numeric: true });
@@ -12,34 +11,57 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-// `find` gives the clips to show, in order, and `card` draws one.
-function showPages(total, find, card) {
-  let found = [];
+// `textsOf` gives the texts of a clip that are searched. `card` draws one, with a function that marks a text's hits.
+function showPages(clips, textsOf, orders, card) {
+  let found = null;
   let page = 0;
 
+  function cardAt(place) {
+    const clip = found.clips[place];
+    const drawn = card(clip, (text) => markHits(text, place < found.wholeCount ? found.whole : found.parts));
+    const isFirstPart = place > 0 && place === found.wholeCount;
+    return isFirstPart ? [element("h3", { className: "divider" }, "Found within longer words"), drawn] : [drawn];
+  }
+
   function show(wanted) {
-    const pages = Math.max(1, Math.ceil(found.length / PAGE_SIZE));
-    page = wanted;
-    byId("cards").replaceChildren(...found.slice(page * PAGE_SIZE, (page + 1) * PAGE_SIZE).map(card));
-    byId("count").textContent = `${found.length.toLocaleString("en")} of ${total.toLocaleString("en")} clips`;
+    const count = found.clips.length;
+    const pages = Math.max(1, Math.ceil(count / PAGE_SIZE));
+    page = Math.min(wanted, pages - 1);
+    const first = page * PAGE_SIZE;
+    const places = Array.from({ length: Math.min(PAGE_SIZE, count - first) }, (_, at) => first + at);
+    byId("cards").replaceChildren(...places.flatMap(cardAt));
+    byId("count").textContent = `${count.toLocaleString("en")} of ${clips.length.toLocaleString("en")} clips`;
     byId("page").textContent = `${page + 1} / ${pages}`;
     byId("previous").disabled = page === 0;
     byId("next").disabled = page === pages - 1;
   }
 
-  function search() {
-    found = find();
-    show(0);
+  function find() {
+    found = search(byId("search").value, clips, textsOf, orders[byId("order").value]);
   }
 
-  function turn(pages) {
-    show(page + pages);
-    byId("gallery").scrollIntoView();
+  function go(wanted) {
+    show(wanted);
+    if (byId("gallery").getBoundingClientRect().top < 0) byId("gallery").scrollIntoView();
+    history.replaceState({ query: byId("search").value, order: byId("order").value, page }, "");
   }
 
-  byId("search").addEventListener("input", search);
-  byId("order").addEventListener("change", search);
-  byId("previous").addEventListener("click", () => turn(-1));
-  byId("next").addEventListener("click", () => turn(1));
-  search();
+  function findAgain() {
+    find();
+    go(0);
+  }
+
+  byId("search").addEventListener("input", findAgain);
+  byId("order").addEventListener("change", findAgain);
+  byId("previous").addEventListener("click", () => go(page - 1));
+  byId("next").addEventListener("click", () => go(page + 1));
+
+  // After Back or a reload. The browser would restore the controls too late for the cards, so it is told not to.
+  const before = history.state;
+  if (before) {
+    byId("search").value = before.query;
+    for (const option of byId("order").options) option.selected = option.value === before.order;
+  }
+  find();
+  show(before?.page ?? 0);
 }

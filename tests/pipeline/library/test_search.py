@@ -11,7 +11,7 @@ from data.errors import InputError
 from data.store.identity import stored_identities
 from data.store.store import Store
 from pipeline.backends.backend import Candidate
-from pipeline.library.results import Captioned, Edit
+from pipeline.library.results import Captioned
 from pipeline.search.library import SearchableLibrary
 from pipeline.search.vectors import STREAM, Siglip
 from pipeline.weights.download import DownloadError
@@ -47,7 +47,7 @@ def test_the_match_is_the_cosine_that_transformers_gives_and_follows_a_correctio
     correct(1, caption="a dog")
     assert "Seeded random weights" in run(*options)
     (identity,) = stored_identities(Path("cache"))
-    key = json.loads(Path("out/.reelcap-library.json").read_bytes())["videos"][1]["key"]
+    key = json.loads(Path("out/.reelcap-videos.json").read_bytes())["videos"][1]["key"]
     frames = torch.nn.functional.normalize(torch.from_numpy(Store(Path("cache"), identity).read(key)))
     text = model.text_model(torch.tensor([[2, 3] + [1] * 62])).pooler_output[0]
     assert float(table()[1]["match"]) == pytest.approx(
@@ -86,6 +86,30 @@ def test_the_first_search_extracts_and_later_ones_see_new_videos_and_unsaved_cor
     assert (hit["video"], hit["end"], hit["caption"]) == (str(Path("videos/a.mp4").absolute()), 2, "Oskar sleeps.")
 
 
+def test_own_columns_are_searched_in_a_library_that_has_moved_with_its_videos(tiny, monkeypatch):
+    monkeypatch.setattr(Siglip, "of_texts", lambda siglip, texts: np.zeros((len(texts), 32), np.float32))
+    run()
+    correct(1, Place="Tromsø harbour")
+    Path("disk").mkdir()
+    for folder in ("videos", "out"):
+        Path(folder).rename(f"disk/{folder}")
+    result = command("search", "disk/out", "harbour", "--json", *tiny[1])
+    (hit,) = json.loads(result.stdout)[0]["hits"]
+    assert (hit["video"], hit["columns"]) == (
+        str(Path("disk/videos/trip/b.mp4").absolute()),
+        {"Place": "Tromsø harbour"},
+    )
+    assert "not seen" not in result.stderr
+
+
+def test_a_library_that_has_moved_alone_still_finds_its_videos(tiny):
+    run()
+    Path("disk").mkdir()
+    Path("out").rename("disk/out")
+    (hit,) = reelcap.search("disk/out", "trip", top=1, overrides=tiny[1][1])
+    assert hit["video"] == str(Path("videos/trip/b.mp4").absolute())
+
+
 def test_a_video_that_went_before_it_was_seen_is_named_and_found_by_its_words(tiny):
     run()
     Path("videos/a.mp4").unlink()
@@ -95,7 +119,7 @@ def test_a_video_that_went_before_it_was_seen_is_named_and_found_by_its_words(ti
 
 def test_names_and_spoken_words_come_before_pictures_and_pictures_need_no_word():
     def part(name, text, speech="", edit=""):
-        return Captioned(Path(name), 0, 1, [Candidate(text)], speech=speech, edit=Edit(edit))
+        return Captioned(Path(name), 0, 1, [Candidate(text)], speech=speech, edits={"caption": edit} if edit else {})
 
     parts = [
         part("IMG_1.mp4", "An animal swims."),

@@ -15,7 +15,7 @@ from pipeline.speech.transcripts import Transcriber
 from pipeline.speech.utterances import FRAME_SAMPLES, utterances
 from pipeline.weights.download import DownloadError
 from tests.support.chat_server import chat_server
-from tests.support.library import EXAMPLE, correct, run, table
+from tests.support.library import EXAMPLE, correct, run, save, table
 from tests.support.videos import write_video
 
 pytestmark = pytest.mark.usefixtures("library")
@@ -95,6 +95,18 @@ def test_corrected_speech_reaches_its_subtitles(heard):
     assert not [clip for clip in load_dataset([Path("out")], None).clips if "speech" in clip]
 
 
+def test_corrected_speech_outlives_an_open_copy_and_a_run_without_speech(heard):
+    run(*SPEECH)
+    open_copy = table()
+    correct(2, speech="Hallo Bo. Guten")
+    correct(3, speech="")
+    run("--window", 2)
+    assert "speech" not in table()[0]
+    save(open_copy)
+    run(*SPEECH)
+    assert [(row["speech"], row["corrected"]) for row in table()[2:4]] == [("Hallo Bo. Guten", "True"), ("", "True")]
+
+
 def test_corrected_words_keep_the_times_of_their_cues():
     cues = [(0.1, 0.6, "I am Oscar."), (3.2, 3.9, "Good bye"), (5, 6, "Later")]
     assert with_correction(cues, 0, 4, "Yes, I am Oskar. Goodbye") == [
@@ -114,6 +126,10 @@ def test_a_long_talk_does_not_stand_in_the_way_of_a_correction(heard, monkeypatc
     correct(0, caption="Mine.")
     run("--speech")
     assert [row["corrected"] for row in table()] == ["True", "", ""] and len(table()[0]["speech"]) <= 30_000
+    for word in ("Oh", "Ah"):
+        correct(0, speech=f"{word} {table()[0]['speech']}")
+        run("--speech", "--write", "jsonl")
+    assert json.loads(Path("out/captions.jsonl").read_text().splitlines()[0])["speech"] == f"Ah Oh {cues[0][2]}"
 
 
 @pytest.mark.parametrize(

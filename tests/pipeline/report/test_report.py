@@ -1,5 +1,6 @@
 import io
 import math
+import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -10,8 +11,10 @@ from playwright.sync_api import expect
 
 from pipeline.metrics.scoring import score
 from pipeline.report.charts import Curve, curves, lay_out
-from pipeline.report.run_report import GalleryItem, Report, SplitResult, curves_svg, report_page
+from pipeline.report.private_paths import without_absolute_paths
+from pipeline.report.run_report import GalleryItem, Report, SplitResult, curves_svg, kept_epoch, report_page
 from pipeline.report.wording import Wording, wording_of
+from pipeline.settings.records import Settings, TrainSettings
 from tests.support.browser import chromium_page
 
 HOSTILE = "</script><script>document.title='taken'</script><img src=x onerror=alert(1)><!-- ||| =1+1 {{ 7*7 }}"
@@ -77,6 +80,59 @@ def test_a_chart_puts_points_level_with_their_ticks():
     chart = lay_out(curves(HISTORY)[1])
     assert chart.stages["step 1"] == [(40, 150, "epoch 1: 10"), (195, 80, "epoch 2: 20")]
     assert chart.y_ticks == [(150, "10"), (115, "15"), (80, "20"), (45, "25"), (10, "30")]
+
+
+@pytest.mark.parametrize(
+    ("keep", "notes", "kept"),
+    [
+        ("best", ["Step 2 won against step 1"], 5),
+        ("best", ["Step 2 lost, and"], 2),
+        ("last", ["Step 2 lost, and"], 3),
+        ("best", ["Step 1 lost, and", "Step 2 lost, and"], None),
+    ],
+)
+def test_the_kept_epoch_is_the_best_of_the_last_phase_that_won(keep, notes, kept):
+    scores = {"step 1": [20, 20, 10], "step 2": [15, 30, 25]}
+    history = [{"stage": phase, "val_cider": score} for phase, its in scores.items() for score in its]
+    assert kept_epoch(history, Settings(train=TrainSettings(keep_epoch=keep)), notes) == kept
+
+
+def test_the_page_marks_the_kept_epoch_and_gives_the_date_and_the_training_clips():
+    report = replace(report_with([]), kept_epoch=2, training_clips=1200)
+    report.provenance["stages"]["plain"]["finished"] = "2025-03-04T10:00:00+00:00"
+    page = report_page(report)
+    assert re.findall('class="kept" cx="(.*?)" cy="(.*?)"', page) == [("195.0", "80.0")]
+    assert all(text in page for text in ("epoch 2 was kept", "trained on 1,200 clips", "<time>2025-03-04</time>"))
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("Gone (2): /home/jo/a.mp4, /mnt/b c.mp4.", "Gone (2): …/a.mp4, …/b c.mp4."),
+        ('image = "hf:/home/jo/dino"', 'image = "hf:…/dino"'),
+        ("See https://example.org/a/b, and/or 1 / 2 of videos/a/b.mp4",) * 2,
+    ],
+)
+def test_absolute_paths_are_cut_to_their_last_part(text, shown):
+    assert without_absolute_paths(text) == shown
+
+
+def test_the_gallery_has_the_librarys_search_and_keeps_it_after_back(tmp_path):
+    gallery = [
+        GalleryItem("/home/jo/holiday/a", "a café opens", ["one"], 30),
+        GalleryItem("/home/jo/work/b", "a dog", ["one", "two", "three", "the Cafe’s day"], 20),
+        GalleryItem("/home/jo/work/c", "a cat", ["one"], 10),
+    ]
+    write_report(path := tmp_path / "report.html", report_with(gallery))
+    assert "/home/jo" not in path.read_text()
+    with chromium_page() as page:
+        page.goto(path.as_uri())
+        page.fill("#search", "day cafe")
+        page.goto("about:blank")
+        page.go_back()
+        assert page.input_value("#search") == "day cafe"
+        assert page.locator(".id").all_inner_texts() == ["…/work/b", "…/holiday/a"]
+        assert page.locator("mark:visible").all_inner_texts() == ["Cafe", "day", "day", "café"]
 
 
 def test_wording_shows_broken_sentences():

@@ -1,0 +1,94 @@
+"""corrections.jsonl: all that people ever wrote into a library's table. Reelcap only ever adds to it."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from data.atomic import encoded, written_aside
+from data.checksums import RECORD_ERRORS
+from data.errors import InputError
+from data.spans import Span
+from pipeline.library.tables import HISTORY
+
+VERSION = 3
+"""Versions 1 and 2 were a hidden record of the last table written, which `upgrade` reads."""
+SAME_SECONDS = 0.05
+"""Clips whose times differ by less are one clip."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A text that a person saved in one cell."""
+
+    video: str
+    """The video's name at that time."""
+    start: float
+    end: float
+    column: str
+    text: str
+    video_id: str
+    revision: int
+    """That of the table in which it was saved."""
+
+
+class History:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / HISTORY
+        self.entries: list[Entry] = []
+        """The oldest first."""
+        self.revision = 0
+        """That of a table written now. It is above every entry's."""
+        self._rows: set[str] = set()
+        self._by_start: dict[tuple[str, int], list[Entry]] = defaultdict(list)
+        self._unsaved: list[dict[str, object]] = []
+        for number, line in enumerate(self._saved().splitlines(), start=1):
+            try:
+                self._read(line)
+            except RECORD_ERRORS:
+                raise InputError(f"{self.path}, line {number}: not a correction. Mend or remove that line.") from None
+        self._unsaved.clear()
+
+    def of_clip(self, video_id: str, span: Span) -> list[Entry]:
+        near = self._by_start.get((video_id, int(span[0])), ())
+        return [one for one in near if max(abs(one.start - span[0]), abs(one.end - span[1])) <= SAME_SECONDS]
+
+    def add(self, entry: Entry) -> None:
+        for second in {int(entry.start - SAME_SECONDS), int(entry.start + SAME_SECONDS)}:
+            self._by_start[entry.video_id, second].append(entry)
+        self.revision = max(self.revision, entry.revision + 1)
+        self.entries.append(entry)
+        self._unsaved.append(vars(entry))
+
+    def add_row(self, text: str) -> None:
+        """Keep the whole text of a row that belongs to no clip."""
+        if text not in self._rows:
+            self._rows.add(text)
+            self._unsaved.append({"row": text})
+
+    def save(self) -> None:
+        """A longer copy takes the file's place, so that neither a kill nor a full disk can leave half a line."""
+        if not self._unsaved:
+            return
+        stamp = {"added": datetime.now(UTC).isoformat(timespec="seconds"), "version": VERSION}
+        lines = self._saved().splitlines()
+        lines += [encoded(json.dumps(fields | stamp, ensure_ascii=False)) for fields in self._unsaved]
+        with written_aside(self.path) as aside:
+            aside.write_bytes(b"\n".join(lines) + b"\n")
+        self._unsaved.clear()
+
+    def _saved(self) -> bytes:
+        return self.path.read_bytes() if self.path.exists() else b""
+
+    def _read(self, line: bytes) -> None:
+        if not line.strip():
+            return
+        fields = json.loads(line)
+        if fields.pop("version") > VERSION:
+            raise InputError(f"{self.path}: written by a newer Reelcap. Upgrade, or give another folder.")
+        del fields["added"]
+        if "row" in fields:
+            self.add_row(fields["row"])
+        else:
+            self.add(Entry(**fields))

@@ -1,0 +1,44 @@
+"""A model's folder is passed on, so it has a placeholder for each path on the machine that trained it.
+
+The run's own config.toml, one folder up, has the paths. While the model lies there, they are put back as it is read.
+"""
+
+import re
+import tomllib
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pipeline.settings.keys import flatten, has_rule
+from pipeline.settings.rules import Rule
+
+
+def placeholders(tables: Mapping[str, Any]) -> dict[str, str]:
+    """For each absolute path in these settings: its last part, and a hash that tells it from others of that name."""
+    paths = []
+    for key, value in flatten(tables):
+        if key.startswith("streams.") or key.endswith(".checkpoint") or has_rule(key, Rule.PATH):
+            paths += re.findall(r"^(?:[\w-]+:)*(/[^/].*)", str(value))
+    return {path: f".../{Path(path).name}-{zlib.crc32(path.encode()):08x}" for path in paths}
+
+
+def paths_in(run_config: Path) -> dict[str, str]:
+    """The path that each placeholder is for. There are none once the model has left its run."""
+    with suppress(OSError, ValueError):
+        return {short: path for path, short in placeholders(tomllib.loads(run_config.read_text("utf-8"))).items()}
+    return {}
+
+
+def replaced(value: Any, names: Mapping[str, str]) -> Any:
+    """A record in which each text that is one of `names`, bare or as in hf:NAME, has the other name."""
+    if isinstance(value, dict):
+        return {replaced(key, names): replaced(one, names) for key, one in value.items()}
+    if isinstance(value, list):
+        return [replaced(one, names) for one in value]
+    if isinstance(value, str):
+        for old, new in names.items():
+            if value == old or value.endswith(f":{old}"):
+                return value.removesuffix(old) + new
+    return value

@@ -1,0 +1,223 @@
+"""Edits, stale saves, renames, copies, changes of model and kills, in seeded orders, against what a person expects.
+
+Nothing is decoded. A video is a few bytes, and its captions say what those are.
+"""
+
+import random
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from data import digests
+from pipeline.backends.backend import Candidate
+from pipeline.library import outputs
+from pipeline.library.paths import find_library
+from pipeline.library.results import Captioned, VideoCaptions
+from pipeline.output_folder import OutputFolder
+from tests.support.library import HISTORY, save, table
+
+STARTS = (0.0, 2.0)
+COLUMNS = ("caption", "speech", "Notes")
+STEPS = 40
+
+
+class Killed(BaseException):
+    pass
+
+
+@dataclass(eq=False)
+class Video:
+    place: Path
+    content: str
+
+
+@dataclass
+class OpenCopy:
+    rows: list[dict]
+    clips: list[tuple[Video, float]]
+    edits: list[tuple] = field(default_factory=list)
+    """Each is (clip, column, text, revision), and no cell has two."""
+
+
+class Person:
+    """Each public method is one thing that can happen. `expected` is what each cell should show."""
+
+    def __init__(self, seed, monkeypatch):
+        self.chance = random.Random(seed)
+        self.monkeypatch = monkeypatch
+        self.numbers = count(10)
+        self.top = Path("videos")
+        self.model = "first"
+        self.videos, self.deleted = [], []
+        self.copies, self.saved_edits, self.known_edits = [], [], set()
+        self.expected = {}
+        self.words = set()
+        for place, content in [("1.mp4", "a"), ("2.mp4", "bb"), ("anna/intro.mp4", "ccc"), ("bob/intro.mp4", "ccc")]:
+            self._add(Video(Path(place), content))
+        self.run()
+
+    def open_table(self):
+        self.run()
+        self.copies.append(OpenCopy(table(), self._clips()))
+
+    def edit(self):
+        if not self.copies or self.chance.random() < 0.3:
+            self.open_table()
+        copy = self.chance.choice(self.copies)
+        at = self.chance.randrange(len(copy.rows))
+        clip, column = copy.clips[at], self.chance.choice(COLUMNS)
+        is_first = all(edit[:2] != (clip, column) for edit in copy.edits)
+        text = f"{self.chance.choice(['Слова', '=Mine,'])} {next(self.numbers)}!"
+        if is_first and copy.rows[at].get(column) and self.chance.random() < 0.2:
+            text = ""
+        copy.rows[at][column] = text
+        revision = copy.rows[at]["row_id"].split("_")[3]
+        copy.edits = [edit for edit in copy.edits if edit[:2] != (clip, column)] + [(clip, column, text, revision)]
+        self._save(copy)
+
+    def save_an_open_copy(self):
+        if self.copies:
+            self._save(self.chance.choice(self.copies))
+
+    def shift_the_names(self):
+        for video in sorted(self.videos, key=lambda one: (len(one.place.name), one.place), reverse=True):
+            if video.place.stem.isdecimal():
+                self._move(video, Path(f"{int(video.place.stem) + 1}.mp4"))
+        self._add(Video(Path("1.mp4"), "d" * next(self.numbers)))
+
+    def rename_a_video(self):
+        video = self.chance.choice(self.videos)
+        self._move(video, video.place.with_stem(f"clip{next(self.numbers)}"))
+
+    def rename_the_folder(self):
+        self.top = self.top.rename(f"videos{next(self.numbers)}")
+
+    def copy_a_video(self):
+        """Not of one that has moved since the last run or has a deleted twin: nobody could tell which is the copy."""
+        self.run()
+        original = self.chance.choice(self.videos)
+        if all(video.content != original.content for video in self.deleted) and original.place.parent.name:
+            self._add(Video(Path(f"copy{next(self.numbers)}", original.place.name), original.content))
+            self.run()
+
+    def delete_a_video(self):
+        if len(self.videos) > 3:
+            self.run()
+            self.deleted.append(video := self.videos.pop(self.chance.randrange(len(self.videos))))
+            (self.top / video.place).unlink()
+
+    def restore_a_video(self):
+        if self.deleted:
+            video = self.deleted.pop()
+            if not video.place.parent.name:
+                video.place = Path(f"back{next(self.numbers)}.mp4")
+            self._add(video)
+
+    def change_the_model(self):
+        self.model = f"model{next(self.numbers)}"
+
+    def copy_the_visible_files(self):
+        self.run()
+        first = Path("out").rename(f"out{next(self.numbers)}")
+        shutil.copytree(first, "out", ignore=shutil.ignore_patterns(".*"))
+
+    def kill_a_run(self):
+        """From some write on, none succeeds, as with a kill or a full disk."""
+        writes, last = count(), self.chance.randrange(8)
+
+        def mortal(write):
+            def until_killed(*arguments):
+                if next(writes) >= last:
+                    raise Killed
+                return write(*arguments)
+
+            return until_killed
+
+        before = self._history()
+        with self.monkeypatch.context() as changed, suppress(Killed):
+            changed.setattr(Path, "replace", mortal(Path.replace))
+            changed.setattr(OutputFolder, "_record", mortal(OutputFolder._record))
+            self._caption()
+        assert self._history().startswith(before)
+        visible = self._history() + str(table())
+        assert [text for _, _, text, _ in self.saved_edits if text not in visible] == []
+        if self._history() != before:
+            self._expect_the_saved_edits()
+
+    def run(self):
+        before = self._history()
+        self._caption()
+        self._expect_the_saved_edits()
+        assert self._history().startswith(before)
+        assert [text for text in self.words if text not in self._history()] == []
+        for row, clip in zip(table(), self._clips(), strict=True):
+            video, start = clip
+            mine = {column: self.expected.get((clip, column)) for column in COLUMNS}
+            assert row["video"] == str(self.top / video.place)
+            assert row["caption"].lstrip("'") == (mine["caption"] or self._models_caption(video, start))
+            assert row["speech"].lstrip("'") == ("Heard." if mine["speech"] is None else mine["speech"])
+            assert row.get("Notes", "") == (mine["Notes"] or "")
+            assert bool(row.get("corrected")) == (bool(mine["caption"]) or mine["speech"] is not None)
+
+    def _expect_the_saved_edits(self):
+        for edit in self.saved_edits:
+            clip, column, text, _ = edit
+            if edit not in self.known_edits:
+                self.known_edits.add(edit)
+                self.expected[clip, column] = text
+                self.words.add(text)
+        self.saved_edits = []
+
+    def _caption(self):
+        model = SimpleNamespace(cache=Path("cache"), credit={})
+        request = SimpleNamespace(model=model, cutting=2.0, transcriber=None, n_best=1, notes=[])
+        with outputs.library_outputs(request, find_library(self.top), Path("out"), ["csv"], False) as collected:
+            for video in self._in_order():
+                path = self.top / video.place
+                texts = {start: [Candidate(self._models_caption(video, start))] for start in STARTS}
+                parts = [Captioned(path, start, start + 2, text, speech="Heard.") for start, text in texts.items()]
+                collected.add(VideoCaptions(path, parts, digest=digests.file_digest(path)))
+
+    def _save(self, copy):
+        save(self.chance.sample(copy.rows, len(copy.rows)), self.chance.choice(",;"))
+        self.saved_edits = copy.edits
+
+    def _models_caption(self, video, start):
+        return f"{self.model} sees {video.content} at {start}"
+
+    def _in_order(self):
+        return sorted(self.videos, key=lambda video: video.place.parts)
+
+    def _clips(self):
+        return [(video, start) for video in self._in_order() for start in STARTS]
+
+    def _history(self):
+        return HISTORY.read_text() if HISTORY.exists() else ""
+
+    def _add(self, video):
+        (self.top / video.place).parent.mkdir(parents=True, exist_ok=True)
+        (self.top / video.place).write_text(video.content)
+        self.videos.append(video)
+
+    def _move(self, video, place):
+        (self.top / video.place).rename(self.top / place)
+        video.place = place
+
+
+EVENTS = [name for name in vars(Person) if not name.startswith("_")] + ["edit"] * 4 + ["kill_a_run"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_saved_text_is_kept_and_shown_on_its_own_clip_alone(seed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(outputs, "recall_without_hashing", lambda request, videos: [])
+    monkeypatch.setattr(digests, "CLOCK_TICK_SECONDS", 0)  # since videos that differ have different sizes
+    person = Person(seed, monkeypatch)
+    for event in [*person.chance.choices(EVENTS, k=STEPS), "run"]:
+        print(event)
+        getattr(person, event)()

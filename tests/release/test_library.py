@@ -1,0 +1,124 @@
+"""A library of release 5643dad opens with its corrections. `make_library.py` made it, in another folder."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import reelcap
+from data.errors import InputError
+from pipeline.library.record import VideoRecord
+from pipeline.search import library as search
+from pipeline.speech import transcripts
+from tests.support.commands import command
+from tests.support.library import EXAMPLE, HISTORY, TABLE, column, correct, film, run, save, table
+from tests.support.odd_videos import write_late
+
+OPTIONS = ("--window", 2, "--speech", "--subtitles", "srt")
+CAPTIONS = ["A red scene.", "Бабушка на даче", "A green scene.", "Bob waves."]
+
+
+@pytest.fixture(autouse=True)
+def released_library(example_plugin, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("5643dad"), tmp_path / "released"))
+    monkeypatch.setenv("REELCAP_CACHE", "cache")
+    monkeypatch.setattr(transcripts, "_whisper_folder", lambda settings, cache: Path("whisper"))
+    monkeypatch.setattr(transcripts.Transcriber, "transcribe", lambda *_: ([(0.5, 1.0, "Hello.")], ""))
+
+
+def as_in_the_first_releases():
+    """They kept only a list of the files that they wrote."""
+    for record in Path("out").glob(".*.json"):
+        record.unlink()
+    ledger = Path("out/.reelcap-written.jsonl")
+    lines = map(json.loads, ledger.read_text().split("\n")[1:])
+    ledger.write_text(
+        "\n".join(json.dumps({"version": 1, "file": one["file"], "digest": one["digest"]}) for one in lines)
+    )
+
+
+def test_it_opens_whole_and_one_hidden_file_has_its_videos():
+    before = table()
+    assert "Kept" not in run(*OPTIONS)
+    assert [{name: row[name] for name in before[0]} for row in table()] == before
+    assert "An added row." in HISTORY.read_text()
+    hidden = [path.name for path in Path("out").glob(".*") if "intro.mp4" in path.read_text()]
+    assert hidden == [".reelcap-videos.json"]
+    Path("gone.mp4").rename("videos/back.mp4")
+    run(*OPTIONS)
+    assert column("caption")[3:] == ["Of a video that is gone.", "Bob waves."]
+
+
+@pytest.mark.parametrize("is_still_open", [False, True])
+def test_its_table_may_have_been_edited_and_its_videos_renamed(is_still_open):
+    rows = table()
+    rows[0] |= {"caption": "An earlier model's.", "Place": "Bergen"}
+    rows[1]["caption"] = "??????? ?? ????"
+    rows[2] |= {"caption": "Anna waves.", "speech": "Hei."}
+    rows[3]["caption"] = ""
+    Path("videos/a.mp4").rename("videos/a2.mp4")
+    film("a.mp4", "pale", "red", "red")
+    if is_still_open:
+        run(*OPTIONS[:1], 100, *OPTIONS[2:])
+    save(rows[::-1], ";")
+    run(*OPTIONS)
+    assert not any(column("corrected")[:3])
+    assert column("caption")[3:] == [*CAPTIONS[:2], "Anna waves.", "A green scene."]
+    assert (column("speech")[3:6], column("Place")[3]) == (["Hallo.", "", "Hei."], "Bergen")
+    assert "Bob waves." in HISTORY.read_text()
+
+
+def test_an_upgrade_that_is_stopped_is_done_again(monkeypatch):
+    with monkeypatch.context() as changed, pytest.raises(ZeroDivisionError):
+        changed.setattr(VideoRecord, "save", lambda record: 1 / 0)
+        run(*OPTIONS)
+    history = HISTORY.read_bytes()
+    run(*OPTIONS)
+    assert (column("caption"), HISTORY.read_bytes()) == (CAPTIONS, history)
+
+
+def test_it_can_be_searched_before_it_is_captioned_again(monkeypatch):
+    class Blind:
+        def __init__(self, *_):
+            self.of_texts = None
+
+        def of_clips(self, *_):
+            return np.zeros(0)
+
+    monkeypatch.setattr(search, "Siglip", Blind)
+    correct(2, caption="Anna waves.")
+    before = {path: path.read_bytes() for path in Path("out").iterdir() if path.is_file()}
+    assert [hit["caption"] for hit in reelcap.search("out", "waves")] == ["Anna waves.", "Bob waves."]
+    assert {path: path.read_bytes() for path in Path("out").iterdir() if path.is_file()} == before
+
+
+def test_its_subtitles_still_belong_to_their_videos_after_another_command_has_upgraded_it():
+    Path("other.csv").write_text("video,start,end,caption\nz.mp4,0,1,Another.\n")
+    command("subtitles", "other.csv", "--out", "out")
+    film("other/a.mp4", "pale", "red")
+    with pytest.raises(InputError, match=r"a\.reelcap\.srt: holds the captions of other videos"):
+        command("caption", "videos/other", *EXAMPLE, "--subtitles", "srt", "--out", "out")
+
+
+def test_overwrite_keeps_the_corrections_of_a_copy_without_the_hidden_files():
+    for hidden in Path("out").glob(".*"):
+        hidden.unlink()
+    run(*OPTIONS, "--overwrite")
+    assert (column("caption"), column("corrected")) == (CAPTIONS, ["True", "True", "", "True"])
+    assert (table()[0]["speech"], table()[0]["Place"]) == ("Hallo.", "Oslo")
+
+
+def test_an_edited_table_of_the_first_releases_counts_time_from_the_first_picture():
+    as_in_the_first_releases()
+    write_late(Path("videos/late.mp4"), seconds=6, delay=2)
+    TABLE.write_text("video,start,end,caption\nvideos/a.mp4,0.0,2.0,A red scene.\nvideos/late.mp4,2.0,4.0,Mine.\n")
+    run(*OPTIONS, "--overwrite")
+    assert [(row["video"], row["start"]) for row in table() if row["corrected"]] == [("videos/late.mp4", "4.0")]
+
+
+def test_an_unedited_table_of_the_first_releases_has_no_corrections():
+    as_in_the_first_releases()
+    run(*OPTIONS)
+    assert "corrected" not in table()[0]
