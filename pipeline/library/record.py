@@ -162,9 +162,10 @@ def _pair_up(videos: list[Path], copies: list[KnownVideo], listed: set[KnownVide
     pairs = {video: by_path.pop(path) for video in videos if (path := str(whole_path(video))) in by_path}
     decided = {*pairs, *pairs.values()}
 
-    def likeness(pair: tuple[Path, KnownVideo]) -> tuple[bool, int]:
+    def likeness(pair: tuple[Path, KnownVideo]) -> tuple[bool, int, bool]:
         video, known = pair
-        return known in listed, len(set(whole_path(video).parts) & set(Path(known.path).parts))
+        now, before = whole_path(video).parts, Path(known.path).parts
+        return now[-2:] == before[-2:], len(set(now) & set(before)), known in listed
 
     others = product([video for video in videos if video not in pairs], by_path.values())
     for _, alike in groupby(sorted(others, key=likeness, reverse=True), likeness):

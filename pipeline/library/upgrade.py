@@ -139,7 +139,9 @@ def _from_visible_files(record: VideoRecord, history: History, folder: OutputFol
         rows = [(row.id, row.ours["video"]) for row in read_table(table).rows if row.id and row.fits(row.id)]
     in_table = {row_id.video: name for row_id, name in rows}
     by_id = {known.id: known for copies in record.copies.values() for known in copies}
-    for video_id, name in ({entry.video_id: entry.video for entry in history.entries} | in_table).items():
+    for video_id, name in (
+        {entry.video_id: entry.video for entry in history.entries} | in_table | history.names
+    ).items():
         if video_id not in by_id:
             # The folders that were named are not known, so all the videos count as of one.
             by_id[video_id] = KnownVideo(str(whole_path(Path(name))), video_id, root=str(record.folder))

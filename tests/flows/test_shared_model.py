@@ -1,7 +1,6 @@
 """A model's folder and a run's report can be passed on without telling where anything lies."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -36,7 +35,7 @@ def test_a_model_finds_its_own_weights_in_its_run_and_asks_for_them_elsewhere(ti
         return [result.caption for result in loaded.caption(tiny.videos / "clip00.mp4")]
 
     alone = shutil.copytree(run / "model", tmp_path / "sent/model")
-    with pytest.raises(InputError, match=r"--set .?extract\.weights\.hf:\.\.\./my siglip-\w{8}=") as refusal:
+    with pytest.raises(InputError, match=r"Name the checkpoint of hf:\.\.\./my siglip-\w{8} in") as refusal:
         captions(alone)
-    name = Path(str(refusal.value).partition(": ")[0])
+    name = str(refusal.value).partition(": ")[0]
     assert captions(alone, f"extract.weights.hf:{name}={weights}") == captions(run)

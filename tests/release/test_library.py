@@ -98,6 +98,7 @@ def test_its_subtitles_still_belong_to_their_videos_after_another_command_has_up
     Path("other.csv").write_text("video,start,end,caption\nz.mp4,0,1,Another.\n")
     command("subtitles", "other.csv", "--out", "out")
     film("other/a.mp4", "pale", "red")
+    Path("out/library.html").unlink()
     with pytest.raises(InputError, match=r"a\.reelcap\.srt: holds the captions of other videos"):
         command("caption", "videos/other", *EXAMPLE, "--subtitles", "srt", "--out", "out")
 

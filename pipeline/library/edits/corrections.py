@@ -16,7 +16,7 @@ from data.spans import Span
 from pipeline.library.edits.history import Entry, History
 from pipeline.library.edits.row_id import RowId, fingerprint, has_lost_letters
 from pipeline.library.edits.table import SavedRow, SavedTable, read_table
-from pipeline.library.record import VideoRecord
+from pipeline.library.record import VideoRecord, content_of
 from pipeline.library.results import CORRECTABLE, VideoCaptions
 from pipeline.library.tables import HISTORY, TABLES, as_csv, cells_of
 from pipeline.output_folder import OutputFolder
@@ -92,6 +92,10 @@ class Corrections:
     def write_table(self, videos: Sequence[VideoCaptions], timed: bool) -> None:
         """A table that has been saved since it was taken in stays, even with --overwrite."""
         content = as_csv(self._rows(videos, timed), self._own_columns)
+        for video in videos:
+            if len(self._record.copies.get(content_of(video.id), ())) > 1:
+                self._history.add_name(str(video.video), video.id)
+        self._history.save()
         self._record.save()
         if file_digest(self._table) in (None, self._taken_in):
             self._folder.write_or_keep(self._table, content)

@@ -40,6 +40,8 @@ class History:
         """The oldest first."""
         self.revision = 0
         """That of a table written now. It is above every entry's."""
+        self.names: dict[str, str] = {}
+        """The latest name of each of several identical files, by id. Nothing else that is visible says which is which."""
         self._rows: set[str] = set()
         self._by_start: dict[tuple[str, int], list[Entry]] = defaultdict(list)
         self._unsaved: list[dict[str, object]] = []
@@ -67,6 +69,11 @@ class History:
             self._rows.add(text)
             self._unsaved.append({"row": text})
 
+    def add_name(self, video: str, video_id: str) -> None:
+        if self.names.get(video_id) != video:
+            self.names[video_id] = video
+            self._unsaved.append({"video": video, "video_id": video_id})
+
     def save(self) -> None:
         """A longer copy takes the file's place, so that neither a kill nor a full disk can leave half a line."""
         if not self._unsaved:
@@ -90,5 +97,7 @@ class History:
         del fields["added"]
         if "row" in fields:
             self.add_row(fields["row"])
-        else:
+        elif "column" in fields:
             self.add(Entry(**fields))
+        else:
+            self.add_name(**fields)

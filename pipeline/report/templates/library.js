@@ -27,17 +27,15 @@ function clock(seconds) {
   return `${hours}:${((tenths % 600) / 10).toFixed(1).padStart(4, "0")}`;
 }
 
-// A missing file and an unknown format have the same error code. Only the second has a message from the decoder.
+// A missing file and an unknown format have the same error code, so only the browser's message tells them apart.
+const NOT_FOUND = /MEDIA_ELEMENT_ERROR|Not Found|Failed to open/;
+
 function failure(clip, error) {
-  const note = element("p", { className: "note", tabIndex: -1 });
-  if (!error || error.code === MediaError.MEDIA_ERR_DECODE || /demuxer|decoder|DOM_MEDIA/i.test(error.message)) {
-    const link = element("a", { href: clip.link }, "Open the file");
-    note.append("This browser cannot play it. ", link, `, and go to ${clock(clip.start)}.`);
-  } else {
-    const link = element("a", { href: clip.link }, "The video");
-    note.append(link, " was not found. If it or this page has moved, caption the library again.");
-  }
-  return note;
+  const link = (text) => element("a", { href: clip.link }, text);
+  const words = NOT_FOUND.test(error?.message)
+    ? [link("The video"), " was not found. If it or this page has moved, caption the library again."]
+    : ["This browser cannot play it. ", link("Open the file"), `, and go to ${clock(clip.start)}.`];
+  return element("p", { className: "note", tabIndex: -1 }, ...words);
 }
 
 function stopAtTheEnd(video, clip) {

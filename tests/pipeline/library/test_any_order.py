@@ -19,7 +19,7 @@ from pipeline.library import outputs
 from pipeline.library.paths import find_library
 from pipeline.library.results import Captioned, VideoCaptions
 from pipeline.output_folder import OutputFolder
-from tests.support.library import HISTORY, save, table
+from tests.support.library import HISTORY, TABLE, save, table
 
 STARTS = (0.0, 2.0)
 COLUMNS = ("caption", "speech", "Notes")
@@ -144,9 +144,9 @@ class Person:
             changed.setattr(OutputFolder, "_record", mortal(OutputFolder._record))
             self._caption()
         assert self._history().startswith(before)
-        visible = self._history() + str(table())
+        visible = self._history() + TABLE.read_text()
         assert [text for _, _, text, _ in self.saved_edits if text not in visible] == []
-        if self._history() != before:
+        if self._history().count('"column"') > before.count('"column"'):
             self._expect_the_saved_edits()
 
     def run(self):
