@@ -21,14 +21,15 @@ class Listed:
         self._sources = {
             file: its for file in files if (its := record.files.get(record.name_of(file))) and file.exists()
         }
-        known = {(one.path, content) for content, copies in record.copies.items() for one in copies}
-        digests = file_digests({self._paths[path] for path, _ in known if path in self._paths}, cache)
+        # New videos are hashed now only if one of them may be a known video that has moved.
+        known_paths = {one.path for copies in record.copies.values() for one in copies}
+        digests = file_digests([video for path, video in self._paths.items() if path in known_paths], cache)
         in_place = {(str(whole_path(video)), content_of(digest)) for video, digest in digests.items()}
         expected = [*record.listed, *(one for its in self._sources.values() for one in its)]
         have_moved = any((one.path, content_of(one.id)) not in in_place for one in expected if one.id)
-        record.recognise(file_digests(videos, cache) if have_moved else dict(sorted(digests.items())))
-        self._contents = {content_of(one.id) for one in record.present.values()}
-        self._absent = {one for one in expected if content_of(one.id) not in self._contents}
+        record.recognise(file_digests(videos, cache) if have_moved else digests)
+        contents = {content_of(one.id) for one in record.present.values()}
+        self._absent = {one for one in expected if content_of(one.id) not in contents}
 
     def require_none_lost(self, folder: OutputFolder) -> None:
         """Captions may go only if their video was replaced, or deleted from a folder whose others are still named."""

@@ -51,6 +51,8 @@ class Outputs:
         self._in_tables: set[Path] = set()
         """The videos that the folder's tables and page have already."""
         self._table_error: list[str] = []
+        self._has_news = False
+        """Whether a video has been added or changed since the tables were written."""
         names = {"txt": sidecar_names(library.places)} if "txt" in forms else {}
         names |= {form: sidecar_names(library.places_for(out)) for form in ("srt", "vtt") if form in forms}
         # No subtitles of a person's have such a name.
@@ -121,6 +123,7 @@ class Outputs:
             matched = [replace(part, match=self._matches.values.get(video.match_key(part))) for part in video.parts]
             video = replace(video, parts=matched)
         self.done[video.video] = video
+        self._has_news = True
         for form, paths in self._sidecars.items() if video.parts and sidecars else ():
             if form == "txt":
                 text = as_text(video.parts, self._timed)
@@ -139,7 +142,7 @@ class Outputs:
         """Take in the table if it was saved while this run went on. One that cannot be read is kept as it is."""
         if self._corrections is None:
             return
-        if "csv" in self._forms and not self.record.row_ids:
+        if "csv" in self._forms and self._shared["csv"].exists() and not self.record.row_ids:
             self._corrections.assume_written(self.videos, self._timed)
         self._table_error = []
         try:
@@ -178,6 +181,8 @@ class Outputs:
         if self._corrections is None or not (self._has_caught_up and self.parts):
             return
         self._take_in_corrections()
+        if not self._has_news:
+            return
         captioned = [self._as_captioned[video.video] for video in self.videos if video.parts]
         self.record.list_videos(captioned, self._library, self._timed)
         self.record.files |= {path.name: self.record.listed for path in self._shared.values()}
@@ -185,6 +190,7 @@ class Outputs:
             self._corrections.write_table(self.videos, self._timed)
         for form in {"json", "jsonl"} & self._shared.keys():
             self._folder.write_or_keep(self._shared[form], as_json(self.rows, form))
+        self._has_news = False
 
     def finish(self) -> None:
         self.write_tables()

@@ -6,10 +6,11 @@ edits that were made in it, whatever has been renamed or captioned again since.
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from data.captions.forms.library_table import ID_COLUMN
+from data.captions.times import seconds_of
 from data.digests import file_digest
 from data.ids import counted_note
 from data.spans import Span
@@ -65,6 +66,7 @@ class Corrections:
         table = read_table(self._table, columns)
         if not table.has_ids and not self._record.row_ids:
             return False  # until `assume_written`
+        # Even an unchanged table is read if it has ids, since the history may have been left behind.
         if table.has_ids or not self._folder.is_recorded(self._table):
             self._read_rows(table, [column for column in columns if column not in table.own_columns])
         self._own_columns = table.own_columns
@@ -72,7 +74,7 @@ class Corrections:
         return True
 
     def take_in(self) -> bool:
-        """As `read_table`, and the history is saved."""
+        """Read the table and save the history, after which the table may be replaced. Says whether it was new."""
         is_new = self.read_table()
         self._history.save()
         if is_new and self._taken_in:
@@ -98,6 +100,7 @@ class Corrections:
         self._history.save()
         self._record.save()
         if file_digest(self._table) in (None, self._taken_in):
+            self._folder.kept.pop(self._table.name, None)
             self._folder.write_or_keep(self._table, content)
             self._taken_in = hashlib.sha256(content).hexdigest()
         else:
@@ -123,13 +126,10 @@ class Corrections:
     def _read_rows(self, table: SavedTable, removed_columns: Sequence[str]) -> None:
         if table.title:
             self._keep_whole(1, table.title)
-        if not (has_ids := table.has_ids):
-            self._noted[_NO_IDS][self._table.name] = None
         seen = set[tuple[str, Span]]()
-        for row in table.rows:
-            ids = self._possible_ids(row, has_ids)
+        for row, ids in self._with_ids(table):
             clips = {(one.video, one.span) for one in ids}
-            if len(clips) != 1 or clips & seen:
+            if not row.is_aligned or len(clips) != 1 or clips & seen:
                 self._keep_whole(row.line, row.text)
                 continue
             seen |= clips
@@ -139,22 +139,31 @@ class Corrections:
                 self._read_cell(row, ids, column, "")
                 self._noted[_REMOVED][column] = None
 
-    def _possible_ids(self, row: SavedRow, table_has_ids: bool) -> list[RowId]:
-        """The row's own id. In a table without that column, every id that its name and times have had."""
-        if table_has_ids:
-            return [row.id] if row.id and row.is_aligned and row.fits(row.id) else []
-        ids = filter(None, map(RowId.parse, self._record.row_ids.get(row.ours["video"], ())))
-        alike = (one for one in ids if row.is_aligned and one.has("start") == ("start" in row.ours))
-        fitting = (one for one in alike if row.fits(one, self._delays.get(one.video, 0.0)))
-        return [replace(one, revision=self._history.revision) for one in fitting]
+    def _with_ids(self, table: SavedTable) -> Iterator[tuple[SavedRow, list[RowId]]]:
+        """Each row with its id, if that fits it. In a table without ids, with every id that its name and times had."""
+        if table.has_ids:
+            yield from ((row, [row.id] if row.id and row.fits(row.id) else []) for row in table.rows)
+            return
+        by_start = defaultdict(list)
+        for name, written in self._record.row_ids.items():
+            for one in filter(None, map(RowId.parse, written)):
+                start = one.span[0] - self._delays.get(one.video, 0.0)
+                for second in {int(start), int(start + 0.5)} if one.has("start") else {None}:  # it may be rounded
+                    by_start[name, second].append(replace(one, revision=self._history.revision))
+        for row in table.rows:
+            self._noted[_NO_IDS][self._table.name] = None
+            shown = seconds_of(row.ours.get("start"))
+            near = by_start[row.ours["video"], None if shown is None else int(shown)]
+            yield row, [one for one in near if row.fits(one, self._delays.get(one.video, 0.0))]
 
     def _read_cell(self, row: SavedRow, ids: Sequence[RowId], column: str, text: str) -> None:
         written = ids[-1]
         earlier = [one for one in self._history.of_clip(written.video, written.span) if one.column == column]
         label = _label(row.ours["video"], written.span[0])
-        if unchanged := [one for one in ids if one.written(column) == fingerprint(text)]:
+        saved = fingerprint(text)
+        if unchanged := [one for one in ids if one.written(column) == saved]:
             # A correction is added again only if the table has been parted from its history.
-            if not unchanged[-1].was_corrected(column) or any(one.text == text for one in earlier):
+            if not unchanged[-1].was_corrected(column) or saved in (fingerprint(one.text) for one in earlier):
                 return
         elif any(has_lost_letters(text, one.written(column)) for one in ids):
             self._noted[_LOST_LETTERS][label] = None

@@ -41,7 +41,7 @@ class History:
         self.revision = 0
         """That of a table written now. It is above every entry's."""
         self.names: dict[str, str] = {}
-        """The latest name of each of several identical files, by id. Nothing else that is visible says which is which."""
+        """The latest name of each of several identical files, by id. An old copy of the table has older ones."""
         self._rows: set[str] = set()
         self._by_start: dict[tuple[str, int], list[Entry]] = defaultdict(list)
         self._unsaved: list[dict[str, object]] = []
