@@ -31,6 +31,8 @@ function showPages(clips, textsOf, orders, card) {
     const places = Array.from({ length: Math.min(PAGE_SIZE, count - first) }, (_, at) => first + at);
     byId("cards").replaceChildren(...places.flatMap(cardAt));
     byId("count").textContent = `${count.toLocaleString("en")} of ${clips.length.toLocaleString("en")} clips`;
+    const hasBothKinds = 0 < found.wholeCount && found.wholeCount < count;
+    byId("whole").textContent = hasBothKinds ? `${found.wholeCount.toLocaleString("en")} with whole words` : "";
     byId("page").textContent = `${page + 1} / ${pages}`;
     byId("previous").disabled = page === 0;
     byId("next").disabled = page === pages - 1;

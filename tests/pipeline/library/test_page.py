@@ -53,6 +53,8 @@ def test_clips_are_found_marked_and_sorted(page):
     ]:
         page.fill("#search", query)
         assert (captions.all_inner_texts(), page.locator("mark").all_inner_texts()) == (found, marked)
+    page.fill("#search", "day")
+    assert page.inner_text("#whole") == "1 with whole words"
     page.fill("#search", "")
     page.select_option("#order", "worst")
     assert captions.all_inner_texts() == ["A sunny day.", "A dog swims in a pool.", "Oskar by the pool."]
