@@ -15,6 +15,7 @@ from data.paths import listed, local
 from extractors.registry import spec
 from pipeline.plugins import plugin_of, plugins_of
 from pipeline.settings.keys import build, checked, flatten, has_rule, keys_with, known_keys
+from pipeline.settings.local_paths import paths_of, replaced
 from pipeline.settings.names import PRESETS, names_in
 from pipeline.settings.records import Settings
 from pipeline.settings.rules import Rule
@@ -114,6 +115,7 @@ def _read(path: Path, seen: tuple[Path, ...]) -> dict[str, Values]:
     if path.resolve() in seen:
         raise InputError(f"{path}: is its own base.")
     (table, version), seen = read_toml(path, VERSION), (*seen, path.resolve())
+    table = replaced(table, paths_of(path.parent))  # if it is a model's
 
     def based(table: dict[str, Any]) -> dict[str, Values]:
         base = table.pop("base", None)

@@ -72,7 +72,8 @@ def _from_old_records(record: VideoRecord, history: History, tables: Mapping[str
                 by_file[file] = by_file.get(file) or record.add(row["digest"], row["path"])
                 _add_old_row(row, by_file[file].id, history)
             else:
-                history.add_row(", ".join(map(str, [row["name"], row["start"], row["end"], *_edits(row).values()])))
+                cells = [row["name"], row["start"], row["end"], *_edits(row).values()]
+                history.add_row(",".join("" if cell is None else str(cell) for cell in cells))
         for row in old["rows"]:
             _add_old_ids(row, in_table[row["path"]].id, old["ours"], record)
     except RECORD_ERRORS:
@@ -139,9 +140,8 @@ def _from_visible_files(record: VideoRecord, history: History, folder: OutputFol
         rows = [(row.id, row.ours["video"]) for row in read_table(table).rows if row.id and row.fits(row.id)]
     in_table = {row_id.video: name for row_id, name in rows}
     by_id = {known.id: known for copies in record.copies.values() for known in copies}
-    for video_id, name in (
-        {entry.video_id: entry.video for entry in history.entries} | in_table | history.names
-    ).items():
+    in_history = {entry.video_id: entry.video for entry in history.entries}
+    for video_id, name in (in_history | in_table | history.names).items():
         if video_id not in by_id:
             # The folders that were named are not known, so all the videos count as of one.
             by_id[video_id] = KnownVideo(str(whole_path(Path(name))), video_id, root=str(record.folder))

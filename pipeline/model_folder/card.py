@@ -16,8 +16,8 @@ from extractors.hub.revisions import Revision
 from models.configs import InputConfig, Sizes
 from models.registry import CAPTIONERS
 from pipeline.cache.folders import CHECKPOINT, HISTORY, SEAL
-from pipeline.model_folder.local_paths import paths_in, replaced
 from pipeline.plugins import plugin_of
+from pipeline.settings.local_paths import paths_of, replaced
 from pipeline.settings.records import MOST_WORDS, Settings
 
 VERSION = 4
@@ -100,11 +100,6 @@ class ModelCard:
             f"The plug-in {file} is not as it was when this model was trained. Its present code is used."
             for file in sorted(edited)
         ]
-
-
-def paths_of(folder: Path) -> dict[str, str]:
-    """The path that each placeholder in a model's files is for."""
-    return paths_in(folder.absolute().parent / CONFIG)
 
 
 def card_with(folder: Path, placeholders: Mapping[str, str]) -> bytes:

@@ -8,10 +8,9 @@ from data.errors import InputError
 from data.paths import listed
 from data.store.identity import Identity
 from extractors.hub.revisions import Revision
-from pipeline.load_settings import VERSION, Recipe, load_settings, read_toml
-from pipeline.model_folder.card import CONFIG, ModelCard, model_folder, paths_of
-from pipeline.model_folder.local_paths import replaced
-from pipeline.settings.keys import flatten, keys_with, known_keys
+from pipeline.load_settings import Recipe, load_settings
+from pipeline.model_folder.card import CONFIG, ModelCard, model_folder
+from pipeline.settings.keys import keys_with, known_keys
 from pipeline.settings.records import Settings
 from pipeline.settings.rules import Rule
 from pipeline.weights.revisions import with_revisions
@@ -24,11 +23,9 @@ def run_settings(model: Path, overrides: str | Sequence[str] = ()) -> Settings:
     card = ModelCard.load(model)  # which names any plug-in that is needed to read the settings
     overrides = allowed_changes(overrides, "a trained model")
     path = model / CONFIG
-    saved = dict(flatten(read_toml(path, VERSION)[0])) if path.is_file() else {}
-    local = [f"{key}={value}" for key, value in replaced(saved, paths_of(model)).items() if value != saved.get(key)]
-    gone = [name for name, file in load_settings(path, local).extract.weights.items() if not Path(file).exists()]
+    gone = [name for name, file in load_settings(path).extract.weights.items() if not Path(file).exists()]
     fresh = [f"{name}={key.default}" for name, key in keys_with(Rule.NOT_INHERITED).items()]
-    settings = load_settings(path, [*local, *fresh, *(f"extract.weights.{name}=" for name in gone), *overrides])
+    settings = load_settings(path, [*fresh, *(f"extract.weights.{name}=" for name in gone), *overrides])
     return with_revisions(settings, card.revisions)
 
 

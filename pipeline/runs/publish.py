@@ -21,10 +21,10 @@ from pipeline.load_settings import ONLY, to_toml
 from pipeline.metrics.copies import copies_note
 from pipeline.metrics.scoring import Scores, said_once
 from pipeline.model_folder.card import CARD, CONFIG, WEIGHTS, ModelCard, card_with, model_files
-from pipeline.model_folder.local_paths import placeholders, replaced
 from pipeline.report.run_report import GalleryItem, Report, SplitResult, kept_epoch, report_page
 from pipeline.runs.folder import PROVENANCE, SCORE_OUTPUTS, run_files
 from pipeline.runs.provenance import Provenance
+from pipeline.settings.local_paths import placeholders, replaced
 from pipeline.settings.records import Settings
 
 METRICS_VERSION = 1
@@ -57,8 +57,9 @@ def publish_model(settings: Settings, trained: list[Output], provenance: Provena
     files |= {
         folder / CONFIG: encoded(to_toml({ONLY: settings})),
         folder / "model" / CONFIG: encoded(to_toml({ONLY: settings}, lambda tables: replaced(tables, names))),
-        folder / "model" / CARD: card_with(trained[-1].folder, names),
     }
+    if names:
+        files[folder / "model" / CARD] = card_with(trained[-1].folder, names)
     weights = folder / "model" / WEIGHTS
     with run_files(folder) as guard:
         guard.require_replaceable([*files, folder / PROVENANCE])

@@ -6,6 +6,7 @@ import pytest
 
 import reelcap
 from data.errors import InputError
+from pipeline.load_settings import load_settings
 from tests.support.checkpoints import write_tiny_siglip
 
 
@@ -23,12 +24,14 @@ def test_a_fine_tuned_model_does_not_say_where_it_came_from(tiny, tmp_path):
     assert reelcap.load(alone, cache=tiny.cache).caption(tiny.videos / "clip00.mp4")[0].caption
 
 
+@pytest.mark.filterwarnings("ignore:Seeded random weights")
 def test_a_model_finds_its_own_weights_in_its_run_and_asks_for_them_elsewhere(tiny, tmp_path):
     pytest.importorskip("transformers")
     write_tiny_siglip(weights := tmp_path / "my siglip")
     run = tmp_path / "run"
     tiny.run(f"streams.motion=hf:{weights}", "train.epochs=1", out=run)
     assert naming(tmp_path, run) == []
+    assert load_settings(run / "model/config.toml") == load_settings(run / "config.toml")
 
     def captions(model, *overrides):
         loaded = reelcap.load(model, overrides=overrides, cache=tiny.cache, remember=False)

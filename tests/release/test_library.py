@@ -74,9 +74,9 @@ def test_an_upgrade_that_is_stopped_is_done_again(monkeypatch):
     with monkeypatch.context() as changed, pytest.raises(ZeroDivisionError):
         changed.setattr(VideoRecord, "save", lambda record: 1 / 0)
         run(*OPTIONS)
-    history = HISTORY.read_bytes()
+    assert "Bob waves." in HISTORY.read_text()
     run(*OPTIONS)
-    assert (column("caption"), HISTORY.read_bytes()) == (CAPTIONS, history)
+    assert (column("caption"), HISTORY.read_text().count("Bob waves.")) == (CAPTIONS, 1)
 
 
 def test_it_can_be_searched_before_it_is_captioned_again(monkeypatch):

@@ -6,6 +6,7 @@ const PLAIN_LETTERS = { ø: "o", ł: "l", đ: "d", ı: "i", ß: "ss", æ: "ae", 
 
 // Without case and accents, and with one kind of apostrophe.
 function plain(text) {
+  if (!/[^\n -_a-~]/.test(text)) return text.toLowerCase(); // ASCII without a backtick, as most text is
   return text
     .replace(/[’‘ʼ′´`]/g, "'")
     .normalize("NFKD")

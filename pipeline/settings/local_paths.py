@@ -24,8 +24,9 @@ def placeholders(tables: Mapping[str, Any]) -> dict[str, str]:
     return {path: f".../{Path(path).name}-{zlib.crc32(path.encode()):08x}" for path in paths}
 
 
-def paths_in(run_config: Path) -> dict[str, str]:
-    """The path that each placeholder is for. There are none once the model has left its run."""
+def paths_of(model: Path) -> dict[str, str]:
+    """The path that each placeholder in the folder `model` is for. There are none once it has left its run."""
+    run_config = model.absolute().parent / "config.toml"
     with suppress(OSError, ValueError):
         return {short: path for path, short in placeholders(tomllib.loads(run_config.read_text("utf-8"))).items()}
     return {}
