@@ -60,8 +60,8 @@ def kept_epoch(history: History, settings: Settings, notes: Sequence[str]) -> in
     """The epoch whose weights the model has, counted from the start of step 1. None if it has those it began with."""
     for phase in ("step 2", "step 1"):
         scores = {number: one["val_cider"] for number, one in enumerate(history, start=1) if one["stage"] == phase}
-        has_lost = any(note.startswith(f"{phase.capitalize()} lost") for note in notes)
-        if not scores or has_lost:
+        went_back = any(note.startswith(phase.capitalize()) and ", and the weights of " in note for note in notes)
+        if not scores or went_back:
             continue
         if phase == "step 1" and settings.train.keep_epoch == "last":
             return max(scores)

@@ -18,6 +18,7 @@ from pipeline.settings.records import Settings, TrainSettings
 from tests.support.browser import chromium_page
 
 HOSTILE = "</script><script>document.title='taken'</script><img src=x onerror=alert(1)><!-- ||| =1+1 {{ 7*7 }}"
+BACK_TO_STEP_1 = "Step 2 lost, and the weights of step 1 are kept"
 HISTORY = [
     {"stage": "step 1", "epoch": 1, "loss": 4.0, "val_cider": 10.0},
     {"stage": "step 1", "epoch": 2, "loss": math.nan, "val_cider": 20.0},
@@ -85,13 +86,13 @@ def test_a_chart_puts_points_level_with_their_ticks():
 @pytest.mark.parametrize(
     ("keep", "notes", "kept"),
     [
-        ("best", ["Step 2 won against step 1"], 5),
-        ("best", ["Step 2 lost, and"], 2),
-        ("last", ["Step 2 lost, and"], 3),
-        ("best", ["Step 1 lost, and", "Step 2 lost, and"], None),
+        ("best", ["Step 2 won against step 1, and its weights are kept"], 5),
+        ("best", [BACK_TO_STEP_1], 2),
+        ("last", [BACK_TO_STEP_1], 3),
+        ("best", ["Step 1 lost, and the weights of the model that it began from are kept", BACK_TO_STEP_1], None),
     ],
 )
-def test_the_kept_epoch_is_the_best_of_the_last_phase_that_won(keep, notes, kept):
+def test_the_kept_epoch_is_the_best_of_the_last_phase_that_kept_its_weights(keep, notes, kept):
     scores = {"step 1": [20, 20, 10], "step 2": [15, 30, 25]}
     history = [{"stage": phase, "val_cider": score} for phase, its in scores.items() for score in its]
     assert kept_epoch(history, Settings(train=TrainSettings(keep_epoch=keep)), notes) == kept
