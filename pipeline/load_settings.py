@@ -3,7 +3,7 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from data.paths import listed, local
 from extractors.registry import spec
 from pipeline.plugins import plugin_of, plugins_of
 from pipeline.settings.keys import build, checked, flatten, has_rule, keys_with, known_keys
+from pipeline.settings.local_paths import paths_of, replaced
 from pipeline.settings.names import PRESETS, names_in
 from pipeline.settings.records import Settings
 from pipeline.settings.rules import Rule
@@ -81,8 +82,9 @@ def load_settings(preset: str | Path, overrides: str | Sequence[str] = ()) -> Se
     return recipe[ONLY]
 
 
-def to_toml(recipe: Recipe) -> str:
-    tables = {name: settings.as_tables() for name, settings in recipe.items()}
+def to_toml(recipe: Recipe, change: Callable[[Values], Values] = dict) -> str:
+    """`change` is applied to each model's tables."""
+    tables = {name: change(settings.as_tables()) for name, settings in recipe.items()}
     return tomli_w.dumps({"version": VERSION, **tables.get(ONLY, {"models": tables})})
 
 
@@ -113,6 +115,7 @@ def _read(path: Path, seen: tuple[Path, ...]) -> dict[str, Values]:
     if path.resolve() in seen:
         raise InputError(f"{path}: is its own base.")
     (table, version), seen = read_toml(path, VERSION), (*seen, path.resolve())
+    table = replaced(table, paths_of(path.parent))  # if it is a model's
 
     def based(table: dict[str, Any]) -> dict[str, Values]:
         base = table.pop("base", None)
