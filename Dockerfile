@@ -11,7 +11,7 @@ RUN apt-get update \
 WORKDIR /opt/reelcap
 COPY pyproject.toml constraints.txt ./
 RUN touch README.md \
-    && mkdir reelcap flows pipeline extractors models data \
+    && mkdir reelcap \
     && pip install --no-cache-dir -c constraints.txt ".[service,encoders,parquet]"
 COPY . .
 # Files keep the checkout's modes, which under a strict umask would shut out the user below.

@@ -63,7 +63,7 @@ bench: install
 
 # These two install and download nothing, and need no Prefect, so that they run on a GPU image: make test-gpu PYTHON=...
 test-gpu:
-	$(PYTHON) -m pytest -m gpu tests/extractors/test_network_contract.py tests/models tests/pipeline/feeding \
+	$(PYTHON) -m pytest -m gpu tests/extractors/test_network_contract.py tests/models tests/pipeline/training/feeding \
 		tests/pipeline/training/test_loop.py tests/pipeline/training/test_graphs.py \
 		tests/pipeline/training/test_checkpoint.py tests/pipeline/test_on_each_device.py \
 		tests/pipeline/test_pretrained_on_each_device.py

@@ -3,30 +3,30 @@
 name: reelcap
 prefect-version: 3.9.8
 
-# Runs import the installed package. A working directory with a models.py of its own would hide ours.
+# Runs import the installed package. A file in the working directory could hide a library.
 pull:
   - prefect.deployments.steps.set_working_directory:
       directory: /
 
 deployments:
   - name: reelcap
-    entrypoint: flows.main:end_to_end
+    entrypoint: reelcap.flows.main:end_to_end
     work_pool: &pool
       name: reelcap
   - name: reelcap
-    entrypoint: flows.main:extract
+    entrypoint: reelcap.flows.main:extract
     parameters:
       settle_seconds: 60
     work_pool: *pool
   - name: reelcap
-    entrypoint: flows.main:train
+    entrypoint: reelcap.flows.main:train
     work_pool: *pool
   - name: reelcap
-    entrypoint: flows.main:evaluate
+    entrypoint: reelcap.flows.main:evaluate
     work_pool: *pool
   - name: reelcap
-    entrypoint: flows.caption:caption
+    entrypoint: reelcap.flows.caption:caption
     work_pool: *pool
   - name: reelcap
-    entrypoint: flows.sweep:sweep
+    entrypoint: reelcap.flows.sweep:sweep
     work_pool: *pool

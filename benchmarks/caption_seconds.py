@@ -12,11 +12,11 @@ from pathlib import Path
 import reelcap
 from benchmarks.clips import WITH_SOUND, typical_clips
 from benchmarks.pairs import seconds
-from extractors.registry import hub_model, spec
-from pipeline import stages
-from pipeline.cache.folders import WEIGHTS_FOLDER, cache_folder
-from pipeline.load_settings import ONLY, load_settings, to_toml
-from pipeline.model_folder.card import CONFIG
+from reelcap.extractors.registry import hub_model, spec
+from reelcap.pipeline.model_folder.card import CONFIG
+from reelcap.pipeline.runs import stages
+from reelcap.pipeline.settings.loading import ONLY, load_settings, to_toml
+from reelcap.pipeline.storage.folders import WEIGHTS_FOLDER, cache_folder
 from tests.support.checkpoints import write_seeded
 from tests.support.tiny_dataset import corpus_of
 from tests.support.videos import write_video

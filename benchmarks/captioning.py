@@ -18,19 +18,19 @@ from benchmarks.baselines import captioning as baseline
 from benchmarks.baselines.loading import Loader
 from benchmarks.generated_store import BATCH_SIZES, SHAPES, generate
 from benchmarks.pairs import compare, print_table, seconds
-from data.processes import keeping_all_freed_memory
-from models.configs import Blueprint, InputConfig, Sizes
-from models.registry import CAPTIONERS
-from models.rules import Rules
-from models.sbat.config import SbatConfig
-from models.search import beam_search
-from models.tdam.config import TdamConfig
-from pipeline.devices.choice import choose_device, computes_bf16, precision_name
-from pipeline.feeding.bank import FeatureBank
-from pipeline.settings.records import TrainSettings
-from pipeline.training.batches import load_batches
-from pipeline.training.loop import Trainer
-from pipeline.training.losses import CrossEntropy
+from reelcap.data.processes import keeping_all_freed_memory
+from reelcap.models.configs import Blueprint, InputConfig, Sizes
+from reelcap.models.registry import CAPTIONERS
+from reelcap.models.rules import Rules
+from reelcap.models.sbat.config import SbatConfig
+from reelcap.models.search import beam_search
+from reelcap.models.tdam.config import TdamConfig
+from reelcap.pipeline.devices.choice import choose_device, computes_bf16, precision_name
+from reelcap.pipeline.settings.records import TrainSettings
+from reelcap.pipeline.training.batches import load_batches
+from reelcap.pipeline.training.feeding.bank import FeatureBank
+from reelcap.pipeline.training.loop import Trainer
+from reelcap.pipeline.training.losses import CrossEntropy
 from tests.support.models import END, SPECIAL_IDS
 
 WORDS = 10_000  # about MSVD's training vocabulary

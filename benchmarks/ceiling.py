@@ -24,17 +24,17 @@ import torch
 from benchmarks.baselines.decoding import decode_alone
 from benchmarks.clips import MSVD, WITH_SOUND, distinct_copy, typical_clips, write_long
 from benchmarks.pairs import compare, print_table
-from data.digests import hashed_files
-from data.store.identity import Identity
-from data.video.decoders import close_idle
-from extractors.registry import spec
-from pipeline.cache.readings import video_readings
-from pipeline.devices.choice import choose_device
-from pipeline.devices.resources import decoder_count
-from pipeline.features import compute, networks
-from pipeline.features.groups import extract_group
-from pipeline.features.plan import Group, Wanted
-from pipeline.load_settings import load_recipe
+from reelcap.data.digests import hashed_files
+from reelcap.data.store.identity import Identity
+from reelcap.data.video.decoders import close_idle
+from reelcap.extractors.registry import spec
+from reelcap.pipeline.devices.choice import choose_device
+from reelcap.pipeline.devices.resources import decoder_count
+from reelcap.pipeline.features import compute, networks
+from reelcap.pipeline.features.groups import extract_group
+from reelcap.pipeline.features.plan import Group, Wanted
+from reelcap.pipeline.settings.loading import load_recipe
+from reelcap.pipeline.storage.readings import video_readings
 
 WIDTHS = {
     "inception_resnet_v2.tf_in1k": 1536,

@@ -7,7 +7,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from data.video.scan import scan_video
+from reelcap.data.video.scan import scan_video
 from tests.support.videos import write_video
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.pairs import seconds
-from flows.server.launch import require_server, server_with_ui
+from reelcap.flows.server.launch import require_server, server_with_ui
 
 REELCAP = str(Path(sys.executable).with_name("reelcap"))
 

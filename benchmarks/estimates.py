@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from pipeline.cache.folders import WEIGHTS_FOLDER, cache_folder
+from reelcap.pipeline.storage.folders import WEIGHTS_FOLDER, cache_folder
 
 REELCAP = str(Path(sys.executable).with_name("reelcap"))
 

@@ -18,19 +18,19 @@ from benchmarks.baselines.networks import plain_network
 from benchmarks.clips import DATA, MSVD, WITH_SOUND, typical_clips
 from benchmarks.extraction_command import command_against_networks
 from benchmarks.pairs import compare, print_table
-from data.processes import keep_freed_memory
-from data.video.scan import scan_video
-from extractors.checkpoint import read_checkpoint
-from extractors.registry import spec
-from pipeline.devices.choice import choose_device
-from pipeline.features.build import build_extractor
-from pipeline.features.groups import extract_group
-from pipeline.features.identity import Stream
-from pipeline.features.networks import load_network
-from pipeline.features.plan import manifest, merged, plan
-from pipeline.features.stored import open_features
-from pipeline.load_settings import load_recipe
-from pipeline.settings.extract import ExtractSettings
+from reelcap.data.processes import keep_freed_memory
+from reelcap.data.video.scan import scan_video
+from reelcap.extractors.checkpoint import read_checkpoint
+from reelcap.extractors.registry import spec
+from reelcap.pipeline.devices.choice import choose_device
+from reelcap.pipeline.features.build import build_extractor
+from reelcap.pipeline.features.groups import extract_group
+from reelcap.pipeline.features.identity import Stream
+from reelcap.pipeline.features.networks import load_network
+from reelcap.pipeline.features.plan import manifest, merged, plan
+from reelcap.pipeline.features.stored import open_features
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.settings.loading import load_recipe
 from tests.support.checkpoints import write_seeded
 from tests.support.kinetics_weights import ARCHIVE, write_kinetics_checkpoint
 

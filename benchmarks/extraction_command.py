@@ -12,17 +12,17 @@ import numpy as np
 import torch
 
 from benchmarks.pairs import compare, seconds
-from data.video.scan import scan_video
-from extractors.spec import PATCH_SAMPLES
-from pipeline.features.identity import Stream, identify
-from pipeline.features.networks import load_network
+from reelcap.data.video.scan import scan_video
+from reelcap.extractors.spec import PATCH_SAMPLES
+from reelcap.pipeline.features.identity import Stream, identify
+from reelcap.pipeline.features.networks import load_network
 from tests.support.checkpoints import write_seeded
 
 PRESET = "laptop-sbat"
 
 
 def command_against_networks(clips, device, pairs, scratch, notes):
-    from pipeline.load_settings import load_settings
+    from reelcap.pipeline.settings.loading import load_settings
 
     image = load_settings(PRESET).streams["image"]
     overrides = [f"extract.weights.{image}={write_seeded(image, scratch)}", f"extract.device={device}"]

@@ -17,8 +17,8 @@ import torch
 from benchmarks.baselines.loading import Loader
 from benchmarks.generated_store import BATCH_SIZES, generate, opened
 from benchmarks.pairs import compare, print_table
-from pipeline.devices.choice import choose_device
-from pipeline.feeding.bank import FeatureBank
+from reelcap.pipeline.devices.choice import choose_device
+from reelcap.pipeline.training.feeding.bank import FeatureBank
 
 UPDATE_SECONDS = 0.03
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from data.store.identity import Identity
-from data.store.shards import StoredVideo
-from data.store.store import Store
-from pipeline.features.stored import Manifest, open_features
-from pipeline.settings.extract import GROUP_SIZE
+from reelcap.data.store.identity import Identity
+from reelcap.data.store.shards import StoredVideo
+from reelcap.data.store.store import Store
+from reelcap.pipeline.features.stored import Manifest, open_features
+from reelcap.pipeline.settings.extract import GROUP_SIZE
 
 SHAPES = {"sbat": (80, (1536, 1024)), "tdam": (60, (2048, 4096, 128))}
 """The steps, and each stream's width."""

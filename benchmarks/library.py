@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.pairs import seconds
-from data.video.filmstrips import filmstrip_jpeg
-from pipeline.backends.backend import Candidate
-from pipeline.cache.folders import cache_folder
-from pipeline.library.page import library_page
-from pipeline.library.results import Captioned
-from pipeline.search.library import SearchableLibrary, search_settings
-from pipeline.search.vectors import Siglip
+from reelcap.data.video.filmstrips import filmstrip_jpeg
+from reelcap.pipeline.captioning.backends.backend import Candidate
+from reelcap.pipeline.captioning.results import Captioned
+from reelcap.pipeline.library.page import library_page
+from reelcap.pipeline.library.search.library import SearchableLibrary, search_settings
+from reelcap.pipeline.library.search.vectors import Siglip
+from reelcap.pipeline.storage.folders import cache_folder
 from tests.support.browser import chromium_page
 
 QUERIES = ["a dog in a pool", "w1", "w2 w30 w400", "the man is w7", "film 77"]

@@ -14,9 +14,9 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
 from benchmarks.pairs import Comparison, compare, print_table, seconds
-from data.datasets.dataset import load_dataset
-from data.text.words import tokenize
-from pipeline.metrics.prepared import References
+from reelcap.data.datasets.dataset import load_dataset
+from reelcap.data.text.words import tokenize
+from reelcap.pipeline.metrics.prepared import References
 
 VIDEOS, CAPTIONS_EACH = 670, 42  # MSVD's test split, and one more caption to stand for the model's
 REWARD_BATCH = 64

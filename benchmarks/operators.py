@@ -20,14 +20,14 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from models.configs import Blueprint, Sizes
-from models.registry import CAPTIONERS
-from pipeline.feeding.bank import VideoBatch
-from pipeline.load_settings import load_settings
-from pipeline.training import graphs
-from pipeline.training.batches import Batch
-from pipeline.training.loop import Trainer
-from pipeline.training.losses import CrossEntropy
+from reelcap.models.configs import Blueprint, Sizes
+from reelcap.models.registry import CAPTIONERS
+from reelcap.pipeline.settings.loading import load_settings
+from reelcap.pipeline.training import graphs
+from reelcap.pipeline.training.batches import Batch
+from reelcap.pipeline.training.feeding.bank import VideoBatch
+from reelcap.pipeline.training.loop import Trainer
+from reelcap.pipeline.training.losses import CrossEntropy
 from tests.support.fake_cuda import CUDA, fake_cuda
 from tests.support.models import SPECIAL_IDS
 
@@ -83,7 +83,7 @@ def smolvlm_without_files(words):
     """The sizes of SmolVLM2-256M's language model, and a prompt of 23 tokens."""
     from transformers import LlamaConfig, LlamaModel
 
-    from models.smolvlm import network
+    from reelcap.models.smolvlm import network
 
     heads = {"num_attention_heads": 9, "num_key_value_heads": 3}
     config = LlamaConfig(hidden_size=576, num_hidden_layers=30, intermediate_size=1536, vocab_size=words, **heads)

@@ -17,21 +17,21 @@ from itertools import cycle, pairwise
 from pathlib import Path
 
 from benchmarks.clips import distinct_copy
-from data.datasets.dataset import load_dataset
-from data.video.files import find_videos
-from extractors.registry import hub_model, spec
-from pipeline import stages
-from pipeline.cache.folders import HISTORY, SCORES, WEIGHTS_FOLDER
-from pipeline.cache.sealed import read
-from pipeline.checked_dataset import checked_dataset
-from pipeline.corpus import Corpus
-from pipeline.features.groups import extract_group
-from pipeline.features.identity import streams_of
-from pipeline.features.plan import manifest, merged, plan
-from pipeline.load_settings import load_recipe
-from pipeline.log import log
-from pipeline.metrics import scoring
-from pipeline.tools.demo_clips import render_demo
+from reelcap.data.datasets.dataset import load_dataset
+from reelcap.data.video.files import find_videos
+from reelcap.extractors.registry import hub_model, spec
+from reelcap.pipeline.features.checked_dataset import checked_dataset
+from reelcap.pipeline.features.corpus import Corpus
+from reelcap.pipeline.features.groups import extract_group
+from reelcap.pipeline.features.identity import streams_of
+from reelcap.pipeline.features.plan import manifest, merged, plan
+from reelcap.pipeline.log import log
+from reelcap.pipeline.metrics import scoring
+from reelcap.pipeline.runs import stages
+from reelcap.pipeline.settings.loading import load_recipe
+from reelcap.pipeline.storage.folders import HISTORY, SCORES, WEIGHTS_FOLDER
+from reelcap.pipeline.storage.sealed import read
+from reelcap.pipeline.tools.demo_clips import render_demo
 from tests.support.checkpoints import write_seeded
 
 

@@ -15,22 +15,22 @@ import torch
 from benchmarks.baselines import smolvlm as plain
 from benchmarks.clips import DATA
 from benchmarks.pairs import compare, print_table
-from data.errors import InputError
-from data.processes import keep_freed_memory
-from pipeline.cache.folders import cache_folder
-from pipeline.devices.choice import choose_device
-from pipeline.features.groups import extract_group
-from pipeline.features.identity import identify, streams_of
-from pipeline.features.networks import load_network
-from pipeline.features.plan import manifest, plan
-from pipeline.features.stored import open_features
-from pipeline.feeding.bank import FeatureBank
-from pipeline.load_settings import load_settings
-from pipeline.training.batches import draw_epoch, load_batches
-from pipeline.training.loop import Trainer
-from pipeline.training.losses import CrossEntropy
-from pipeline.weights.pretrained import obtain_pretrained
-from pipeline.weights.vlm import obtain_vlm
+from reelcap.data.errors import InputError
+from reelcap.data.processes import keep_freed_memory
+from reelcap.pipeline.devices.choice import choose_device
+from reelcap.pipeline.features.groups import extract_group
+from reelcap.pipeline.features.identity import identify, streams_of
+from reelcap.pipeline.features.networks import load_network
+from reelcap.pipeline.features.plan import manifest, plan
+from reelcap.pipeline.features.stored import open_features
+from reelcap.pipeline.settings.loading import load_settings
+from reelcap.pipeline.storage.folders import cache_folder
+from reelcap.pipeline.training.batches import draw_epoch, load_batches
+from reelcap.pipeline.training.feeding.bank import FeatureBank
+from reelcap.pipeline.training.loop import Trainer
+from reelcap.pipeline.training.losses import CrossEntropy
+from reelcap.pipeline.weights.pretrained import obtain_pretrained
+from reelcap.pipeline.weights.vlm import obtain_vlm
 from tests.support.smolvlm import do_without_num2words, language_model, plain_model, write_full_size_smolvlm
 from tests.support.videos import write_video
 

@@ -17,15 +17,15 @@ from tempfile import TemporaryDirectory
 import av
 import numpy as np
 
-from data.digests import hashed_files
-from data.store.shards import StoredVideo
-from data.store.store import Store
-from pipeline.cache.readings import video_readings
-from pipeline.features.groups import extract_group
-from pipeline.features.identity import Stream, identify
-from pipeline.features.plan import manifest, plan
-from pipeline.features.stored import open_features
-from pipeline.settings.extract import GROUP_SIZE, ExtractSettings
+from reelcap.data.digests import hashed_files
+from reelcap.data.store.shards import StoredVideo
+from reelcap.data.store.store import Store
+from reelcap.pipeline.features.groups import extract_group
+from reelcap.pipeline.features.identity import Stream, identify
+from reelcap.pipeline.features.plan import manifest, plan
+from reelcap.pipeline.features.stored import open_features
+from reelcap.pipeline.settings.extract import GROUP_SIZE, ExtractSettings
+from reelcap.pipeline.storage.readings import video_readings
 
 SETTINGS = ExtractSettings(device="cpu", workers=1)
 STORED = Stream("frame-difference", 12)
@@ -112,7 +112,7 @@ def write_looped(path: Path, size: tuple[int, int], seconds: float) -> None:
 
 
 def measure_video(work: str, path: Path) -> None:
-    from data.video.decoders import _idle
+    from reelcap.data.video.decoders import _idle
 
     (group,) = plan({"long": path}, VIDEO_STREAMS, SETTINGS, path.parent).groups
     start = time.perf_counter()

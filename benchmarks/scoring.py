@@ -18,17 +18,17 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from benchmarks.metrics import generated_captions, real_captions
 from benchmarks.pairs import Comparison, compare, print_table
-from data.store.identity import Identity
-from data.text.words import scored_text
-from models.configs import Sizes
-from pipeline.backends.trained import TrainedBackend
-from pipeline.features.live import DecodedClip
-from pipeline.load_settings import load_settings
-from pipeline.metrics.scoring import score
-from pipeline.model_folder.card import ModelCard
-from pipeline.model_folder.consensus import Neighbours
-from pipeline.model_folder.saved_model import SavedModel, build_network
-from pipeline.model_folder.word_tokenizer import WordTokenizer
+from reelcap.data.store.identity import Identity
+from reelcap.data.text.words import scored_text
+from reelcap.models.configs import Sizes
+from reelcap.pipeline.captioning.backends.trained import TrainedBackend
+from reelcap.pipeline.features.live import DecodedClip
+from reelcap.pipeline.metrics.scoring import score
+from reelcap.pipeline.model_folder.card import ModelCard
+from reelcap.pipeline.model_folder.consensus import Neighbours
+from reelcap.pipeline.model_folder.saved_model import SavedModel, build_network
+from reelcap.pipeline.model_folder.word_tokenizer import WordTokenizer
+from reelcap.pipeline.settings.loading import load_settings
 
 REFERENCES = 20
 

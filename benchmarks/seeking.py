@@ -9,10 +9,10 @@ import numpy as np
 
 from benchmarks.clips import MSVD, typical_clips, write_long
 from benchmarks.pairs import compare, print_table
-from data.video import pyav_frames
-from data.video.decode import decode
-from data.video.grid import Windows
-from data.video.messages import Frames, Request
+from reelcap.data.video import pyav_frames
+from reelcap.data.video.decode import decode
+from reelcap.data.video.grid import Windows
+from reelcap.data.video.messages import Frames, Request
 
 
 def few_frames(video, steps, pairs):

@@ -24,5 +24,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=3)
     pairs = parser.parse_args().pairs
-    theirs, ours = (lambda: first_flow("prefect")), (lambda: first_flow("flows.server.decorators"))
+    theirs, ours = (lambda: first_flow("prefect")), (lambda: first_flow("reelcap.flows.server.decorators"))
     print_table([compare("A process that runs one empty flow", theirs, ours, pairs, warm_up=pairs > 1)])

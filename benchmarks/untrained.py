@@ -14,17 +14,17 @@ import reelcap
 from benchmarks.baselines import smolvlm as plain
 from benchmarks.pairs import compare, print_table
 from benchmarks.pretrained import captioned_clips
-from data.errors import InputError
-from models.sentences import first_sentence, main_clause
-from pipeline.backends.server import ServerBackend
-from pipeline.backends.settings import Choice, untrained_settings
-from pipeline.backends.vlm import VlmBackend, model_dtype
-from pipeline.cache.folders import cache_folder
-from pipeline.devices.resources import usable_cores
-from pipeline.features.live import Video, frames_of
-from pipeline.settings.untrained import VLM, ServerSettings
-from pipeline.weights.transformers_model import seeded_note
-from pipeline.weights.vlm import obtain_vlm
+from reelcap.data.errors import InputError
+from reelcap.models.sentences import first_sentence, main_clause
+from reelcap.pipeline.captioning.backends.server import ServerBackend
+from reelcap.pipeline.captioning.backends.settings import Choice, untrained_settings
+from reelcap.pipeline.captioning.backends.vlm import VlmBackend, model_dtype
+from reelcap.pipeline.devices.resources import usable_cores
+from reelcap.pipeline.features.live import Video, frames_of
+from reelcap.pipeline.settings.untrained import VLM, ServerSettings
+from reelcap.pipeline.storage.folders import cache_folder
+from reelcap.pipeline.weights.transformers_model import seeded_note
+from reelcap.pipeline.weights.vlm import obtain_vlm
 from tests.support.llama_server import LACKING, converted, llama_server
 from tests.support.smolvlm import do_without_num2words, plain_model, write_full_size_smolvlm
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from data.errors import InputError
+from reelcap.data.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from data.digests import Hashed, State, hash_file, state_of
-from data.errors import InputError
+from reelcap.data.digests import Hashed, State, hash_file, state_of
+from reelcap.data.errors import InputError
 
 CHANGED = "changed while it was being read. Run again when it is whole"
 GLANCE_SECONDS = 0.005

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from data.atomic import written_aside
+from reelcap.data.atomic import written_aside
 
 KEY = "checksum"
 RECORD_ERRORS = (ValueError, KeyError, TypeError, AttributeError, IndexError)

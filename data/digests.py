@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from data.checksums import RECORD_ERRORS, verified, write_if_possible
+from reelcap.data.checksums import RECORD_ERRORS, verified, write_if_possible
 
 FOLDER = "digests/v1"
 CLOCK_TICK_SECONDS = 0.02

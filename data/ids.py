@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from data.errors import InputError
+from reelcap.data.errors import InputError
 
 Key = TypeVar("Key")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from data.errors import InputError
+from reelcap.data.errors import InputError
 
 _SCHEMES = (
     "s3[an]?|gs|gcs|az|abfss?|adl|wasbs?|oss|cos|r2|b2|swift|hf|hdfs|webhdfs|dbfs|lakefs"

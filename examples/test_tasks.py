@@ -1,7 +1,7 @@
 """Tests of single tasks and of the whole chain, to copy into your own CI. They need no download, Java or GPU."""
 
 import reelcap
-from flows import tasks
+from reelcap.flows import tasks
 from reelcap.testing import TinyRun, tiny_dataset
 
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from extractors.checkpoint import Checkpoint, load_strictly
-from extractors.extractor import Extractor, channels_then_time
-from extractors.max_pool import MaxPool
-from extractors.pixels import Pixels
-from extractors.spec import Download
+from reelcap.extractors.checkpoint import Checkpoint, load_strictly
+from reelcap.extractors.extractor import Extractor, channels_then_time
+from reelcap.extractors.max_pool import MaxPool
+from reelcap.extractors.pixels import Pixels
+from reelcap.extractors.spec import Download
 
 SOURCE = Download(
     url="https://download.openmmlab.com/mmaction/recognition/c3d/c3d_sports1m_pretrain_20201016-dcc47ddc.pth",

@@ -15,8 +15,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load
 from torch import Tensor, nn
 
-from extractors.sharded import SEEDED_KEY, shards
-from extractors.spec import ExtractorError
+from reelcap.extractors.sharded import SEEDED_KEY, shards
+from reelcap.extractors.spec import ExtractorError
 
 _NESTS = ("model_state", "state_dict", "model")
 _WRONG_FILES = {

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from extractors.pixels import Pixels
+from reelcap.extractors.pixels import Pixels
 
 
 class Extractor(nn.Module):

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from extractors.extractor import Extractor
-from extractors.pixels import Pixels
+from reelcap.extractors.extractor import Extractor
+from reelcap.extractors.pixels import Pixels
 
 SIDE = 48
 LEVELS = 4

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from extractors.extractor import Extractor
-from extractors.pixels import Pixels
+from reelcap.extractors.extractor import Extractor
+from reelcap.extractors.pixels import Pixels
 
 SIDE = 48
 BLOCK = 6

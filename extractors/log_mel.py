@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from extractors.extractor import Extractor
-from extractors.spec import SAMPLE_RATE_HZ
+from reelcap.extractors.extractor import Extractor
+from reelcap.extractors.spec import SAMPLE_RATE_HZ
 
 WINDOW_SAMPLES = SAMPLE_RATE_HZ * 25 // 1000
 HOP_SAMPLES = SAMPLE_RATE_HZ * 10 // 1000

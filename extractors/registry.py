@@ -4,8 +4,8 @@ import importlib
 from dataclasses import replace
 from types import ModuleType
 
-from extractors.sharded import SHARD_INDEX, WHOLE
-from extractors.spec import ExtractorSpec
+from reelcap.extractors.sharded import SHARD_INDEX, WHOLE
+from reelcap.extractors.spec import ExtractorSpec
 
 HUB_PREFIX = "hf:"
 HUB_CHECKPOINTS = ("model.safetensors", "pytorch_model.bin")
@@ -61,4 +61,4 @@ def network_file(name: str) -> ModuleType:
     If it has weights, there is also `source(name)`. Unless those are a model of transformers, `architecture(name)`
     gives a module whose state `build` accepts as a checkpoint.
     """
-    return importlib.import_module(f"extractors.{spec(name).module}")
+    return importlib.import_module(f"reelcap.extractors.{spec(name).module}")

@@ -5,10 +5,10 @@ import warnings
 import torch
 from torch import Tensor, nn
 
-from extractors.checkpoint import Checkpoint, load_strictly
-from extractors.extractor import Extractor, channels_then_time
-from extractors.pixels import Pixels
-from extractors.spec import Download
+from reelcap.extractors.checkpoint import Checkpoint, load_strictly
+from reelcap.extractors.extractor import Extractor, channels_then_time
+from reelcap.extractors.pixels import Pixels
+from reelcap.extractors.spec import Download
 
 with warnings.catch_warnings(action="ignore", category=FutureWarning):  # its import calls torch.jit.script
     from pytorchvideo.models.hub import i3d_r50

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from extractors.spec import ExtractorError
+from reelcap.extractors.spec import ExtractorError
 
 WHOLE, SHARD_INDEX = "model.safetensors", "model.safetensors.index.json"
 SEEDED_KEY = "reelcap_seeded"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from extractors.spec import ExtractorSpec
+from reelcap.extractors.spec import ExtractorSpec
 
 ROWS_PER_PASS = 16
 """Bounds a pass, and with it memory, whatever the video's length."""

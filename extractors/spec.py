@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from extractors.extractor import Extractor
+    from reelcap.extractors.extractor import Extractor
 
 SAMPLE_RATE_HZ = 16_000
 PATCH_SAMPLES = 15_600

@@ -9,12 +9,12 @@ import torch
 from timm.models import PretrainedCfg
 from torch import Tensor, nn
 
-from extractors.checkpoint import Checkpoint, load_strictly
-from extractors.extractor import Extractor
-from extractors.hub.revisions import split_revision
-from extractors.pixels import Pixels
-from extractors.registry import HUB_CHECKPOINTS, HUB_PREFIX, SPECS
-from extractors.spec import Download, ExtractorError, HubFiles
+from reelcap.extractors.checkpoint import Checkpoint, load_strictly
+from reelcap.extractors.extractor import Extractor
+from reelcap.extractors.hub.revisions import split_revision
+from reelcap.extractors.pixels import Pixels
+from reelcap.extractors.registry import HUB_CHECKPOINTS, HUB_PREFIX, SPECS
+from reelcap.extractors.spec import Download, ExtractorError, HubFiles
 
 
 class TimmModel(Extractor):

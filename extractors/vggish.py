@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from extractors.checkpoint import Checkpoint, load_strictly
-from extractors.extractor import Extractor
-from extractors.log_mel import DESCRIPTION, LogMel
-from extractors.spec import Download
+from reelcap.extractors.checkpoint import Checkpoint, load_strictly
+from reelcap.extractors.extractor import Extractor
+from reelcap.extractors.log_mel import DESCRIPTION, LogMel
+from reelcap.extractors.spec import Download
 
 SOURCE = Download(
     url="https://github.com/harritaylor/torchvggish/releases/download/v0.1/vggish-10086976.pth",

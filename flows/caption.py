@@ -10,14 +10,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from data.errors import InputError
-from data.video.files import settled
-from flows import tasks
-from flows.display import artifacts
-from flows.display.progress import progress
-from flows.execution.handles import Call
-from flows.execution.parallel import most_tasks, run_all
-from flows.parameters import (
+from reelcap.data.errors import InputError
+from reelcap.data.video.files import settled
+from reelcap.flows import tasks
+from reelcap.flows.display import artifacts
+from reelcap.flows.display.progress import progress
+from reelcap.flows.execution.handles import Call
+from reelcap.flows.execution.parallel import most_tasks, run_all
+from reelcap.flows.parameters import (
     ACCEPT_SINGLE_VALUE,
     Cache,
     Frames,
@@ -33,22 +33,22 @@ from flows.parameters import (
     Settle,
     out_folder,
 )
-from flows.server.decorators import flow
-from pipeline.backends.model import choose_model
-from pipeline.backends.settings import Choice
-from pipeline.cache.folders import cache_folder
-from pipeline.costs.library import announce_cost
-from pipeline.library.driver import OnResult, forget_model, in_groups
-from pipeline.library.outputs import library_outputs
-from pipeline.library.paths import find_library
-from pipeline.library.progress import LibraryProgress
-from pipeline.library.record import Matches
-from pipeline.library.request import CaptionRequest, caption_request
-from pipeline.library.results import Captioned, VideoCaptions
-from pipeline.library.tables import TABLES
-from pipeline.log import log
-from pipeline.plugins import load_plugins
-from pipeline.settings.extract import GROUP_SIZE
+from reelcap.flows.server.decorators import flow
+from reelcap.pipeline.captioning.backends.model import choose_model
+from reelcap.pipeline.captioning.backends.settings import Choice
+from reelcap.pipeline.captioning.driver import OnResult, forget_model, in_groups
+from reelcap.pipeline.captioning.progress import LibraryProgress
+from reelcap.pipeline.captioning.request import CaptionRequest, caption_request
+from reelcap.pipeline.captioning.results import Captioned, VideoCaptions
+from reelcap.pipeline.library.cost import announce_cost
+from reelcap.pipeline.library.outputs import library_outputs
+from reelcap.pipeline.library.paths import find_library
+from reelcap.pipeline.library.record import Matches
+from reelcap.pipeline.library.tables import TABLES
+from reelcap.pipeline.log import log
+from reelcap.pipeline.settings.extract import GROUP_SIZE
+from reelcap.pipeline.settings.plugins import load_plugins
+from reelcap.pipeline.storage.folders import cache_folder
 
 
 @flow(name="caption")

@@ -10,39 +10,39 @@ from typing import Any, Literal
 
 from prefect import Task
 
-from data.atomic import encoded
-from data.datasets.dataset import Dataset
-from data.store.identity import stored_identities
-from data.store.store import Store
-from flows import tasks
-from flows.display import artifacts
-from flows.display.progress import progress
-from flows.execution.handles import Call, Handle, call
-from flows.execution.parallel import most_tasks, require_device, run_all
-from flows.server.caching import cached, literal, stage_of
-from pipeline.cache.in_use import hold
-from pipeline.cache.sealed import Output, Redo, redoes
-from pipeline.corpus import Corpus
-from pipeline.costs.run import RunWork, run_cost
-from pipeline.downloads import Need, Request, obtain_all
-from pipeline.features.groups import GroupResult
-from pipeline.features.identity import Stream, streams_of
-from pipeline.features.plan import Failure, Plan, merged, retire_wanted
-from pipeline.features.stored import Manifest
-from pipeline.load_settings import ONLY, Recipe, to_toml
-from pipeline.log import log
-from pipeline.made import Made
-from pipeline.model_folder.card import CONFIG
-from pipeline.model_folder.settings import require_like_start, require_same_features
-from pipeline.recipe import all_streams, known_streams, shared_extraction, start_models
-from pipeline.runs.folder import run_files
-from pipeline.runs.provenance import extraction_made
-from pipeline.runs.publish import Results
-from pipeline.settings.extract import ExtractSettings
-from pipeline.settings.records import MachineSettings, Settings
-from pipeline.weights.locate import lacks_weights
-from pipeline.weights.pretrained import checked_pretrained, pretrained_of
-from pipeline.weights.word_vectors import vector_file
+from reelcap.data.atomic import encoded
+from reelcap.data.datasets.dataset import Dataset
+from reelcap.data.store.identity import stored_identities
+from reelcap.data.store.store import Store
+from reelcap.flows import tasks
+from reelcap.flows.display import artifacts
+from reelcap.flows.display.progress import progress
+from reelcap.flows.execution.handles import Call, Handle, call
+from reelcap.flows.execution.parallel import most_tasks, require_device, run_all
+from reelcap.flows.server.caching import cached, literal, stage_of
+from reelcap.pipeline.devices.made import Made
+from reelcap.pipeline.features.corpus import Corpus
+from reelcap.pipeline.features.groups import GroupResult
+from reelcap.pipeline.features.identity import Stream, streams_of
+from reelcap.pipeline.features.plan import Failure, Plan, merged, retire_wanted
+from reelcap.pipeline.features.stored import Manifest
+from reelcap.pipeline.log import log
+from reelcap.pipeline.model_folder.card import CONFIG
+from reelcap.pipeline.model_folder.downloads import Need, Request, obtain_all
+from reelcap.pipeline.model_folder.settings import require_like_start, require_same_features
+from reelcap.pipeline.runs.costs.run import RunWork, run_cost
+from reelcap.pipeline.runs.folder import run_files
+from reelcap.pipeline.runs.provenance import extraction_made
+from reelcap.pipeline.runs.publish import Results
+from reelcap.pipeline.runs.recipe import all_streams, known_streams, shared_extraction, start_models
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.settings.loading import ONLY, Recipe, to_toml
+from reelcap.pipeline.settings.records import MachineSettings, Settings
+from reelcap.pipeline.storage.in_use import hold
+from reelcap.pipeline.storage.sealed import Output, Redo, redoes
+from reelcap.pipeline.weights.locate import lacks_weights
+from reelcap.pipeline.weights.pretrained import checked_pretrained, pretrained_of
+from reelcap.pipeline.weights.word_vectors import vector_file
 
 MOST_FAILURE_LINES = 20
 

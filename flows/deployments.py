@@ -8,9 +8,9 @@ from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLi
 from prefect.deployments.runner import RunnerDeployment
 from prefect.types.entrypoint import EntrypointType
 
-from flows.caption import caption
-from flows.main import end_to_end, evaluate, extract, train
-from flows.sweep import sweep
+from reelcap.flows.caption import caption
+from reelcap.flows.main import end_to_end, evaluate, extract, train
+from reelcap.flows.sweep import sweep
 
 NAME = "reelcap"
 SETTLE_SECONDS = 60.0

@@ -6,16 +6,16 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
-from data.datasets.dataset import Dataset
-from data.errors import InputError
-from data.settings import with_fields
-from data.spans import WHOLE
-from data.video.files import list_folder, settled
-from flows.caption import caption_in_tasks
-from flows.chains import Extraction, Stages
-from flows.display.run_log import to_run_log
-from flows.execution.handles import Handle
-from flows.parameters import (
+from reelcap.data.datasets.dataset import Dataset
+from reelcap.data.errors import InputError
+from reelcap.data.settings import with_fields
+from reelcap.data.spans import WHOLE
+from reelcap.data.video.files import list_folder, settled
+from reelcap.flows.caption import caption_in_tasks
+from reelcap.flows.chains import Extraction, Stages
+from reelcap.flows.display.run_log import to_run_log
+from reelcap.flows.execution.handles import Handle
+from reelcap.flows.parameters import (
     Cache,
     CaptionField,
     Captions,
@@ -37,24 +37,24 @@ from flows.parameters import (
     Videos,
     out_folder,
 )
-from flows.server.decorators import flow
-from pipeline.backends.model import choose_model
-from pipeline.backends.settings import Choice, model_and_settings, require_run_alone
-from pipeline.cache.folders import cache_folder
-from pipeline.cache.sealed import redoes, require_among
-from pipeline.checked_dataset import fitted_dataset
-from pipeline.downloads import Request
-from pipeline.library.from_dataset import as_predictions, spans_by_file
-from pipeline.library.request import CaptionRequest
-from pipeline.library.results import VideoCaptions
-from pipeline.load_settings import ONLY, load_recipe
-from pipeline.log import log
-from pipeline.model_folder.card import CONFIG, model_folders
-from pipeline.model_folder.settings import is_untrained, run_recipe, with_start_revisions
-from pipeline.plugins import load_plugins
-from pipeline.runs.folder import MODEL_OUTPUTS, SCORE_OUTPUTS, claimed, run_identity
-from pipeline.runs.publish import Results
-from pipeline.stage_inputs import saved_model
+from reelcap.flows.server.decorators import flow
+from reelcap.pipeline.captioning.backends.model import choose_model
+from reelcap.pipeline.captioning.backends.settings import Choice, model_and_settings, require_run_alone
+from reelcap.pipeline.captioning.request import CaptionRequest
+from reelcap.pipeline.captioning.results import VideoCaptions
+from reelcap.pipeline.evaluation.from_dataset import as_predictions, spans_by_file
+from reelcap.pipeline.features.checked_dataset import fitted_dataset
+from reelcap.pipeline.log import log
+from reelcap.pipeline.model_folder.card import CONFIG, model_folders
+from reelcap.pipeline.model_folder.downloads import Request
+from reelcap.pipeline.model_folder.settings import is_untrained, run_recipe, with_start_revisions
+from reelcap.pipeline.model_folder.stage_inputs import saved_model
+from reelcap.pipeline.runs.folder import MODEL_OUTPUTS, SCORE_OUTPUTS, claimed, run_identity
+from reelcap.pipeline.runs.publish import Results
+from reelcap.pipeline.settings.loading import ONLY, load_recipe
+from reelcap.pipeline.settings.plugins import load_plugins
+from reelcap.pipeline.storage.folders import cache_folder
+from reelcap.pipeline.storage.sealed import redoes, require_among
 
 
 @flow(name="end-to-end")

@@ -10,12 +10,12 @@ from typing import Annotated, Literal
 from prefect.context import FlowRunContext
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from data.errors import printable
-from data.paths import listed
-from flows.display.run_log import is_deployed
-from pipeline.cache import sealed
-from pipeline.cache.folders import runs_folder
-from pipeline.load_settings import PRESETS, names_in
+from reelcap.data.errors import printable
+from reelcap.data.paths import listed
+from reelcap.flows.display.run_log import is_deployed
+from reelcap.pipeline.settings.loading import PRESETS, names_in
+from reelcap.pipeline.storage import sealed
+from reelcap.pipeline.storage.folders import runs_folder
 
 ACCEPT_SINGLE_VALUE = BeforeValidator(lambda given: listed(given) if isinstance(given, str | Path) else given)
 """For a list, in place of which a program may give its one item."""

@@ -5,14 +5,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from data.errors import InputError
-from data.settings import with_fields
-from flows.chains import (
+from reelcap.data.errors import InputError
+from reelcap.data.settings import with_fields
+from reelcap.flows.chains import (
     Stages,
 )
-from flows.display import artifacts
-from flows.display.run_log import to_run_log
-from flows.parameters import (
+from reelcap.flows.display import artifacts
+from reelcap.flows.display.run_log import to_run_log
+from reelcap.flows.parameters import (
     ACCEPT_PATH,
     Cache,
     CaptionField,
@@ -27,18 +27,18 @@ from flows.parameters import (
     name_or_file,
     out_folder,
 )
-from flows.server.decorators import flow
-from pipeline.cache.folders import COPIES, HISTORY, SCORES, cache_folder
-from pipeline.cache.sealed import read
-from pipeline.downloads import Request
-from pipeline.metrics.scoring import Scores
-from pipeline.model_folder.settings import with_start_revisions
-from pipeline.plugins import load_plugins
-from pipeline.runs.folder import claimed, run_identity
-from pipeline.sweep.definition import SWEEPS, load_sweep
-from pipeline.sweep.outputs import OUTPUTS, sweep_files
-from pipeline.sweep.summary import Summary, summarise
-from pipeline.sweep.tables import cells
+from reelcap.flows.server.decorators import flow
+from reelcap.pipeline.metrics.scoring import Scores
+from reelcap.pipeline.model_folder.downloads import Request
+from reelcap.pipeline.model_folder.settings import with_start_revisions
+from reelcap.pipeline.runs.folder import claimed, run_identity
+from reelcap.pipeline.runs.sweep.definition import SWEEPS, load_sweep
+from reelcap.pipeline.runs.sweep.outputs import OUTPUTS, sweep_files
+from reelcap.pipeline.runs.sweep.summary import Summary, summarise
+from reelcap.pipeline.runs.sweep.tables import cells
+from reelcap.pipeline.settings.plugins import load_plugins
+from reelcap.pipeline.storage.folders import COPIES, HISTORY, SCORES, cache_folder
+from reelcap.pipeline.storage.sealed import read
 
 
 @flow(name="sweep")

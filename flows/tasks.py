@@ -7,41 +7,41 @@ from pathlib import Path
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, TaskRunContext
 
-from data.datasets.dataset import Dataset
-from data.paths import OneOrMore, listed
-from data.settings import DataSettings
-from data.store.identity import Identity
-from flows.display import artifacts
-from flows.display.bars import bar
-from flows.display.progress import progress, training_progress
-from flows.display.run_log import to_run_log
-from flows.execution.pool import on_worker
-from flows.server.caching import StagePolicy
-from flows.server.decorators import task
-from pipeline import stages
-from pipeline.cache.folders import HISTORY, cache_folder
-from pipeline.cache.sealed import Output
-from pipeline.checked_dataset import checked_dataset
-from pipeline.corpus import Corpus
-from pipeline.costs.cost import Cost
-from pipeline.costs.run import RunWork, run_cost
-from pipeline.features import plan as planning
-from pipeline.features.groups import GroupResult, extract_group
-from pipeline.features.identity import Stream
-from pipeline.features.plan import Group, Plan
-from pipeline.features.stored import Manifest
-from pipeline.library.driver import OnResult, caption_group
-from pipeline.library.record import Matches
-from pipeline.library.request import CaptionRequest
-from pipeline.library.results import VideoCaptions
-from pipeline.log import log
-from pipeline.made import Made
-from pipeline.model_folder.trained_videos import hold_out_trained
-from pipeline.runs.provenance import Provenance
-from pipeline.runs.publish import Results, publish_model, publish_scores
-from pipeline.search.match import find_matches
-from pipeline.settings.extract import ExtractSettings
-from pipeline.settings.records import Settings
+from reelcap.data.datasets.dataset import Dataset
+from reelcap.data.paths import OneOrMore, listed
+from reelcap.data.settings import DataSettings
+from reelcap.data.store.identity import Identity
+from reelcap.flows.display import artifacts
+from reelcap.flows.display.bars import bar
+from reelcap.flows.display.progress import progress, training_progress
+from reelcap.flows.display.run_log import to_run_log
+from reelcap.flows.execution.pool import on_worker
+from reelcap.flows.server.caching import StagePolicy
+from reelcap.flows.server.decorators import task
+from reelcap.pipeline.captioning.driver import OnResult, caption_group
+from reelcap.pipeline.captioning.request import CaptionRequest
+from reelcap.pipeline.captioning.results import VideoCaptions
+from reelcap.pipeline.devices.made import Made
+from reelcap.pipeline.features import plan as planning
+from reelcap.pipeline.features.checked_dataset import checked_dataset
+from reelcap.pipeline.features.corpus import Corpus
+from reelcap.pipeline.features.groups import GroupResult, extract_group
+from reelcap.pipeline.features.identity import Stream
+from reelcap.pipeline.features.plan import Group, Plan
+from reelcap.pipeline.features.stored import Manifest
+from reelcap.pipeline.library.record import Matches
+from reelcap.pipeline.library.search.match import find_matches
+from reelcap.pipeline.log import log
+from reelcap.pipeline.model_folder.trained_videos import hold_out_trained
+from reelcap.pipeline.runs import stages
+from reelcap.pipeline.runs.costs.cost import Cost
+from reelcap.pipeline.runs.costs.run import RunWork, run_cost
+from reelcap.pipeline.runs.provenance import Provenance
+from reelcap.pipeline.runs.publish import Results, publish_model, publish_scores
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.settings.records import Settings
+from reelcap.pipeline.storage.folders import HISTORY, cache_folder
+from reelcap.pipeline.storage.sealed import Output
 
 
 @task(name="check dataset", task_run_name="check dataset", cache_policy=NO_CACHE)

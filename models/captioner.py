@@ -15,8 +15,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from models.configs import Blueprint
-from models.inputs import Inputs
+from reelcap.models.configs import Blueprint
+from reelcap.models.inputs import Inputs
 
 Memory = list[Tensor]
 """Encoded videos; each tensor is (videos, ...)."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from models.tokenizer import SpecialIds
+from reelcap.models.tokenizer import SpecialIds
 
 MANY, WIDEST = 10**9, 8192
 """The limits of a count that costs nothing by itself, and of a layer's width."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from models.configs import InputConfig, Sizes
+from reelcap.models.configs import InputConfig, Sizes
 
 NO_CATEGORY = -1
 

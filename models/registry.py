@@ -1,9 +1,9 @@
 """Captioners and back ends by name. Each name is also a table of the settings. Plug-ins add theirs."""
 
-from models.sbat.spec import SPEC as SBAT
-from models.smolvlm.spec import SPEC as SMOLVLM
-from models.spec import BackendSpec
-from models.tdam.spec import SPEC as TDAM
+from reelcap.models.sbat.spec import SPEC as SBAT
+from reelcap.models.smolvlm.spec import SPEC as SMOLVLM
+from reelcap.models.spec import BackendSpec
+from reelcap.models.tdam.spec import SPEC as TDAM
 
 BUILT_IN = (SBAT, TDAM, SMOLVLM)
 """The first is the default."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from models.tokenizer import SpecialIds
+from reelcap.models.tokenizer import SpecialIds
 
 
 @dataclass(frozen=True)

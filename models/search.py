@@ -6,8 +6,8 @@ from itertools import compress
 import torch
 from torch import Tensor
 
-from models.captioner import Captioner, Memory
-from models.rules import Mask, Rules
+from reelcap.models.captioner import Captioner, Memory
+from reelcap.models.rules import Mask, Rules
 
 WORDS_BETWEEN_LOOKS = {"cpu": 1}
 """By the type of device; 4 on any other."""

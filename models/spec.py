@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from models.configs import Blueprint
-from models.tokenizer import Tokenizer
+from reelcap.models.configs import Blueprint
+from reelcap.models.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
-    from models.captioner import Captioner
+    from reelcap.models.captioner import Captioner
 
 
 @dataclass(frozen=True)

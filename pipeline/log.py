@@ -5,7 +5,7 @@ Commands and flows show both, from worker processes too.
 
 import logging
 
-from data.errors import printable
+from reelcap.data.errors import printable
 
 log = logging.getLogger("reelcap")
 

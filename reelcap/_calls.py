@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from data.paths import OneOrMore
-    from pipeline.library.loaded_model import LoadedModel
-    from pipeline.metrics.score_files import Captions
+    from reelcap.data.paths import OneOrMore
+    from reelcap.pipeline.library.loaded_model import LoadedModel
+    from reelcap.pipeline.metrics.score_files import Captions
 
 
 def load(
@@ -26,12 +26,12 @@ def load(
     remember: bool = True,
 ) -> LoadedModel:
     """A finished run's model, the pretrained captioner, another `model` or a `server`, loaded once for many calls."""
-    from data.paths import local
-    from pipeline.backends.model import choose_model
-    from pipeline.backends.settings import Choice
-    from pipeline.cache.folders import cache_folder
-    from pipeline.library.loaded_model import LoadedModel
-    from pipeline.plugins import load_plugins
+    from reelcap.data.paths import local
+    from reelcap.pipeline.captioning.backends.model import choose_model
+    from reelcap.pipeline.captioning.backends.settings import Choice
+    from reelcap.pipeline.library.loaded_model import LoadedModel
+    from reelcap.pipeline.settings.plugins import load_plugins
+    from reelcap.pipeline.storage.folders import cache_folder
 
     load_plugins(plugins)
     choice = Choice(local(run, "run"), str(model) if model else None, server, prompt, frames, overrides)
@@ -50,9 +50,9 @@ def search(
     cache: str | Path | None = None,
 ) -> list[dict[str, object]]:
     """The hits that `reelcap search --json` prints, best first. The library stays in memory for the next query."""
-    from data.paths import local
-    from pipeline.cache.folders import cache_folder
-    from pipeline.search.library import search_library, search_settings
+    from reelcap.data.paths import local
+    from reelcap.pipeline.library.search.library import search_library, search_settings
+    from reelcap.pipeline.storage.folders import cache_folder
 
     folder = Path(local(library, "library")).expanduser()
     (hits,) = search_library(folder, [query], top, search_settings(overrides), cache_folder(cache))
@@ -73,9 +73,9 @@ def score(
 
     Each side is a caption file, a list of them, or a mapping from a video's id to its caption or captions.
     """
-    from data.paths import local
-    from data.settings import DataSettings
-    from pipeline.metrics.score_files import score_files
+    from reelcap.data.paths import local
+    from reelcap.data.settings import DataSettings
+    from reelcap.pipeline.metrics.score_files import score_files
 
     predictions, references = local(predictions, "predictions"), local(references, "references")
     settings = DataSettings(video_field=video_field, caption_field=caption_field, spans=spans, language=language)
@@ -86,9 +86,9 @@ def compare(
     a: Captions, b: Captions, references: Captions, *, meteor: bool = True, language: str = ""
 ) -> dict[str, Any]:
     """What `reelcap compare --json` prints. Each system is a run's folder, or predictions as `score` takes them."""
-    from data.paths import local
-    from data.settings import DataSettings
-    from pipeline.evaluation import compare as comparing
+    from reelcap.data.paths import local
+    from reelcap.data.settings import DataSettings
+    from reelcap.pipeline.evaluation import compare as comparing
 
     a, b, references = local(a, "a"), local(b, "b"), local(references, "references")
     result = comparing.compare(a, b, references, meteor, DataSettings(language=language))

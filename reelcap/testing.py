@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from data.datasets.dataset import Dataset
-from data.paths import local
-from flows import tasks
-from pipeline.cache.sealed import Output
-from pipeline.corpus import Corpus
-from pipeline.features.identity import Stream, streams_of
-from pipeline.features.plan import Plan
-from pipeline.features.stored import Manifest
-from pipeline.load_settings import load_settings
-from pipeline.tools.demo_clips import render_tiny
+from reelcap.data.datasets.dataset import Dataset
+from reelcap.data.paths import local
+from reelcap.flows import tasks
+from reelcap.pipeline.features.corpus import Corpus
+from reelcap.pipeline.features.identity import Stream, streams_of
+from reelcap.pipeline.features.plan import Plan
+from reelcap.pipeline.features.stored import Manifest
+from reelcap.pipeline.settings.loading import load_settings
+from reelcap.pipeline.storage.sealed import Output
+from reelcap.pipeline.tools.demo_clips import render_tiny
 
 __all__ = ["TinyDataset", "TinyRun", "tiny_dataset"]
 

@@ -60,7 +60,7 @@ def dataset(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def first_run(dataset, no_java_path, tmp_path_factory):
-    from flows.main import end_to_end
+    from reelcap.flows.main import end_to_end
     from tests.support.no_server import leave_out_prefect
 
     folder = tmp_path_factory.mktemp("first")
@@ -107,9 +107,9 @@ def offline(tmp_path, environment):
 @pytest.fixture
 def example_plugin(tmp_path, monkeypatch):
     """A copy of the example outside the checkout. Whatever plug-ins the test loads are forgotten afterwards."""
-    from extractors.registry import SPECS
-    from models.registry import BACKENDS, CAPTIONERS
-    from pipeline import plugins
+    from reelcap.extractors.registry import SPECS
+    from reelcap.models.registry import BACKENDS, CAPTIONERS
+    from reelcap.pipeline.settings import plugins
 
     monkeypatch.delenv(plugins.VARIABLE, raising=False)
     with patch.dict(CAPTIONERS), patch.dict(SPECS), patch.dict(BACKENDS), patch.dict(plugins._providers):
@@ -145,6 +145,6 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
-        from pipeline.devices.choice import choose_device
+        from reelcap.pipeline.devices.choice import choose_device
 
         choose_device("cuda")  # as every run does first

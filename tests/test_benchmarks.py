@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.search.vectors import STREAM
+from reelcap.pipeline.library.search.vectors import STREAM
 from tests.support.checkpoints import write_tiny_siglip
 
 ROOT = Path(__file__).parents[1]

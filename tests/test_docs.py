@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from pipeline import load_settings
-from pipeline.load_settings import ONLY
-from pipeline.search.vectors import STREAM
-from pipeline.sweep.definition import load_sweep
-from pipeline.weights.locate import weights_folder
+from reelcap.pipeline.library.search.vectors import STREAM
+from reelcap.pipeline.runs.sweep.definition import load_sweep
+from reelcap.pipeline.settings import loading as load_settings
+from reelcap.pipeline.settings.loading import ONLY
+from reelcap.pipeline.weights.locate import weights_folder
 from tests.support.checkpoints import write_tiny_siglip
 from tests.support.commands import command
 

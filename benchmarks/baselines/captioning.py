@@ -3,8 +3,8 @@
 import torch
 from torch.nn.functional import cross_entropy
 
-from models.captioner import Words
-from models.sbat.network import Packing
+from reelcap.models.captioner import Words
+from reelcap.models.sbat.network import Packing
 from tests.support.models import END, PAD, START, UNKNOWN
 
 

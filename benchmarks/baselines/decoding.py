@@ -2,9 +2,9 @@
 
 import time
 
-from data.processes import keep_freed_memory
-from data.video.decode import decode
-from data.video.messages import Done
+from reelcap.data.processes import keep_freed_memory
+from reelcap.data.video.decode import decode
+from reelcap.data.video.messages import Done
 
 
 def decode_alone(request):

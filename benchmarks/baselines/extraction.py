@@ -7,11 +7,11 @@ An extractor that serves two grids decodes once for both, and a frame is resized
 import numpy as np
 import torch
 
-from data.video.grid import Windows, frames_shown, step_centres
-from data.video.pictures import Pictures
-from data.video.scan import scan_video
-from data.video.sound import Sound
-from extractors.spec import PATCH_SAMPLES, SAMPLE_RATE_HZ
+from reelcap.data.video.grid import Windows, frames_shown, step_centres
+from reelcap.data.video.pictures import Pictures
+from reelcap.data.video.scan import scan_video
+from reelcap.data.video.sound import Sound
+from reelcap.extractors.spec import PATCH_SAMPLES, SAMPLE_RATE_HZ
 
 
 def extract_one(path, spec, grids, prepare, network, device):

@@ -4,7 +4,7 @@ import functools
 import re
 from dataclasses import dataclass
 
-from data.settings import DataSettings
+from reelcap.data.settings import DataSettings
 
 # In order of preference: a bare `id` beside a `video` is the caption's own number.
 _CLIP = ("clipid", "clipname", "clip")

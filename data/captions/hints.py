@@ -4,12 +4,12 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 
-from data.captions.fields import CAPTION_NAMES, Columns, find_columns, plain_name
-from data.captions.times import seconds_of
-from data.errors import InputError
-from data.ids import some, without_extension
-from data.settings import DataSettings
-from data.text.scripts import spaced_out
+from reelcap.data.captions.fields import CAPTION_NAMES, Columns, find_columns, plain_name
+from reelcap.data.captions.times import seconds_of
+from reelcap.data.errors import InputError
+from reelcap.data.ids import some, without_extension
+from reelcap.data.settings import DataSettings
+from reelcap.data.text.scripts import spaced_out
 
 
 class MissingFieldError(InputError):

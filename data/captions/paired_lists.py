@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from data.captions.reader import Reader
-from data.captions.records import Contents
-from data.captions.source import read_text
-from data.captions.values import split_in_path
-from data.errors import InputError
-from data.ids import without_extension
-from data.settings import DataSettings
+from reelcap.data.captions.reader import Reader
+from reelcap.data.captions.records import Contents
+from reelcap.data.captions.source import read_text
+from reelcap.data.captions.values import split_in_path
+from reelcap.data.errors import InputError
+from reelcap.data.ids import without_extension
+from reelcap.data.settings import DataSettings
 
 _CAPTIONS, _VIDEOS = "prompts?|captions?", "videos?"
 

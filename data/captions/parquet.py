@@ -5,8 +5,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from data.captions.source import require_size
-from data.errors import InputError
+from reelcap.data.captions.source import require_size
+from reelcap.data.errors import InputError
 
 FORM = "Parquet table"
 

@@ -7,11 +7,11 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from data.captions.fields import Columns, find_columns
-from data.captions.hints import holds_sentences, missing_field, passed_over
-from data.captions.records import Contents, Mention, settle_clip_names, settle_cut_files
-from data.captions.times import pairs_in, seconds_of, span_of, without_times
-from data.captions.values import (
+from reelcap.data.captions.fields import Columns, find_columns
+from reelcap.data.captions.hints import holds_sentences, missing_field, passed_over
+from reelcap.data.captions.records import Contents, Mention, settle_clip_names, settle_cut_files
+from reelcap.data.captions.times import pairs_in, seconds_of, span_of, without_times
+from reelcap.data.captions.values import (
     MAX_CAPTION_CHARACTERS,
     clean_caption,
     clean_name,
@@ -19,10 +19,10 @@ from data.captions.values import (
     split_in_path,
     split_named,
 )
-from data.errors import InputError
-from data.ids import without_extension
-from data.settings import DataSettings
-from data.spans import Span
+from reelcap.data.errors import InputError
+from reelcap.data.ids import without_extension
+from reelcap.data.settings import DataSettings
+from reelcap.data.spans import Span
 
 Where = Callable[[int], str]
 """A row's place for a message, from its number."""

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from data.captions.times import in_name
-from data.ids import without_extension
-from data.spans import Span
+from reelcap.data.captions.times import in_name
+from reelcap.data.ids import without_extension
+from reelcap.data.spans import Span
 
 
 @dataclass(slots=True)

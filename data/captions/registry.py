@@ -9,14 +9,24 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from data.captions import paired_lists, parquet, sidecars, workbook
-from data.captions.forms import coco, json_by_video, json_records, library_table, lines, msrvtt, msvd, split_list, table
-from data.captions.records import Contents
-from data.captions.source import Source, read_text
-from data.captions.values import split_named
-from data.errors import InputError
-from data.ids import some
-from data.settings import DataSettings
+from reelcap.data.captions import paired_lists, parquet, sidecars, workbook
+from reelcap.data.captions.forms import (
+    coco,
+    json_by_video,
+    json_records,
+    library_table,
+    lines,
+    msrvtt,
+    msvd,
+    split_list,
+    table,
+)
+from reelcap.data.captions.records import Contents
+from reelcap.data.captions.source import Source, read_text
+from reelcap.data.captions.values import split_named
+from reelcap.data.errors import InputError
+from reelcap.data.ids import some
+from reelcap.data.settings import DataSettings
 
 # Each reader returns None for a file that is not of its form. The more particular forms come first.
 FORMS: tuple[Callable[[Source], Contents | None], ...] = (

@@ -7,17 +7,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from data.captions.reader import Reader
-from data.captions.records import Contents
-from data.captions.source import read_text
-from data.captions.subtitle_names import Sidecar, in_one_language, sidecar_of
-from data.captions.subtitles import cues_of, is_telemetry
-from data.captions.times import TIMES_BEFORE
-from data.captions.values import MAX_CAPTION_CHARACTERS, one_line, split_named
-from data.errors import InputError
-from data.ids import VIDEO_SUFFIXES, counted_note, some, without_extension
-from data.settings import DataSettings
-from data.video.files import list_folder
+from reelcap.data.captions.reader import Reader
+from reelcap.data.captions.records import Contents
+from reelcap.data.captions.source import read_text
+from reelcap.data.captions.subtitle_names import Sidecar, in_one_language, sidecar_of
+from reelcap.data.captions.subtitles import cues_of, is_telemetry
+from reelcap.data.captions.times import TIMES_BEFORE
+from reelcap.data.captions.values import MAX_CAPTION_CHARACTERS, one_line, split_named
+from reelcap.data.errors import InputError
+from reelcap.data.ids import VIDEO_SUFFIXES, counted_note, some, without_extension
+from reelcap.data.settings import DataSettings
+from reelcap.data.video.files import list_folder
 
 SUFFIXES = (".txt", ".srt", ".vtt")
 """In order of preference, where a video has several."""

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from data.errors import InputError
-from data.settings import DataSettings
+from reelcap.data.errors import InputError
+from reelcap.data.settings import DataSettings
 
 MAX_FILE_MB = 256  # ten times MSR-VTT's
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from data.errors import InputError
-from data.ids import some
-from data.text.language import ENGLISH
+from reelcap.data.errors import InputError
+from reelcap.data.ids import some
+from reelcap.data.text.language import ENGLISH
 
 _MARKS = ("default", "sdh", "cc", "hi", "reelcap", "forced")
 """In order of preference. After a language, `hi` is for the hard of hearing, and not Hindi."""

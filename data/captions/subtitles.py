@@ -9,9 +9,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from data.captions.times import seconds_of
-from data.errors import InputError
-from data.text.scripts import is_unspaced
+from reelcap.data.captions.times import seconds_of
+from reelcap.data.errors import InputError
+from reelcap.data.text.scripts import is_unspaced
 
 _TAG = re.compile(r"(?i)</?(?:[biucvs]|font|ruby|rt|lang)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^}]*\}")
 _FLASH_SECONDS = 0.05

@@ -3,8 +3,8 @@
 import math
 import re
 
-from data.errors import InputError
-from data.spans import Span
+from reelcap.data.errors import InputError
+from reelcap.data.spans import Span
 
 _TIME = re.compile(r"(-)?(?:(?:(\d{1,4}):)?(\d{1,5}):)?(\d{1,9}(?:[.,]\d*)?(?:[eE]-\d+)?|[.,]\d+) ?s?")
 _DOTTED = re.compile(r"(\d\d)\.(\d\d)\.(\d\d\.\d+)")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from data.errors import InputError
+from reelcap.data.errors import InputError
 
 MAX_CAPTION_CHARACTERS = 2000
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from datetime import time, timedelta
 from pathlib import Path
 
-from data.captions.source import require_size
-from data.errors import InputError
+from reelcap.data.captions.source import require_size
+from reelcap.data.errors import InputError
 
 SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods"}
 

@@ -9,15 +9,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from data.captions.records import Contents, Mention
-from data.captions.registry import read_caption_file, read_caption_files
-from data.captions.values import split_in_path
-from data.datasets.entries import Entry
-from data.datasets.lists import Key, merge_lists, without_lists_sentences
-from data.errors import InputError
-from data.ids import VIDEO_SUFFIXES, counted_note, distinct_names, without_extension
-from data.settings import DataSettings
-from data.spans import is_all_of, with_span
+from reelcap.data.captions.records import Contents, Mention
+from reelcap.data.captions.registry import read_caption_file, read_caption_files
+from reelcap.data.captions.values import split_in_path
+from reelcap.data.datasets.entries import Entry
+from reelcap.data.datasets.lists import Key, merge_lists, without_lists_sentences
+from reelcap.data.errors import InputError
+from reelcap.data.ids import VIDEO_SUFFIXES, counted_note, distinct_names, without_extension
+from reelcap.data.settings import DataSettings
+from reelcap.data.spans import is_all_of, with_span
 
 
 @dataclass(frozen=True)

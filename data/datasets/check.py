@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from data.datasets.dataset import Clip, Dataset
-from data.datasets.standard_splits import SPLITS
-from data.ids import counted_note, some
-from data.text.words import WordCounter
-from data.video.files import without_videos
+from reelcap.data.datasets.dataset import Clip, Dataset
+from reelcap.data.datasets.standard_splits import SPLITS
+from reelcap.data.ids import counted_note, some
+from reelcap.data.text.words import WordCounter
+from reelcap.data.video.files import without_videos
 
 FEW_VIDEOS = 20  # with fewer, CIDEr's word weights are mostly chance
 TOO_FEW = "CIDEr means little on too few videos"

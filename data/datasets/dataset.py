@@ -6,17 +6,17 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from data.captions.sidecars import SUFFIXES, is_sidecar
-from data.datasets.annotations import read_annotations
-from data.datasets.entries import Entry, names_of
-from data.datasets.joining import Joined, join_files
-from data.datasets.splits import choose_splits, stable_fraction
-from data.datasets.standard_splits import SPLITS
-from data.errors import InputError
-from data.ids import counted_note, some
-from data.settings import DataSettings
-from data.spans import Span, is_all_of
-from data.video.files import Listing, list_folder
+from reelcap.data.captions.sidecars import SUFFIXES, is_sidecar
+from reelcap.data.datasets.annotations import read_annotations
+from reelcap.data.datasets.entries import Entry, names_of
+from reelcap.data.datasets.joining import Joined, join_files
+from reelcap.data.datasets.splits import choose_splits, stable_fraction
+from reelcap.data.datasets.standard_splits import SPLITS
+from reelcap.data.errors import InputError
+from reelcap.data.ids import counted_note, some
+from reelcap.data.settings import DataSettings
+from reelcap.data.spans import Span, is_all_of
+from reelcap.data.video.files import Listing, list_folder
 
 
 @dataclass(frozen=True)

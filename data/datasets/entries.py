@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from data.captions.records import Mention
-from data.ids import without_extension
-from data.spans import Span, with_span
+from reelcap.data.captions.records import Mention
+from reelcap.data.ids import without_extension
+from reelcap.data.spans import Span, with_span
 
 
 @dataclass(slots=True)

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from data.captions.values import spelled
-from data.datasets.entries import Entry
-from data.ids import match_ids, require_aligned
-from data.video.files import Listing
+from reelcap.data.captions.values import spelled
+from reelcap.data.datasets.entries import Entry
+from reelcap.data.ids import match_ids, require_aligned
+from reelcap.data.video.files import Listing
 
 
 @dataclass(frozen=True)

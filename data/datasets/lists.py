@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from data.captions.forms import msrvtt
-from data.captions.records import Contents
-from data.captions.values import split_in_path
-from data.datasets.entries import Entry
-from data.ids import counted_note, match_ids, some, without_extension
-from data.spans import Span, with_span
+from reelcap.data.captions.forms import msrvtt
+from reelcap.data.captions.records import Contents
+from reelcap.data.captions.values import split_in_path
+from reelcap.data.datasets.entries import Entry
+from reelcap.data.ids import counted_note, match_ids, some, without_extension
+from reelcap.data.spans import Span, with_span
 
 Key = tuple[str, Span | None]
 

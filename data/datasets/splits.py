@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from data.datasets.entries import Entry
-from data.datasets.standard_splits import SPLITS, recognise
-from data.ids import counted_note
+from reelcap.data.datasets.entries import Entry
+from reelcap.data.datasets.standard_splits import SPLITS, recognise
+from reelcap.data.ids import counted_note
 
 HELD_OUT_SHARE = 0.1  # for validation, and again for test
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from data.atomic import write_text
-from data.ids import some
+from reelcap.data.atomic import write_text
+from reelcap.data.ids import some
 
 FOLDER = "damage/v1"
 REFUSALS = "refusals/v1"  # a new version whenever a file that was refused might now be read

@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from data.atomic import write_json
-from data.checksums import RECORD_ERRORS, read_verified, with_checksum
-from data.store.shards import require_format
+from reelcap.data.atomic import write_json
+from reelcap.data.checksums import RECORD_ERRORS, read_verified, with_checksum
+from reelcap.data.store.shards import require_format
 
 FOLDER = "features"
 FILE = "identity.json"

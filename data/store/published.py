@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import h5py
 import numpy as np
 
-from data.errors import InputError
+from reelcap.data.errors import InputError
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from data.store.shards import damaged, opened
+from reelcap.data.store.shards import damaged, opened
 
 _MODULUS = 65535
 _POSITIONS = np.arange(257)

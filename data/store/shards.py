@@ -9,8 +9,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from data.atomic import written_aside
-from data.errors import InputError
+from reelcap.data.atomic import written_aside
+from reelcap.data.errors import InputError
 
 FORMAT = 1
 

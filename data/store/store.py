@@ -16,13 +16,13 @@ from pathlib import Path
 
 import numpy as np
 
-from data.atomic import write_json, write_text
-from data.checksums import RECORD_ERRORS, read_verified, with_checksum
-from data.digests import stamp
-from data.errors import InputError
-from data.store.identity import FOLDER, Identity
-from data.store.rows import Rows
-from data.store.shards import (
+from reelcap.data.atomic import write_json, write_text
+from reelcap.data.checksums import RECORD_ERRORS, read_verified, with_checksum
+from reelcap.data.digests import stamp
+from reelcap.data.errors import InputError
+from reelcap.data.store.identity import FOLDER, Identity
+from reelcap.data.store.rows import Rows
+from reelcap.data.store.shards import (
     FORMAT,
     DamagedShard,
     ShardContents,

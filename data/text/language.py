@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from data.text.scripts import script_shares
+from reelcap.data.text.scripts import script_shares
 
 ENGLISH = "en"
 _SAMPLE = 400

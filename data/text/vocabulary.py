@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from data.atomic import write_json
+from reelcap.data.atomic import write_json
 
 SPECIAL = ("<PAD>", "<START>", "<END>", "<UNKNOWN>")  # upper case, so that no token of a caption equals one
 _UNKNOWN = SPECIAL.index("<UNKNOWN>")

@@ -12,7 +12,7 @@ from typing import IO, cast
 
 import numpy as np
 
-from data.errors import InputError
+from reelcap.data.errors import InputError
 
 _BLOCK_BYTES = 1 << 20  # also more than any one entry
 _NUMBER = rb"[-+]?[\d.]+(?:[eE][-+]?\d+)?"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 import regex
 
-from data.text.scripts import UNSPACED_CHARACTER, UNSPACED_LETTER, is_unspaced
+from reelcap.data.text.scripts import UNSPACED_CHARACTER, UNSPACED_LETTER, is_unspaced
 
 _LETTERS = rf"[[\p{{L}}\p{{N}}]--{UNSPACED_LETTER}][[\p{{L}}\p{{N}}\p{{M}}\u200c\u200d]--{UNSPACED_LETTER}]*"
 _WORD = regex.compile(rf"({UNSPACED_CHARACTER}|{_LETTERS}(?:(?:['’-]|(?<=\d)[.,:](?=\d)){_LETTERS})*)", regex.V1)

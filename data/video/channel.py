@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from data.video.messages import PIECE_BYTES
+from reelcap.data.video.messages import PIECE_BYTES
 
 Keep = Callable[[np.ndarray], Any]
 """Copies an array out of the shared memory, which the next piece will overwrite."""

@@ -7,15 +7,15 @@ from collections.abc import Iterable, Iterator, Sequence
 import av
 import numpy as np
 
-from data.changes import CHANGED, HashedFile
-from data.errors import InputError
-from data.spans import Span
-from data.video import filmstrips
-from data.video.container.opening import Tick
-from data.video.faults import Unreadable
-from data.video.grid import SHORT_SIDE, Cutting, Scenes, frames_shown, spans, step_centres
-from data.video.kinds import video_kinds
-from data.video.messages import (
+from reelcap.data.changes import CHANGED, HashedFile
+from reelcap.data.errors import InputError
+from reelcap.data.spans import Span
+from reelcap.data.video import filmstrips
+from reelcap.data.video.container.opening import Tick
+from reelcap.data.video.faults import Unreadable
+from reelcap.data.video.grid import SHORT_SIDE, Cutting, Scenes, frames_shown, spans, step_centres
+from reelcap.data.video.kinds import video_kinds
+from reelcap.data.video.messages import (
     PIECE_BYTES,
     PIECE_LENGTH,
     Done,
@@ -29,10 +29,10 @@ from data.video.messages import (
     Samples,
     Start,
 )
-from data.video.pictures import Pictures
-from data.video.scan import Scan, scan_video
-from data.video.shots.scenes import find_scenes
-from data.video.sound import Sound
+from reelcap.data.video.pictures import Pictures
+from reelcap.data.video.scan import Scan, scan_video
+from reelcap.data.video.shots.scenes import find_scenes
+from reelcap.data.video.sound import Sound
 
 
 def decode(request: Request, tick: Tick = lambda: None) -> Iterator[Message]:

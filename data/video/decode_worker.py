@@ -7,10 +7,10 @@ import sys
 import time
 from contextlib import suppress
 
-from data.processes import die_with_parent, keep_freed_memory
-from data.video.channel import Channel
-from data.video.decode import decode
-from data.video.messages import End, Failed, Message, Start
+from reelcap.data.processes import die_with_parent, keep_freed_memory
+from reelcap.data.video.channel import Channel
+from reelcap.data.video.decode import decode
+from reelcap.data.video.messages import End, Failed, Message, Start
 
 
 def main(shared_fd: int) -> None:

@@ -17,8 +17,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from data.video.channel import Channel, Keep, shared_file
-from data.video.messages import Done, Failed, Message, Request
+from reelcap.data.video.channel import Channel, Keep, shared_file
+from reelcap.data.video.messages import Done, Failed, Message, Request
 
 T = TypeVar("T")
 
@@ -28,8 +28,13 @@ HEARTBEATS = 20
 """How often a decoder that is at work says so, within the time that counts as a stall."""
 
 # -P and our own folder first: neither the working directory nor PYTHONPATH can supply another `data`.
-_CODE = "import sys; sys.path.insert(0, sys.argv[1]); from data.video.decode_worker import main; main(int(sys.argv[2]))"
-_COMMAND = [sys.executable, "-P", "-c", _CODE, str(Path(__file__).resolve().parents[2])]
+_CODE = """
+import sys
+sys.path.insert(0, sys.argv[1])
+from reelcap.data.video.decode_worker import main
+main(int(sys.argv[2]))
+"""
+_COMMAND = [sys.executable, "-P", "-c", _CODE, str(Path(__file__).parents[3])]
 _ENVIRONMENT = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "DECORD_NUM_THREADS"], "1")
 
 # Linux kills a decoder when the thread that started it ends, so all are started from one that never does.

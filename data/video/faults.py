@@ -4,7 +4,7 @@ import struct
 from pathlib import Path
 from typing import BinaryIO
 
-from data.errors import InputError
+from reelcap.data.errors import InputError
 
 MAX_SECONDS = 12 * 3600
 MAX_FRAMES = 3_000_000

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from data.errors import InputError
-from data.ids import VIDEO_SUFFIXES, distinct_names, some
+from reelcap.data.errors import InputError
+from reelcap.data.ids import VIDEO_SUFFIXES, distinct_names, some
 
 _PICTURES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
 _ARCHIVES = {".tar", ".tgz", ".gz", ".zip"}

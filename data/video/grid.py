@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from data.spans import Span
+from reelcap.data.spans import Span
 
 TIE_SECONDS = 1e-6  # a time that falls on a frame's start gets that frame, however it was rounded
 SHORT_SIDE = 360

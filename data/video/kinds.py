@@ -12,12 +12,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from data.ids import counted_note
+from reelcap.data.ids import counted_note
 
 if TYPE_CHECKING:
     from av.video.stream import VideoStream
 
-    from data.video.scan import Scan
+    from reelcap.data.video.scan import Scan
 
 
 def _follows_a_still(scan: Scan, film: VideoStream) -> bool:
@@ -76,7 +76,7 @@ _WORTH_A_NOTE = {
 
 
 def video_kinds(path: Path, tick: Callable[[], None] = lambda: None) -> tuple[str, ...]:
-    from data.video.scan import scanned  # not above, since only the decoding processes need PyAV
+    from reelcap.data.video.scan import scanned  # not above, since only the decoding processes need PyAV
 
     with scanned(path, tick, briefly=True) as (scan, film):
         return tuple(name for name, fits in KINDS.items() if fits(scan, film))

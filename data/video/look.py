@@ -8,8 +8,8 @@ import numpy as np
 from av.filter import Graph
 from av.video.stream import VideoStream
 
-from data.video.container.crop import Crop, container_crop
-from data.video.faults import Unreadable
+from reelcap.data.video.container.crop import Crop, container_crop
+from reelcap.data.video.faults import Unreadable
 
 # The numbers of ITU-T H.273, for matrices, primaries and transfer functions.
 BT709, UNSPECIFIED, YCGCO, BT2020, BT2020_CONSTANT, ICTCP, PQ, HLG = 1, 2, 8, 9, 10, 14, 16, 18

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from data.digests import Hashed
-from data.spans import Span
-from data.video.grid import Cutting, Sampling
+from reelcap.data.digests import Hashed
+from reelcap.data.spans import Span
+from reelcap.data.video.grid import Cutting, Sampling
 
 PIECE_BYTES, PIECE_LENGTH = 16 << 20, 80
 """The most that a message holds, unless one frame is larger; and its most frames, which grow when they are prepared."""

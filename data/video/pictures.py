@@ -10,12 +10,12 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from data.video.container.opening import Tick
-from data.video.faults import Unreadable, require_size
-from data.video.grid import SHORT_SIDE
-from data.video.look import Look, as_shown, tone_mapped
-from data.video.pyav_frames import pyav_frames
-from data.video.scan import Scan
+from reelcap.data.video.container.opening import Tick
+from reelcap.data.video.faults import Unreadable, require_size
+from reelcap.data.video.grid import SHORT_SIDE
+from reelcap.data.video.look import Look, as_shown, tone_mapped
+from reelcap.data.video.pyav_frames import pyav_frames
+from reelcap.data.video.scan import Scan
 
 MAX_DAMAGE_SECONDS = 1.0
 """How old a frame may be when it stands in for one that does not decode."""

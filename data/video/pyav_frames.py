@@ -9,9 +9,9 @@ import numpy as np
 from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 
-from data.video.container.clock import film_packets
-from data.video.container.opening import Tick
-from data.video.scan import Scan
+from reelcap.data.video.container.clock import film_packets
+from reelcap.data.video.container.opening import Tick
+from reelcap.data.video.scan import Scan
 
 THREADED_PIXELS = range(1280 * 720, 4096 * 2304)  # below, threads gain nothing; above, they cost too much memory
 SEEKS = {"h264", "hevc", "vp9", "libdav1d"}

@@ -10,11 +10,11 @@ from pathlib import Path
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from data.video.container.clock import Timeline, may_jump, read_timeline
-from data.video.container.opening import Tick, open_video
-from data.video.container.tracks import Tracks, choose_tracks
-from data.video.faults import Unreadable, require_size, require_whole
-from data.video.look import Look, decoder_name, look_of
+from reelcap.data.video.container.clock import Timeline, may_jump, read_timeline
+from reelcap.data.video.container.opening import Tick, open_video
+from reelcap.data.video.container.tracks import Tracks, choose_tracks
+from reelcap.data.video.faults import Unreadable, require_size, require_whole
+from reelcap.data.video.look import Look, decoder_name, look_of
 
 _FIRST_FRAMES = 32
 """The one that is shown first is among so many."""

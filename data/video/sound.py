@@ -9,10 +9,10 @@ import av
 import numpy as np
 import soxr
 
-from data.errors import InputError
-from data.video.container.clock import JUMP_BACK_SECONDS
-from data.video.container.opening import Tick
-from data.video.scan import Scan
+from reelcap.data.errors import InputError
+from reelcap.data.video.container.clock import JUMP_BACK_SECONDS
+from reelcap.data.video.container.opening import Tick
+from reelcap.data.video.scan import Scan
 
 MAX_DRIFT_SECONDS = 0.05  # smaller gaps between packets are rounding in their time stamps
 

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from extractors.checkpoint import Checkpoint, refuse_mismatch
-from extractors.extractor import Extractor
-from extractors.hub.files import import_transformers, loading_quietly, read_json
-from extractors.pixels import Pixels
-from extractors.registry import HUB_CHECKPOINTS, HUB_CONFIGS, HUB_PREFIX
-from extractors.spec import ExtractorError, HubFiles
+from reelcap.extractors.checkpoint import Checkpoint, refuse_mismatch
+from reelcap.extractors.extractor import Extractor
+from reelcap.extractors.hub.files import import_transformers, loading_quietly, read_json
+from reelcap.extractors.pixels import Pixels
+from reelcap.extractors.registry import HUB_CHECKPOINTS, HUB_CONFIGS, HUB_PREFIX
+from reelcap.extractors.spec import ExtractorError, HubFiles
 
 _PIL_BILINEAR = 2
 _TEXT_TOWER = ("text_model.", "text_projection.", "logit_")

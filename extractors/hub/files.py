@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from extractors.spec import ExtractorError
+from reelcap.extractors.spec import ExtractorError
 
 
 def read_json(path: Path) -> dict[str, Any]:

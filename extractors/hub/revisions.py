@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from extractors.spec import ExtractorError
+from reelcap.extractors.spec import ExtractorError
 
 MAIN = "main"
 

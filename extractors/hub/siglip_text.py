@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from safetensors import safe_open
 
-from extractors.checkpoint import refuse_mismatch
-from extractors.hub.files import import_transformers, loading_quietly, read_json
-from extractors.spec import ExtractorError
+from reelcap.extractors.checkpoint import refuse_mismatch
+from reelcap.extractors.hub.files import import_transformers, loading_quietly, read_json
+from reelcap.extractors.spec import ExtractorError
 
 TOKENIZER = "tokenizer.json"
 BATCH = 32

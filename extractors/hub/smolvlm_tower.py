@@ -6,12 +6,12 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from extractors.checkpoint import Checkpoint, load_strictly
-from extractors.extractor import Extractor
-from extractors.hub.files import import_transformers, read_json
-from extractors.pixels import Pixels
-from extractors.registry import HUB_CONFIGS, TOWER_CHECKPOINTS, hub_model, spec
-from extractors.spec import ExtractorError, HubFiles
+from reelcap.extractors.checkpoint import Checkpoint, load_strictly
+from reelcap.extractors.extractor import Extractor
+from reelcap.extractors.hub.files import import_transformers, read_json
+from reelcap.extractors.pixels import Pixels
+from reelcap.extractors.registry import HUB_CONFIGS, TOWER_CHECKPOINTS, hub_model, spec
+from reelcap.extractors.spec import ExtractorError, HubFiles
 
 
 class Tower(Extractor):
@@ -49,7 +49,7 @@ def build(name: str, checkpoint: Checkpoint) -> Extractor:
     _check(name, checkpoint.path.with_name(HUB_CONFIGS[0]))
     from transformers.models.smolvlm.modeling_smolvlm import SmolVLMConnector, SmolVLMVisionTransformer
 
-    from extractors.hub import cpu_attention
+    from reelcap.extractors.hub import cpu_attention
 
     try:
         parts = {key: settings[key] for key in ("vision_config", "text_config", "scale_factor")}

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import typer
 
-from data.errors import InputError
-from flows.cli.commands import (
+from reelcap.data.errors import InputError
+from reelcap.flows.cli.commands import (
     cache,
     caption,
     compare,
@@ -23,9 +23,9 @@ from flows.cli.commands import (
     subtitles,
     sweep,
 )
-from flows.cli.commands.features import export, extract, frames, import_features
-from flows.cli.options import Command, with_own_output
-from flows.display.console import notices, show_notices
+from reelcap.flows.cli.commands.features import export, extract, frames, import_features
+from reelcap.flows.cli.options import Command, with_own_output
+from reelcap.flows.display.console import notices, show_notices
 
 app = typer.Typer(
     help="Raw videos in; a trained captioner, its scores and captions for new videos out.",
@@ -77,7 +77,7 @@ def main() -> None:
     try:
         _run_command()
     except SystemExit as end:
-        outbox = sys.modules.get("flows.display.outbox")
+        outbox = sys.modules.get("reelcap.flows.display.outbox")
         if outbox and outbox.outbox.lost:  # Prefect would go on trying to send its logs and events, perhaps for ever
             sys.stdout.flush()
             os._exit(int(end.code or 0))

@@ -14,10 +14,10 @@ from typing import Annotated, Any, Literal, get_type_hints
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from data.paths import local, takes_paths
-from flows.display.console import PlainConsole
-from pipeline.cache import sealed
-from pipeline.settings.names import PRESETS, names_in
+from reelcap.data.paths import local, takes_paths
+from reelcap.flows.display.console import PlainConsole
+from reelcap.pipeline.settings.names import PRESETS, names_in
+from reelcap.pipeline.storage import sealed
 
 if isinstance(sys.stdout, io.TextIOWrapper):
     sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be valid in the terminal's encoding

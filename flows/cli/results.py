@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 from rich import box
 from rich.table import Table
 
-from flows.cli.options import console, print_json
-from flows.display.console import notices
+from reelcap.flows.cli.options import console, print_json
+from reelcap.flows.display.console import notices
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from pipeline.costs.cost import Cost
-    from pipeline.runs.publish import Results
+    from reelcap.pipeline.runs.costs.cost import Cost
+    from reelcap.pipeline.runs.publish import Results
 
 
 def print_results(models: dict[str, Results]) -> None:
-    from pipeline.evaluation.baselines import MEANINGS
+    from reelcap.pipeline.evaluation.baselines import MEANINGS
 
     metrics = list(
         dict.fromkeys(m for results in models.values() for scores in results.scores.values() for m in scores)

@@ -8,8 +8,8 @@ import gc
 import logging
 import os
 
-from flows.server.access import sign_in_environment
-from flows.server.launch import embedded_server, require_server
+from reelcap.flows.server.access import sign_in_environment
+from reelcap.flows.server.launch import embedded_server, require_server
 
 _QUIET = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL"}
 

@@ -13,17 +13,17 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import ArtifactUpdate
 from prefect.context import FlowRunContext
 
-from data.errors import printable
-from flows.display.outbox import outbox
-from flows.display.run_log import in_form_words, watched
-from pipeline.cache.folders import CAPTIONS
-from pipeline.cache.sealed import Output, read
-from pipeline.corpus import Corpus
-from pipeline.evaluation.baselines import LABELS
-from pipeline.library.results import Captioned
-from pipeline.report.charts import History
-from pipeline.report.run_report import curves_svg
-from pipeline.runs.publish import Results, filmstrip_of
+from reelcap.data.errors import printable
+from reelcap.flows.display.outbox import outbox
+from reelcap.flows.display.run_log import in_form_words, watched
+from reelcap.pipeline.captioning.results import Captioned
+from reelcap.pipeline.evaluation.baselines import LABELS
+from reelcap.pipeline.features.corpus import Corpus
+from reelcap.pipeline.runs.publish import Results, filmstrip_of
+from reelcap.pipeline.runs.report.charts import History
+from reelcap.pipeline.runs.report.run_report import curves_svg
+from reelcap.pipeline.storage.folders import CAPTIONS
+from reelcap.pipeline.storage.sealed import Output, read
 
 SAMPLES = 8
 MOST_ROWS = 500

@@ -9,9 +9,9 @@ from datetime import timedelta
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Column
 
-from data.errors import printable
-from flows.display.console import notices
-from pipeline.progress import Update
+from reelcap.data.errors import printable
+from reelcap.flows.display.console import notices
+from reelcap.pipeline.progress import Update
 
 LINE_SECONDS = 30.0
 

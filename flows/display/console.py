@@ -7,8 +7,8 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from data.errors import printable
-from pipeline.log import log
+from reelcap.data.errors import printable
+from reelcap.pipeline.log import log
 
 
 class PlainConsole(Console):

@@ -7,7 +7,7 @@ from contextvars import Context, copy_context
 
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
-from pipeline.log import log
+from reelcap.pipeline.log import log
 
 PATIENCE_SECONDS = 15.0
 """A server that takes longer than this over one request counts as lost."""

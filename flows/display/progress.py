@@ -8,12 +8,12 @@ from typing import Any
 
 from prefect.context import FlowRunContext
 
-from flows.display import artifacts
-from flows.display.bars import Pace, bar, clock, lines
-from flows.display.console import notices
-from flows.display.outbox import outbox
-from flows.display.run_log import to_run_log
-from pipeline.progress import Epoch, OnUpdate, Update
+from reelcap.flows.display import artifacts
+from reelcap.flows.display.bars import Pace, bar, clock, lines
+from reelcap.flows.display.console import notices
+from reelcap.flows.display.outbox import outbox
+from reelcap.flows.display.run_log import to_run_log
+from reelcap.pipeline.progress import Epoch, OnUpdate, Update
 
 ARTIFACT_SECONDS, CURVE_SECONDS, LOG_SECONDS = 2.0, 5.0, 15.0
 MOST_EPOCH_LINES = 200

@@ -8,7 +8,7 @@ from prefect.context import FlowRunContext
 from prefect.exceptions import FailedRun, ParameterTypeError
 from prefect.settings import get_current_settings
 
-from data.errors import InputError
+from reelcap.data.errors import InputError
 
 _PARAMETERS = {"set": "overrides", "plugin": "plugins", "window": "window_seconds"}
 """Options whose parameter has another name."""

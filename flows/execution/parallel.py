@@ -6,12 +6,12 @@ from contextlib import closing, contextmanager
 from contextvars import Context, copy_context
 from typing import TypeVar
 
-from flows.execution.handles import Call, Handle
-from flows.execution.pool import Workers, current_pool
-from flows.execution.worker_process import Worker
-from pipeline.devices.choice import choose_device
-from pipeline.devices.gpus import gpus_for
-from pipeline.settings.records import MachineSettings
+from reelcap.flows.execution.handles import Call, Handle
+from reelcap.flows.execution.pool import Workers, current_pool
+from reelcap.flows.execution.worker_process import Worker
+from reelcap.pipeline.devices.choice import choose_device
+from reelcap.pipeline.devices.gpus import gpus_for
+from reelcap.pipeline.settings.records import MachineSettings
 
 R = TypeVar("R")
 TASKS_A_WORKER = 3
@@ -25,7 +25,7 @@ def run_all(
     if not calls:
         return []
     if machine.ray_address:
-        from flows.execution.ray_cluster import run_on_ray
+        from reelcap.flows.execution.ray_cluster import run_on_ray
 
         return run_on_ray(calls, machine.ray_address, machine.device, machine.jobs, on_result)
     # A GPU is always used from a worker, whose end gives all its memory back for the next run to take.
@@ -48,7 +48,7 @@ def most_tasks(machine: MachineSettings, group_size: int = 0) -> Iterator[int | 
         workers = Workers(gpus_for(machine.device), machine.jobs).size
         yield None if group_size else 1 if workers == 1 else TASKS_A_WORKER * workers
         return
-    from flows.execution.ray_cluster import cluster_gpus
+    from reelcap.flows.execution.ray_cluster import cluster_gpus
 
     with cluster_gpus(machine.ray_address, machine.device) as gpus:
         yield TASKS_A_WORKER * gpus or None

@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 
 from filelock import FileLock
 
-from data.errors import InputError
-from flows.execution.worker_process import Worker, WorkerDiedError
-from pipeline.devices.gpus import ALL_TAKEN, POLL_SECONDS, Gpu, lock_any
-from pipeline.devices.resources import SHARERS, usable_cores
-from pipeline.log import log
+from reelcap.data.errors import InputError
+from reelcap.flows.execution.worker_process import Worker, WorkerDiedError
+from reelcap.pipeline.devices.gpus import ALL_TAKEN, POLL_SECONDS, Gpu, lock_any
+from reelcap.pipeline.devices.resources import SHARERS, usable_cores
+from reelcap.pipeline.log import log
 
 R = TypeVar("R")
 ATTEMPTS = 3

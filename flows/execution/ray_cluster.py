@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 from prefect.futures import as_completed
 from prefect.settings import get_current_settings
 
-from data.errors import InputError
-from flows.execution.handles import Call, Handle
-from flows.execution.pool import ATTEMPTS
-from pipeline.devices.resources import SHARERS
-from pipeline.log import log
+from reelcap.data.errors import InputError
+from reelcap.flows.execution.handles import Call, Handle
+from reelcap.flows.execution.pool import ATTEMPTS
+from reelcap.pipeline.devices.resources import SHARERS
+from reelcap.pipeline.log import log
 
 
 def run_on_ray(
@@ -78,7 +78,7 @@ def _connected(address: str) -> Iterator[None]:
     with ExitStack() as stack:
         if not ray.is_initialized():
             try:
-                with chdir("/"):  # Ray puts our working directory, where the user may keep a models.py, on sys.path
+                with chdir("/"):  # Ray puts our working directory on sys.path, where a file could hide a library
                     ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
             except (ConnectionError, ValueError) as error:
                 raise InputError(f"machine.ray_address: cannot join a Ray cluster at {address}. {error}") from None

@@ -16,8 +16,8 @@ from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
 from typing import Any
 
-from data.processes import die_with_parent
-from pipeline.log import log
+from reelcap.data.processes import die_with_parent
+from reelcap.pipeline.log import log
 
 
 class WorkerDiedError(Exception):
@@ -34,7 +34,7 @@ class Worker:
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "flows.execution.worker_process", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "reelcap.flows.execution.worker_process", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 env=os.environ | environment,
                 pass_fds=[theirs.fileno()],

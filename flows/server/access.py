@@ -10,9 +10,9 @@ from pathlib import Path
 
 import psutil
 
-from data.errors import InputError
+from reelcap.data.errors import InputError
 
-SERVER_MODULE, HOST = "flows.server.process", "127.0.0.1"
+SERVER_MODULE, HOST = "reelcap.flows.server.process", "127.0.0.1"
 OTHERS = stat.S_IRWXG | stat.S_IRWXO
 _USER = "reelcap-serve"
 

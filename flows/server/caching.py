@@ -1,7 +1,7 @@
 """Prefect's cache, keyed by what a stage reads and honoured only while the stage's output is whole.
 
-The sealed folders of `pipeline/cache/sealed.py` are the one authority, and work without Prefect. This is only an index
-of them, through which Prefect shows a task as cached, and skips it without taking a worker, a GPU or a Ray node.
+The sealed folders of `pipeline/storage/sealed.py` are the one authority, and work without Prefect. This is only an
+index of them, by which Prefect shows a task as cached, and skips it without taking a worker, a GPU or a Ray node.
 """
 
 import inspect
@@ -16,10 +16,10 @@ from prefect.cache_policies import CachePolicy
 from prefect.context import TaskRunContext
 from prefect.results import ResultRecord
 
-from flows.execution.handles import Call
-from flows.server.access import make_private
-from pipeline.cache.folders import ATTEMPT, RECORDS
-from pipeline.cache.sealed import Output, Stage, digest_of
+from reelcap.flows.execution.handles import Call
+from reelcap.flows.server.access import make_private
+from reelcap.pipeline.storage.folders import ATTEMPT, RECORDS
+from reelcap.pipeline.storage.sealed import Output, Stage, digest_of
 
 
 @dataclass
@@ -43,8 +43,9 @@ class StagePolicy(CachePolicy):
             return None  # A record is a pickle, so none is read. The task runs, and finds its stage if that is done.
 
         def key() -> str:
-            # A record holds the output's path, so a cache folder that has moved must not find it.
-            return f"{stage.folder.name}-{digest_of(str(stage.folder), token.read_bytes().hex())[:16]}"
+            # A record names the output's path and its class's module, so it must not be found once either has moved.
+            digest = digest_of(str(stage.folder), Output.__module__, token.read_bytes().hex())
+            return f"{stage.folder.name}-{digest[:16]}"
 
         output = stage.output()
         if not (token.exists() and output and _record_matches(records / key(), output)):

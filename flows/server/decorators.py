@@ -18,16 +18,16 @@ from prefect import Flow, Task
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.exceptions import ParameterTypeError
 
-from data.errors import InputError
-from data.paths import local, takes_paths
-from flows.display.console import show_notices
-from flows.display.run_log import RunLog, our_flows, our_tasks, worth_logging
-from flows.parameters import form_signature, run_name
-from flows.server.access import sign_in
-from flows.server.ending import outliving_the_server, with_ending
-from flows.server.launch import embedded_server, require_server
-from pipeline.backends.server_client import checked_url
-from pipeline.log import log
+from reelcap.data.errors import InputError
+from reelcap.data.paths import local, takes_paths
+from reelcap.flows.display.console import show_notices
+from reelcap.flows.display.run_log import RunLog, our_flows, our_tasks, worth_logging
+from reelcap.flows.parameters import form_signature, run_name
+from reelcap.flows.server.access import sign_in
+from reelcap.flows.server.ending import outliving_the_server, with_ending
+from reelcap.flows.server.launch import embedded_server, require_server
+from reelcap.pipeline.captioning.backends.server_client import checked_url
+from reelcap.pipeline.log import log
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -12,11 +12,11 @@ from prefect.exceptions import Abort, TerminationSignal
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 from prefect.states import Failed
 
-from data.errors import InputError
-from flows.display.outbox import PATIENCE_SECONDS, outbox
-from flows.display.run_log import in_form_words, is_deployed
-from pipeline.cache.in_use import holding
-from pipeline.log import log
+from reelcap.data.errors import InputError
+from reelcap.flows.display.outbox import PATIENCE_SECONDS, outbox
+from reelcap.flows.display.run_log import in_form_words, is_deployed
+from reelcap.pipeline.log import log
+from reelcap.pipeline.storage.in_use import holding
 
 P = ParamSpec("P")
 R = TypeVar("R")

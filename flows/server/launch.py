@@ -14,8 +14,8 @@ from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from data.errors import InputError
-from flows.server.access import HOST, SERVER_MODULE, bypass_proxy, kept_password, make_private, password_file
+from reelcap.data.errors import InputError
+from reelcap.flows.server.access import HOST, SERVER_MODULE, bypass_proxy, kept_password, make_private, password_file
 
 START_SECONDS = 300
 LOG = "server.log"

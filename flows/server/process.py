@@ -1,4 +1,4 @@
-"""A Prefect server that belongs to its parent process: `python -m flows.server.process SOCKET MODE`.
+"""A Prefect server that belongs to its parent process: `python -m reelcap.flows.server.process SOCKET MODE`.
 
 Prefect's own launcher takes several times as long to start, can lose its port to another run, and survives a SIGKILL
 of its parent. This is the one file that uses parts of Prefect which are not public; benchmarks/README.md has the gain,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Literal
 
-from models.configs import MANY, WIDEST, within
+from reelcap.models.configs import MANY, WIDEST, within
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from models.captioner import Captioner, Explanation, Memory, State, Words, recorded
-from models.configs import Blueprint
-from models.dropout import Dropout
-from models.sbat.attention import Attention, KeyChoice
-from models.sbat.config import SbatConfig
+from reelcap.models.captioner import Captioner, Explanation, Memory, State, Words, recorded
+from reelcap.models.configs import Blueprint
+from reelcap.models.dropout import Dropout
+from reelcap.models.sbat.attention import Attention, KeyChoice
+from reelcap.models.sbat.config import SbatConfig
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:

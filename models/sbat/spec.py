@@ -2,16 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from models.configs import Blueprint
-from models.sbat.config import SbatConfig
-from models.spec import CaptionerSpec
+from reelcap.models.configs import Blueprint
+from reelcap.models.sbat.config import SbatConfig
+from reelcap.models.spec import CaptionerSpec
 
 if TYPE_CHECKING:
-    from models.captioner import Captioner
+    from reelcap.models.captioner import Captioner
 
 
 def _build(config: SbatConfig, blueprint: Blueprint) -> "Captioner":
-    from models.sbat.network import Sbat
+    from reelcap.models.sbat.network import Sbat
 
     return Sbat(config, blueprint)
 

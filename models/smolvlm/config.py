@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from models.configs import within
+from reelcap.models.configs import within
 
 MAX_PROMPT_CHARACTERS = 2000
 

@@ -10,12 +10,12 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers.models.llama.modeling_llama import apply_rotary_pos_emb
 
-from models.captioner import Captioner, Memory, Words
-from models.configs import Blueprint
-from models.sentences import first_sentence, whole_sentences
-from models.smolvlm.config import SmolVlmConfig
-from models.smolvlm.tokenizer import SmolVlmTokenizer
-from models.smolvlm.weights import load_language_model
+from reelcap.models.captioner import Captioner, Memory, Words
+from reelcap.models.configs import Blueprint
+from reelcap.models.sentences import first_sentence, whole_sentences
+from reelcap.models.smolvlm.config import SmolVlmConfig
+from reelcap.models.smolvlm.tokenizer import SmolVlmTokenizer
+from reelcap.models.smolvlm.weights import load_language_model
 
 ADAPTED = ["q_proj", "k_proj", "v_proj", "o_proj"]
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]

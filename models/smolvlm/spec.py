@@ -5,19 +5,19 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from models.configs import Blueprint
-from models.smolvlm.config import SmolVlmConfig
-from models.smolvlm.tokenizer import TOKENIZER, SmolVlmTokenizer
-from models.spec import CaptionerSpec, Pretrained, PretrainedError
+from reelcap.models.configs import Blueprint
+from reelcap.models.smolvlm.config import SmolVlmConfig
+from reelcap.models.smolvlm.tokenizer import TOKENIZER, SmolVlmTokenizer
+from reelcap.models.spec import CaptionerSpec, Pretrained, PretrainedError
 
 if TYPE_CHECKING:
-    from models.captioner import Captioner
+    from reelcap.models.captioner import Captioner
 
 FILES = ("config.json", "preprocessor_config.json", TOKENIZER, "model.safetensors")
 
 
 def _build(config: SmolVlmConfig, blueprint: Blueprint) -> "Captioner":
-    from models.smolvlm.network import SmolVlm
+    from reelcap.models.smolvlm.network import SmolVlm
 
     return SmolVlm(config, blueprint)
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from models.spec import PretrainedError
-from models.tokenizer import SpecialIds, Tokenizer
+from reelcap.models.spec import PretrainedError
+from reelcap.models.tokenizer import SpecialIds, Tokenizer
 
 TOKENIZER, DIGEST = "tokenizer.json", "tokenizer.sha256"
 START, END, PAD = "<|im_start|>", "<end_of_utterance>", "<|im_end|>"

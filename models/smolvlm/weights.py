@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 from transformers import LlamaModel, SmolVLMConfig
 
-from models.spec import PretrainedError
+from reelcap.models.spec import PretrainedError
 
 BODY, HEAD = "model.text_model.", "lm_head."
 

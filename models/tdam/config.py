@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from models.configs import WIDEST, within
+from reelcap.models.configs import WIDEST, within
 
 
 @dataclass(frozen=True, kw_only=True)

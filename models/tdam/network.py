@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from models.captioner import Captioner, Explanation, Memory, State, Words, recorded
-from models.configs import Blueprint
-from models.dropout import Dropout
-from models.tdam.config import TdamConfig
+from reelcap.models.captioner import Captioner, Explanation, Memory, State, Words, recorded
+from reelcap.models.configs import Blueprint
+from reelcap.models.dropout import Dropout
+from reelcap.models.tdam.config import TdamConfig
 
 
 class AdditiveAttention(nn.Module):

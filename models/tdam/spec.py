@@ -2,16 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from models.configs import Blueprint
-from models.spec import CaptionerSpec
-from models.tdam.config import TdamConfig
+from reelcap.models.configs import Blueprint
+from reelcap.models.spec import CaptionerSpec
+from reelcap.models.tdam.config import TdamConfig
 
 if TYPE_CHECKING:
-    from models.captioner import Captioner
+    from reelcap.models.captioner import Captioner
 
 
 def _build(config: TdamConfig, blueprint: Blueprint) -> "Captioner":
-    from models.tdam.network import Tdam
+    from reelcap.models.tdam.network import Tdam
 
     return Tdam(config, blueprint)
 

@@ -6,10 +6,10 @@ import re
 from functools import cache
 from typing import TYPE_CHECKING
 
-from data.errors import InputError
-from pipeline.devices.cuda_faults import cuda_fault, has_gpu, remedy
-from pipeline.log import log
-from pipeline.made import record_device
+from reelcap.data.errors import InputError
+from reelcap.pipeline.devices.cuda_faults import cuda_fault, has_gpu, remedy
+from reelcap.pipeline.devices.made import record_device
+from reelcap.pipeline.log import log
 
 if TYPE_CHECKING:
     import torch

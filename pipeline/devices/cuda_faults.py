@@ -5,7 +5,7 @@ import warnings
 from dataclasses import dataclass
 from functools import cache
 
-from pipeline.devices.gpus import ask_driver, gpus_for, number_gpus_by_bus
+from reelcap.pipeline.devices.gpus import ask_driver, gpus_for, number_gpus_by_bus
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def cuda_fault(index: int) -> str:
 
     if not torch.version.cuda:
         return "this torch was built without CUDA"
-    from pipeline.devices.rehearsal import choose_kernels, rehearse
+    from reelcap.pipeline.devices.rehearsal import choose_kernels, rehearse
 
     choose_kernels()
     try:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from pipeline.log import log
+from reelcap.pipeline.log import log
 
 ALL_TAKEN = "Another run has every GPU. Waiting for one."
 POLL_SECONDS = 0.5

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import torch
 
-from data.errors import InputError
-from pipeline.devices.choice import name_device, precision_name
-from pipeline.log import log
+from reelcap.data.errors import InputError
+from reelcap.pipeline.devices.choice import name_device, precision_name
+from reelcap.pipeline.log import log
 
 Result = TypeVar("Result")
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from data.errors import InputError
+from reelcap.data.errors import InputError
 
 if TYPE_CHECKING:
     import torch

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.devices.resources import if_out_of_memory
+from reelcap.pipeline.devices.resources import if_out_of_memory
 
 _FOR_EVERY_GPU = 1
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from data.text.language import is_english
-from models.registry import CAPTIONERS
-from pipeline.evaluation.baselines import CONSTANT, LABELS, NEAREST, Baselines
-from pipeline.metrics.scoring import Scores
-from pipeline.settings.records import Settings
+from reelcap.data.text.language import is_english
+from reelcap.models.registry import CAPTIONERS
+from reelcap.pipeline.evaluation.baselines import CONSTANT, LABELS, NEAREST, Baselines
+from reelcap.pipeline.metrics.scoring import Scores
+from reelcap.pipeline.settings.records import Settings
 
 NEARLY_PERFECT_ROUGE = 85
 """Above this there is little left to gain. People score about 50 against each other."""

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from data.datasets.dataset import Clip
-from data.datasets.splits import stable_fraction
-from data.text.words import scored_text
-from pipeline.corpus import Corpus
-from pipeline.features.stored import open_features
-from pipeline.metrics.grams import GramIndex
-from pipeline.metrics.scoring import score_splits
+from reelcap.data.datasets.dataset import Clip
+from reelcap.data.datasets.splits import stable_fraction
+from reelcap.data.text.words import scored_text
+from reelcap.pipeline.features.corpus import Corpus
+from reelcap.pipeline.features.stored import open_features
+from reelcap.pipeline.metrics.grams import GramIndex
+from reelcap.pipeline.metrics.scoring import score_splits
 
 CONSTANT, NEAREST, PERSON = "constant", "nearest", "person"
 LABELS = {CONSTANT: "one caption for all", NEAREST: "nearest training video", PERSON: "one person"}

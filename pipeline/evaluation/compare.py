@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from data.checksums import RECORD_ERRORS
-from data.errors import InputError
-from data.ids import counted_note
-from data.settings import DataSettings
-from pipeline.metrics.bootstrap import Difference, paired_intervals
-from pipeline.metrics.score_files import Captions, read_matched
-from pipeline.metrics.scoring import Scores, score_splits
-from pipeline.progress import Update, unshown
+from reelcap.data.checksums import RECORD_ERRORS
+from reelcap.data.errors import InputError
+from reelcap.data.ids import counted_note
+from reelcap.data.settings import DataSettings
+from reelcap.pipeline.metrics.bootstrap import Difference, paired_intervals
+from reelcap.pipeline.metrics.score_files import Captions, read_matched
+from reelcap.pipeline.metrics.scoring import Scores, score_splits
+from reelcap.pipeline.progress import Update, unshown
 
 SIDES = ("a", "b")
 

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import torch
 
-from data.atomic import write_json
-from data.spans import WHOLE
-from pipeline.backends.trained import TrainedBackend
-from pipeline.cache.folders import CAPTIONS
-from pipeline.corpus import Corpus
-from pipeline.devices.choice import choose_device
-from pipeline.features.live import DecodedClip
-from pipeline.features.stored import open_features
-from pipeline.model_folder.saved_model import SavedModel
-from pipeline.progress import Update
-from pipeline.settings.records import Settings
+from reelcap.data.atomic import write_json
+from reelcap.data.spans import WHOLE
+from reelcap.pipeline.captioning.backends.trained import TrainedBackend
+from reelcap.pipeline.devices.choice import choose_device
+from reelcap.pipeline.features.corpus import Corpus
+from reelcap.pipeline.features.live import DecodedClip
+from reelcap.pipeline.features.stored import open_features
+from reelcap.pipeline.model_folder.saved_model import SavedModel
+from reelcap.pipeline.progress import Update
+from reelcap.pipeline.settings.records import Settings
+from reelcap.pipeline.storage.folders import CAPTIONS
 
 
 def predict_splits(

@@ -1,1 +1,1 @@
-"""From videos to stored features."""
+"""From videos to stored features, and the corpus that joins those to captions."""

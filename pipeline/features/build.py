@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from data.errors import InputError
-from extractors.checkpoint import Checkpoint, load_strictly, read_checkpoint, tensors_digest
-from extractors.extractor import Extractor
-from extractors.pixels import Pixels
-from extractors.registry import network_file, spec
-from extractors.spec import ExtractorSpec
-from pipeline.features.samplings import needed_side
-from pipeline.weights.locate import as_input_errors
+from reelcap.data.errors import InputError
+from reelcap.extractors.checkpoint import Checkpoint, load_strictly, read_checkpoint, tensors_digest
+from reelcap.extractors.extractor import Extractor
+from reelcap.extractors.pixels import Pixels
+from reelcap.extractors.registry import network_file, spec
+from reelcap.extractors.spec import ExtractorSpec
+from reelcap.pipeline.features.samplings import needed_side
+from reelcap.pipeline.weights.locate import as_input_errors
 
 
 @dataclass(frozen=True)

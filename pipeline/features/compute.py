@@ -14,20 +14,20 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from data.digests import Hashed
-from data.store.identity import Identity
-from data.video.channel import Keep
-from data.video.decoders import decode_all
-from data.video.grid import Cutting
-from data.video.messages import Done, End, Failed, Frames, Listening, Patches, Request, Start
-from extractors.spec import PATCH_SAMPLES, SAMPLE_RATE_HZ, ExtractorSpec
-from pipeline.devices.resources import decoder_count
-from pipeline.devices.transfers import SharedUploader
-from pipeline.features.inference_threads import inference_thread_count, inference_threads
-from pipeline.features.networks import Network
-from pipeline.features.samplings import sampling, step_rows
-from pipeline.features.window_batches import ClipWindows, Piece, Window, WindowQueue, prepare_piece
-from pipeline.settings.extract import ExtractSettings
+from reelcap.data.digests import Hashed
+from reelcap.data.store.identity import Identity
+from reelcap.data.video.channel import Keep
+from reelcap.data.video.decoders import decode_all
+from reelcap.data.video.grid import Cutting
+from reelcap.data.video.messages import Done, End, Failed, Frames, Listening, Patches, Request, Start
+from reelcap.extractors.spec import PATCH_SAMPLES, SAMPLE_RATE_HZ, ExtractorSpec
+from reelcap.pipeline.devices.resources import decoder_count
+from reelcap.pipeline.devices.transfers import SharedUploader
+from reelcap.pipeline.features.inference_threads import inference_thread_count, inference_threads
+from reelcap.pipeline.features.networks import Network
+from reelcap.pipeline.features.samplings import sampling, step_rows
+from reelcap.pipeline.features.window_batches import ClipWindows, Piece, Window, WindowQueue, prepare_piece
+from reelcap.pipeline.settings.extract import ExtractSettings
 
 PATIENCE_SECONDS = 15.0
 """How long a decoded clip may wait for other videos to fill its last batches."""

@@ -12,19 +12,19 @@ from urllib.parse import quote
 
 import h5py
 
-from data.atomic import encoded, written_aside
-from data.captions.values import spelled
-from data.digests import hashed_files
-from data.errors import InputError
-from data.ids import counted_note
-from data.spans import Span
-from data.store.identity import Identity, stored_identities
-from data.store.published import EXPORTED_BY, EXPORTED_ID
-from data.store.store import Store
-from pipeline.cache.readings import video_readings
-from pipeline.features.plan import store_key
-from pipeline.log import log
-from pipeline.settings.extract import ExtractSettings
+from reelcap.data.atomic import encoded, written_aside
+from reelcap.data.captions.values import spelled
+from reelcap.data.digests import hashed_files
+from reelcap.data.errors import InputError
+from reelcap.data.ids import counted_note
+from reelcap.data.spans import Span
+from reelcap.data.store.identity import Identity, stored_identities
+from reelcap.data.store.published import EXPORTED_BY, EXPORTED_ID
+from reelcap.data.store.store import Store
+from reelcap.pipeline.features.plan import store_key
+from reelcap.pipeline.log import log
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.storage.readings import video_readings
 
 FORMAT = 1
 GRID = "row k of N is centred on (k + 0.5) / N of the video's duration"

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
 
-from data.processes import keep_freed_memory
-from data.spans import WHOLE, Span
-from data.store.damage import Refusals
-from data.store.identity import Identity
-from data.store.store import Store
-from data.video.messages import Failed
-from pipeline.devices.choice import device_name
-from pipeline.features.plan import Failure, Group, Wanted, by_digest
-from pipeline.features.store_writer import StoreWriter
-from pipeline.plugins import install, require_installed
-from pipeline.settings.extract import ExtractSettings
+from reelcap.data.processes import keep_freed_memory
+from reelcap.data.spans import WHOLE, Span
+from reelcap.data.store.damage import Refusals
+from reelcap.data.store.identity import Identity
+from reelcap.data.store.store import Store
+from reelcap.data.video.messages import Failed
+from reelcap.pipeline.devices.choice import device_name
+from reelcap.pipeline.features.plan import Failure, Group, Wanted, by_digest
+from reelcap.pipeline.features.store_writer import StoreWriter
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.settings.plugins import install, require_installed
 
 LARGE_FILE_RATIO = 4
 
@@ -33,8 +33,8 @@ def extract_group(
     group: Group, settings: ExtractSettings, cache: Path, on_video: Callable[[], None] | None = None
 ) -> GroupResult:
     """Safe to retry: what an earlier attempt or another run has stored since the plan is not computed again."""
-    from pipeline.features.compute import Extracted, VideoToExtract, extract_videos
-    from pipeline.features.networks import load_network
+    from reelcap.pipeline.features.compute import Extracted, VideoToExtract, extract_videos
+    from reelcap.pipeline.features.networks import load_network
 
     keep_freed_memory()
     install(group.plugins)

@@ -5,15 +5,15 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from data.changes import unchanged
-from data.errors import InputError
-from data.store.identity import Identity, last_written, stored_identities
-from extractors.registry import spec
-from pipeline.features.samplings import decoded_side, needed_side
-from pipeline.plugins import plugin_of
-from pipeline.settings.extract import ExtractSettings
-from pipeline.settings.records import Settings
-from pipeline.weights.locate import (
+from reelcap.data.changes import unchanged
+from reelcap.data.errors import InputError
+from reelcap.data.store.identity import Identity, last_written, stored_identities
+from reelcap.extractors.registry import spec
+from reelcap.pipeline.features.samplings import decoded_side, needed_side
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.settings.plugins import plugin_of
+from reelcap.pipeline.settings.records import Settings
+from reelcap.pipeline.weights.locate import (
     checkpoint_files,
     find_weights,
     lacks_weights,
@@ -23,7 +23,7 @@ from pipeline.weights.locate import (
     weights_digest,
     weights_name,
 )
-from pipeline.weights.revisions import with_revisions_of
+from reelcap.pipeline.weights.revisions import with_revisions_of
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def is_blurred(identity: Identity) -> bool:
 
 def ask_network(stream: Stream, settings: ExtractSettings, cache: Path, short_side: int = 0) -> Identity:
     """The identity that this installation's network gives its features. Building it shows that the weights fit, too."""
-    from pipeline.features.build import build_extractor
+    from reelcap.pipeline.features.build import build_extractor
 
     name = stream.name
     with unchanged_weights(name, _weights(name, settings, cache)[0]):

@@ -13,19 +13,19 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from data.atomic import PARTIAL_SUFFIX
-from data.changes import Watch
-from data.datasets.dataset import Clip
-from data.digests import file_digests
-from data.errors import InputError
-from data.ids import IdIndex, distinct_names, without_extension
-from data.spans import is_all_of, with_span
-from data.store.identity import FOLDER, Identity, stored_identities
-from data.store.published import Published, feature_files, is_export, read_features, read_ids
-from data.store.shards import StoredVideo
-from data.store.store import SHARD_BYTES, Store
-from data.video.grid import resample
-from extractors.registry import SPECS
+from reelcap.data.atomic import PARTIAL_SUFFIX
+from reelcap.data.changes import Watch
+from reelcap.data.datasets.dataset import Clip
+from reelcap.data.digests import file_digests
+from reelcap.data.errors import InputError
+from reelcap.data.ids import IdIndex, distinct_names, without_extension
+from reelcap.data.spans import is_all_of, with_span
+from reelcap.data.store.identity import FOLDER, Identity, stored_identities
+from reelcap.data.store.published import Published, feature_files, is_export, read_features, read_ids
+from reelcap.data.store.shards import StoredVideo
+from reelcap.data.store.store import SHARD_BYTES, Store
+from reelcap.data.video.grid import resample
+from reelcap.extractors.registry import SPECS
 
 VERSION = 1
 MAX_STEPS = 1000

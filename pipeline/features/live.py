@@ -15,20 +15,20 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
-from data.digests import Hashed
-from data.errors import InputError
-from data.store.identity import Identity
-from data.video.decoders import decode_all, put_unless_stopped
-from data.video.grid import Cutting, Windows, step_centres
-from data.video.messages import Done, End, Failed, Frames, Request, Start
-from data.video.shots.key_frames import frames_to_look_at, key_frames
-from pipeline.devices.resources import decoder_count
-from pipeline.features.identity import plugin_digest
-from pipeline.features.plan import Failure
-from pipeline.settings.extract import ExtractSettings
+from reelcap.data.digests import Hashed
+from reelcap.data.errors import InputError
+from reelcap.data.store.identity import Identity
+from reelcap.data.video.decoders import decode_all, put_unless_stopped
+from reelcap.data.video.grid import Cutting, Windows, step_centres
+from reelcap.data.video.messages import Done, End, Failed, Frames, Request, Start
+from reelcap.data.video.shots.key_frames import frames_to_look_at, key_frames
+from reelcap.pipeline.devices.resources import decoder_count
+from reelcap.pipeline.features.identity import plugin_digest
+from reelcap.pipeline.features.plan import Failure
+from reelcap.pipeline.settings.extract import ExtractSettings
 
 if TYPE_CHECKING:
-    from pipeline.features.networks import Network
+    from reelcap.pipeline.features.networks import Network
 
 T = TypeVar("T")
 
@@ -72,7 +72,7 @@ def load_networks(
     identities: Sequence[Identity], settings: ExtractSettings, cache: Path
 ) -> list[tuple[Identity, Network]]:
     """The extractors that a model was trained on; a plug-in's as it is now."""
-    from pipeline.features.networks import load_network
+    from reelcap.pipeline.features.networks import load_network
 
     for identity in identities:
         if identity.imported:
@@ -87,7 +87,7 @@ def load_networks(
 def features_of(
     videos: Sequence[Video], networks: Sequence[tuple[Identity, Network]], settings: ExtractSettings
 ) -> Clips:
-    from pipeline.features.compute import Extracted, VideoToExtract, extract_videos
+    from reelcap.pipeline.features.compute import Extracted, VideoToExtract, extract_videos
 
     identities = [identity for identity, _ in networks]
     wanted = [VideoToExtract(path, identities, cutting, hashed) for path, cutting, hashed in videos]

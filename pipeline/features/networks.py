@@ -11,19 +11,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data.errors import InputError
-from data.store.identity import Identity
-from extractors.extractor import Extractor
-from extractors.registry import spec
-from extractors.spec import ExtractorSpec
-from pipeline.devices.choice import choose_device, computes_bf16, extraction_dtype, name_device, precision_name
-from pipeline.devices.resources import if_out_of_memory
-from pipeline.devices.transfers import download, upload
-from pipeline.features.build import build_extractor
-from pipeline.features.identity import checkpoint_of, unchanged_weights
-from pipeline.features.samplings import decoded_side
-from pipeline.log import log
-from pipeline.settings.extract import ExtractSettings
+from reelcap.data.errors import InputError
+from reelcap.data.store.identity import Identity
+from reelcap.extractors.extractor import Extractor
+from reelcap.extractors.registry import spec
+from reelcap.extractors.spec import ExtractorSpec
+from reelcap.pipeline.devices.choice import choose_device, computes_bf16, extraction_dtype, name_device, precision_name
+from reelcap.pipeline.devices.resources import if_out_of_memory
+from reelcap.pipeline.devices.transfers import download, upload
+from reelcap.pipeline.features.build import build_extractor
+from reelcap.pipeline.features.identity import checkpoint_of, unchanged_weights
+from reelcap.pipeline.features.samplings import decoded_side
+from reelcap.pipeline.log import log
+from reelcap.pipeline.settings.extract import ExtractSettings
 
 CUDA_BATCH_FACTOR = 16
 

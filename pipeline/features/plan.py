@@ -8,18 +8,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from data.datasets.dataset import Dataset
-from data.digests import hashed_files
-from data.errors import InputError
-from data.ids import counted_note, match_ids
-from data.spans import Span, with_span
-from data.store.damage import Refusals, recorded_damage
-from data.store.identity import Identity, stored_identities
-from data.store.store import Store
-from data.video.kinds import notes_on_kinds
-from extractors.registry import spec
-from pipeline.cache.readings import Reading, video_readings
-from pipeline.features.identity import (
+from reelcap.data.datasets.dataset import Dataset
+from reelcap.data.digests import hashed_files
+from reelcap.data.errors import InputError
+from reelcap.data.ids import counted_note, match_ids
+from reelcap.data.spans import Span, with_span
+from reelcap.data.store.damage import Refusals, recorded_damage
+from reelcap.data.store.identity import Identity, stored_identities
+from reelcap.data.store.store import Store
+from reelcap.data.video.kinds import notes_on_kinds
+from reelcap.extractors.registry import spec
+from reelcap.pipeline.features.identity import (
     Stream,
     ask_network,
     identify,
@@ -27,14 +26,15 @@ from pipeline.features.identity import (
     is_blurred,
     require_weights,
 )
-from pipeline.features.samplings import decoded_side
-from pipeline.features.stored import Manifest
-from pipeline.log import log
-from pipeline.plugins import plugins_of
-from pipeline.settings.extract import GROUP_SIZE, ExtractSettings
-from pipeline.settings.records import Plugin
-from pipeline.weights.locate import lacks_weights
-from pipeline.weights.revisions import with_revisions_of
+from reelcap.pipeline.features.samplings import decoded_side
+from reelcap.pipeline.features.stored import Manifest
+from reelcap.pipeline.log import log
+from reelcap.pipeline.settings.extract import GROUP_SIZE, ExtractSettings
+from reelcap.pipeline.settings.plugins import plugins_of
+from reelcap.pipeline.settings.records import Plugin
+from reelcap.pipeline.storage.readings import Reading, video_readings
+from reelcap.pipeline.weights.locate import lacks_weights
+from reelcap.pipeline.weights.revisions import with_revisions_of
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from data.video.grid import Sampling, Spread, Windows
-from extractors.shared_windows import passes
-from extractors.spec import ExtractorSpec
+from reelcap.data.video.grid import Sampling, Spread, Windows
+from reelcap.extractors.shared_windows import passes
+from reelcap.extractors.spec import ExtractorSpec
 
 
 @dataclass(frozen=True)

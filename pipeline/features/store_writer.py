@@ -6,15 +6,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from data.atomic import written_aside
-from data.store.damage import record_damage
-from data.store.identity import Identity
-from data.store.shards import StoredVideo
-from data.store.store import SHARD_BYTES, Store
-from data.video.filmstrips import filmstrip_path
+from reelcap.data.atomic import written_aside
+from reelcap.data.store.damage import record_damage
+from reelcap.data.store.identity import Identity
+from reelcap.data.store.shards import StoredVideo
+from reelcap.data.store.store import SHARD_BYTES, Store
+from reelcap.data.video.filmstrips import filmstrip_path
 
 if TYPE_CHECKING:
-    from pipeline.features.compute import Extracted
+    from reelcap.pipeline.features.compute import Extracted
 
 FLUSH_SECONDS = 30.0
 """With the wait for a full batch, this keeps a finished video under a minute from the disk."""

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from data.errors import InputError
-from data.store.identity import Identity
-from data.store.store import Store
-from data.video.filmstrips import filmstrip_path
+from reelcap.data.errors import InputError
+from reelcap.data.store.identity import Identity
+from reelcap.data.store.store import Store
+from reelcap.data.video.filmstrips import filmstrip_path
 
 
 @dataclass(frozen=True)

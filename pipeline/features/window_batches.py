@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.devices.resources import if_out_of_memory
-from pipeline.devices.transfers import upload
-from pipeline.features.networks import Network
+from reelcap.pipeline.devices.resources import if_out_of_memory
+from reelcap.pipeline.devices.transfers import upload
+from reelcap.pipeline.features.networks import Network
 
 Window = tuple[int, ...]
 """Frame numbers in rising order, or the number of one patch of sound."""

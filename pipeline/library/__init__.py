@@ -1,1 +1,1 @@
-"""Captioning many videos: what is remembered of each, and the files that are written."""
+"""A captioned library: its tables, subtitles, corrections, page and search. No other part of the pipeline uses it."""

@@ -7,20 +7,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote_to_bytes
 
-from data.atomic import encoded, require_folder
-from data.datasets.annotations import read_annotations
-from data.datasets.entries import Entry
-from data.errors import InputError
-from data.ids import counted_note, distinct_names, some
-from data.paths import whole_path
-from data.settings import DataSettings
-from data.spans import Cue
-from pipeline.library.listed import require_made_from
-from pipeline.library.paths import places_within, sidecar_names
-from pipeline.library.record import KnownVideo, VideoRecord
-from pipeline.library.subtitles import Form, subtitles
-from pipeline.library.upgrade import open_library
-from pipeline.output_folder import output_folder
+from reelcap.data.atomic import encoded, require_folder
+from reelcap.data.datasets.annotations import read_annotations
+from reelcap.data.datasets.entries import Entry
+from reelcap.data.errors import InputError
+from reelcap.data.ids import counted_note, distinct_names, some
+from reelcap.data.paths import whole_path
+from reelcap.data.settings import DataSettings
+from reelcap.data.spans import Cue
+from reelcap.pipeline.library.listed import require_made_from
+from reelcap.pipeline.library.paths import places_within, sidecar_names
+from reelcap.pipeline.library.record import KnownVideo, VideoRecord
+from reelcap.pipeline.library.subtitles import Form, subtitles
+from reelcap.pipeline.library.upgrade import open_library
+from reelcap.pipeline.storage.output_folder import output_folder
 
 
 def write_subtitles(

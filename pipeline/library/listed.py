@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from data.digests import file_digests
-from data.errors import InputError
-from data.ids import counted_note, some
-from data.paths import whole_path
-from pipeline.library.record import KnownVideo, VideoRecord, content_of
-from pipeline.library.tables import TABLES
-from pipeline.output_folder import OutputFolder
+from reelcap.data.digests import file_digests
+from reelcap.data.errors import InputError
+from reelcap.data.ids import counted_note, some
+from reelcap.data.paths import whole_path
+from reelcap.pipeline.library.record import KnownVideo, VideoRecord, content_of
+from reelcap.pipeline.library.tables import TABLES
+from reelcap.pipeline.storage.output_folder import OutputFolder
 
 
 class Listed:

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from data.errors import InputError
-from data.paths import OneOrMore, local
-from pipeline.backends.model import Model
-from pipeline.features.live import Video, features_of
-from pipeline.features.plan import Failure
-from pipeline.library.driver import LoadedBackend, caption_each
-from pipeline.library.outputs import picture_saver
-from pipeline.library.paths import find_library
-from pipeline.library.request import caption_request
-from pipeline.library.results import Captioned
+from reelcap.data.errors import InputError
+from reelcap.data.paths import OneOrMore, local
+from reelcap.pipeline.captioning.backends.model import Model
+from reelcap.pipeline.captioning.driver import LoadedBackend, caption_each
+from reelcap.pipeline.captioning.request import caption_request
+from reelcap.pipeline.captioning.results import Captioned
+from reelcap.pipeline.features.live import Video, features_of
+from reelcap.pipeline.features.plan import Failure
+from reelcap.pipeline.library.outputs import picture_saver
+from reelcap.pipeline.library.paths import find_library
 
 
 class LoadedModel:

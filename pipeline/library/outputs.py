@@ -8,28 +8,28 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from data.atomic import encoded
-from data.digests import file_digests
-from data.errors import InputError
-from data.paths import whole_path
-from data.store.damage import damage_note
-from data.video.kinds import notes_on_kinds
-from pipeline.backends.backend import cut_note
-from pipeline.features.live import DecodedClip
-from pipeline.features.plan import Failure
-from pipeline.library.driver import SavePicture, forget_model
-from pipeline.library.edits.corrections import Corrections
-from pipeline.library.listed import Listed, require_made_from
-from pipeline.library.paths import Library, sidecar_names
-from pipeline.library.record import NO_MATCHES, KnownVideo, Matches, VideoRecord
-from pipeline.library.remembered import recall_without_hashing
-from pipeline.library.request import CaptionRequest
-from pipeline.library.results import Captioned, VideoCaptions
-from pipeline.library.subtitles import subtitles
-from pipeline.library.tables import PAGE, TABLES, as_json, as_text
-from pipeline.library.upgrade import open_library
-from pipeline.log import log
-from pipeline.output_folder import OutputFolder, output_folder, unrecorded_outputs
+from reelcap.data.atomic import encoded
+from reelcap.data.digests import file_digests
+from reelcap.data.errors import InputError
+from reelcap.data.paths import whole_path
+from reelcap.data.store.damage import damage_note
+from reelcap.data.video.kinds import notes_on_kinds
+from reelcap.pipeline.captioning.backends.backend import cut_note
+from reelcap.pipeline.captioning.driver import SavePicture, forget_model
+from reelcap.pipeline.captioning.remembered import recall_without_hashing
+from reelcap.pipeline.captioning.request import CaptionRequest
+from reelcap.pipeline.captioning.results import Captioned, VideoCaptions
+from reelcap.pipeline.features.live import DecodedClip
+from reelcap.pipeline.features.plan import Failure
+from reelcap.pipeline.library.edits.corrections import Corrections
+from reelcap.pipeline.library.listed import Listed, require_made_from
+from reelcap.pipeline.library.paths import Library, sidecar_names
+from reelcap.pipeline.library.record import NO_MATCHES, KnownVideo, Matches, VideoRecord
+from reelcap.pipeline.library.subtitles import subtitles
+from reelcap.pipeline.library.tables import PAGE, TABLES, as_json, as_text
+from reelcap.pipeline.library.upgrade import open_library
+from reelcap.pipeline.log import log
+from reelcap.pipeline.storage.output_folder import OutputFolder, output_folder, unrecorded_outputs
 
 _REST = 20
 """The tables are written whole each time, so the next time waits this many times as long as the last one took."""
@@ -203,7 +203,7 @@ class Outputs:
             notes += self._listed.notes(self._shared.values() if parts and self._has_caught_up else ())
             notes += self._corrections.notes() + self._table_error
         if parts and "html" in self._shared and self._has_caught_up:
-            from pipeline.library.page import library_page
+            from reelcap.pipeline.library.page import library_page
 
             failed = {
                 path: "; ".join(one.reason for one in its) for path, its in groupby(self.failures, lambda f: f.path)

@@ -7,13 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote_from_bytes
 
-from data.atomic import written_aside
-from data.digests import file_digest
-from data.paths import whole_path
-from pipeline.library.results import CORRECTABLE, Captioned
-from pipeline.library.tables import PICTURES
-from pipeline.report.pages import in_base64, render
-from pipeline.report.private_paths import relative_names
+from reelcap.data.atomic import written_aside
+from reelcap.data.digests import file_digest
+from reelcap.data.paths import whole_path
+from reelcap.pipeline.captioning.results import CORRECTABLE, Captioned
+from reelcap.pipeline.library.tables import PICTURES
+from reelcap.pipeline.runs.report.pages import in_base64, render
+from reelcap.pipeline.runs.report.private_paths import relative_names
 
 MOST_PICTURES_INSIDE = 300
 _NAME_LENGTH = 20

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from data.errors import InputError
-from data.ids import distinct_names
-from data.paths import OneOrMore, listed, whole_path
-from data.video.files import find_videos, list_folder, without_videos
-from pipeline.library.tables import HISTORY, PAGE, PICTURES, TABLES
-from pipeline.model_folder.card import CARD, WEIGHTS
-from pipeline.model_folder.settings import is_untrained
-from pipeline.output_folder import RUN_MARKER
+from reelcap.data.errors import InputError
+from reelcap.data.ids import distinct_names
+from reelcap.data.paths import OneOrMore, listed, whole_path
+from reelcap.data.video.files import find_videos, list_folder, without_videos
+from reelcap.pipeline.library.tables import HISTORY, PAGE, PICTURES, TABLES
+from reelcap.pipeline.model_folder.card import CARD, WEIGHTS
+from reelcap.pipeline.model_folder.settings import is_untrained
+from reelcap.pipeline.storage.output_folder import RUN_MARKER
 
 _SIGNS_OF_A_RUN = (RUN_MARKER, CARD, WEIGHTS, f"model/{CARD}", f"model/{WEIGHTS}")
 _NEVER_VIDEOS = {".toml", ".json", ".html", ".safetensors", ".pt", ".zip", ".tar", ".gz", ".tgz"}

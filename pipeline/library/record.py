@@ -9,11 +9,11 @@ from itertools import chain, count, groupby, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from data.atomic import write_text
-from data.paths import whole_path
-from pipeline.backends.backend import Candidate
-from pipeline.library.paths import Library
-from pipeline.library.results import Captioned, VideoCaptions
+from reelcap.data.atomic import write_text
+from reelcap.data.paths import whole_path
+from reelcap.pipeline.captioning.backends.backend import Candidate
+from reelcap.pipeline.captioning.results import Captioned, VideoCaptions
+from reelcap.pipeline.library.paths import Library
 
 RECORD = ".reelcap-videos.json"
 VERSION = 2

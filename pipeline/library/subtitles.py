@@ -9,8 +9,8 @@ from typing import Literal
 import regex
 from rich.cells import cell_len
 
-from data.spans import Cue
-from data.text.scripts import UNSPACED_CHARACTER, UNSPACED_LETTER
+from reelcap.data.spans import Cue
+from reelcap.data.text.scripts import UNSPACED_CHARACTER, UNSPACED_LETTER
 
 Form = Literal["srt", "vtt"]
 

@@ -6,11 +6,11 @@ import json
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
-from data.atomic import encoded, json_bytes
-from data.captions.forms.library_table import COLUMNS, ID_COLUMN
-from data.captions.values import one_line, spelled
-from data.text.cells import guarded
-from pipeline.library.results import MOST_CELL_CHARACTERS, Captioned
+from reelcap.data.atomic import encoded, json_bytes
+from reelcap.data.captions.forms.library_table import COLUMNS, ID_COLUMN
+from reelcap.data.captions.values import one_line, spelled
+from reelcap.data.text.cells import guarded
+from reelcap.pipeline.captioning.results import MOST_CELL_CHARACTERS, Captioned
 
 TABLES, PAGE = {form: f"captions.{form}" for form in ("csv", "jsonl", "json")}, "library.html"
 PICTURES = "library-pictures"

@@ -8,17 +8,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from data.checksums import RECORD_ERRORS
-from data.errors import InputError
-from data.paths import whole_path
-from data.text.cells import unguarded
-from pipeline.library.edits.history import Entry, History
-from pipeline.library.edits.row_id import RowId, fingerprint
-from pipeline.library.edits.table import read_table
-from pipeline.library.record import RECORD, VERSION, KnownVideo, Matches, VideoRecord, content_of
-from pipeline.library.results import CORRECTABLE, MOST_CELL_CHARACTERS
-from pipeline.library.tables import PAGE, TABLES
-from pipeline.output_folder import LEDGER, OutputFolder
+from reelcap.data.checksums import RECORD_ERRORS
+from reelcap.data.errors import InputError
+from reelcap.data.paths import whole_path
+from reelcap.data.text.cells import unguarded
+from reelcap.pipeline.captioning.results import CORRECTABLE, MOST_CELL_CHARACTERS
+from reelcap.pipeline.library.edits.history import Entry, History
+from reelcap.pipeline.library.edits.row_id import RowId, fingerprint
+from reelcap.pipeline.library.edits.table import read_table
+from reelcap.pipeline.library.record import RECORD, VERSION, KnownVideo, Matches, VideoRecord, content_of
+from reelcap.pipeline.library.tables import PAGE, TABLES
+from reelcap.pipeline.storage.output_folder import LEDGER, OutputFolder
 
 _OLD_CORRECTIONS = ".reelcap-corrections.json"
 _OLD_CLIPS = ".reelcap-library.json"

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from data.errors import InputError
-from pipeline.metrics.bleu import BLEU_NAMES, bleu_scores
-from pipeline.metrics.meteor import meteor_score
+from reelcap.data.errors import InputError
+from reelcap.pipeline.metrics.bleu import BLEU_NAMES, bleu_scores
+from reelcap.pipeline.metrics.meteor import meteor_score
 
 PerVideo = Mapping[str, Mapping[str, Any]]  # `Scores.per_video`
 Difference = tuple[float, float, float]

@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from pipeline.metrics.bleu import ORDERS
+from reelcap.pipeline.metrics.bleu import ORDERS
 
 CIDER_SIGMA = 6.0
 _PAIRS_AT_ONCE = 4096

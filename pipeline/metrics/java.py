@@ -12,8 +12,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from data.processes import die_with_parent
-from pipeline.progress import Update, unshown
+from reelcap.data.processes import die_with_parent
+from reelcap.pipeline.progress import Update, unshown
 
 HOW_TO_GET_JAVA = "install Java 8 or later (apt install default-jre-headless, or brew install openjdk)"
 _FIXED_LOCALE = ("-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8")

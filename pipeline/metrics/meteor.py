@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from pipeline.metrics.java import filter_lines
-from pipeline.progress import Update, unshown
+from reelcap.pipeline.metrics.java import filter_lines
+from reelcap.pipeline.progress import Update, unshown
 
 _ARGUMENTS = ("-Xmx2G", "-jar", "meteor-1.5.jar", "-", "-", "-stdio", "-l", "en", "-norm")
 # The jar's parameters for English. The weights are for exact, stem, synonym and paraphrase matches.

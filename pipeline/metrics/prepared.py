@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pipeline.metrics.bleu import bleu_scores
-from pipeline.metrics.grams import GramIndex
-from pipeline.metrics.rouge import Rouge
+from reelcap.pipeline.metrics.bleu import bleu_scores
+from reelcap.pipeline.metrics.grams import GramIndex
+from reelcap.pipeline.metrics.rouge import Rouge
 
 
 class References:

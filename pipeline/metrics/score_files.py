@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from data.captions.hints import MissingFieldError
-from data.captions.values import clean_caption
-from data.datasets.annotations import read_annotations
-from data.datasets.entries import Entry, names_of
-from data.errors import InputError
-from data.ids import counted_note, match_ids, require_aligned, some
-from data.paths import OneOrMore, listed
-from data.settings import DataSettings
-from pipeline.metrics.scoring import Scores, score
-from pipeline.progress import Update, unshown
+from reelcap.data.captions.hints import MissingFieldError
+from reelcap.data.captions.values import clean_caption
+from reelcap.data.datasets.annotations import read_annotations
+from reelcap.data.datasets.entries import Entry, names_of
+from reelcap.data.errors import InputError
+from reelcap.data.ids import counted_note, match_ids, require_aligned, some
+from reelcap.data.paths import OneOrMore, listed
+from reelcap.data.settings import DataSettings
+from reelcap.pipeline.metrics.scoring import Scores, score
+from reelcap.pipeline.progress import Update, unshown
 
 
 @dataclass(frozen=True)

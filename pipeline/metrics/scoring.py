@@ -5,17 +5,17 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
-from data.datasets.check import FEW_VIDEOS, TOO_FEW
-from data.errors import InputError
-from data.text.language import ENGLISH, is_english, language_of
-from data.text.scripts import is_unspaced, script_shares
-from data.text.words import scored_text
-from pipeline.metrics.bleu import BLEU_NAMES, bleu_scores
-from pipeline.metrics.grams import GramIndex
-from pipeline.metrics.java import HOW_TO_GET_JAVA, JavaError, java_available, ptb_tokenize
-from pipeline.metrics.meteor import meteor_counts, meteor_score
-from pipeline.metrics.rouge import Rouge
-from pipeline.progress import Update, unshown
+from reelcap.data.datasets.check import FEW_VIDEOS, TOO_FEW
+from reelcap.data.errors import InputError
+from reelcap.data.text.language import ENGLISH, is_english, language_of
+from reelcap.data.text.scripts import is_unspaced, script_shares
+from reelcap.data.text.words import scored_text
+from reelcap.pipeline.metrics.bleu import BLEU_NAMES, bleu_scores
+from reelcap.pipeline.metrics.grams import GramIndex
+from reelcap.pipeline.metrics.java import HOW_TO_GET_JAVA, JavaError, java_available, ptb_tokenize
+from reelcap.pipeline.metrics.meteor import meteor_counts, meteor_score
+from reelcap.pipeline.metrics.rouge import Rouge
+from reelcap.pipeline.progress import Update, unshown
 
 Predictions = Mapping[str, str]
 ReferenceTexts = Mapping[str, Sequence[str]]

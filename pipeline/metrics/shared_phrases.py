@@ -13,8 +13,8 @@ from typing import Self
 
 import numpy as np
 
-from pipeline.metrics.bleu import ORDERS
-from pipeline.metrics.grams import CIDER_SIGMA
+from reelcap.pipeline.metrics.bleu import ORDERS
+from reelcap.pipeline.metrics.grams import CIDER_SIGMA
 
 
 @dataclass(frozen=True)

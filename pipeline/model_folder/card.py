@@ -7,18 +7,18 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from data.atomic import json_bytes, write_json
-from data.checksums import RECORD_ERRORS, verified, with_checksum
-from data.digests import file_digest
-from data.errors import InputError
-from data.store.identity import Identity
-from extractors.hub.revisions import Revision
-from models.configs import InputConfig, Sizes
-from models.registry import CAPTIONERS
-from pipeline.cache.folders import CHECKPOINT, HISTORY, SEAL
-from pipeline.plugins import plugin_of
-from pipeline.settings.local_paths import paths_of, replaced
-from pipeline.settings.records import MOST_WORDS, Settings
+from reelcap.data.atomic import json_bytes, write_json
+from reelcap.data.checksums import RECORD_ERRORS, verified, with_checksum
+from reelcap.data.digests import file_digest
+from reelcap.data.errors import InputError
+from reelcap.data.store.identity import Identity
+from reelcap.extractors.hub.revisions import Revision
+from reelcap.models.configs import InputConfig, Sizes
+from reelcap.models.registry import CAPTIONERS
+from reelcap.pipeline.settings.local_paths import paths_of, replaced
+from reelcap.pipeline.settings.plugins import plugin_of
+from reelcap.pipeline.settings.records import MOST_WORDS, Settings
+from reelcap.pipeline.storage.folders import CHECKPOINT, HISTORY, SEAL
 
 VERSION = 4
 """Version 2 added the fields from `model_version` on, whose defaults are right for every model of version 1.

@@ -14,10 +14,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from data.atomic import written_aside
-from data.text.scripts import spaced_out
-from pipeline.metrics.grams import GramIndex
-from pipeline.metrics.shared_phrases import SharedPhrases
+from reelcap.data.atomic import written_aside
+from reelcap.data.text.scripts import spaced_out
+from reelcap.pipeline.metrics.grams import GramIndex
+from reelcap.pipeline.metrics.shared_phrases import SharedPhrases
 
 TEMPERATURE = 0.05
 """A neighbour whose cosine is lower by this much counts 1/e as much."""

@@ -7,30 +7,27 @@ from tempfile import TemporaryDirectory
 import safetensors.torch
 import torch
 
-from data.atomic import written_aside
-from data.checksums import RECORD_ERRORS
-from data.errors import InputError
-from extractors.checkpoint import tensors_digest
-from models.captioner import Captioner
-from models.configs import Blueprint
-from models.inputs import NO_CATEGORY
-from models.registry import CAPTIONERS
-from models.search import Hypothesis
-from models.tokenizer import Tokenizer
-from pipeline.corpus import Corpus
-from pipeline.devices.resources import if_out_of_memory
-from pipeline.features.stored import open_features
-from pipeline.feeding.bank import FeatureBank
-from pipeline.model_folder.card import NEIGHBOURS, TAKEN_NAMES, WEIGHTS, ModelCard, require_whole
-from pipeline.model_folder.consensus import Neighbours
-from pipeline.model_folder.trained_videos import TrainedVideos
-from pipeline.model_folder.word_tokenizer import WordTokenizer
-from pipeline.model_folder.written_tokenizer import TOKENS, WrittenTokenizer
-from pipeline.plugins import plugin_of
-from pipeline.settings.records import Settings
-from pipeline.weights.locate import as_input_errors
-from pipeline.weights.pretrained import obtain_pretrained
-from pipeline.weights.revisions import with_revisions
+from reelcap.data.atomic import written_aside
+from reelcap.data.checksums import RECORD_ERRORS
+from reelcap.data.errors import InputError
+from reelcap.extractors.checkpoint import tensors_digest
+from reelcap.models.captioner import Captioner
+from reelcap.models.configs import Blueprint
+from reelcap.models.inputs import NO_CATEGORY
+from reelcap.models.registry import CAPTIONERS
+from reelcap.models.search import Hypothesis
+from reelcap.models.tokenizer import Tokenizer
+from reelcap.pipeline.devices.resources import if_out_of_memory
+from reelcap.pipeline.model_folder.card import NEIGHBOURS, TAKEN_NAMES, WEIGHTS, ModelCard, require_whole
+from reelcap.pipeline.model_folder.consensus import Neighbours
+from reelcap.pipeline.model_folder.trained_videos import TrainedVideos
+from reelcap.pipeline.model_folder.word_tokenizer import WordTokenizer
+from reelcap.pipeline.model_folder.written_tokenizer import TOKENS, WrittenTokenizer
+from reelcap.pipeline.settings.plugins import plugin_of
+from reelcap.pipeline.settings.records import Settings
+from reelcap.pipeline.weights.locate import as_input_errors
+from reelcap.pipeline.weights.pretrained import obtain_pretrained
+from reelcap.pipeline.weights.revisions import with_revisions
 
 
 def tokenizer_class(model: str, as_written: bool) -> type[Tokenizer]:
@@ -79,15 +76,6 @@ class SavedModel:
 
     def category(self, label: str | None) -> int:
         return self.card.categories.index(label) if label in self.card.categories else NO_CATEGORY
-
-    def bank(self, corpus: Corpus, split: str, cache: Path, most_bytes: float = 0) -> FeatureBank:
-        """A split's features and categories, on this model's device."""
-        return FeatureBank(
-            [open_features(manifest, cache) for manifest in corpus.manifests],
-            {clip.id: self.category(clip.category) for clip in corpus.clips[split]},
-            self.network.device,
-            most_bytes,
-        )
 
     def require_widths(self, widths: list[int]) -> None:
         for stream, width, trained_on in zip(self.card.streams, widths, self.card.sizes.streams, strict=True):

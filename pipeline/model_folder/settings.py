@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from data.errors import InputError
-from data.paths import listed
-from data.store.identity import Identity
-from extractors.hub.revisions import Revision
-from pipeline.load_settings import Recipe, load_settings
-from pipeline.model_folder.card import CONFIG, ModelCard, model_folder
-from pipeline.settings.keys import keys_with, known_keys
-from pipeline.settings.records import Settings
-from pipeline.settings.rules import Rule
-from pipeline.weights.revisions import with_revisions
+from reelcap.data.errors import InputError
+from reelcap.data.paths import listed
+from reelcap.data.store.identity import Identity
+from reelcap.extractors.hub.revisions import Revision
+from reelcap.pipeline.model_folder.card import CONFIG, ModelCard, model_folder
+from reelcap.pipeline.settings.keys import keys_with, known_keys
+from reelcap.pipeline.settings.loading import Recipe, load_settings
+from reelcap.pipeline.settings.records import Settings
+from reelcap.pipeline.settings.rules import Rule
+from reelcap.pipeline.weights.revisions import with_revisions
 
 PRETRAINED = "pretrained"
 

@@ -7,16 +7,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from data.atomic import write_text
-from data.datasets.dataset import Clip
-from data.errors import InputError
-from data.ids import some
-from data.spans import WHOLE
-from data.video.filmstrips import filmstrip_path
-from pipeline.corpus import Corpus
-from pipeline.features.plan import store_key
-from pipeline.features.stored import open_features
-from pipeline.model_folder.card import TRAINED_VIDEOS, require_whole
+from reelcap.data.atomic import write_text
+from reelcap.data.datasets.dataset import Clip
+from reelcap.data.errors import InputError
+from reelcap.data.ids import some
+from reelcap.data.spans import WHOLE
+from reelcap.data.video.filmstrips import filmstrip_path
+from reelcap.pipeline.features.corpus import Corpus
+from reelcap.pipeline.features.plan import store_key
+from reelcap.pipeline.features.stored import open_features
+from reelcap.pipeline.model_folder.card import TRAINED_VIDEOS, require_whole
 
 _TO_ASK = "--set data.score_trained=true"
 _OVERLAP_SECONDS = 0.1

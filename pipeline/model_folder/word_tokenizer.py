@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from data.errors import InputError
-from data.text.vocabulary import SPECIAL, Vocabulary
-from data.text.words import detokenize, tokenize
-from models.tokenizer import SpecialIds, Tokenizer
-from pipeline.model_folder.card import VOCABULARY
+from reelcap.data.errors import InputError
+from reelcap.data.text.vocabulary import SPECIAL, Vocabulary
+from reelcap.data.text.words import detokenize, tokenize
+from reelcap.models.tokenizer import SpecialIds, Tokenizer
+from reelcap.pipeline.model_folder.card import VOCABULARY
 
 
 class WordTokenizer(Tokenizer):

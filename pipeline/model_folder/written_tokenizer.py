@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from data.atomic import write_json
-from data.errors import InputError
-from data.text.vocabulary import SPECIAL, Vocabulary
-from data.text.written import CASES, case_of, split_written, usual_gap, usual_spellings
-from models.tokenizer import SpecialIds, Tokenizer
+from reelcap.data.atomic import write_json
+from reelcap.data.errors import InputError
+from reelcap.data.text.vocabulary import SPECIAL, Vocabulary
+from reelcap.data.text.written import CASES, case_of, split_written, usual_gap, usual_spellings
+from reelcap.models.tokenizer import SpecialIds, Tokenizer
 
 TOKENS, VERSION = "tokens.json", 1
 

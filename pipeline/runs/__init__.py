@@ -1,1 +1,1 @@
-"""A run's folder: taking it, filling it, and reading its settings back."""
+"""A run: its cached stages, its folder, its report and its cost, and sweeps of many runs."""

@@ -4,17 +4,24 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from data.atomic import PARTIAL_SUFFIX, require_folder, write_json
-from data.checksums import RECORD_ERRORS, read_verified, with_checksum
-from data.datasets.dataset import Dataset
-from data.errors import InputError
-from pipeline.cache.folders import HISTORY, TENSORBOARD
-from pipeline.cache.sealed import digest_of
-from pipeline.load_settings import Recipe
-from pipeline.model_folder.card import CARD, CONFIG, model_files
-from pipeline.output_folder import LEDGER, LOCK, RUN_MARKER, OutputFolder, output_folder, unrecorded_outputs
-from pipeline.settings.keys import flatten, has_rule, is_keyed
-from pipeline.settings.rules import Rule
+from reelcap.data.atomic import PARTIAL_SUFFIX, require_folder, write_json
+from reelcap.data.checksums import RECORD_ERRORS, read_verified, with_checksum
+from reelcap.data.datasets.dataset import Dataset
+from reelcap.data.errors import InputError
+from reelcap.pipeline.model_folder.card import CARD, CONFIG, model_files
+from reelcap.pipeline.settings.keys import flatten, has_rule, is_keyed
+from reelcap.pipeline.settings.loading import Recipe
+from reelcap.pipeline.settings.rules import Rule
+from reelcap.pipeline.storage.folders import HISTORY, TENSORBOARD
+from reelcap.pipeline.storage.output_folder import (
+    LEDGER,
+    LOCK,
+    RUN_MARKER,
+    OutputFolder,
+    output_folder,
+    unrecorded_outputs,
+)
+from reelcap.pipeline.storage.sealed import digest_of
 
 VERSION = 2
 """Version 2 says that the folder's ledger has the digests of the run's files."""

@@ -6,18 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from data.checksums import RECORD_ERRORS, read_verified, write_if_possible
-from data.store.store import Store
-from pipeline.cache.sealed import Output, digest_of
-from pipeline.devices.resources import usable_cores
-from pipeline.features.stored import Manifest
-from pipeline.made import Made, made_now, versions
-from pipeline.model_folder.card import ModelCard
-from pipeline.settings.records import Settings
-from pipeline.settings.untrained import VLM
-from pipeline.weights.hub import commit_in
-from pipeline.weights.locate import weights_name
-from pipeline.weights.vlm import obtain_vlm
+from reelcap.data.checksums import RECORD_ERRORS, read_verified, write_if_possible
+from reelcap.data.store.store import Store
+from reelcap.pipeline.devices.made import Made, made_now, versions
+from reelcap.pipeline.devices.resources import usable_cores
+from reelcap.pipeline.features.stored import Manifest
+from reelcap.pipeline.model_folder.card import ModelCard
+from reelcap.pipeline.settings.records import Settings
+from reelcap.pipeline.settings.untrained import VLM
+from reelcap.pipeline.storage.sealed import Output, digest_of
+from reelcap.pipeline.weights.hub import commit_in
+from reelcap.pipeline.weights.locate import weights_name
+from reelcap.pipeline.weights.vlm import obtain_vlm
 
 VERSION = 1
 

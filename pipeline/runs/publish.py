@@ -7,25 +7,33 @@ from pathlib import Path
 
 import numpy as np
 
-from data.atomic import encoded, json_bytes
-from extractors.registry import hub_model
-from pipeline.backends.backend import cut_note
-from pipeline.backends.model import credit_of
-from pipeline.cache.folders import BASELINES, CAPTIONS, COPIES, HISTORY, SCORES, TENSORBOARD, tensorboard_folders
-from pipeline.cache.sealed import Output, read
-from pipeline.corpus import Corpus
-from pipeline.evaluation.advice import advice
-from pipeline.evaluation.baselines import Baselines
-from pipeline.features.stored import filmstrip
-from pipeline.load_settings import ONLY, to_toml
-from pipeline.metrics.copies import copies_note
-from pipeline.metrics.scoring import Scores, said_once
-from pipeline.model_folder.card import CARD, CONFIG, WEIGHTS, ModelCard, card_with, model_files
-from pipeline.report.run_report import GalleryItem, Report, SplitResult, kept_epoch, report_page
-from pipeline.runs.folder import PROVENANCE, SCORE_OUTPUTS, run_files
-from pipeline.runs.provenance import Provenance
-from pipeline.settings.local_paths import placeholders, replaced
-from pipeline.settings.records import Settings
+from reelcap.data.atomic import encoded, json_bytes
+from reelcap.extractors.registry import hub_model
+from reelcap.pipeline.captioning.backends.backend import cut_note
+from reelcap.pipeline.captioning.backends.model import credit_of
+from reelcap.pipeline.evaluation.advice import advice
+from reelcap.pipeline.evaluation.baselines import Baselines
+from reelcap.pipeline.features.copies import copies_note
+from reelcap.pipeline.features.corpus import Corpus
+from reelcap.pipeline.features.stored import filmstrip
+from reelcap.pipeline.metrics.scoring import Scores, said_once
+from reelcap.pipeline.model_folder.card import CARD, CONFIG, WEIGHTS, ModelCard, card_with, model_files
+from reelcap.pipeline.runs.folder import PROVENANCE, SCORE_OUTPUTS, run_files
+from reelcap.pipeline.runs.provenance import Provenance
+from reelcap.pipeline.runs.report.run_report import GalleryItem, Report, SplitResult, kept_epoch, report_page
+from reelcap.pipeline.settings.loading import ONLY, to_toml
+from reelcap.pipeline.settings.local_paths import placeholders, replaced
+from reelcap.pipeline.settings.records import Settings
+from reelcap.pipeline.storage.folders import (
+    BASELINES,
+    CAPTIONS,
+    COPIES,
+    HISTORY,
+    SCORES,
+    TENSORBOARD,
+    tensorboard_folders,
+)
+from reelcap.pipeline.storage.sealed import Output, read
 
 METRICS_VERSION = 1
 

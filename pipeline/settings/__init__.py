@@ -1,1 +1,1 @@
-"""The settings' records, their dotted keys, and the presets."""
+"""The settings' records, their dotted keys, the presets, loading them, and plug-ins."""

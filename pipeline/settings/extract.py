@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from extractors.hub.revisions import Revision
-from models.configs import MANY
-from pipeline.settings.rules import Rule, setting
+from reelcap.extractors.hub.revisions import Revision
+from reelcap.models.configs import MANY
+from reelcap.pipeline.settings.rules import Rule, setting
 
 GROUP_SIZE = 64
 """Videos in a group, unless `group_size` says otherwise. A task may take several groups."""

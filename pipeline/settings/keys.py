@@ -8,11 +8,11 @@ from functools import cache
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from data.errors import FROM_A_PLUGIN, InputError
-from models.registry import ALWAYS_LISTED, BACKENDS, CAPTIONERS
-from pipeline.settings.records import Settings, table_records
-from pipeline.settings.rules import Rule
-from pipeline.settings.untrained import UNTRAINED_TABLES
+from reelcap.data.errors import FROM_A_PLUGIN, InputError
+from reelcap.models.registry import ALWAYS_LISTED, BACKENDS, CAPTIONERS
+from reelcap.pipeline.settings.records import Settings, table_records
+from reelcap.pipeline.settings.rules import Rule
+from reelcap.pipeline.settings.untrained import UNTRAINED_TABLES
 
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pipeline.settings.keys import flatten, has_rule
-from pipeline.settings.rules import Rule
+from reelcap.pipeline.settings.keys import flatten, has_rule
+from reelcap.pipeline.settings.rules import Rule
 
 
 def placeholders(tables: Mapping[str, Any]) -> dict[str, str]:

@@ -5,13 +5,13 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from data.settings import DataSettings
-from extractors.registry import SPECS
-from models.configs import MANY, InputConfig, within
-from models.registry import BACKENDS, BUILT_IN, CAPTIONERS
-from pipeline.settings.extract import ExtractSettings
-from pipeline.settings.rules import Rule, setting
-from pipeline.settings.untrained import UNTRAINED_TABLES
+from reelcap.data.settings import DataSettings
+from reelcap.extractors.registry import SPECS
+from reelcap.models.configs import MANY, InputConfig, within
+from reelcap.models.registry import BACKENDS, BUILT_IN, CAPTIONERS
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.settings.rules import Rule, setting
+from reelcap.pipeline.settings.untrained import UNTRAINED_TABLES
 
 MOST_WORDS, MOST_BEAMS = 500, 100
 _OF_THIS_RUN = Rule.SHARED | Rule.NOT_INHERITED

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from models.configs import within
+from reelcap.models.configs import within
 
 VLM, SERVER = "vlm", "server"
 

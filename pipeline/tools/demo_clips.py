@@ -14,8 +14,8 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from data.atomic import written_aside
-from extractors.spec import SAMPLE_RATE_HZ
+from reelcap.data.atomic import written_aside
+from reelcap.extractors.spec import SAMPLE_RATE_HZ
 
 WIDTH, HEIGHT = 192, 144
 SECONDS = 2

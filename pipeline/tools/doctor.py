@@ -8,30 +8,30 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from data.errors import InputError
-from models.spec import Pretrained
-from pipeline.backends.settings import Choice, untrained_settings
-from pipeline.devices.choice import choose_device
-from pipeline.devices.cuda_faults import cuda_fault, has_gpu, remedy
-from pipeline.features.identity import Stream
-from pipeline.load_settings import Recipe
-from pipeline.metrics.java import HOW_TO_GET_JAVA, java_available
-from pipeline.model_folder.settings import PRETRAINED
-from pipeline.settings.extract import ExtractSettings
-from pipeline.settings.records import Settings
-from pipeline.settings.untrained import VLM
-from pipeline.tools.fetch import weighted_extractors, word_vectors
-from pipeline.weights.download import address
-from pipeline.weights.locate import as_input_errors, find_weights, weights_folder, weights_source
-from pipeline.weights.pretrained import (
+from reelcap.data.errors import InputError
+from reelcap.models.spec import Pretrained
+from reelcap.pipeline.captioning.backends.settings import Choice, untrained_settings
+from reelcap.pipeline.devices.choice import choose_device
+from reelcap.pipeline.devices.cuda_faults import cuda_fault, has_gpu, remedy
+from reelcap.pipeline.features.identity import Stream
+from reelcap.pipeline.metrics.java import HOW_TO_GET_JAVA, java_available
+from reelcap.pipeline.model_folder.settings import PRETRAINED
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.settings.loading import Recipe
+from reelcap.pipeline.settings.records import Settings
+from reelcap.pipeline.settings.untrained import VLM
+from reelcap.pipeline.tools.fetch import weighted_extractors, word_vectors
+from reelcap.pipeline.weights.download import address
+from reelcap.pipeline.weights.locate import as_input_errors, find_weights, weights_folder, weights_source
+from reelcap.pipeline.weights.pretrained import (
     checked_pretrained,
     find_pretrained,
     pretrained_of,
     pretrained_source,
     require_libraries,
 )
-from pipeline.weights.transformers_model import lacking_file
-from pipeline.weights.word_vectors import SOURCES, find_vectors
+from reelcap.pipeline.weights.transformers_model import lacking_file
+from reelcap.pipeline.weights.word_vectors import SOURCES, find_vectors
 
 CODECS = ("h264", "hevc", "vp9", "av1", "mpeg4", "aac", "mp3", "opus")
 LOW_SPACE_GIGABYTES = 5
@@ -136,7 +136,7 @@ def _space(cache: Path) -> Finding:
 
 
 def _weights(stream: Stream, settings: ExtractSettings, preset: str, cache: Path) -> Finding:
-    from pipeline.features.build import build_extractor
+    from reelcap.pipeline.features.build import build_extractor
 
     name = stream.name
     try:

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from data.errors import InputError
-from data.store.identity import stored_identities
-from extractors.registry import spec
-from pipeline.backends.settings import Choice, model_and_settings
-from pipeline.features.identity import Stream, checkpoint_of, streams_of
-from pipeline.load_settings import PRESETS, Recipe, load_recipe, names_in, split_override
-from pipeline.model_folder.card import ModelCard, model_folders
-from pipeline.model_folder.settings import PRETRAINED, run_settings, with_start_revisions
-from pipeline.settings.extract import ExtractSettings
-from pipeline.settings.untrained import VLM
-from pipeline.weights.locate import obtain_weights
-from pipeline.weights.pretrained import checked_pretrained
-from pipeline.weights.vlm import obtain_vlm
-from pipeline.weights.word_vectors import vector_file
+from reelcap.data.errors import InputError
+from reelcap.data.store.identity import stored_identities
+from reelcap.extractors.registry import spec
+from reelcap.pipeline.captioning.backends.settings import Choice, model_and_settings
+from reelcap.pipeline.features.identity import Stream, checkpoint_of, streams_of
+from reelcap.pipeline.model_folder.card import ModelCard, model_folders
+from reelcap.pipeline.model_folder.settings import PRETRAINED, run_settings, with_start_revisions
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.settings.loading import PRESETS, Recipe, load_recipe, names_in, split_override
+from reelcap.pipeline.settings.untrained import VLM
+from reelcap.pipeline.weights.locate import obtain_weights
+from reelcap.pipeline.weights.pretrained import checked_pretrained
+from reelcap.pipeline.weights.vlm import obtain_vlm
+from reelcap.pipeline.weights.word_vectors import vector_file
 
 Need = tuple[str, Callable[[], Path | None]]
 
@@ -102,7 +102,7 @@ def _of_run(run: Path, overrides: Sequence[str], cache: Path) -> Iterator[Need]:
 
 def _loadable_weights(stream: Stream, settings: ExtractSettings, cache: Path) -> Path:
     """A file that does not fit is better found now than on a machine with no way to replace it."""
-    from pipeline.features.build import build_extractor
+    from reelcap.pipeline.features.build import build_extractor
 
     checkpoint = obtain_weights(stream.name, settings, cache)
     build_extractor(stream.name, checkpoint, stream.settings)

@@ -11,15 +11,15 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from PIL import Image
 
-from data.errors import InputError
-from data.store.damage import damage_note
-from data.video.decoders import decode_all
-from data.video.grid import Windows
-from data.video.kinds import notes_on_kinds
-from data.video.messages import Done, End, Failed, Frames, Listening, Request, Samples, Start
-from extractors.spec import SAMPLE_RATE_HZ
-from pipeline.output_folder import output_folder
-from pipeline.settings.extract import ExtractSettings
+from reelcap.data.errors import InputError
+from reelcap.data.store.damage import damage_note
+from reelcap.data.video.decoders import decode_all
+from reelcap.data.video.grid import Windows
+from reelcap.data.video.kinds import notes_on_kinds
+from reelcap.data.video.messages import Done, End, Failed, Frames, Listening, Request, Samples, Start
+from reelcap.extractors.spec import SAMPLE_RATE_HZ
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.storage.output_folder import output_folder
 
 MAX_STEPS = 10_000
 SOUND_FILE = "sound.wav"

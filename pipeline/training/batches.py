@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from models.captioner import Captioner, Words
-from pipeline.feeding.bank import FeatureBank, VideoBatch
-from pipeline.settings.records import TrainSettings
+from reelcap.models.captioner import Captioner, Words
+from reelcap.pipeline.settings.records import TrainSettings
+from reelcap.pipeline.training.feeding.bank import FeatureBank, VideoBatch
 
 Caption = Sequence[int]
 Draw = list[tuple[int, list[Caption]]]

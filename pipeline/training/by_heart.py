@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
-from pipeline.feeding.bank import FeatureBank
+from reelcap.pipeline.training.feeding.bank import FeatureBank
 
 SAMPLE_CLIPS, SHORTEST_WORDS, TELLING_SHARE = 64, 5, 0.1
 Write = Callable[[FeatureBank, Sequence[int]], dict[str, str]]

@@ -10,8 +10,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from data.atomic import written_aside
-from pipeline.log import log
+from reelcap.data.atomic import written_aside
+from reelcap.pipeline.log import log
 
 VERSION = 1
 

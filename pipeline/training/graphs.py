@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, pad
 
-from models.captioner import Captioner
-from pipeline.devices.cuda_graphs import Capture, Replay, graph_capture
-from pipeline.training.batches import Batch, teacher_words
-from pipeline.training.losses import CrossEntropy, Loss, Objective, without_dropout
-from pipeline.training.precision import MixedPrecision
+from reelcap.models.captioner import Captioner
+from reelcap.pipeline.devices.cuda_graphs import Capture, Replay, graph_capture
+from reelcap.pipeline.training.batches import Batch, teacher_words
+from reelcap.pipeline.training.losses import CrossEntropy, Loss, Objective, without_dropout
+from reelcap.pipeline.training.precision import MixedPrecision
 
 LENGTH_MULTIPLE = 4
 NO_TARGET = -100

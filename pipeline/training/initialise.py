@@ -7,29 +7,29 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from data.errors import InputError
-from data.store.identity import Identity
-from data.text.scripts import is_unspaced
-from data.text.word_vectors import read_vectors
-from models.configs import Sizes
-from models.registry import CAPTIONERS
-from models.tokenizer import Tokenizer
-from pipeline.corpus import Corpus
-from pipeline.cut_captions import cut_captions_note
-from pipeline.devices.choice import choose_device
-from pipeline.devices.resources import free_bytes
-from pipeline.model_folder.card import ModelCard, model_folder
-from pipeline.model_folder.saved_model import SavedModel, build_network, files_of, tokenizer_class
-from pipeline.model_folder.settings import require_like_start, unlike
-from pipeline.model_folder.trained_videos import UNKNOWN, TrainedVideos
-from pipeline.model_folder.word_tokenizer import WordTokenizer
-from pipeline.plugins import plugin_of
-from pipeline.settings.records import Settings
-from pipeline.training.batches import Caption
-from pipeline.weights.locate import as_input_errors
-from pipeline.weights.pretrained import obtain_pretrained
-from pipeline.weights.revisions import model_revisions
-from pipeline.weights.word_vectors import vector_file
+from reelcap.data.errors import InputError
+from reelcap.data.store.identity import Identity
+from reelcap.data.text.scripts import is_unspaced
+from reelcap.data.text.word_vectors import read_vectors
+from reelcap.models.configs import Sizes
+from reelcap.models.registry import CAPTIONERS
+from reelcap.models.tokenizer import Tokenizer
+from reelcap.pipeline.devices.choice import choose_device
+from reelcap.pipeline.devices.resources import free_bytes
+from reelcap.pipeline.features.corpus import Corpus
+from reelcap.pipeline.model_folder.card import ModelCard, model_folder
+from reelcap.pipeline.model_folder.saved_model import SavedModel, build_network, files_of, tokenizer_class
+from reelcap.pipeline.model_folder.settings import require_like_start, unlike
+from reelcap.pipeline.model_folder.trained_videos import UNKNOWN, TrainedVideos
+from reelcap.pipeline.model_folder.word_tokenizer import WordTokenizer
+from reelcap.pipeline.settings.plugins import plugin_of
+from reelcap.pipeline.settings.records import Settings
+from reelcap.pipeline.training.batches import Caption
+from reelcap.pipeline.training.cut_captions import cut_captions_note
+from reelcap.pipeline.weights.locate import as_input_errors
+from reelcap.pipeline.weights.pretrained import obtain_pretrained
+from reelcap.pipeline.weights.revisions import model_revisions
+from reelcap.pipeline.weights.word_vectors import vector_file
 
 
 @dataclass(frozen=True)

@@ -11,20 +11,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from data.errors import InputError
-from data.processes import keeping_all_freed_memory
-from models.captioner import Captioner, run_recurrent_layers_in_fp32
-from pipeline.devices.choice import name_device, training_dtype
-from pipeline.feeding.bank import FeatureBank
-from pipeline.log import log
-from pipeline.made import record_earlier_seconds
-from pipeline.progress import Epoch, OnUpdate, unwatched
-from pipeline.settings.records import TrainSettings
-from pipeline.training import checkpoint
-from pipeline.training.batches import Batch, Caption, draw_epoch, load_batches
-from pipeline.training.graphs import UnusableGraph, graphed_loss
-from pipeline.training.losses import Loss, Objective
-from pipeline.training.precision import MixedPrecision
+from reelcap.data.errors import InputError
+from reelcap.data.processes import keeping_all_freed_memory
+from reelcap.models.captioner import Captioner, run_recurrent_layers_in_fp32
+from reelcap.pipeline.devices.choice import name_device, training_dtype
+from reelcap.pipeline.devices.made import record_earlier_seconds
+from reelcap.pipeline.log import log
+from reelcap.pipeline.progress import Epoch, OnUpdate, unwatched
+from reelcap.pipeline.settings.records import TrainSettings
+from reelcap.pipeline.training import checkpoint
+from reelcap.pipeline.training.batches import Batch, Caption, draw_epoch, load_batches
+from reelcap.pipeline.training.feeding.bank import FeatureBank
+from reelcap.pipeline.training.graphs import UnusableGraph, graphed_loss
+from reelcap.pipeline.training.losses import Loss, Objective
+from reelcap.pipeline.training.precision import MixedPrecision
 
 UPDATES_BETWEEN_READS = 50
 Validate = Callable[[Captioner], dict[str, float]]

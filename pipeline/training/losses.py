@@ -11,16 +11,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from data.text.words import scored_text
-from models.captioner import Captioner, Memory
-from models.rules import Mask, Rules
-from models.search import beam_search, sample
-from models.tokenizer import Tokenizer
-from pipeline.feeding.bank import VideoBatch
-from pipeline.metrics.prepared import References
-from pipeline.model_folder.saved_model import require_finite
-from pipeline.settings.records import Step2Settings
-from pipeline.training.batches import Batch, Caption, teacher_words
+from reelcap.data.text.words import scored_text
+from reelcap.models.captioner import Captioner, Memory
+from reelcap.models.rules import Mask, Rules
+from reelcap.models.search import beam_search, sample
+from reelcap.models.tokenizer import Tokenizer
+from reelcap.pipeline.metrics.prepared import References
+from reelcap.pipeline.model_folder.saved_model import require_finite
+from reelcap.pipeline.settings.records import Step2Settings
+from reelcap.pipeline.training.batches import Batch, Caption, teacher_words
+from reelcap.pipeline.training.feeding.bank import VideoBatch
 
 
 @dataclass(frozen=True)

@@ -11,39 +11,40 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
-from data.atomic import write_json, written_aside
-from data.datasets.check import FEW_VIDEOS
-from data.errors import InputError
-from data.text.words import scored_text
-from models.captioner import Captioner
-from models.inputs import Inputs
-from models.registry import CAPTIONERS
-from models.rules import Rules
-from models.search import beam_search
-from pipeline.cache.folders import CHECKPOINT, HISTORY, OWN_WEIGHTS
-from pipeline.cache.sealed import Stage, read
-from pipeline.corpus import Corpus
-from pipeline.devices.choice import choose_device, training_dtype
-from pipeline.devices.resources import if_out_of_memory
-from pipeline.feeding.bank import FeatureBank
-from pipeline.log import log
-from pipeline.made import record_device, record_earlier_seconds
-from pipeline.metrics.copies import training_sources
-from pipeline.metrics.prepared import References
-from pipeline.metrics.shared_phrases import SharedPhrases
-from pipeline.model_folder.card import WEIGHTS
-from pipeline.model_folder.consensus import Neighbours
-from pipeline.model_folder.saved_model import SavedModel, require_finite, save_weights
-from pipeline.progress import Epoch, OnUpdate
-from pipeline.settings.records import Settings, TrainSettings
-from pipeline.training.batches import Caption, Draw, draw_epoch, load_batches
-from pipeline.training.by_heart import by_heart_note
-from pipeline.training.initialise import initialise, training_captions
-from pipeline.training.loop import Trainer
-from pipeline.training.losses import CheckForGaps, CrossEntropy, Objective
-from pipeline.training.scales import stream_scales
-from pipeline.training.tensorboard_log import logged
-from pipeline.training.verdicts import Verdict, judge_fine_tuning, judge_step2
+from reelcap.data.atomic import write_json, written_aside
+from reelcap.data.datasets.check import FEW_VIDEOS
+from reelcap.data.errors import InputError
+from reelcap.data.text.words import scored_text
+from reelcap.models.captioner import Captioner
+from reelcap.models.inputs import Inputs
+from reelcap.models.registry import CAPTIONERS
+from reelcap.models.rules import Rules
+from reelcap.models.search import beam_search
+from reelcap.pipeline.devices.choice import choose_device, training_dtype
+from reelcap.pipeline.devices.made import record_device, record_earlier_seconds
+from reelcap.pipeline.devices.resources import if_out_of_memory
+from reelcap.pipeline.features.copies import training_sources
+from reelcap.pipeline.features.corpus import Corpus
+from reelcap.pipeline.features.stored import open_features
+from reelcap.pipeline.log import log
+from reelcap.pipeline.metrics.prepared import References
+from reelcap.pipeline.metrics.shared_phrases import SharedPhrases
+from reelcap.pipeline.model_folder.card import WEIGHTS
+from reelcap.pipeline.model_folder.consensus import Neighbours
+from reelcap.pipeline.model_folder.saved_model import SavedModel, require_finite, save_weights
+from reelcap.pipeline.progress import Epoch, OnUpdate
+from reelcap.pipeline.settings.records import Settings, TrainSettings
+from reelcap.pipeline.storage.folders import CHECKPOINT, HISTORY, OWN_WEIGHTS
+from reelcap.pipeline.storage.sealed import Stage, read
+from reelcap.pipeline.training.batches import Caption, Draw, draw_epoch, load_batches
+from reelcap.pipeline.training.by_heart import by_heart_note
+from reelcap.pipeline.training.feeding.bank import FeatureBank
+from reelcap.pipeline.training.initialise import initialise, training_captions
+from reelcap.pipeline.training.loop import Trainer
+from reelcap.pipeline.training.losses import CheckForGaps, CrossEntropy, Objective
+from reelcap.pipeline.training.scales import stream_scales
+from reelcap.pipeline.training.tensorboard_log import logged
+from reelcap.pipeline.training.verdicts import Verdict, judge_fine_tuning, judge_step2
 
 LOSS_CAPTIONS = 4
 """Of each validation clip, for the validation loss."""
@@ -140,7 +141,12 @@ class Training:
     def _bank(self, model: SavedModel, split: str, beside: FeatureBank | None = None) -> FeatureBank:
         cap = self.settings.machine.resident_gigabytes
         taken = beside.size_bytes if beside and beside.place != "store" else 0
-        bank = model.bank(self.corpus, split, self.cache, math.inf if cap == "auto" else cap * 1e9 - taken)
+        bank = FeatureBank(
+            [open_features(manifest, self.cache) for manifest in self.corpus.manifests],
+            {clip.id: model.category(clip.category) for clip in self.corpus.clips[split]},
+            model.network.device,
+            math.inf if cap == "auto" else cap * 1e9 - taken,
+        )
         if split == "train":
             log.info(f"The training features, {max(bank.size_bytes / 1e6, 0.1):,.1f} MB, are {_PLACES[bank.place]}.")
         return bank

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from models.captioner import Captioner
+from reelcap.models.captioner import Captioner
 
 Result = TypeVar("Result")
 BF16_LAYERS = {"cuda": (nn.Linear, nn.LSTMCell, nn.LayerNorm), "cpu": (nn.Linear, nn.LSTMCell)}

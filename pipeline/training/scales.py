@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.corpus import Corpus
-from pipeline.features.stored import open_features
-from pipeline.settings.records import Settings
+from reelcap.pipeline.features.corpus import Corpus
+from reelcap.pipeline.features.stored import open_features
+from reelcap.pipeline.settings.records import Settings
 
 SWAMPING_RATIO = 10
 SAMPLE_VIDEOS = 64

@@ -10,13 +10,13 @@ from pathlib import Path
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
-from data.errors import printable
-from pipeline.cache.folders import TENSORBOARD, tensorboard_folders
-from pipeline.load_settings import ONLY, to_toml
-from pipeline.progress import Epoch, OnUpdate
-from pipeline.settings.keys import flatten, has_rule
-from pipeline.settings.records import Settings
-from pipeline.settings.rules import Rule
+from reelcap.data.errors import printable
+from reelcap.pipeline.progress import Epoch, OnUpdate
+from reelcap.pipeline.settings.keys import flatten, has_rule
+from reelcap.pipeline.settings.loading import ONLY, to_toml
+from reelcap.pipeline.settings.records import Settings
+from reelcap.pipeline.settings.rules import Rule
+from reelcap.pipeline.storage.folders import TENSORBOARD, tensorboard_folders
 
 
 @contextmanager

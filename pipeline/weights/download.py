@@ -4,11 +4,11 @@ import urllib.parse
 import urllib.request
 from pathlib import Path
 
-from data.errors import InputError
-from extractors.hub.revisions import Revision, split_revision, wanted_revision
-from extractors.spec import Download, HubFiles
-from pipeline.weights.hub import from_hub
-from pipeline.weights.web import from_address
+from reelcap.data.errors import InputError
+from reelcap.extractors.hub.revisions import Revision, split_revision, wanted_revision
+from reelcap.extractors.spec import Download, HubFiles
+from reelcap.pipeline.weights.hub import from_hub
+from reelcap.pipeline.weights.web import from_address
 
 
 class DownloadError(InputError):

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from data.atomic import write_text
-from data.digests import file_digest
-from data.errors import InputError
-from extractors.hub.revisions import MAIN, Revision, is_commit, names_commit, split_revision, wanted_revision
-from extractors.sharded import SHARD_INDEX, shards
-from extractors.spec import HubFiles
-from pipeline.weights.retries import cause_of, retry_request, retry_transfer, status_of
+from reelcap.data.atomic import write_text
+from reelcap.data.digests import file_digest
+from reelcap.data.errors import InputError
+from reelcap.extractors.hub.revisions import MAIN, Revision, is_commit, names_commit, split_revision, wanted_revision
+from reelcap.extractors.sharded import SHARD_INDEX, shards
+from reelcap.extractors.spec import HubFiles
+from reelcap.pipeline.weights.retries import cause_of, retry_request, retry_transfer, status_of
 
 if TYPE_CHECKING:
     from huggingface_hub import HfFileMetadata

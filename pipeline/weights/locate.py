@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from data.digests import file_digests
-from data.errors import InputError
-from extractors.hub.revisions import PINS, Revision
-from extractors.registry import hub_model, network_file, spec
-from extractors.sharded import SHARD_INDEX, WHOLE, shards
-from extractors.spec import Download, ExtractorError, HubFiles
-from models.spec import PretrainedError
-from pipeline.cache.folders import WEIGHTS_FOLDER
-from pipeline.settings.extract import ExtractSettings
-from pipeline.weights.download import fetch
+from reelcap.data.digests import file_digests
+from reelcap.data.errors import InputError
+from reelcap.extractors.hub.revisions import PINS, Revision
+from reelcap.extractors.registry import hub_model, network_file, spec
+from reelcap.extractors.sharded import SHARD_INDEX, WHOLE, shards
+from reelcap.extractors.spec import Download, ExtractorError, HubFiles
+from reelcap.models.spec import PretrainedError
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.storage.folders import WEIGHTS_FOLDER
+from reelcap.pipeline.weights.download import fetch
 
 SUFFIXES = {".safetensors", ".bin", ".pt", ".pth", ".pyth", ".pickle", ".ckpt"}
 

@@ -3,16 +3,16 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from data.digests import file_digests
-from data.errors import InputError
-from extractors.sharded import SHARD_INDEX, WHOLE, shards
-from extractors.spec import HubFiles
-from models.registry import CAPTIONERS
-from models.spec import Pretrained
-from pipeline.plugins import plugin_of
-from pipeline.settings.records import Settings
-from pipeline.weights.download import fetch
-from pipeline.weights.locate import as_input_errors, download_folder, own_folder, whole_checkpoint
+from reelcap.data.digests import file_digests
+from reelcap.data.errors import InputError
+from reelcap.extractors.sharded import SHARD_INDEX, WHOLE, shards
+from reelcap.extractors.spec import HubFiles
+from reelcap.models.registry import CAPTIONERS
+from reelcap.models.spec import Pretrained
+from reelcap.pipeline.settings.plugins import plugin_of
+from reelcap.pipeline.settings.records import Settings
+from reelcap.pipeline.weights.download import fetch
+from reelcap.pipeline.weights.locate import as_input_errors, download_folder, own_folder, whole_checkpoint
 
 
 def pretrained_of(settings: Settings) -> Pretrained | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from pipeline.log import log
+from reelcap.pipeline.log import log
 
 ATTEMPTS = 6
 LONGEST_WAIT_SECONDS = 600

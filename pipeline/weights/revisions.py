@@ -5,15 +5,21 @@ from dataclasses import replace
 from glob import escape
 from pathlib import Path
 
-from data.digests import file_digests
-from data.store.identity import Identity
-from extractors.hub.revisions import PINS, Revision
-from pipeline.settings.extract import ExtractSettings
-from pipeline.settings.records import Settings
-from pipeline.weights.hub import commit_in
-from pipeline.weights.locate import checkpoint_files, checkpoint_in, revision_digest, weights_folder, weights_name
-from pipeline.weights.pretrained import find_pretrained, pretrained_files, pretrained_of
-from pipeline.weights.word_vectors import SOURCES
+from reelcap.data.digests import file_digests
+from reelcap.data.store.identity import Identity
+from reelcap.extractors.hub.revisions import PINS, Revision
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.settings.records import Settings
+from reelcap.pipeline.weights.hub import commit_in
+from reelcap.pipeline.weights.locate import (
+    checkpoint_files,
+    checkpoint_in,
+    revision_digest,
+    weights_folder,
+    weights_name,
+)
+from reelcap.pipeline.weights.pretrained import find_pretrained, pretrained_files, pretrained_of
+from reelcap.pipeline.weights.word_vectors import SOURCES
 
 
 def with_revisions(settings: Settings, revisions: Mapping[str, Revision]) -> Settings:

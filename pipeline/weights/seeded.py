@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from extractors.sharded import SEEDED_KEY
+from reelcap.extractors.sharded import SEEDED_KEY
 
 
 def seeded(shapes: Mapping[str, Sequence[int]], seed: int = 0) -> dict[str, Tensor]:

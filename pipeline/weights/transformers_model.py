@@ -9,12 +9,12 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from data.errors import InputError
-from extractors.hub.files import loading_quietly
-from extractors.sharded import SEEDED_KEY, SHARD_INDEX, WHOLE, shards
-from extractors.spec import HubFiles
-from pipeline.weights.download import fetch
-from pipeline.weights.locate import as_input_errors, own_folder, weights_folder, whole_checkpoint
+from reelcap.data.errors import InputError
+from reelcap.extractors.hub.files import loading_quietly
+from reelcap.extractors.sharded import SEEDED_KEY, SHARD_INDEX, WHOLE, shards
+from reelcap.extractors.spec import HubFiles
+from reelcap.pipeline.weights.download import fetch
+from reelcap.pipeline.weights.locate import as_input_errors, own_folder, weights_folder, whole_checkpoint
 
 CONFIG, TOKENIZER_CONFIG = "config.json", "tokenizer_config.json"
 _OPTIONAL = (

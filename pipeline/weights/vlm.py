@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from data.errors import InputError
-from pipeline.weights.transformers_model import CONFIG, TOKENIZER_CONFIG, first_line, obtain_model, read_config
+from reelcap.data.errors import InputError
+from reelcap.pipeline.weights.transformers_model import CONFIG, TOKENIZER_CONFIG, first_line, obtain_model, read_config
 
 _TILING = ("do_image_splitting", "crop_to_patches", "do_pan_and_scan")
 """Options with which processors cut a picture into many, each of which costs what a frame does."""

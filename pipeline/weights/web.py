@@ -6,9 +6,9 @@ import urllib.request
 from pathlib import Path
 from typing import BinaryIO
 
-from data.atomic import written_aside
-from extractors.spec import Download
-from pipeline.weights.retries import cause_of, retry_request, retry_transfer
+from reelcap.data.atomic import written_aside
+from reelcap.extractors.spec import Download
+from reelcap.pipeline.weights.retries import cause_of, retry_request, retry_transfer
 
 CHUNK_BYTES = 1 << 20
 

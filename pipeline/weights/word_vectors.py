@@ -4,11 +4,11 @@ import shutil
 import zipfile
 from pathlib import Path
 
-from data.atomic import written_aside
-from data.errors import InputError
-from extractors.spec import Download, HubFiles
-from pipeline.cache.folders import WEIGHTS_FOLDER
-from pipeline.weights.download import fetch
+from reelcap.data.atomic import written_aside
+from reelcap.data.errors import InputError
+from reelcap.extractors.spec import Download, HubFiles
+from reelcap.pipeline.storage.folders import WEIGHTS_FOLDER
+from reelcap.pipeline.weights.download import fetch
 
 SOURCES: dict[str, Download | HubFiles] = {
     # Google's own copy sits behind a Drive confirmation page, so this is gensim's.

@@ -7,11 +7,11 @@ import torch
 from safetensors.torch import load_file
 
 from benchmarks.baselines.networks import plain_network
-from data.errors import InputError
-from extractors import c3d
-from extractors.checkpoint import Checkpoint, read_checkpoint
-from extractors.sharded import SEEDED_KEY
-from pipeline.features.build import build_extractor
+from reelcap.data.errors import InputError
+from reelcap.extractors import c3d
+from reelcap.extractors.checkpoint import Checkpoint, read_checkpoint
+from reelcap.extractors.sharded import SEEDED_KEY
+from reelcap.pipeline.features.build import build_extractor
 from tests.support.checkpoints import c3d_shapes, inception_i3d_shapes, save, seeded, write_seeded
 from tests.support.network_inputs import inputs_for, least_cosine, load
 

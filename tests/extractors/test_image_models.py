@@ -8,12 +8,12 @@ from PIL import Image
 from torch import nn
 
 from benchmarks.baselines.networks import plain_network
-from data.errors import InputError
-from extractors.checkpoint import read_checkpoint
-from extractors.pixels import Pixels
-from extractors.timm_model import TimmModel, timm_pixels
-from pipeline.features.identity import Stream, identify
-from pipeline.settings.extract import ExtractSettings
+from reelcap.data.errors import InputError
+from reelcap.extractors.checkpoint import read_checkpoint
+from reelcap.extractors.pixels import Pixels
+from reelcap.extractors.timm_model import TimmModel, timm_pixels
+from reelcap.pipeline.features.identity import Stream, identify
+from reelcap.pipeline.settings.extract import ExtractSettings
 from tests.support.checkpoints import write_seeded, write_tiny_encoder
 from tests.support.network_inputs import blocky_frames, inputs_for, least_cosine, load
 
@@ -132,8 +132,8 @@ def test_real_weights_give_timms_own_output_on_real_frames(shared, tmp_path, nam
     import timm
     from PIL import Image
 
-    from data.video.pictures import Pictures
-    from data.video.scan import scan_video
+    from reelcap.data.video.pictures import Pictures
+    from reelcap.data.video.scan import scan_video
 
     try:
         network = load(name, tmp_path)

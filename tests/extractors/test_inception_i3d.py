@@ -5,10 +5,10 @@ import pytest
 import torch
 from torch.nn import functional
 
-from extractors.max_pool import MaxPool
-from extractors.registry import spec
-from extractors.shared_windows import passes
-from pipeline.features.build import build_extractor
+from reelcap.extractors.max_pool import MaxPool
+from reelcap.extractors.registry import spec
+from reelcap.extractors.shared_windows import passes
+from reelcap.pipeline.features.build import build_extractor
 from tests.support.checkpoints import write_seeded
 from tests.support.kinetics_weights import ARCHIVE, write_kinetics_checkpoint
 from tests.support.network_inputs import load

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from benchmarks.baselines.networks import plain_network
-from extractors.checkpoint import read_checkpoint
-from extractors.registry import SPECS, spec
-from pipeline.features import networks
+from reelcap.extractors.checkpoint import read_checkpoint
+from reelcap.extractors.registry import SPECS, spec
+from reelcap.pipeline.features import networks
 from tests.support.checkpoints import write_seeded
 from tests.support.network_inputs import blocky_frames, inputs_for, least_cosine, load
 

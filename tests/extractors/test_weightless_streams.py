@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from benchmarks.baselines.networks import log_mel
-from extractors.log_mel import LogMel, mel_matrix
+from reelcap.extractors.log_mel import LogMel, mel_matrix
 from tests.support.network_inputs import load
 
 RIGHT, DOWN, LEFT, UP = 0, 2, 4, 6  # of the eight headings that begin a frame-difference vector

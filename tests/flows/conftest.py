@@ -7,7 +7,7 @@ import pytest
 @pytest.fixture
 def tiny(first_run, no_server, no_java_path, tmp_path, monkeypatch):
     """A copy of a finished run with its dataset and cache, on a machine without Java."""
-    from flows.main import end_to_end
+    from reelcap.flows.main import end_to_end
 
     folder = shutil.copytree(first_run, tmp_path / "copy")
     monkeypatch.setenv("PATH", no_java_path)

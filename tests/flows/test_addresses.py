@@ -9,12 +9,12 @@ import pytest
 import typer
 
 import reelcap
-from data.errors import InputError
-from data.paths import local
-from flows import tasks
-from flows.cli.app import app, main
-from flows.deployments import FLOWS
-from pipeline.load_settings import load_settings
+from reelcap.data.errors import InputError
+from reelcap.data.paths import local
+from reelcap.flows import tasks
+from reelcap.flows.cli.app import app, main
+from reelcap.flows.deployments import FLOWS
+from reelcap.pipeline.settings.loading import load_settings
 from tests.support.commands import command
 
 ADDRESS = "s3://bucket/x"

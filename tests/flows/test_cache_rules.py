@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from data.store.identity import stored_identities
-from data.store.store import Store
+from reelcap.data.store.identity import stored_identities
+from reelcap.data.store.store import Store
 from tests.support.java import require_java
 from tests.support.videos import write_video
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from data.errors import InputError
-from data.store.identity import stored_identities
-from data.store.store import Store
-from extractors import frame_difference, log_mel
-from flows import main
-from models.sbat.network import Sbat
-from pipeline.features import networks
+from reelcap.data.errors import InputError
+from reelcap.data.store.identity import stored_identities
+from reelcap.data.store.store import Store
+from reelcap.extractors import frame_difference, log_mel
+from reelcap.flows import main
+from reelcap.models.sbat.network import Sbat
+from reelcap.pipeline.features import networks
 from tests.support.commands import captioned
 from tests.support.videos import write_video
 

@@ -8,16 +8,16 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 
-from data.errors import InputError
-from data.store.identity import stored_identities
-from data.store.store import Store
-from pipeline import stages
-from pipeline.cache.stage_upkeep import prune_stages, verify_stages
-from pipeline.cache.store_upkeep import list_store, remove_features, verify_store
-from pipeline.evaluation import predict
-from pipeline.load_settings import load_settings
-from pipeline.model_folder.card import ModelCard
-from pipeline.model_folder.saved_model import SavedModel
+from reelcap.data.errors import InputError
+from reelcap.data.store.identity import stored_identities
+from reelcap.data.store.store import Store
+from reelcap.pipeline.evaluation import predict
+from reelcap.pipeline.model_folder.card import ModelCard
+from reelcap.pipeline.model_folder.saved_model import SavedModel
+from reelcap.pipeline.runs import stages
+from reelcap.pipeline.settings.loading import load_settings
+from reelcap.pipeline.storage.stage_upkeep import prune_stages, verify_stages
+from reelcap.pipeline.storage.store_upkeep import list_store, remove_features, verify_store
 from tests.support.commands import caption, captioned
 from tests.support.tiny_dataset import corpus_of
 
@@ -84,7 +84,7 @@ def test_no_changed_letter_of_a_seal_or_of_the_stores_records_is_believed(tiny):
 def test_a_damaged_checkpoint_is_never_resumed(tiny, tmp_path):
     import torch
 
-    from pipeline.training import checkpoint
+    from reelcap.pipeline.training import checkpoint
 
     chance, cpu = random.Random(2), torch.device("cpu")
     checkpoint.save(file := tmp_path / "file", {"model": torch.arange(99)}, cpu)

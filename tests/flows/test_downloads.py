@@ -10,14 +10,14 @@ import pytest
 from safetensors.torch import load_file, save
 
 import reelcap
-from data.errors import InputError
-from extractors import inception_i3d
-from extractors.sharded import SEEDED_KEY
-from extractors.spec import Download
-from pipeline.backends.settings import Choice, model_and_settings
-from pipeline.downloads import require_for_captioning
-from pipeline.tools.fetch import fetch_all
-from pipeline.weights import word_vectors
+from reelcap.data.errors import InputError
+from reelcap.extractors import inception_i3d
+from reelcap.extractors.sharded import SEEDED_KEY
+from reelcap.extractors.spec import Download
+from reelcap.pipeline.captioning.backends.settings import Choice, model_and_settings
+from reelcap.pipeline.model_folder.downloads import require_for_captioning
+from reelcap.pipeline.tools.fetch import fetch_all
+from reelcap.pipeline.weights import word_vectors
 from tests.support.checkpoints import write_seeded
 from tests.support.file_server import publish
 from tests.support.smolvlm import write_tiny_smolvlm

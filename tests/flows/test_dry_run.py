@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from data.errors import InputError
-from pipeline import stages
-from pipeline.costs import training
-from pipeline.load_settings import load_settings
+from reelcap.data.errors import InputError
+from reelcap.pipeline.runs import stages
+from reelcap.pipeline.runs.costs import training
+from reelcap.pipeline.settings.loading import load_settings
 from tests.support.commands import command
 from tests.support.tiny_dataset import corpus_of
 from tests.support.videos import write_video

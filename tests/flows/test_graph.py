@@ -2,7 +2,7 @@
 
 import pytest
 
-from flows.main import end_to_end
+from reelcap.flows.main import end_to_end
 from tests.support.services import Api
 from tests.support.tiny_dataset import FOUR_GROUPS
 

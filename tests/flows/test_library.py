@@ -9,13 +9,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from data.datasets.dataset import load_dataset
-from data.errors import InputError
-from flows.caption import caption as caption_flow
-from pipeline.backends.trained import TrainedBackend
-from pipeline.devices import gpus
-from pipeline.library import driver
-from pipeline.library.driver import in_groups
+from reelcap.data.datasets.dataset import load_dataset
+from reelcap.data.errors import InputError
+from reelcap.flows.caption import caption as caption_flow
+from reelcap.pipeline.captioning import driver
+from reelcap.pipeline.captioning.backends.trained import TrainedBackend
+from reelcap.pipeline.captioning.driver import in_groups
+from reelcap.pipeline.devices import gpus
 from tests.support.browser import chromium_page
 from tests.support.commands import caption, command
 from tests.support.videos import panning, write_film, write_video

@@ -6,11 +6,11 @@ import os
 
 import pytest
 
-from data.atomic import written_aside
-from data.datasets.dataset import load_dataset
-from data.errors import InputError
-from flows.caption import caption as caption_flow
-from flows.main import end_to_end
+from reelcap.data.atomic import written_aside
+from reelcap.data.datasets.dataset import load_dataset
+from reelcap.data.errors import InputError
+from reelcap.flows.caption import caption as caption_flow
+from reelcap.flows.main import end_to_end
 from tests.support.commands import caption, command
 
 LATIN_1, ESCAPE = os.fsdecode(b"caf\xe9"), "\x1b]0;title\x07\x1b[2J"

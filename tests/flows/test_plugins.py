@@ -10,12 +10,12 @@ from safetensors.torch import load_file, save
 from typer.testing import CliRunner
 
 import reelcap
-from data.errors import InputError
-from flows.cli.app import app
-from pipeline.load_settings import load_recipe
-from pipeline.plugins import plugin_of
-from pipeline.tools.doctor import examine
-from pipeline.tools.fetch import fetch_all
+from reelcap.data.errors import InputError
+from reelcap.flows.cli.app import app
+from reelcap.pipeline.settings.loading import load_recipe
+from reelcap.pipeline.settings.plugins import plugin_of
+from reelcap.pipeline.tools.doctor import examine
+from reelcap.pipeline.tools.fetch import fetch_all
 from tests.support.services import finished
 from tests.support.tiny_dataset import FOUR_GROUPS
 from tests.support.user import REELCAP

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 
-from data.store.store import Store
-from flows.main import end_to_end
-from models.sbat.config import SbatConfig
-from pipeline.devices.choice import choose_device, computes_bf16
-from pipeline.model_folder.card import ModelCard
-from pipeline.tools.fetch import fetch_all
+from reelcap.data.store.store import Store
+from reelcap.flows.main import end_to_end
+from reelcap.models.sbat.config import SbatConfig
+from reelcap.pipeline.devices.choice import choose_device, computes_bf16
+from reelcap.pipeline.model_folder.card import ModelCard
+from reelcap.pipeline.tools.fetch import fetch_all
 from tests.support.checkpoints import write_seeded
 from tests.support.commands import captioned
 from tests.support.kinetics_weights import ARCHIVE, write_kinetics_checkpoint

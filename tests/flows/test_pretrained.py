@@ -8,9 +8,9 @@ from safetensors.torch import load_file
 from typer.testing import CliRunner
 
 import reelcap
-from data.errors import InputError
-from flows.cli.app import app
-from models.smolvlm.config import SmolVlmConfig
+from reelcap.data.errors import InputError
+from reelcap.flows.cli.app import app
+from reelcap.models.smolvlm.config import SmolVlmConfig
 from tests.support.smolvlm import write_tiny_smolvlm
 
 pytestmark = pytest.mark.filterwarnings("ignore:Seeded random weights")

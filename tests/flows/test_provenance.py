@@ -4,7 +4,7 @@ from importlib.metadata import version
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from pipeline import made
+from reelcap.pipeline.devices import made
 
 
 def provenance(folder):

@@ -7,11 +7,11 @@ import shutil
 import pytest
 from filelock import FileLock
 
-from data.errors import InputError
-from flows import main
-from flows.sweep import sweep
-from pipeline.features import networks
-from pipeline.load_settings import load_settings
+from reelcap.data.errors import InputError
+from reelcap.flows import main
+from reelcap.flows.sweep import sweep
+from reelcap.pipeline.features import networks
+from reelcap.pipeline.settings.loading import load_settings
 from tests.support.odd_videos import write_cut_off
 
 

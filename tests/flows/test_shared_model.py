@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 import reelcap
-from data.errors import InputError
-from pipeline.load_settings import load_settings
+from reelcap.data.errors import InputError
+from reelcap.pipeline.settings.loading import load_settings
 from tests.support.checkpoints import write_tiny_siglip
 
 

@@ -8,12 +8,12 @@ from unittest.mock import Mock
 import pytest
 import torch
 
-from data.errors import InputError
-from flows import tasks
-from flows.chains import streams_of
-from pipeline.cache.folders import CAPTIONS, HISTORY, SCORES
-from pipeline.cache.sealed import read
-from pipeline.load_settings import load_settings
+from reelcap.data.errors import InputError
+from reelcap.flows import tasks
+from reelcap.flows.chains import streams_of
+from reelcap.pipeline.settings.loading import load_settings
+from reelcap.pipeline.storage.folders import CAPTIONS, HISTORY, SCORES
+from reelcap.pipeline.storage.sealed import read
 
 
 def test_each_task_runs_alone_and_the_cached_ones_say_so(tiny, tmp_path):
@@ -51,9 +51,9 @@ def test_each_task_runs_alone_and_the_cached_ones_say_so(tiny, tmp_path):
 @pytest.mark.parametrize(
     ("place", "change", "advice"),
     [
-        ("pipeline.features.window_batches.upload", "steps=3", "change extract.device"),
-        ("pipeline.training.loop.Trainer.update", "seed=7", "lower train.batch_size"),
-        ("pipeline.backends.trained.beam_search", "search.beam=7", "lower search.beam"),
+        ("reelcap.pipeline.features.window_batches.upload", "steps=3", "change extract.device"),
+        ("reelcap.pipeline.training.loop.Trainer.update", "seed=7", "lower train.batch_size"),
+        ("reelcap.pipeline.captioning.backends.trained.beam_search", "search.beam=7", "lower search.beam"),
     ],
 )
 def test_a_full_gpu_is_an_error_that_names_the_setting(tiny, monkeypatch, place, change, advice):

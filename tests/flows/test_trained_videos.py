@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from data.datasets.dataset import Clip
-from data.errors import InputError
-from flows.main import evaluate
-from pipeline.model_folder.trained_videos import TrainedVideos
+from reelcap.data.datasets.dataset import Clip
+from reelcap.data.errors import InputError
+from reelcap.flows.main import evaluate
+from reelcap.pipeline.model_folder.trained_videos import TrainedVideos
 
 
 def scored(tiny, numbers, *overrides):

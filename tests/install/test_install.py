@@ -1,4 +1,4 @@
-"""Reelcap installed outside its checkout, beside a user's own `models.py` and `data/`."""
+"""Reelcap installed outside its checkout, beside a user's own `models/`, `data.py` and `flows/`."""
 
 import json
 import os
@@ -16,7 +16,21 @@ from tests.support.user import user_environment
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
-PACKAGES = ("reelcap", "flows", "pipeline", "extractors", "models", "data")
+FOLDERS = ("flows", "pipeline", "extractors", "models", "data")
+USERS_PLUGIN = """
+import reelcap
+from data import COLOUR
+from flows.words import sentence
+from models.net import Net
+
+
+class Mine(reelcap.Backend):
+    def caption(self, clips, n_best):
+        return [sentence(COLOUR, Net.sees) for _ in clips]
+
+
+MINE = reelcap.BackendSpec(name="mine", build=Mine)
+"""
 
 
 def install(source, folder):
@@ -29,45 +43,76 @@ def install(source, folder):
     return site
 
 
-def files_of(root):
-    paths = (path for package in PACKAGES for path in (root / package).rglob("*"))
-    return {path.relative_to(root) for path in paths if path.is_file() and path.suffix != ".pyc"}
+def installed_files(site):
+    """All but the package's metadata."""
+    paths = (path.relative_to(site) for path in site.rglob("*") if path.is_file())
+    return {path for path in paths if path.suffix not in (".pyc", ".pth") and ".dist-info" not in path.parts[0]}
+
+
+def as_installed(files):
+    """Where files of the checkout belong in site-packages."""
+    files = [path for path in files if path.suffix != ".pyc" and not (ROOT / path).is_symlink()]
+    return {path if path.parts[0] == "reelcap" else "reelcap" / path for path in files}
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A user's repository, with modules of the same names as Reelcap's folders."""
+    files = {
+        "data.py": "COLOUR = 'A red'",
+        "models/net.py": "class Net:\n    sees = 'ball'",
+        "flows/__init__.py": "",
+        "flows/words.py": "def sentence(*words):\n    return ' '.join(words) + '.'",
+        "plugin.py": USERS_PLUGIN,
+    }
+    for name, text in files.items():
+        (tmp_path / "project" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "project" / name).write_text(text)
+    return tmp_path / "project"
 
 
 def test_a_git_url_installs_every_file_of_the_packages(tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("needs a git checkout")
     site = install(f"git+{ROOT.as_uri()}", tmp_path / "venv")
-    committed = subprocess.check_output(["git", "ls-tree", "-r", "--name-only", "HEAD", *PACKAGES], cwd=ROOT, text=True)
-    assert files_of(site) == set(map(Path, committed.splitlines()))
+    listing = ["git", "ls-tree", "-r", "--name-only", "HEAD", "reelcap", *FOLDERS]
+    committed = subprocess.check_output(listing, cwd=ROOT, text=True).splitlines()
+    assert installed_files(site) == as_installed(map(Path, committed))
     assert "demo" in subprocess.check_output([tmp_path / "venv/bin/reelcap", "--help"], cwd=tmp_path, text=True)
 
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
+    """Built from the source archive."""
     folder = tmp_path_factory.mktemp("dist")
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", folder, ROOT], check=True)
+    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
     return next(folder.glob("*.whl"))
 
 
-def test_the_demo_runs_from_a_wheel_and_gets_motion_and_sound_right(wheel, tmp_path):
-    assert files_of(install(wheel, tmp_path / "venv")) == files_of(ROOT)
-    home = tmp_path / "project"
-    (home / "data").mkdir(parents=True)
-    for name in ("models.py", "data/__init__.py"):
-        (home / name).write_text("raise SystemExit('the wrong module')")
+def test_the_wheel_holds_reelcap_alone_and_a_plug_in_imports_the_users_modules(wheel, project, dataset, tmp_path):
+    files = [path for folder in ("reelcap", *FOLDERS) for path in (ROOT / folder).rglob("*") if path.is_file()]
+    site = install(wheel, tmp_path / "venv")
+    assert installed_files(site) == as_installed(path.relative_to(ROOT) for path in files)
+    options = ["--plugin", "plugin.py", "--model", "mine", "--json"]
+    command = [tmp_path / "venv/bin/reelcap", "caption", dataset.videos / "clip00.mp4", *options]
+    (row,) = json.loads(subprocess.check_output(command, cwd=project, env=user_environment(tmp_path)))
+    assert row["caption"] == "A red ball."
+
+
+def test_the_demo_runs_from_a_wheel_and_gets_motion_and_sound_right(wheel, project, tmp_path):
+    install(wheel, tmp_path / "venv")
     environment = user_environment(tmp_path) | {
         "HF_HOME": os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
     }
 
     demo = subprocess.run(
-        [tmp_path / "venv/bin/reelcap", "demo"], cwd=home, env=environment, capture_output=True, text=True
+        [tmp_path / "venv/bin/reelcap", "demo"], cwd=project, env=environment, capture_output=True, text=True
     )
     assert demo.returncode == 0, demo.stderr
     assert "Traceback" not in demo.stderr
-    assert json.loads((home / "runs/demo/metrics.json").read_bytes())["test"]["BLEU-4"] >= 60
-    references = (home / "runs/demo/clips/captions.csv").read_text().splitlines()
-    predictions = json.loads((home / "runs/demo/predictions.json").read_bytes())
+    assert json.loads((project / "runs/demo/metrics.json").read_bytes())["test"]["BLEU-4"] >= 60
+    references = (project / "runs/demo/clips/captions.csv").read_text().splitlines()
+    predictions = json.loads((project / "runs/demo/predictions.json").read_bytes())
     # Every clip's captions name its direction and its sound, so a wrong guess at either adds a word that they lack.
     right = [
         set(p["caption"].split())
@@ -77,11 +122,11 @@ def test_the_demo_runs_from_a_wheel_and_gets_motion_and_sound_right(wheel, tmp_p
     assert sum(right) >= 0.75 * len(right)
 
 
-def test_the_example_tests_pass_from_a_wheel_offline_and_without_java(wheel, offline, environment, tmp_path):
+def test_the_example_tests_pass_from_a_wheel_offline_and_without_java(wheel, project, offline, environment, tmp_path):
     install(wheel, tmp_path / "venv")
-    shutil.copy(ROOT / "examples/test_tasks.py", tmp_path)
-    command = [*offline, tmp_path / "venv/bin/python", "-P", "-m", "pytest", "--import-mode=importlib", "test_tasks.py"]
-    assert "6 passed" in finished(command, environment | {"PATH": str(tmp_path / "venv/bin")}, tmp_path)
+    shutil.copy(ROOT / "examples/test_tasks.py", project)
+    command = [*offline, tmp_path / "venv/bin/python", "-m", "pytest", "test_tasks.py"]
+    assert "6 passed" in finished(command, environment | {"PATH": str(tmp_path / "venv/bin")}, project)
     example, guide = (ROOT / "examples/test_tasks.py").read_text(), (ROOT / "docs/guides/testing.md").read_text()
     shown = re.findall(r"(?s)\n(def test_.*?)```", guide)
     assert len(shown) == 2 and all(test in example for test in shown)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 import torch
 
-from models.captioner import Captioner, Words
-from models.inputs import NO_CATEGORY
+from reelcap.models.captioner import Captioner, Words
+from reelcap.models.inputs import NO_CATEGORY
 from tests.support.models import CONFIGS, PAD, SIZES, START, logits_of, random_streams, tiny_model
 
 pytestmark = pytest.mark.parametrize("name", CONFIGS)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from models.dropout import LARGE, Dropout
+from reelcap.models.dropout import LARGE, Dropout
 
 
 def test_a_large_mask_drops_its_share_keeps_the_mean_and_follows_torchs_seed():

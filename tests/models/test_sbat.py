@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 import torch
 
-from models.sbat.attention import Attention, KeyChoice
-from models.sbat.config import SbatConfig
+from reelcap.models.sbat.attention import Attention, KeyChoice
+from reelcap.models.sbat.config import SbatConfig
 from tests.support.models import CONFIGS, SIZES, START, logits_of, one_caption, random_streams, tiny_model
 
 WORDS = [5, 9, 4, 11]
@@ -94,7 +94,7 @@ def test_fused_attention_gives_the_logits_and_gradients_of_the_plain_equations(v
     model, streams = tiny_model("sbat", **VARIANTS[variant]), random_streams(1)
     found = []
     for fused_devices in (set(), {"cpu"}):
-        monkeypatch.setattr("models.sbat.attention.FUSED_DEVICES", fused_devices)
+        monkeypatch.setattr("reelcap.models.sbat.attention.FUSED_DEVICES", fused_devices)
         logits = logits_of(model, streams, WORDS)
         found.append([logits, *torch.autograd.grad(logits.square().sum(), list(model.parameters()))])
         monkeypatch.setattr(Attention, "contexts", None)

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 import torch
 
-from models.rules import Rules
-from models.search import beam_search, sample
-from models.tdam.network import Tdam
+from reelcap.models.rules import Rules
+from reelcap.models.search import beam_search, sample
+from reelcap.models.tdam.network import Tdam
 from tests.support.models import (
     CONFIGS,
     END,

@@ -1,12 +1,12 @@
 import pytest
 import torch
 
-from models.captioner import Captioner, Words
-from models.rules import Rules
-from models.search import beam_search
-from models.sentences import first_sentence, main_clause, whole_sentences
-from models.smolvlm.tokenizer import SmolVlmTokenizer
-from pipeline.training.batches import teacher_words
+from reelcap.models.captioner import Captioner, Words
+from reelcap.models.rules import Rules
+from reelcap.models.search import beam_search
+from reelcap.models.sentences import first_sentence, main_clause, whole_sentences
+from reelcap.models.smolvlm.tokenizer import SmolVlmTokenizer
+from reelcap.pipeline.training.batches import teacher_words
 from tests.support.smolvlm import MARKS, TOKENS, WIDTH, language_model
 
 CAPTIONS = [["A clock ticks loudly.", "bars", "the bars flicker in silence, Ørsted"], ["A clock."], ["x y", "ticks"]]

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from data.store.damage import REFUSALS
-from data.video.decode import decode
-from data.video.grid import Spread, Windows
-from data.video.kinds import KINDS, video_kinds
-from data.video.messages import Done, End, Frames, Listening, Patches, Request, Start
+from reelcap.data.store.damage import REFUSALS
+from reelcap.data.video.decode import decode
+from reelcap.data.video.grid import Spread, Windows
+from reelcap.data.video.kinds import KINDS, video_kinds
+from reelcap.data.video.messages import Done, End, Frames, Listening, Patches, Request, Start
 from tests.support.odd_videos import LOSSLESS, write_cropped, write_cut_off, write_jumping, write_transparent
 from tests.support.videos import shown_seconds, write_tracks, write_video, zero_packets
 

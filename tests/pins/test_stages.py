@@ -11,27 +11,27 @@ import pytest
 import torch
 from safetensors.numpy import load_file
 
-from data.atomic import write_json
-from data.datasets.dataset import Clip, load_dataset
-from data.digests import file_digest
-from data.store.identity import stored_identities
-from data.store.store import Store
-from data.video.grid import Scenes
-from data.video.kinds import video_kinds
-from extractors.pixels import Pixels
-from extractors.registry import SPECS, spec
-from models.registry import CAPTIONERS
-from pipeline import stages
-from pipeline.cache.folders import CAPTIONS, SEAL
-from pipeline.cache.sealed import Stage
-from pipeline.corpus import Corpus
-from pipeline.features import importing
-from pipeline.features.samplings import sampling
-from pipeline.features.stored import Manifest
-from pipeline.library import request as captioning
-from pipeline.library.driver import forget_model
-from pipeline.load_settings import load_settings
-from pipeline.model_folder.card import CARD
+from reelcap.data.atomic import write_json
+from reelcap.data.datasets.dataset import Clip, load_dataset
+from reelcap.data.digests import file_digest
+from reelcap.data.store.identity import stored_identities
+from reelcap.data.store.store import Store
+from reelcap.data.video.grid import Scenes
+from reelcap.data.video.kinds import video_kinds
+from reelcap.extractors.pixels import Pixels
+from reelcap.extractors.registry import SPECS, spec
+from reelcap.models.registry import CAPTIONERS
+from reelcap.pipeline.captioning import request as captioning
+from reelcap.pipeline.captioning.driver import forget_model
+from reelcap.pipeline.features import importing
+from reelcap.pipeline.features.corpus import Corpus
+from reelcap.pipeline.features.samplings import sampling
+from reelcap.pipeline.features.stored import Manifest
+from reelcap.pipeline.model_folder.card import CARD
+from reelcap.pipeline.runs import stages
+from reelcap.pipeline.settings.loading import load_settings
+from reelcap.pipeline.storage.folders import CAPTIONS, SEAL
+from reelcap.pipeline.storage.sealed import Stage
 from tests.support.commands import each_video, request_for
 from tests.support.network_inputs import blocky_frames, load
 from tests.support.videos import panning, write_film
@@ -78,7 +78,7 @@ def size(array):
 
 def in_stages(name, model=""):
     own = f", or that in models/{model}/spec.py if the captioner itself changed" if model else ""
-    return f'Raise the version after "{name}" in pipeline/stages.py{own}'
+    return f'Raise the version after "{name}" in pipeline/runs/stages.py{own}'
 
 
 @each_model
@@ -142,7 +142,7 @@ def test_caption(pin, tmp_path, asked):
     output = [
         [part.start_seconds, part.end_seconds, *([] if cut else map(asdict, part.candidates))] for part in done.parts
     ]
-    advice = "Unless the decoder's pins fail too, raise VERSION in pipeline/library/request.py"
+    advice = "Unless the decoder's pins fail too, raise VERSION in pipeline/captioning/request.py"
     versions = [captioning.VERSION]
     if "scenes" in asked:
         versions.append(Scenes.version)

@@ -7,7 +7,7 @@ import pytest
 @pytest.fixture(scope="session")
 def extracted(dataset, tmp_path_factory):
     # Imported here so that this folder's GPU tests run without the decoders.
-    from pipeline.load_settings import load_settings
+    from reelcap.pipeline.settings.loading import load_settings
     from tests.support.tiny_dataset import corpus_of
 
     cache = tmp_path_factory.mktemp("cache")
@@ -18,7 +18,7 @@ def extracted(dataset, tmp_path_factory):
 @pytest.fixture
 def tiny(extracted, tmp_path):
     """The tiny dataset, with a cache of this test's own that holds its features."""
-    from pipeline.load_settings import load_settings
+    from reelcap.pipeline.settings.loading import load_settings
 
     cache = shutil.copytree(extracted.cache, tmp_path / "cache")
     return SimpleNamespace(

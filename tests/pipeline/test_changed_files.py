@@ -9,26 +9,26 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from data import changes, digests
-from data.changes import CHANGED, unchanged
-from data.digests import file_digest, file_digests, hashed_files
-from data.errors import InputError
-from data.store.identity import stored_identities
-from data.video.decode import decode
-from data.video.grid import Windows
-from data.video.messages import Done, End, Failed, Request
-from pipeline import stages
-from pipeline.cache.readings import picture_spans, video_readings
-from pipeline.checked_dataset import fitted_dataset
-from pipeline.features import build, importing, networks
-from pipeline.features.groups import extract_group
-from pipeline.features.identity import Stream, identify
-from pipeline.features.plan import plan
-from pipeline.library import driver
-from pipeline.library.remembered import recall_without_hashing
-from pipeline.settings.extract import ExtractSettings
-from pipeline.stage_inputs import saved_model
-from pipeline.training import initialise
+from reelcap.data import changes, digests
+from reelcap.data.changes import CHANGED, unchanged
+from reelcap.data.digests import file_digest, file_digests, hashed_files
+from reelcap.data.errors import InputError
+from reelcap.data.store.identity import stored_identities
+from reelcap.data.video.decode import decode
+from reelcap.data.video.grid import Windows
+from reelcap.data.video.messages import Done, End, Failed, Request
+from reelcap.pipeline.captioning import driver
+from reelcap.pipeline.captioning.remembered import recall_without_hashing
+from reelcap.pipeline.features import build, importing, networks
+from reelcap.pipeline.features.checked_dataset import fitted_dataset
+from reelcap.pipeline.features.groups import extract_group
+from reelcap.pipeline.features.identity import Stream, identify
+from reelcap.pipeline.features.plan import plan
+from reelcap.pipeline.model_folder.stage_inputs import saved_model
+from reelcap.pipeline.runs import stages
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.storage.readings import picture_spans, video_readings
+from reelcap.pipeline.training import initialise
 from tests.support.checkpoints import write_seeded
 from tests.support.commands import each_video, request_for
 from tests.support.videos import write_video

@@ -8,21 +8,21 @@ import numpy as np
 import pytest
 import torch
 
-from data.errors import InputError
-from models.sbat.network import Sbat
-from pipeline import stages
-from pipeline.backends.model import choose_model
-from pipeline.backends.settings import Choice
-from pipeline.backends.trained import TrainedBackend
-from pipeline.cache.folders import CAPTIONS, HISTORY
-from pipeline.cache.sealed import read
-from pipeline.devices.rehearsal import rehearse
-from pipeline.features.live import DecodedClip
-from pipeline.features.stored import open_features
-from pipeline.library.loaded_model import LoadedModel
-from pipeline.load_settings import ONLY, load_settings, to_toml
-from pipeline.model_folder.card import CONFIG
-from pipeline.model_folder.saved_model import SavedModel
+from reelcap.data.errors import InputError
+from reelcap.models.sbat.network import Sbat
+from reelcap.pipeline.captioning.backends.model import choose_model
+from reelcap.pipeline.captioning.backends.settings import Choice
+from reelcap.pipeline.captioning.backends.trained import TrainedBackend
+from reelcap.pipeline.devices.rehearsal import rehearse
+from reelcap.pipeline.features.live import DecodedClip
+from reelcap.pipeline.features.stored import open_features
+from reelcap.pipeline.library.loaded_model import LoadedModel
+from reelcap.pipeline.model_folder.card import CONFIG
+from reelcap.pipeline.model_folder.saved_model import SavedModel
+from reelcap.pipeline.runs import stages
+from reelcap.pipeline.settings.loading import ONLY, load_settings, to_toml
+from reelcap.pipeline.storage.folders import CAPTIONS, HISTORY
+from reelcap.pipeline.storage.sealed import read
 from tests.support.checkpoints import write_seeded
 from tests.support.network_inputs import inputs_for, least_cosine, load
 from tests.support.tiny_dataset import corpus_of
@@ -132,7 +132,7 @@ def test_search_halves_a_batch_that_does_not_fit_and_training_says_what_to_chang
         stages.train(settings, tiny.corpus, tiny.cache)
     folder = stages.train(settings, tiny.corpus, tiny.cache).folder
     backend = TrainedBackend(SavedModel.load(folder, settings, tiny.cache, torch.device(device)), settings)
-    with patch("pipeline.backends.trained.free_bytes", return_value=13e9):
+    with patch("reelcap.pipeline.captioning.backends.trained.free_bytes", return_value=13e9):
         assert backend.most_clips(1) == {"cpu": 128, "cuda": 3 * 128}[device]
     streams = [open_features(manifest, tiny.cache) for manifest in tiny.corpus.manifests]
     clips = [DecodedClip(one.path, 0, 1, [its[one.id] for its in streams]) for one in tiny.corpus.clips["train"]]

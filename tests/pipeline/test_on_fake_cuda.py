@@ -9,25 +9,25 @@ import numpy as np
 import pytest
 import torch
 
-from data.text.vocabulary import SPECIAL, Vocabulary
-from extractors.registry import spec
-from models.captioner import run_recurrent_layers_in_fp32
-from models.rules import Rules
-from models.search import beam_search, sample
-from pipeline.features.build import build_extractor
-from pipeline.features.networks import Network
-from pipeline.features.window_batches import Batch, Queued, prepare_piece
-from pipeline.feeding.bank import FeatureBank
-from pipeline.metrics.prepared import References
-from pipeline.model_folder.word_tokenizer import WordTokenizer
-from pipeline.settings.extract import ExtractSettings
-from pipeline.settings.records import Step2Settings, TrainSettings
-from pipeline.training import loop
-from pipeline.training.batches import load_batches
-from pipeline.training.graphs import padded_inputs, padded_loss
-from pipeline.training.loop import Trainer
-from pipeline.training.losses import CheckForGaps, CrossEntropy
-from pipeline.training.precision import MixedPrecision
+from reelcap.data.text.vocabulary import SPECIAL, Vocabulary
+from reelcap.extractors.registry import spec
+from reelcap.models.captioner import run_recurrent_layers_in_fp32
+from reelcap.models.rules import Rules
+from reelcap.models.search import beam_search, sample
+from reelcap.pipeline.features.build import build_extractor
+from reelcap.pipeline.features.networks import Network
+from reelcap.pipeline.features.window_batches import Batch, Queued, prepare_piece
+from reelcap.pipeline.metrics.prepared import References
+from reelcap.pipeline.model_folder.word_tokenizer import WordTokenizer
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.settings.records import Step2Settings, TrainSettings
+from reelcap.pipeline.training import loop
+from reelcap.pipeline.training.batches import load_batches
+from reelcap.pipeline.training.feeding.bank import FeatureBank
+from reelcap.pipeline.training.graphs import padded_inputs, padded_loss
+from reelcap.pipeline.training.loop import Trainer
+from reelcap.pipeline.training.losses import CheckForGaps, CrossEntropy
+from reelcap.pipeline.training.precision import MixedPrecision
 from tests.support.checkpoints import write_seeded
 from tests.support.fake_cuda import CUDA, fake_cuda
 from tests.support.models import END, SIZES, random_streams, tiny_model

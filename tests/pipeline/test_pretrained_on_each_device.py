@@ -8,12 +8,12 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from data.errors import InputError
-from pipeline.backends.settings import Choice, untrained_settings
-from pipeline.features.live import DecodedClip
-from pipeline.search.vectors import STREAM, Siglip
-from pipeline.settings.extract import ExtractSettings
-from pipeline.speech.utterances import Utterance
+from reelcap.data.errors import InputError
+from reelcap.pipeline.captioning.backends.settings import Choice, untrained_settings
+from reelcap.pipeline.captioning.speech.utterances import Utterance
+from reelcap.pipeline.features.live import DecodedClip
+from reelcap.pipeline.library.search.vectors import STREAM, Siglip
+from reelcap.pipeline.settings.extract import ExtractSettings
 from tests.support.checkpoints import write_tiny_siglip
 from tests.support.network_inputs import blocky_frames, inputs_for, least_cosine, load
 
@@ -28,7 +28,7 @@ def settings_on(device, precision):
 
 def captions(folder, device, precision):
     """Each clip's tokens and their probability. The clips have unlike numbers of frames, so a batch is padded."""
-    from pipeline.backends.vlm import VlmBackend
+    from reelcap.pipeline.captioning.backends.vlm import VlmBackend
 
     backend = VlmBackend(folder, settings_on(device, precision))
     clips = [DecodedClip(Path("a.mp4"), 0, 1, frames=blocky_frames(count, 32, 32)) for count in (1, 2, 3)]
@@ -36,7 +36,7 @@ def captions(folder, device, precision):
 
 
 def transcripts(folder, device, precision):
-    from pipeline.speech import whisper
+    from reelcap.pipeline.captioning.speech import whisper
 
     spoken = [Utterance(0, 1, np.sin(np.arange(16_000, dtype=np.float32) * pitch)) for pitch in (0.1, 0.9)]
     with patch.multiple(whisper, load_detector=lambda: None, utterances=lambda _: iter(spoken), spoken_words=repr):

@@ -2,18 +2,16 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import reelcap
-from data.digests import file_digests
-from data.store.identity import stored_identities
-from data.store.store import Store
-from pipeline.features import networks
+from reelcap.data.digests import file_digests
+from reelcap.data.store.identity import stored_identities
+from reelcap.data.store.store import Store
+from reelcap.pipeline.features import networks
 from tests.support.commands import captioned
 
 
@@ -94,14 +92,3 @@ def test_predictions_of_another_shape_are_refused(predictions, message):
 def test_every_public_name_is_there():
     assert all(callable(getattr(reelcap, name)) for name in reelcap.__all__)
     assert not hasattr(reelcap, "nothing")
-
-
-@pytest.mark.parametrize(("file", "named"), [("models.py", "models.py"), ("data/__init__.py", "data")])
-def test_a_users_own_module_that_hides_ours_is_named_and_never_run(tmp_path, file, named):
-    (tmp_path / "data").mkdir()  # a plain folder hides nothing
-    (tmp_path / "script.py").write_text("import reelcap")
-    assert subprocess.run([sys.executable, tmp_path / "script.py"]).returncode == 0
-    (tmp_path / file).write_text("print('ran')")
-    done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)
-    assert done.stderr.splitlines()[-1].startswith(f"ImportError: {tmp_path / named} hides Reelcap's own")
-    assert done.stdout == ""

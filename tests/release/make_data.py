@@ -62,8 +62,9 @@ def write_dataset():
 
 def interrupt_training():
     """Leaves a checkpoint of TDAM with seed 1, after 6 of its 32 updates. Returns the losses of a whole training."""
-    from pipeline import stages
     from pipeline.load_settings import load_settings
+
+    from pipeline import stages
     from tests.support.tiny_dataset import corpus_of
 
     def stop(done, total, history):

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from pipeline.speech import transcripts
+
 from tests.support.chat_server import chat_server, completion
 from tests.support.library import correct, film, run, save, table
 

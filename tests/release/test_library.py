@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import reelcap
-from data.errors import InputError
-from pipeline.library.record import VideoRecord
-from pipeline.search import library as search
-from pipeline.speech import transcripts
+from reelcap.data.errors import InputError
+from reelcap.pipeline.captioning.speech import transcripts
+from reelcap.pipeline.library.record import VideoRecord
+from reelcap.pipeline.library.search import library as search
 from tests.support.commands import command
 from tests.support.library import EXAMPLE, HISTORY, TABLE, column, correct, film, run, save, table
 from tests.support.odd_videos import write_late

@@ -11,6 +11,10 @@ from tests.support.checkpoints import write_seeded
 from tests.support.user import user_environment
 
 UPGRADE = {
+    "from flows.main import": "from reelcap import",
+    "from flows import tasks": "from reelcap.flows import tasks",
+    "from flows.chains import streams_of": "from reelcap import streams_of",
+    "from pipeline.load_settings import": "from reelcap import",
     "from pipeline.caption import Captioned, caption_videos": "from reelcap import Captioned, load",
     'caption_videos("runs/first", ': 'load("runs/first").results(',
 }

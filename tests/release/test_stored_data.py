@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from safetensors.numpy import load_file
 
-from flows.main import end_to_end, evaluate, extract, train
-from flows.sweep import sweep
-from pipeline.training.loop import Trainer
+from reelcap.flows.main import end_to_end, evaluate, extract, train
+from reelcap.flows.sweep import sweep
+from reelcap.pipeline.training.loop import Trainer
 from tests.support.commands import captioned
 
 pytestmark = pytest.mark.usefixtures("released", "no_server")

@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 
-from extractors.sharded import SEEDED_KEY
-from pipeline.weights.seeded import seeded
+from reelcap.extractors.sharded import SEEDED_KEY
+from reelcap.pipeline.weights.seeded import seeded
 
 C3D_SHAPES = [
     *((outputs, inputs, 3, 3, 3) for inputs, outputs in [(3, 64), (64, 128), (128, 256), (256, 256), (256, 512)]),

@@ -3,13 +3,13 @@
 from typer.testing import CliRunner
 
 import reelcap
-from flows.cli.app import app, spread_captions
-from flows.display.console import show_notices
-from pipeline.backends.model import choose_model
-from pipeline.backends.settings import Choice
-from pipeline.library.driver import caption_each
-from pipeline.library.request import caption_request
-from pipeline.library.results import VideoCaptions
+from reelcap.flows.cli.app import app, spread_captions
+from reelcap.flows.display.console import show_notices
+from reelcap.pipeline.captioning.backends.model import choose_model
+from reelcap.pipeline.captioning.backends.settings import Choice
+from reelcap.pipeline.captioning.driver import caption_each
+from reelcap.pipeline.captioning.request import caption_request
+from reelcap.pipeline.captioning.results import VideoCaptions
 
 
 def command(*arguments):

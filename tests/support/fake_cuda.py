@@ -18,7 +18,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from pipeline.devices import rehearsal
+from reelcap.pipeline.devices import rehearsal
 from tests.support.fake_autograd import backward, gradients_of
 
 aten = torch.ops.aten

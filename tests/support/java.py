@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.metrics.java import java_available
+from reelcap.pipeline.metrics.java import java_available
 
 
 def require_java():

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import httpx
 
-from data.processes import die_with_parent
+from reelcap.data.processes import die_with_parent
 
 VENV = Path(__file__).parents[2] / ".venv"
 PROGRAM = shutil.which("llama-server") or shutil.which(VENV / "llama/bin/llama-server")

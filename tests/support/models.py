@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import torch
 
-from models.captioner import Words
-from models.configs import Blueprint, InputConfig, Sizes
-from models.registry import CAPTIONERS
-from models.sbat.config import SbatConfig
-from models.tdam.config import TdamConfig
-from models.tokenizer import SpecialIds
+from reelcap.models.captioner import Words
+from reelcap.models.configs import Blueprint, InputConfig, Sizes
+from reelcap.models.registry import CAPTIONERS
+from reelcap.models.sbat.config import SbatConfig
+from reelcap.models.tdam.config import TdamConfig
+from reelcap.models.tokenizer import SpecialIds
 
 PAD, START, END, UNKNOWN = range(4)
 SPECIAL_IDS = SpecialIds(pad=PAD, start=START, end=END, unwritten=(UNKNOWN,))

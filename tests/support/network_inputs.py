@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from pipeline.features.identity import Stream, identify
-from pipeline.features.networks import load_network
-from pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.features.identity import Stream, identify
+from reelcap.pipeline.features.networks import load_network
+from reelcap.pipeline.settings.extract import ExtractSettings
 
 
 def load(name, cache, weights=None, **options):

@@ -2,8 +2,8 @@
 
 from prefect.utilities.callables import call_with_parameters, get_call_parameters
 
-from flows.execution.handles import Call, Handle
-from flows.server.decorators import _ServedFlow
+from reelcap.flows.execution.handles import Call, Handle
+from reelcap.flows.server.decorators import _ServedFlow
 
 
 def leave_out_prefect(monkeypatch):
@@ -12,4 +12,4 @@ def leave_out_prefect(monkeypatch):
 
     monkeypatch.setattr(_ServedFlow, "__call__", run_flow)
     monkeypatch.setattr(Call, "run", lambda call: Handle(call.task.fn(**call.values())))
-    monkeypatch.setattr("flows.cli.server.connect_to_prefect", lambda: None)
+    monkeypatch.setattr("reelcap.flows.cli.server.connect_to_prefect", lambda: None)

@@ -7,10 +7,10 @@ import string
 import torch
 from safetensors.torch import save_file
 
-from extractors.sharded import SEEDED_KEY
-from models.configs import Blueprint, InputConfig, Sizes
-from models.smolvlm.config import SmolVlmConfig
-from models.smolvlm.tokenizer import SmolVlmTokenizer
+from reelcap.extractors.sharded import SEEDED_KEY
+from reelcap.models.configs import Blueprint, InputConfig, Sizes
+from reelcap.models.smolvlm.config import SmolVlmConfig
+from reelcap.models.smolvlm.tokenizer import SmolVlmTokenizer
 
 SIDE, TOKENS, WIDTH = 32, 4, 32
 FULL_VOCABULARY = 49_280
@@ -89,7 +89,7 @@ def _save(tensors, folder, sharded):
 
 def language_model(folder, steps=1, width=TOKENS * WIDTH, **settings):
     """The captioner and its tokenizer. Adapters, which start at nothing, are given values."""
-    from models.smolvlm.network import SmolVlm
+    from reelcap.models.smolvlm.network import SmolVlm
 
     tokenizer = SmolVlmTokenizer(folder)
     sizes = Sizes(streams=(width,), steps=steps, words=len(tokenizer))

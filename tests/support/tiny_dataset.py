@@ -50,11 +50,11 @@ def write_dataset(folder):
 
 def corpus_of(settings, videos, captions, cache):
     """Extract without Prefect."""
-    from pipeline.checked_dataset import fitted_dataset
-    from pipeline.corpus import Corpus
-    from pipeline.features.groups import extract_group
-    from pipeline.features.identity import streams_of
-    from pipeline.features.plan import manifest, plan
+    from reelcap.pipeline.features.checked_dataset import fitted_dataset
+    from reelcap.pipeline.features.corpus import Corpus
+    from reelcap.pipeline.features.groups import extract_group
+    from reelcap.pipeline.features.identity import streams_of
+    from reelcap.pipeline.features.plan import manifest, plan
 
     (dataset, _), streams = fitted_dataset([captions], videos, cache, settings=settings.data), streams_of(settings)
     spans = {clip.id: clip.span for clip in dataset.clips.values() if clip.span}

@@ -5,7 +5,7 @@ import transformers as hf
 from safetensors.torch import load_file, save_file
 from tokenizers import ByteLevelBPETokenizer
 
-from extractors.sharded import SEEDED_KEY
+from reelcap.extractors.sharded import SEEDED_KEY
 
 LAYERS = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
 SIDE = {"height": 32, "width": 32}

@@ -4,8 +4,8 @@ import os
 import signal
 import threading
 
-from data.errors import InputError
-from pipeline.log import log
+from reelcap.data.errors import InputError
+from reelcap.pipeline.log import log
 
 
 def where(watcher=lambda: None):

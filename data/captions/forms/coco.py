@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from data.captions.reader import Reader
-from data.captions.records import Contents, Mention
-from data.captions.source import Source
-from data.captions.values import clean_name, split_in_path
+from reelcap.data.captions.reader import Reader
+from reelcap.data.captions.records import Contents, Mention
+from reelcap.data.captions.source import Source
+from reelcap.data.captions.values import clean_name, split_in_path
 
 
 def read(source: Source) -> Contents | None:

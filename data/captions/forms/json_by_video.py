@@ -1,10 +1,10 @@
 """One JSON object keyed by video. A value is a caption, a list of them, {number: caption} or {"captions": ...}."""
 
-from data.captions.fields import find_columns
-from data.captions.reader import Reader
-from data.captions.records import Contents
-from data.captions.source import Source
-from data.captions.values import split_named
+from reelcap.data.captions.fields import find_columns
+from reelcap.data.captions.reader import Reader
+from reelcap.data.captions.records import Contents
+from reelcap.data.captions.source import Source
+from reelcap.data.captions.values import split_named
 
 
 def read(source: Source) -> Contents | None:

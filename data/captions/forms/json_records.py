@@ -1,10 +1,10 @@
 """Objects that each name a video and its captions, as a list or as JSON Lines: VATEX, LLaVA, COCO results."""
 
-from data.captions.fields import find_columns, names_a_video
-from data.captions.reader import Reader
-from data.captions.records import Contents
-from data.captions.source import Source
-from data.captions.values import split_named
+from reelcap.data.captions.fields import find_columns, names_a_video
+from reelcap.data.captions.reader import Reader
+from reelcap.data.captions.records import Contents
+from reelcap.data.captions.source import Source
+from reelcap.data.captions.values import split_named
 
 FORM = "JSON records"
 

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from data.captions.fields import find_columns
-from data.captions.forms.table import Table, find_table
-from data.captions.reader import Reader
-from data.captions.records import Contents
-from data.captions.source import Source
-from data.captions.values import split_named
-from data.ids import some
-from data.settings import DataSettings
+from reelcap.data.captions.fields import find_columns
+from reelcap.data.captions.forms.table import Table, find_table
+from reelcap.data.captions.reader import Reader
+from reelcap.data.captions.records import Contents
+from reelcap.data.captions.source import Source
+from reelcap.data.captions.values import split_named
+from reelcap.data.ids import some
+from reelcap.data.settings import DataSettings
 
 COLUMNS = ("video", "start", "end", "caption", "speech", "match", "corrected", "cut")
 """Those that Reelcap may write before a person's own."""

@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
-from data.captions.reader import Reader
-from data.captions.records import Contents
-from data.captions.source import Source
-from data.errors import InputError
-from data.settings import DataSettings
+from reelcap.data.captions.reader import Reader
+from reelcap.data.captions.records import Contents
+from reelcap.data.captions.source import Source
+from reelcap.data.errors import InputError
+from reelcap.data.settings import DataSettings
 
 # Without a tab, only a digit, dot or underscore tells an id from a sentence's first word.
 _ID = r'(?=\S*[\d._])[^\s,;"]+'

@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 
-from data.captions.reader import Reader
-from data.captions.records import Contents
-from data.captions.source import Source
-from data.settings import DataSettings
+from reelcap.data.captions.reader import Reader
+from reelcap.data.captions.records import Contents
+from reelcap.data.captions.source import Source
+from reelcap.data.settings import DataSettings
 
 FORM = "MSR-VTT JSON"
 

@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 
-from data.captions.forms.table import find_table
-from data.captions.reader import Reader
-from data.captions.records import Contents
-from data.captions.source import Source
+from reelcap.data.captions.forms.table import find_table
+from reelcap.data.captions.reader import Reader
+from reelcap.data.captions.records import Contents
+from reelcap.data.captions.source import Source
 
 _CLIP = ("videoid", "start", "end")
 _ITS_OWN = {"workerid", "annotationtime"}

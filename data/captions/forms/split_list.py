@@ -2,13 +2,13 @@
 
 import re
 
-from data.captions.fields import find_columns
-from data.captions.records import Contents, Mention
-from data.captions.source import Source
-from data.captions.values import clean_name, split_in_path
-from data.errors import InputError
-from data.ids import without_extension
-from data.settings import DataSettings
+from reelcap.data.captions.fields import find_columns
+from reelcap.data.captions.records import Contents, Mention
+from reelcap.data.captions.source import Source
+from reelcap.data.captions.values import clean_name, split_in_path
+from reelcap.data.errors import InputError
+from reelcap.data.ids import without_extension
+from reelcap.data.settings import DataSettings
 
 
 def read(source: Source) -> Contents | None:

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Literal
 
-from data.captions.fields import Columns, find_columns, plain_name
-from data.captions.hints import holds_sentences, missing_field
-from data.captions.reader import Reader
-from data.captions.records import Contents
-from data.captions.source import Source
-from data.captions.values import MAX_CAPTION_CHARACTERS, listed_in, split_in_path
-from data.errors import InputError
-from data.settings import DataSettings
-from data.text.cells import unguarded
+from reelcap.data.captions.fields import Columns, find_columns, plain_name
+from reelcap.data.captions.hints import holds_sentences, missing_field
+from reelcap.data.captions.reader import Reader
+from reelcap.data.captions.records import Contents
+from reelcap.data.captions.source import Source
+from reelcap.data.captions.values import MAX_CAPTION_CHARACTERS, listed_in, split_in_path
+from reelcap.data.errors import InputError
+from reelcap.data.settings import DataSettings
+from reelcap.data.text.cells import unguarded
 
 _TITLE_LINES = 20  # how far down the header may be
 _DELIMITERS = ",;\t|"

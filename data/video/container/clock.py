@@ -12,8 +12,8 @@ import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from data.video.container.opening import Tick
-from data.video.faults import Unreadable, require_length
+from reelcap.data.video.container.opening import Tick
+from reelcap.data.video.faults import Unreadable, require_length
 
 FALLBACK_FRAME_SECONDS = 1 / 25
 LEAST_DELAY_SECONDS = 0.1

@@ -7,7 +7,7 @@ from typing import Any
 import av
 from av.container import InputContainer
 
-from data.video.faults import Unreadable
+from reelcap.data.video.faults import Unreadable
 
 Tick = Callable[[], None]
 """Called for each packet or frame read, so that a watchdog can tell slow work from none."""

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from av.container import InputContainer
 from av.stream import Disposition, Stream
 
-from data.video.container.opening import Tick
-from data.video.faults import Unreadable
+from reelcap.data.video.container.opening import Tick
+from reelcap.data.video.faults import Unreadable
 
 _NOT_VIDEOS = {"tty", "hls", "dash", "concat"}  # text that FFmpeg would draw, and lists of other files
 

@@ -9,13 +9,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from data.spans import Span
-from data.video.container.opening import Tick
-from data.video.faults import Unreadable
-from data.video.grid import Scenes
-from data.video.pictures import Pictures
-from data.video.scan import Scan
-from data.video.shots.transitions import TransitionDetector
+from reelcap.data.spans import Span
+from reelcap.data.video.container.opening import Tick
+from reelcap.data.video.faults import Unreadable
+from reelcap.data.video.grid import Scenes
+from reelcap.data.video.pictures import Pictures
+from reelcap.data.video.scan import Scan
+from reelcap.data.video.shots.transitions import TransitionDetector
 
 SHORT_SIDE = 96
 

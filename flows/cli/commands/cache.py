@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, Command, Group, Json, console, print_json
-from flows.display.console import notices
+from reelcap.flows.cli.options import Cache, Command, Group, Json, console, print_json
+from reelcap.flows.display.console import notices
 
 SECONDS_A_DAY = 24 * 3600
 Days = Annotated[
@@ -34,9 +34,9 @@ def list_cache(cache: Cache = None, json: Json = False) -> None:
     from rich.filesize import decimal
     from rich.table import Column, Table
 
-    from pipeline.cache.folders import WEIGHTS_FOLDER, cache_folder
-    from pipeline.cache.stage_upkeep import list_stages, remembered_captions
-    from pipeline.cache.store_upkeep import list_store
+    from reelcap.pipeline.storage.folders import WEIGHTS_FOLDER, cache_folder
+    from reelcap.pipeline.storage.stage_upkeep import list_stages, remembered_captions
+    from reelcap.pipeline.storage.store_upkeep import list_store
 
     cache = cache_folder(cache)
     streams, stages = list_store(cache), list_stages(cache)
@@ -70,9 +70,9 @@ def list_cache(cache: Cache = None, json: Json = False) -> None:
 @commands.command(cls=Command)
 def verify(cache: Cache = None, json: Json = False) -> None:
     """Test every checksum, and put what is damaged out of the way. Exit status 1 if anything was."""
-    from pipeline.cache.folders import cache_folder
-    from pipeline.cache.stage_upkeep import verify_stages
-    from pipeline.cache.store_upkeep import verify_store
+    from reelcap.pipeline.storage.folders import cache_folder
+    from reelcap.pipeline.storage.stage_upkeep import verify_stages
+    from reelcap.pipeline.storage.store_upkeep import verify_store
 
     cache = cache_folder(cache)
     damaged = [str(path) for path in [*verify_store(cache), *verify_stages(cache)]]
@@ -91,9 +91,9 @@ def prune(older_than: Days = None, features: Streams = None, cache: Cache = None
     """Remove damaged shards and what killed runs left long ago. Anything of use goes only if you name it."""
     from rich.filesize import decimal
 
-    from pipeline.cache.folders import cache_folder
-    from pipeline.cache.stage_upkeep import prune_captions, prune_stages
-    from pipeline.cache.store_upkeep import prune_store, remove_features
+    from reelcap.pipeline.storage.folders import cache_folder
+    from reelcap.pipeline.storage.stage_upkeep import prune_captions, prune_stages
+    from reelcap.pipeline.storage.store_upkeep import prune_store, remove_features
 
     cache = cache_folder(cache)
     removed = [remove_features(cache, name) for name in dict.fromkeys(features or [])]

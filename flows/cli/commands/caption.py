@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.cli.options import (
+from reelcap.flows.cli.options import (
     Cache,
     DryRun,
     Frames,
@@ -28,14 +28,14 @@ from flows.cli.options import (
     console,
     print_json,
 )
-from flows.cli.results import print_cost
-from flows.display.console import notices
+from reelcap.flows.cli.results import print_cost
+from reelcap.flows.display.console import notices
 
 if TYPE_CHECKING:
-    from pipeline.library.driver import OnResult, SavePicture
-    from pipeline.library.outputs import Outputs
-    from pipeline.library.request import CaptionRequest
-    from pipeline.library.results import Captioned
+    from reelcap.pipeline.captioning.driver import OnResult, SavePicture
+    from reelcap.pipeline.captioning.request import CaptionRequest
+    from reelcap.pipeline.captioning.results import Captioned
+    from reelcap.pipeline.library.outputs import Outputs
 
 DEFAULT_OUT = Path("captions")
 
@@ -70,16 +70,16 @@ def caption(
     dry_run: DryRun = False,
 ) -> None:
     """Caption videos with the pretrained captioner, another model, a server, or a finished run's model."""
-    from data.atomic import require_folder
-    from pipeline.backends.model import choose_model
-    from pipeline.backends.settings import Choice
-    from pipeline.cache.folders import cache_folder
-    from pipeline.costs.library import announce_cost, dry_caption
-    from pipeline.devices.gpus import one_gpu
-    from pipeline.library.outputs import library_outputs, picture_saver
-    from pipeline.library.paths import find_library, run_and_videos
-    from pipeline.library.request import caption_request
-    from pipeline.plugins import load_plugins
+    from reelcap.data.atomic import require_folder
+    from reelcap.pipeline.captioning.backends.model import choose_model
+    from reelcap.pipeline.captioning.backends.settings import Choice
+    from reelcap.pipeline.captioning.request import caption_request
+    from reelcap.pipeline.devices.gpus import one_gpu
+    from reelcap.pipeline.library.cost import announce_cost, dry_caption
+    from reelcap.pipeline.library.outputs import library_outputs, picture_saver
+    from reelcap.pipeline.library.paths import find_library, run_and_videos
+    from reelcap.pipeline.settings.plugins import load_plugins
+    from reelcap.pipeline.storage.folders import cache_folder
 
     load_plugins(plugins or ())
     run, given = run_and_videos(paths)
@@ -125,10 +125,10 @@ def _caption_here(
     on_result: OnResult,
     quietly: bool,
 ) -> None:
-    from flows.display.bars import bar
-    from pipeline.library.driver import caption_each
-    from pipeline.library.progress import LibraryProgress
-    from pipeline.library.results import Captioned
+    from reelcap.flows.display.bars import bar
+    from reelcap.pipeline.captioning.driver import caption_each
+    from reelcap.pipeline.captioning.progress import LibraryProgress
+    from reelcap.pipeline.captioning.results import Captioned
 
     with bar("caption") as update:
         progress = LibraryProgress(len(videos), update)
@@ -150,8 +150,8 @@ def _caption_here(
 
 
 def _match_here(request: CaptionRequest, outputs: Outputs, quietly: bool) -> None:
-    from flows.display.bars import bar
-    from pipeline.search.match import find_matches
+    from reelcap.flows.display.bars import bar
+    from reelcap.pipeline.library.search.match import find_matches
 
     with bar("match") as update:
         outputs.add_matches(lambda videos, known: find_matches(request, videos, known, update))

@@ -7,7 +7,7 @@ import typer
 from rich import box
 from rich.table import Table
 
-from flows.cli.options import (
+from reelcap.flows.cli.options import (
     CaptionField,
     Json,
     Language,
@@ -18,7 +18,7 @@ from flows.cli.options import (
     console,
     print_json,
 )
-from flows.display.console import notices
+from reelcap.flows.display.console import notices
 
 Out = Annotated[
     Path | None,
@@ -40,12 +40,12 @@ def compare(
     json: Json = False,
 ) -> None:
     """Score two systems on the same clips, with a 95% interval for each difference."""
-    from data.atomic import json_bytes
-    from data.settings import DataSettings
-    from flows.display.bars import bar
-    from pipeline.evaluation import compare as comparing
-    from pipeline.output_folder import output_folder
-    from pipeline.report.comparison import comparison_page
+    from reelcap.data.atomic import json_bytes
+    from reelcap.data.settings import DataSettings
+    from reelcap.flows.display.bars import bar
+    from reelcap.pipeline.evaluation import compare as comparing
+    from reelcap.pipeline.runs.report.comparison import comparison_page
+    from reelcap.pipeline.storage.output_folder import output_folder
 
     if out:
         page = out if out.suffix.lower() == ".html" else out / "compare.html"

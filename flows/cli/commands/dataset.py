@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.table import Table
 
-from flows.cli.options import (
+from reelcap.flows.cli.options import (
     Cache,
     CaptionField,
     Captions,
@@ -19,8 +19,8 @@ from flows.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from data.datasets.check import DatasetSummary
-    from data.datasets.dataset import Dataset
+    from reelcap.data.datasets.check import DatasetSummary
+    from reelcap.data.datasets.dataset import Dataset
 
 
 def dataset(
@@ -37,13 +37,13 @@ def dataset(
     json: Json = False,
 ) -> None:
     """Count a dataset's videos, captions and splits, and list its faults. Exit status 1 if one stops training."""
-    from data.datasets.check import check_dataset
-    from data.settings import with_fields
-    from pipeline.cache.folders import cache_folder
-    from pipeline.checked_dataset import fitted_dataset
-    from pipeline.cut_captions import cuts_by_limit
-    from pipeline.load_settings import load_recipe
-    from pipeline.plugins import load_plugins
+    from reelcap.data.datasets.check import check_dataset
+    from reelcap.data.settings import with_fields
+    from reelcap.pipeline.features.checked_dataset import fitted_dataset
+    from reelcap.pipeline.settings.loading import load_recipe
+    from reelcap.pipeline.settings.plugins import load_plugins
+    from reelcap.pipeline.storage.folders import cache_folder
+    from reelcap.pipeline.training.cut_captions import cuts_by_limit
 
     load_plugins(plugins or ())
     overrides = with_fields(overrides, video_field, caption_field)

@@ -8,21 +8,21 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, Overwrite, console
-from flows.cli.results import print_results
-from flows.display.console import notices
+from reelcap.flows.cli.options import Cache, Overwrite, console
+from reelcap.flows.cli.results import print_results
+from reelcap.flows.display.console import notices
 
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where the run and its clips go.")]
 
 
 def demo(out: Out = Path("runs/demo"), cache: Cache = None, overwrite: Overwrite = False) -> None:
     """Render a small captioned dataset, and run the whole pipeline on it."""
-    from flows.cli.server import connect_to_prefect
-    from pipeline.cache.folders import cache_folder
-    from pipeline.output_folder import unrecorded_outputs
-    from pipeline.plugins import load_plugins
-    from pipeline.runs.folder import reserve, run_files
-    from pipeline.tools.demo_clips import render_demo
+    from reelcap.flows.cli.server import connect_to_prefect
+    from reelcap.pipeline.runs.folder import reserve, run_files
+    from reelcap.pipeline.settings.plugins import load_plugins
+    from reelcap.pipeline.storage.folders import cache_folder
+    from reelcap.pipeline.storage.output_folder import unrecorded_outputs
+    from reelcap.pipeline.tools.demo_clips import render_demo
 
     load_plugins()
     cache = cache_folder(cache)  # a mistake in either variable should not leave a folder of clips
@@ -35,7 +35,7 @@ def demo(out: Out = Path("runs/demo"), cache: Cache = None, overwrite: Overwrite
         for path, source in rendered.items():
             folder.write(path, source)
     connect_to_prefect()
-    from flows.main import end_to_end
+    from reelcap.flows.main import end_to_end
 
     results = end_to_end("demo", [captions], videos, out, cache=cache, overwrite=overwrite)
     print_results(results)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, Json, Overrides, Plugins, console, print_json
+from reelcap.flows.cli.options import Cache, Json, Overrides, Plugins, console, print_json
 
 _STYLES = {"ok": "green", "missing": "yellow", "broken": "red"}
 OnePreset = Annotated[
@@ -21,10 +21,10 @@ def doctor(
     plugins: Plugins = None,
 ) -> None:
     """Check the device, Java, decoders, cache and weights. Exit status 1 if something would stop a run."""
-    from pipeline.cache.folders import cache_folder
-    from pipeline.load_settings import PRESETS, load_recipe, names_in
-    from pipeline.plugins import load_plugins
-    from pipeline.tools.doctor import examine
+    from reelcap.pipeline.settings.loading import PRESETS, load_recipe, names_in
+    from reelcap.pipeline.settings.plugins import load_plugins
+    from reelcap.pipeline.storage.folders import cache_folder
+    from reelcap.pipeline.tools.doctor import examine
 
     load_plugins(plugins or ())
     recipes = {name: load_recipe(name, overrides or []) for name in ([preset] if preset else names_in(PRESETS))}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import (
+from reelcap.flows.cli.options import (
     Cache,
     CaptionField,
     Captions,
@@ -21,7 +21,7 @@ from flows.cli.options import (
     VideoField,
     Videos,
 )
-from flows.cli.results import print_results
+from reelcap.flows.cli.results import print_results
 
 Run = Annotated[str | None, typer.Argument(metavar="[RUN_DIR]", help="The folder of a finished run.")]
 Out = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="Where the results go; else a new folder.")]
@@ -46,11 +46,11 @@ def evaluate(
     frames: Frames = None,
 ) -> None:
     """Score a finished run's model on a dataset, or else the pretrained captioner, another model or a server."""
-    from flows.cli.server import connect_to_prefect
-    from pipeline.backends.settings import Choice, model_and_settings, require_run_alone
-    from pipeline.model_folder.card import ModelCard, model_folders
-    from pipeline.model_folder.settings import is_untrained
-    from pipeline.plugins import load_plugins
+    from reelcap.flows.cli.server import connect_to_prefect
+    from reelcap.pipeline.captioning.backends.settings import Choice, model_and_settings, require_run_alone
+    from reelcap.pipeline.model_folder.card import ModelCard, model_folders
+    from reelcap.pipeline.model_folder.settings import is_untrained
+    from reelcap.pipeline.settings.plugins import load_plugins
 
     load_plugins(plugins or ())
     trained = None if run is None or is_untrained(run) else Path(run)
@@ -62,7 +62,7 @@ def evaluate(
     else:
         model_and_settings(choice)
     connect_to_prefect()
-    from flows import main
+    from reelcap.flows import main
 
     overrides = [f"limit={limit or 0}", *(overrides or [])]
     results = main.evaluate(

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, Overrides, Plugins, console
+from reelcap.flows.cli.options import Cache, Overrides, Plugins, console
 
 Target = Annotated[
     str, typer.Argument(metavar="PRESET|FILE.toml|RUN_DIR", help="What will be run, or a run to caption with.")
@@ -22,10 +22,10 @@ def fetch(
     plugins: Plugins = None,
 ) -> None:
     """Download weights and word vectors now, for a machine that will have no internet."""
-    from data.errors import InputError
-    from pipeline.cache.folders import cache_folder
-    from pipeline.plugins import load_plugins
-    from pipeline.tools.fetch import fetch_all
+    from reelcap.data.errors import InputError
+    from reelcap.pipeline.settings.plugins import load_plugins
+    from reelcap.pipeline.storage.folders import cache_folder
+    from reelcap.pipeline.tools.fetch import fetch_all
 
     load_plugins(plugins or ())
     fetched = fetch_all(target, overrides or [], cache_folder(cache), model)

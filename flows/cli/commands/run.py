@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from data.errors import InputError
-from flows.cli.options import (
+from reelcap.data.errors import InputError
+from reelcap.flows.cli.options import (
     Cache,
     CaptionField,
     Captions,
@@ -21,10 +21,10 @@ from flows.cli.options import (
     VideoField,
     Videos,
 )
-from flows.cli.results import print_cost, print_results
+from reelcap.flows.cli.results import print_cost, print_results
 
 if TYPE_CHECKING:
-    from pipeline.load_settings import Recipe
+    from reelcap.pipeline.settings.loading import Recipe
 
 From = Annotated[Path | None, typer.Option("--from", metavar="RUN_DIR", help="Fine-tune an earlier run's model.")]
 
@@ -47,11 +47,11 @@ def run(
     json: Annotated[bool, typer.Option("--json", help="With --dry-run: print JSON on standard output.")] = False,
 ) -> None:
     """Extract features, train a captioner, score it and write a report."""
-    from data.settings import with_fields
-    from flows.cli.server import connect_to_prefect
-    from pipeline.load_settings import load_recipe
-    from pipeline.model_folder.card import model_folder
-    from pipeline.plugins import load_plugins
+    from reelcap.data.settings import with_fields
+    from reelcap.flows.cli.server import connect_to_prefect
+    from reelcap.pipeline.model_folder.card import model_folder
+    from reelcap.pipeline.settings.loading import load_recipe
+    from reelcap.pipeline.settings.plugins import load_plugins
 
     overrides = [*(overrides or []), *([f"limit={limit}"] if limit is not None else [])]
     if start_from:
@@ -64,7 +64,7 @@ def run(
         _dry_run(recipe, captions, videos, out, cache, overwrite, redo, json)
         return
     connect_to_prefect()
-    from flows.main import end_to_end
+    from reelcap.flows.main import end_to_end
 
     results = end_to_end(
         preset, captions, videos, out, overrides, cache, overwrite, plugins, redo, video_field, caption_field
@@ -82,12 +82,12 @@ def _dry_run(
     redo: Redo,
     json: bool,
 ) -> None:
-    from pipeline.cache.folders import cache_folder
-    from pipeline.checked_dataset import checked_dataset
-    from pipeline.costs.run import dry_run
-    from pipeline.log import log
-    from pipeline.model_folder.settings import with_start_revisions
-    from pipeline.runs.folder import require_claimable, run_identity
+    from reelcap.pipeline.features.checked_dataset import checked_dataset
+    from reelcap.pipeline.log import log
+    from reelcap.pipeline.model_folder.settings import with_start_revisions
+    from reelcap.pipeline.runs.costs.run import dry_run
+    from reelcap.pipeline.runs.folder import require_claimable, run_identity
+    from reelcap.pipeline.storage.folders import cache_folder
 
     first, cache = next(iter(recipe.values())), cache_folder(cache)
     dataset = checked_dataset(captions, videos, cache, first.limit, settings=first.data)

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 from rich.table import Table
 
-from flows.cli.options import CaptionField, Json, Language, Meteor, Spans, VideoField, console, print_json
-from flows.display.console import notices
+from reelcap.flows.cli.options import CaptionField, Json, Language, Meteor, Spans, VideoField, console, print_json
+from reelcap.flows.display.console import notices
 
 
 def score(
@@ -21,10 +21,10 @@ def score(
     json: Json = False,
 ) -> None:
     """Score predicted captions with BLEU, METEOR, ROUGE-L and CIDEr, times 100."""
-    from data.settings import DataSettings
-    from flows.display.bars import bar
-    from pipeline.metrics.bootstrap import intervals
-    from pipeline.metrics.score_files import score_files
+    from reelcap.data.settings import DataSettings
+    from reelcap.flows.display.bars import bar
+    from reelcap.pipeline.metrics.bootstrap import intervals
+    from reelcap.pipeline.metrics.score_files import score_files
 
     settings = DataSettings(video_field=video_field, caption_field=caption_field, spans=spans, language=language)
     with bar("score") as update:

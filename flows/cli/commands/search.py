@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, Json, Overrides, console, print_json
-from flows.display.console import notices
+from reelcap.flows.cli.options import Cache, Json, Overrides, console, print_json
+from reelcap.flows.display.console import notices
 
 
 def search(
@@ -20,10 +20,10 @@ def search(
     json: Json = False,
 ) -> None:
     """Find clips by what they show, and by the words of their names, captions, speech and your own columns."""
-    from flows.display.bars import bar
-    from pipeline.cache.folders import cache_folder
-    from pipeline.devices.gpus import one_gpu
-    from pipeline.search.library import search_library, search_settings
+    from reelcap.flows.display.bars import bar
+    from reelcap.pipeline.devices.gpus import one_gpu
+    from reelcap.pipeline.library.search.library import search_library, search_settings
+    from reelcap.pipeline.storage.folders import cache_folder
 
     settings = search_settings(overrides or ())
     with one_gpu(settings.device), bar("extract") as update:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flows.cli.options import (
+from reelcap.flows.cli.options import (
     Cache,
     Frames,
     Match,
@@ -24,10 +24,10 @@ from flows.cli.options import (
     Write,
     console,
 )
-from flows.display.console import notices
+from reelcap.flows.display.console import notices
 
 if TYPE_CHECKING:
-    from flows.server.launch import Server
+    from reelcap.flows.server.launch import Server
 
 
 def serve(
@@ -56,16 +56,16 @@ def serve(
     """Serve the deployments, on PREFECT_API_URL or else on a Prefect server with its UI that this starts."""
     from platformdirs import user_data_path
 
-    from data.errors import InputError
-    from data.paths import local
-    from data.video.files import find_videos
-    from flows.server.access import sign_in_environment
-    from flows.server.launch import answers_anybody, require_server, server_with_ui
-    from pipeline.backends.model import credit_of
-    from pipeline.backends.settings import Choice, model_and_settings
-    from pipeline.cache.folders import cache_folder, runs_folder
-    from pipeline.load_settings import PRESETS, load_recipe, locate, names_in
-    from pipeline.plugins import VARIABLE, load_plugins, plugin_files
+    from reelcap.data.errors import InputError
+    from reelcap.data.paths import local
+    from reelcap.data.video.files import find_videos
+    from reelcap.flows.server.access import sign_in_environment
+    from reelcap.flows.server.launch import answers_anybody, require_server, server_with_ui
+    from reelcap.pipeline.captioning.backends.model import credit_of
+    from reelcap.pipeline.captioning.backends.settings import Choice, model_and_settings
+    from reelcap.pipeline.settings.loading import PRESETS, load_recipe, locate, names_in
+    from reelcap.pipeline.settings.plugins import VARIABLE, load_plugins, plugin_files
+    from reelcap.pipeline.storage.folders import cache_folder, runs_folder
 
     load_plugins(plugins or ())
     choice = {"model": model, "server": server, "prompt": prompt, "frames": frames}
@@ -97,14 +97,14 @@ def serve(
         else:
             home = local(os.environ.get("PREFECT_HOME"), "PREFECT_HOME") or user_data_path("reelcap") / "prefect"
             ours = stack.enter_context(server_with_ui(Path(home).expanduser().absolute(), port))
-        # Prefect puts a run's working directory first on sys.path, and ours may hold the user's own models.py.
+        # Prefect puts a run's working directory first on sys.path, where a user's file could hide a library.
         stack.enter_context(chdir(stack.enter_context(tempfile.TemporaryDirectory(prefix="reelcap-serve-"))))
         import prefect
         from prefect.settings import get_current_settings
 
-        from flows.caption import caption as caption_flow
-        from flows.deployments import deployments, watching
-        from flows.main import extract
+        from reelcap.flows.caption import caption as caption_flow
+        from reelcap.flows.deployments import deployments, watching
+        from reelcap.flows.main import extract
 
         require_server(ours)
         offered = deployments()

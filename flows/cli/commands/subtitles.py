@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from flows.cli.options import CaptionField, Out, OverwriteFiles, VideoField, console
-from flows.display.console import notices
+from reelcap.flows.cli.options import CaptionField, Out, OverwriteFiles, VideoField, console
+from reelcap.flows.display.console import notices
 
 
 def subtitles(
@@ -18,8 +18,8 @@ def subtitles(
     caption_field: CaptionField = "",
 ) -> None:
     """Write subtitles from timed captions, such as those that you have corrected. No model is needed."""
-    from data.settings import DataSettings
-    from pipeline.library.from_captions import write_subtitles
+    from reelcap.data.settings import DataSettings
+    from reelcap.pipeline.library.from_captions import write_subtitles
 
     settings = DataSettings(video_field=video_field, caption_field=caption_field)
     written, notes = write_subtitles(captions, settings, out, form, overwrite)

@@ -6,7 +6,7 @@ import typer
 from rich import box
 from rich.table import Table
 
-from flows.cli.options import (
+from reelcap.flows.cli.options import (
     Cache,
     CaptionField,
     Captions,
@@ -37,16 +37,16 @@ def sweep(
     caption_field: CaptionField = "",
 ) -> None:
     """Run a table's rows over several seeds, and write the table and its plot."""
-    from flows.cli.server import connect_to_prefect
-    from pipeline.plugins import load_plugins
-    from pipeline.sweep.definition import load_sweep
-    from pipeline.sweep.outputs import OUTPUTS
-    from pipeline.sweep.tables import cells
+    from reelcap.flows.cli.server import connect_to_prefect
+    from reelcap.pipeline.runs.sweep.definition import load_sweep
+    from reelcap.pipeline.runs.sweep.outputs import OUTPUTS
+    from reelcap.pipeline.runs.sweep.tables import cells
+    from reelcap.pipeline.settings.plugins import load_plugins
 
     load_plugins(plugins or ())
     load_sweep(name, preset).settings(overrides or ())  # a mistake here should not wait for the server to start
     connect_to_prefect()
-    from flows.sweep import sweep
+    from reelcap.flows.sweep import sweep
 
     summary = sweep(
         name,

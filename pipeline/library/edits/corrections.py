@@ -9,18 +9,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from data.captions.forms.library_table import ID_COLUMN
-from data.captions.times import seconds_of
-from data.digests import file_digest
-from data.ids import counted_note
-from data.spans import Span
-from pipeline.library.edits.history import Entry, History
-from pipeline.library.edits.row_id import RowId, fingerprint, has_lost_letters
-from pipeline.library.edits.table import SavedRow, SavedTable, read_table
-from pipeline.library.record import VideoRecord, content_of
-from pipeline.library.results import CORRECTABLE, VideoCaptions
-from pipeline.library.tables import HISTORY, TABLES, as_csv, cells_of
-from pipeline.output_folder import OutputFolder
+from reelcap.data.captions.forms.library_table import ID_COLUMN
+from reelcap.data.captions.times import seconds_of
+from reelcap.data.digests import file_digest
+from reelcap.data.ids import counted_note
+from reelcap.data.spans import Span
+from reelcap.pipeline.captioning.results import CORRECTABLE, VideoCaptions
+from reelcap.pipeline.library.edits.history import Entry, History
+from reelcap.pipeline.library.edits.row_id import RowId, fingerprint, has_lost_letters
+from reelcap.pipeline.library.edits.table import SavedRow, SavedTable, read_table
+from reelcap.pipeline.library.record import VideoRecord, content_of
+from reelcap.pipeline.library.tables import HISTORY, TABLES, as_csv, cells_of
+from reelcap.pipeline.storage.output_folder import OutputFolder
 
 _NO_CLIP = "Lines of the table that fit no clip, or whose cells have shifted"
 _NO_IDS = f"Read by names and times for lack of a `{ID_COLUMN}`, with each text that is new to Reelcap as yours"

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from data.atomic import encoded, written_aside
-from data.checksums import RECORD_ERRORS
-from data.errors import InputError
-from data.spans import Span
-from pipeline.library.tables import HISTORY
+from reelcap.data.atomic import encoded, written_aside
+from reelcap.data.checksums import RECORD_ERRORS
+from reelcap.data.errors import InputError
+from reelcap.data.spans import Span
+from reelcap.pipeline.library.tables import HISTORY
 
 VERSION = 3
 """Versions 1 and 2 were a hidden record of the last table written, which `upgrade` reads."""

@@ -4,10 +4,10 @@ import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from data.captions.forms.library_table import COLUMNS, ROW_ID
-from data.captions.values import one_line
-from data.spans import Span
-from pipeline.library.tables import TEXT_COLUMNS
+from reelcap.data.captions.forms.library_table import COLUMNS, ROW_ID
+from reelcap.data.captions.values import one_line
+from reelcap.data.spans import Span
+from reelcap.pipeline.library.tables import TEXT_COLUMNS
 
 _KEYS = dict(zip(COLUMNS, "vbecsmru", strict=True))
 _NOT_TEXT = set(COLUMNS) - set(TEXT_COLUMNS)

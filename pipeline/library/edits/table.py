@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from data.captions.fields import plain_name
-from data.captions.forms.library_table import COLUMNS, ID_COLUMN
-from data.captions.forms.table import Table, find_table
-from data.captions.source import Source, read_text
-from data.captions.times import seconds_of
-from data.captions.values import one_line
-from data.errors import InputError
-from data.settings import DataSettings
-from data.text.cells import unguarded
-from pipeline.library.edits.row_id import RowId, fingerprint, has_lost_letters
+from reelcap.data.captions.fields import plain_name
+from reelcap.data.captions.forms.library_table import COLUMNS, ID_COLUMN
+from reelcap.data.captions.forms.table import Table, find_table
+from reelcap.data.captions.source import Source, read_text
+from reelcap.data.captions.times import seconds_of
+from reelcap.data.captions.values import one_line
+from reelcap.data.errors import InputError
+from reelcap.data.settings import DataSettings
+from reelcap.data.text.cells import unguarded
+from reelcap.pipeline.library.edits.row_id import RowId, fingerprint, has_lost_letters
 
 _OURS = {plain_name(column): column for column in (*COLUMNS, ID_COLUMN)}
 

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from data.datasets.dataset import load_dataset
-from data.errors import InputError
+from reelcap.data.datasets.dataset import load_dataset
+from reelcap.data.errors import InputError
 
 EXPECTED = {"007": ("a man runs", "he is tired, and stops"), "-4wsuPCjDBc_5_15": ("a café opens",)}
 PAIRS = [(video, caption) for video, captions in EXPECTED.items() for caption in captions]

@@ -5,9 +5,9 @@ import json
 import openpyxl
 import pytest
 
-from data.datasets.dataset import load_dataset
-from data.errors import InputError
-from data.settings import DataSettings
+from reelcap.data.datasets.dataset import load_dataset
+from reelcap.data.errors import InputError
+from reelcap.data.settings import DataSettings
 
 DOG, CAT = "a dog runs; it is [very] fast", "the cat's bowl is full"
 

@@ -4,9 +4,9 @@ import csv
 
 import pytest
 
-from data.datasets.annotations import read_annotations
-from data.errors import InputError
-from data.settings import DataSettings
+from reelcap.data.datasets.annotations import read_annotations
+from reelcap.data.errors import InputError
+from reelcap.data.settings import DataSettings
 
 ROW_ID = "v4c92e8f22c176ac4_0.0_2.0_0_v-dd49b6aa_c-0f0f0f0f"
 

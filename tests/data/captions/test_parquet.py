@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from data.datasets.dataset import load_dataset
-from data.errors import InputError
+from reelcap.data.datasets.dataset import load_dataset
+from reelcap.data.errors import InputError
 
 
 def test_a_parquet_table_is_read_without_its_videos_bytes(tmp_path):

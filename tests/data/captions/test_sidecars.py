@@ -1,8 +1,8 @@
 import pytest
 
-from data.datasets.dataset import load_dataset
-from data.errors import InputError
-from data.settings import DataSettings
+from reelcap.data.datasets.dataset import load_dataset
+from reelcap.data.errors import InputError
+from reelcap.data.settings import DataSettings
 
 
 def write(folder, files):

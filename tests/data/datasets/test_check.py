@@ -4,11 +4,11 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from data.datasets.check import check_dataset
-from data.datasets.dataset import load_dataset
-from data.errors import InputError
-from data.video.files import find_videos
-from flows.cli.commands.dataset import dataset as dataset_command
+from reelcap.data.datasets.check import check_dataset
+from reelcap.data.datasets.dataset import load_dataset
+from reelcap.data.errors import InputError
+from reelcap.data.video.files import find_videos
+from reelcap.flows.cli.commands.dataset import dataset as dataset_command
 
 
 def lay_out(folder, rows, files):

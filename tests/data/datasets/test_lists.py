@@ -1,7 +1,7 @@
 """Splits that come from lists and folders, and splits that have no captions."""
 
-from data.datasets.check import check_dataset
-from data.datasets.dataset import load_dataset
+from reelcap.data.datasets.check import check_dataset
+from reelcap.data.datasets.dataset import load_dataset
 
 
 def write(folder, files):

@@ -3,10 +3,10 @@ import math
 
 import pytest
 
-from data.datasets.check import check_dataset
-from data.datasets.dataset import fit_spans, load_dataset
-from data.errors import InputError
-from data.settings import DataSettings
+from reelcap.data.datasets.check import check_dataset
+from reelcap.data.datasets.dataset import fit_spans, load_dataset
+from reelcap.data.errors import InputError
+from reelcap.data.settings import DataSettings
 
 ONE, TWO = "a door opens", "she sits down"
 FORMS = {

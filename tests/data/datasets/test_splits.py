@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from data.datasets.dataset import load_dataset
+from reelcap.data.datasets.dataset import load_dataset
 
 
 def write(path, header, rows):

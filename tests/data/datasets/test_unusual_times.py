@@ -6,8 +6,8 @@ from datetime import time
 import openpyxl
 import pytest
 
-from data.datasets.dataset import load_dataset
-from data.errors import InputError
+from reelcap.data.datasets.dataset import load_dataset
+from reelcap.data.errors import InputError
 
 
 def load(tmp_path, text, name="captions.csv", videos=()):

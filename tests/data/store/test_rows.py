@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from data.store.rows import Rows
-from data.store.shards import DamagedShard, StoredVideo, write_shard
+from reelcap.data.store.rows import Rows
+from reelcap.data.store.shards import DamagedShard, StoredVideo, write_shard
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 7), (60, 4096), (1000, 3), (256, 33_000)])

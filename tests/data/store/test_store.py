@@ -7,14 +7,14 @@ import h5py
 import numpy as np
 import pytest
 
-from data import digests
-from data.digests import file_digests
-from data.errors import InputError
-from data.store import store
-from data.store.identity import Identity, stored_identities
-from data.store.shards import DamagedShard, StoredVideo
-from data.store.store import Store
-from pipeline.cache.store_upkeep import list_store, prune_store, remove_features, verify_store
+from reelcap.data import digests
+from reelcap.data.digests import file_digests
+from reelcap.data.errors import InputError
+from reelcap.data.store import store
+from reelcap.data.store.identity import Identity, stored_identities
+from reelcap.data.store.shards import DamagedShard, StoredVideo
+from reelcap.data.store.store import Store
+from reelcap.pipeline.storage.store_upkeep import list_store, prune_store, remove_features, verify_store
 
 IDENTITY = Identity("hf:some/net", 4, "abc", "crop 224", 1)
 ABC = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"  # FIPS 180-2's example

@@ -5,8 +5,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from data.errors import InputError
-from data.text.word_vectors import read_vectors
+from reelcap.data.errors import InputError
+from reelcap.data.text.word_vectors import read_vectors
 
 AWKWARD = struct.unpack("<f", b"\n \n?")[0]  # its bytes are line feeds and a space
 ENTRIES = [("Man", [9, 9]), ("man", [AWKWARD, -2]), ("man", [8, 8]), ("Paris", [3, 4]), ("café", [5, 0.5])]

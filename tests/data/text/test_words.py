@@ -2,9 +2,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from data.datasets.annotations import read_annotations
-from data.text.words import detokenize, tokenize
-from pipeline.metrics.java import ptb_tokenize
+from reelcap.data.datasets.annotations import read_annotations
+from reelcap.data.text.words import detokenize, tokenize
+from reelcap.pipeline.metrics.java import ptb_tokenize
 from tests.support.java import require_java
 
 # The right-hand sides are the output of Stanford's tokenizer, as pycocoevalcap runs it.

@@ -2,13 +2,13 @@ import av
 import numpy as np
 import pytest
 
-from data.video.decode import decode
-from data.video.grid import Scenes, Windows
-from data.video.kinds import video_kinds
-from data.video.messages import Done, Frames, Listening, Request, Samples, Start
-from data.video.scan import scan_video
-from data.video.sound import Sound
-from flows.cli.commands.features.frames import frames
+from reelcap.data.video.decode import decode
+from reelcap.data.video.grid import Scenes, Windows
+from reelcap.data.video.kinds import video_kinds
+from reelcap.data.video.messages import Done, Frames, Listening, Request, Samples, Start
+from reelcap.data.video.scan import scan_video
+from reelcap.data.video.sound import Sound
+from reelcap.flows.cli.commands.features.frames import frames
 from tests.support.odd_videos import retimed, write_cut_off, write_fragments, write_jumping, write_late
 from tests.support.videos import shown_seconds, write_video
 

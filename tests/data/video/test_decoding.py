@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from data.errors import InputError
-from data.video import faults, pictures
-from data.video.decode import decode
-from data.video.grid import Spread, Windows
-from data.video.messages import PIECE_BYTES, Done, Failed, Frames, Listening, Patches, Request, Start
-from data.video.pictures import DECORD_READS, Pictures
-from data.video.scan import scan_video
-from data.video.sound import Sound
-from flows.cli.commands.features.frames import frames
+from reelcap.data.errors import InputError
+from reelcap.data.video import faults, pictures
+from reelcap.data.video.decode import decode
+from reelcap.data.video.grid import Spread, Windows
+from reelcap.data.video.messages import PIECE_BYTES, Done, Failed, Frames, Listening, Patches, Request, Start
+from reelcap.data.video.pictures import DECORD_READS, Pictures
+from reelcap.data.video.scan import scan_video
+from reelcap.data.video.sound import Sound
+from reelcap.flows.cli.commands.features.frames import frames
 from tests.support.videos import clock_frame, shown_seconds, write_tracks, write_video, zero_packets
 
 B_FRAMES = {"g": "10", "bf": "2"}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from data.video.grid import Windows, frames_shown, resample, spans
+from reelcap.data.video.grid import Windows, frames_shown, resample, spans
 
 TEN_A_SECOND = np.arange(20) / 10
 

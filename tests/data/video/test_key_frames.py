@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
-from data.video.shots.key_frames import key_frames
+from reelcap.data.video.shots.key_frames import key_frames
 
 BLACK, WHITE = (np.full((96, 128, 3), level, np.uint8) for level in (0, 255))
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from data.video import look, pictures
-from data.video.kinds import video_kinds
-from data.video.pictures import Pictures
-from data.video.scan import scan_video
-from flows.cli.commands.features.frames import frames
+from reelcap.data.video import look, pictures
+from reelcap.data.video.kinds import video_kinds
+from reelcap.data.video.pictures import Pictures
+from reelcap.data.video.scan import scan_video
+from reelcap.flows.cli.commands.features.frames import frames
 from tests.support.odd_videos import LOSSLESS, retimed, write_colour, write_cropped, write_interlaced, write_transparent
 from tests.support.videos import clock_frame, shown_seconds, write_tracks, write_video
 

@@ -4,10 +4,10 @@ from itertools import islice
 import av
 import pytest
 
-from data.video.grid import Scenes
-from data.video.scan import scan_video
-from data.video.shots.scenes import find_scenes, tidy_scenes
-from pipeline.settings.records import SceneSettings
+from reelcap.data.video.grid import Scenes
+from reelcap.data.video.scan import scan_video
+from reelcap.data.video.shots.scenes import find_scenes, tidy_scenes
+from reelcap.pipeline.settings.records import SceneSettings
 from tests.support.videos import MSVD_WITH_CUTS, panning, write_film
 
 USUAL = Scenes(**vars(SceneSettings()))

@@ -7,10 +7,10 @@ import av
 import numpy as np
 import pytest
 
-from data.video import pictures
-from data.video.pictures import Pictures
-from data.video.pyav_frames import SEEKS, pyav_frames
-from data.video.scan import scan_video
+from reelcap.data.video import pictures
+from reelcap.data.video.pictures import Pictures
+from reelcap.data.video.pyav_frames import SEEKS, pyav_frames
+from reelcap.data.video.scan import scan_video
 from tests.support.videos import zero_packets
 
 FRAMES, WANTED = 260, [3, 99, 100, 149, 201, 259]

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from data.video.grid import Scenes
-from data.video.scan import scan_video
-from data.video.shots.scenes import find_scenes
-from data.video.shots.transitions import TransitionDetector
-from pipeline.settings.records import SceneSettings
+from reelcap.data.video.grid import Scenes
+from reelcap.data.video.scan import scan_video
+from reelcap.data.video.shots.scenes import find_scenes
+from reelcap.data.video.shots.transitions import TransitionDetector
+from reelcap.pipeline.settings.records import SceneSettings
 from tests.support.videos import MSVD_WITH_CUTS, write_film
 
 SIZE = (64, 48)

@@ -4,8 +4,8 @@ import os
 import pytest
 from typer.testing import CliRunner
 
-from flows.cli.app import app
-from pipeline.cache.sealed import Stage
+from reelcap.flows.cli.app import app
+from reelcap.pipeline.storage.sealed import Stage
 
 
 def cache_command(cache, *arguments, status=0):

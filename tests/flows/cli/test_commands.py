@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from data.errors import InputError
-from flows.cli.app import spread_captions
-from pipeline.library.subtitles import subtitles
+from reelcap.data.errors import InputError
+from reelcap.flows.cli.app import spread_captions
+from reelcap.pipeline.library.subtitles import subtitles
 from tests.support.commands import caption, captioned
 from tests.support.videos import write_video
 
@@ -111,7 +111,7 @@ def test_a_cached_run_loads_no_torch_and_reads_no_video(tiny):
     tiny.run()
     script = """
 import sys
-from flows.cli.app import main
+from reelcap.flows.cli.app import main
 sys.addaudithook(lambda event, args: event == "open" and str(args[0]).endswith(".mp4") and print("READ", args[0]))
 try:
     main()
@@ -147,6 +147,6 @@ def test_a_picture_never_replaces_the_users_own_and_a_bad_folder_is_refused_firs
 
 
 def test_a_file_name_that_is_not_utf_8_is_printed_as_valid_json():
-    script = "from flows.cli.options import print_json; print_json('caf\\udce9.mp4')"
+    script = "from reelcap.flows.cli.options import print_json; print_json('caf\\udce9.mp4')"
     printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONIOENCODING": "utf-8"})
     assert os.fsencode(json.loads(printed.decode())) == b"caf\xe9.mp4"

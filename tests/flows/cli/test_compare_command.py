@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import reelcap
-from data.errors import InputError
+from reelcap.data.errors import InputError
 from tests.support.commands import command
 from tests.support.tiny_dataset import HOSTILE
 

@@ -1,6 +1,6 @@
 import json
 
-from data.errors import InputError
+from reelcap.data.errors import InputError
 from tests.support.commands import command
 
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from data.errors import InputError
+from reelcap.data.errors import InputError
 from tests.support.commands import command
 
 CASES = """

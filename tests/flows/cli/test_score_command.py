@@ -4,8 +4,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from data.errors import InputError
-from flows.cli.commands.score import score
+from reelcap.data.errors import InputError
+from reelcap.flows.cli.commands.score import score
 
 CAT, DOG, MAN = "one cat drinks milk", "two dogs run outside", "some man plays guitar"
 

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from flows.display import bars, progress, run_log
+from reelcap.flows.display import bars, progress, run_log
 
 
 @pytest.fixture

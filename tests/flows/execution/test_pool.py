@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from data.errors import InputError
-from flows.execution import pool as pools
-from flows.execution.parallel import most_tasks, require_device
-from flows.execution.pool import Workers
-from pipeline.devices.gpus import Gpu, gpus_for, one_gpu
-from pipeline.settings.records import MachineSettings
+from reelcap.data.errors import InputError
+from reelcap.flows.execution import pool as pools
+from reelcap.flows.execution.parallel import most_tasks, require_device
+from reelcap.flows.execution.pool import Workers
+from reelcap.pipeline.devices.gpus import Gpu, gpus_for, one_gpu
+from reelcap.pipeline.settings.records import MachineSettings
 from tests.support import worker_jobs
 from tests.support.processes import running
 

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from data.errors import InputError
-from data.video.files import find_videos
-from flows.execution.ray_cluster import task_resources
-from pipeline.features.groups import extract_group
-from pipeline.features.identity import Stream
-from pipeline.features.plan import manifest, plan
-from pipeline.features.stored import open_features
-from pipeline.load_settings import load_settings
+from reelcap.data.errors import InputError
+from reelcap.data.video.files import find_videos
+from reelcap.flows.execution.ray_cluster import task_resources
+from reelcap.pipeline.features.groups import extract_group
+from reelcap.pipeline.features.identity import Stream
+from reelcap.pipeline.features.plan import manifest, plan
+from reelcap.pipeline.features.stored import open_features
+from reelcap.pipeline.settings.loading import load_settings
 from tests.support import chat_server
 from tests.support.services import eventually, finished, started
 from tests.support.tiny_dataset import FOUR_GROUPS
@@ -128,10 +128,10 @@ def test_a_model_of_transformers_and_a_server_are_scored_on_the_nodes(
 
 ON_GPUS = f"""
 import os
-from flows.execution.handles import Call
-from flows.execution.parallel import most_tasks, run_all
-from flows.server.decorators import flow
-from pipeline.settings.records import MachineSettings
+from reelcap.flows.execution.handles import Call
+from reelcap.flows.execution.parallel import most_tasks, run_all
+from reelcap.flows.server.decorators import flow
+from reelcap.pipeline.settings.records import MachineSettings
 from prefect import task
 
 @task

@@ -34,7 +34,8 @@ def test_two_runs_share_a_home_and_a_cache_and_a_third_imports_no_torch(dataset,
     assert not leftovers(tmp_path)
     assert not (tmp_path / "home/.prefect").exists()
 
-    probe = "import atexit, sys, flows.cli.app as a; atexit.register(lambda: print('torch' in sys.modules)); a.main()"
+    probe = "import atexit, sys, reelcap.flows.cli.app as a; "
+    probe += "atexit.register(lambda: print('torch' in sys.modules)); a.main()"
     output = finished([sys.executable, "-P", "-c", probe, *dataset.command("c")[1:]], environment, tmp_path)
     assert output.splitlines()[-1] == "False"
 
@@ -48,7 +49,7 @@ def test_a_killed_or_interrupted_run_leaves_no_process_and_no_lock(dataset, tmp_
 
     with started(endless, environment, tmp_path) as run:
         eventually(checkpoints, run)
-        (server,) = run.family("flows.server.process")
+        (server,) = run.family("reelcap.flows.server.process")
         settings = psutil.Process(server).environ()
         require_closed_to_strangers(api := Api(settings["PREFECT_API_URL"], settings["PREFECT_API_AUTH_STRING"]))
         assert not run.exposes(api.password)

@@ -7,14 +7,14 @@ import threading
 
 import pytest
 
-from flows.display.outbox import Outbox
+from reelcap.flows.display.outbox import Outbox
 from tests.support.services import Api, eventually, free_port, started
 from tests.support.user import PREFECT
 
 
 def test_posting_never_waits_and_only_the_latest_progress_is_sent(monkeypatch):
     outbox, answered, sent, warnings = Outbox(), threading.Event(), [], []
-    monkeypatch.setattr("flows.display.outbox.log.warning", warnings.append)
+    monkeypatch.setattr("reelcap.flows.display.outbox.log.warning", warnings.append)
     outbox.post(answered.wait)
     for share in range(100):
         outbox.post(lambda share=share: sent.append(share), topic="progress")

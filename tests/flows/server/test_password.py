@@ -15,8 +15,8 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from data.errors import InputError
-from flows.server.access import make_private
+from reelcap.data.errors import InputError
+from reelcap.flows.server.access import make_private
 from tests.support.browser import chromium_page, sign_in
 from tests.support.commands import command
 from tests.support.services import eventually, export_line, finished, free_port, served_api, started
@@ -136,7 +136,7 @@ def test_a_given_password_wins_and_is_not_sent_to_the_next_holder_of_the_port(da
         api = served_api(serve)
         assert api.password == "me:my secret" and api.get("/admin/version") and not serve.exposes("my secret")
 
-        (server,) = serve.family("flows.server.process")
+        (server,) = serve.family("reelcap.flows.server.process")
         os.kill(server, signal.SIGKILL)
         eventually(lambda: httpx.get(f"{api.url}/health", trust_env=False).status_code == 500)
         with pytest.raises(OSError, match="in use"), other_server(port):  # while `serve` still asks there for runs

@@ -12,13 +12,13 @@ from pathlib import Path
 
 stdout = sys.stdout, sys.stdout.errors
 import reelcap
-from flows import tasks
+from reelcap.flows import tasks
 
 preset, videos, captions, cache = sys.argv[1:]
 assert len(tasks.check_dataset(captions, videos, Path(cache)).clips) == 12
 flows = reelcap.extract, reelcap.extract.with_options(name="mine")
 assert [flow(preset, videos, "steps=4", cache).cached for flow in flows] == [12, 12]
-assert (sys.stdout, sys.stdout.errors) == stdout and "flows.cli" not in sys.modules
+assert (sys.stdout, sys.stdout.errors) == stdout and "reelcap.flows.cli" not in sys.modules
 
 (database,) = Path(tempfile.gettempdir()).glob("reelcap-prefect-*/prefect.db")
 with closing(sqlite3.connect(database)) as connection:

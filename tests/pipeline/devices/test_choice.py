@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 import torch
 
-from data.errors import InputError
-from pipeline.devices import choice, cuda_faults, resources
-from pipeline.devices.choice import choose_device, computes_bf16
-from pipeline.devices.gpus import Gpu
-from pipeline.load_settings import load_recipe
-from pipeline.log import log
-from pipeline.tools.doctor import examine
+from reelcap.data.errors import InputError
+from reelcap.pipeline.devices import choice, cuda_faults, resources
+from reelcap.pipeline.devices.choice import choose_device, computes_bf16
+from reelcap.pipeline.devices.gpus import Gpu
+from reelcap.pipeline.log import log
+from reelcap.pipeline.settings.loading import load_recipe
+from reelcap.pipeline.tools.doctor import examine
 
 
 @pytest.mark.skipif(not Path("/proc/cpuinfo").exists(), reason="needs Linux's list of the processor's features")
@@ -139,7 +139,7 @@ def test_after_the_probe_a_gpus_batched_product_needs_no_compiler():
     """In a new process that has imported torch first, as a user's program may have."""
     script = """
 import torch
-from pipeline.devices.cuda_faults import cuda_fault
+from reelcap.pipeline.devices.cuda_faults import cuda_fault
 by_triton = lambda: "/_native/" in torch._C._dispatch_dump("aten::bmm")
 print(by_triton(), (cuda_fault(0), by_triton())[1])
 """

@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from pipeline.evaluation.advice import advice
-from pipeline.evaluation.baselines import Baselines
-from pipeline.load_settings import load_settings
-from pipeline.metrics.scoring import Scores
+from reelcap.pipeline.evaluation.advice import advice
+from reelcap.pipeline.evaluation.baselines import Baselines
+from reelcap.pipeline.metrics.scoring import Scores
+from reelcap.pipeline.settings.loading import load_settings
 
 HEALTHY = [5, 14, 22, 27, 31, 29, 34, 31, 35, 30, 33, 36, 32, 34, 33, 34]
 

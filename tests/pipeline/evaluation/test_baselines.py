@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from data.datasets.dataset import Clip
-from pipeline.evaluation import baselines
-from pipeline.metrics.scoring import score
+from reelcap.data.datasets.dataset import Clip
+from reelcap.pipeline.evaluation import baselines
+from reelcap.pipeline.metrics.scoring import score
 
 DOG, CAT, BIRD = "a dog runs in the park", "one cat drinks some milk", "birds fly over water"
 CLIPS = {

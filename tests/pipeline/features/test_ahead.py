@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from pipeline.features.live import ahead
+from reelcap.pipeline.features.live import ahead
 
 
 def test_items_are_made_while_the_last_is_in_use_but_only_so_many():

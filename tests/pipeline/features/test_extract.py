@@ -11,20 +11,20 @@ import pytest
 import torch
 from PIL import Image
 
-from data.store.identity import Identity
-from data.store.store import Store
-from data.video.pictures import Pictures
-from data.video.scan import scan_video
-from extractors.registry import spec
-from pipeline.features import compute, store_writer
-from pipeline.features import plan as planning
-from pipeline.features.groups import extract_group
-from pipeline.features.identity import Stream
-from pipeline.features.live import Video, features_of, load_networks
-from pipeline.features.networks import load_network
-from pipeline.features.plan import Failure, manifest, plan
-from pipeline.features.stored import filmstrip, open_features
-from pipeline.settings.extract import ExtractSettings
+from reelcap.data.store.identity import Identity
+from reelcap.data.store.store import Store
+from reelcap.data.video.pictures import Pictures
+from reelcap.data.video.scan import scan_video
+from reelcap.extractors.registry import spec
+from reelcap.pipeline.features import compute, store_writer
+from reelcap.pipeline.features import plan as planning
+from reelcap.pipeline.features.groups import extract_group
+from reelcap.pipeline.features.identity import Stream
+from reelcap.pipeline.features.live import Video, features_of, load_networks
+from reelcap.pipeline.features.networks import load_network
+from reelcap.pipeline.features.plan import Failure, manifest, plan
+from reelcap.pipeline.features.stored import filmstrip, open_features
+from reelcap.pipeline.settings.extract import ExtractSettings
 from tests.support.checkpoints import write_seeded
 from tests.support.videos import shown_seconds, write_video
 
@@ -210,8 +210,8 @@ def test_a_cached_plan_and_its_features_need_no_torch_or_decoder(videos, tmp_pat
 import sys
 from pathlib import Path
 sys.modules.update(dict.fromkeys(["torch", "av", "decord"]))
-from pipeline.features.plan import ExtractSettings, Stream, manifest, plan
-from pipeline.features.stored import open_features
+from reelcap.pipeline.features.plan import ExtractSettings, Stream, manifest, plan
+from reelcap.pipeline.features.stored import open_features
 cache, stream = Path(sys.argv[1]), Stream("frame-difference", 4)
 planned = plan({"a": cache / "a.mp4"}, [stream], ExtractSettings(), cache)
 print(planned.cached, len(open_features(manifest(planned, stream, cache), cache)["a"]))

@@ -12,16 +12,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from data.store.store import Store
-from data.video import decoders
-from data.video.decoders import close_idle, decode_all
-from data.video.grid import Windows
-from data.video.messages import PIECE_BYTES, Done, Frames, Listening, Request, Start
-from pipeline.features.groups import extract_group
-from pipeline.features.identity import Stream
-from pipeline.features.plan import manifest, plan
-from pipeline.features.stored import open_features
-from pipeline.settings.extract import ExtractSettings
+from reelcap.data.store.store import Store
+from reelcap.data.video import decoders
+from reelcap.data.video.decoders import close_idle, decode_all
+from reelcap.data.video.grid import Windows
+from reelcap.data.video.messages import PIECE_BYTES, Done, Frames, Listening, Request, Start
+from reelcap.pipeline.features.groups import extract_group
+from reelcap.pipeline.features.identity import Stream
+from reelcap.pipeline.features.plan import manifest, plan
+from reelcap.pipeline.features.stored import open_features
+from reelcap.pipeline.settings.extract import ExtractSettings
 from tests.support.processes import decoders_of, running, wait_until
 from tests.support.videos import shown_seconds, write_video
 
@@ -34,8 +34,8 @@ STREAMS = [Stream("frame-difference", 6), Stream("log-mel", 6)]
 EXTRACT = f"""
 import itertools, os, sys, time
 from pathlib import Path
-from pipeline.features.groups import extract_group
-from pipeline.features.plan import ExtractSettings, Stream, plan
+from reelcap.pipeline.features.groups import extract_group
+from reelcap.pipeline.features.plan import ExtractSettings, Stream, plan
 videos, cache, settings = {{p.stem: p for p in sorted(Path(sys.argv[1]).iterdir())}}, Path(sys.argv[2]), {SETTINGS!r}
 planned = plan(videos, {STREAMS!r}, settings, cache)
 count, rename = itertools.count(1), Path.replace
@@ -203,7 +203,8 @@ def test_a_users_own_data_package_does_not_shadow_ours(videos, tmp_path, monkeyp
 
 
 def test_even_a_hung_decoder_dies_with_its_parent():
-    script = "from data.video.decoders import Decoder; kept = Decoder(); print(kept.process.pid, flush=True); input()"
+    script = "from reelcap.data.video.decoders import Decoder; "
+    script += "kept = Decoder(); print(kept.process.pid, flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
         decoder = int(parent.stdout.readline())
         os.kill(decoder, signal.SIGSTOP)

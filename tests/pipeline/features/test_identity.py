@@ -8,22 +8,22 @@ import numpy as np
 import pytest
 from safetensors.torch import load_file, save_file
 
-from data.errors import InputError
-from data.store.identity import Identity
-from data.store.shards import StoredVideo
-from data.store.store import Store
-from data.video.pictures import Pictures
-from data.video.scan import scan_video
-from extractors.sharded import SEEDED_KEY
-from pipeline.features.groups import extract_group
-from pipeline.features.identity import Stream, identify, require_weights, streams_of
-from pipeline.features.networks import load_network
-from pipeline.features.plan import manifest, plan
-from pipeline.features.stored import open_features
-from pipeline.load_settings import load_settings
-from pipeline.settings.extract import ExtractSettings
-from pipeline.weights import locate
-from pipeline.weights.locate import find_weights, weights_folder
+from reelcap.data.errors import InputError
+from reelcap.data.store.identity import Identity
+from reelcap.data.store.shards import StoredVideo
+from reelcap.data.store.store import Store
+from reelcap.data.video.pictures import Pictures
+from reelcap.data.video.scan import scan_video
+from reelcap.extractors.sharded import SEEDED_KEY
+from reelcap.pipeline.features.groups import extract_group
+from reelcap.pipeline.features.identity import Stream, identify, require_weights, streams_of
+from reelcap.pipeline.features.networks import load_network
+from reelcap.pipeline.features.plan import manifest, plan
+from reelcap.pipeline.features.stored import open_features
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.settings.loading import load_settings
+from reelcap.pipeline.weights import locate
+from reelcap.pipeline.weights.locate import find_weights, weights_folder
 from tests.support.checkpoints import write_seeded, write_tiny_encoder
 from tests.support.videos import write_film, write_video
 
@@ -147,7 +147,7 @@ def test_stored_streams_are_identified_without_torch(tmp_path):
     keys = [stored(identify(Stream(name, 4), DEFAULTS, tmp_path), tmp_path).key for name in (TINY, "log-mel")]
     program = f"""
 import pathlib, sys
-from pipeline.features.identity import ExtractSettings, Stream, identify
+from reelcap.pipeline.features.identity import ExtractSettings, Stream, identify
 for name in ({TINY!r}, "log-mel"):
     print(identify(Stream(name, 4), ExtractSettings(), pathlib.Path(sys.argv[1])).key)
 print("torch" in sys.modules)

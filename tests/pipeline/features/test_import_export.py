@@ -7,19 +7,19 @@ import h5py
 import numpy as np
 import pytest
 
-from data.errors import InputError
-from data.store.identity import stored_identities
-from data.store.store import Store
-from flows.cli.commands.features.export import export
-from flows.cli.commands.features.import_features import import_features as import_command
-from pipeline.features import exporting
-from pipeline.features.exporting import export_features
-from pipeline.features.groups import extract_group
-from pipeline.features.identity import Stream
-from pipeline.features.importing import import_features
-from pipeline.features.plan import manifest, plan
-from pipeline.features.stored import open_features
-from pipeline.settings.extract import ExtractSettings
+from reelcap.data.errors import InputError
+from reelcap.data.store.identity import stored_identities
+from reelcap.data.store.store import Store
+from reelcap.flows.cli.commands.features.export import export
+from reelcap.flows.cli.commands.features.import_features import import_features as import_command
+from reelcap.pipeline.features import exporting
+from reelcap.pipeline.features.exporting import export_features
+from reelcap.pipeline.features.groups import extract_group
+from reelcap.pipeline.features.identity import Stream
+from reelcap.pipeline.features.importing import import_features
+from reelcap.pipeline.features.plan import manifest, plan
+from reelcap.pipeline.features.stored import open_features
+from reelcap.pipeline.settings.extract import ExtractSettings
 from tests.support.videos import write_video
 
 SETTINGS = ExtractSettings(device="cpu", workers=1)

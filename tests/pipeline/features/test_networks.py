@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 import torch
 
-from data.errors import InputError
-from extractors.extractor import Extractor
-from extractors.spec import ExtractorSpec
-from pipeline.devices.choice import choose_device, extraction_dtype
-from pipeline.features.inference_threads import inference_thread_count, inference_threads
-from pipeline.features.networks import Network
-from pipeline.log import log
-from pipeline.settings.extract import ExtractSettings
+from reelcap.data.errors import InputError
+from reelcap.extractors.extractor import Extractor
+from reelcap.extractors.spec import ExtractorSpec
+from reelcap.pipeline.devices.choice import choose_device, extraction_dtype
+from reelcap.pipeline.features.inference_threads import inference_thread_count, inference_threads
+from reelcap.pipeline.features.networks import Network
+from reelcap.pipeline.log import log
+from reelcap.pipeline.settings.extract import ExtractSettings
 from tests.support.checkpoints import write_seeded
 from tests.support.network_inputs import inputs_for, least_cosine, load
 

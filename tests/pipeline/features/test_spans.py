@@ -10,13 +10,13 @@ import h5py
 import numpy as np
 import pytest
 
-from data.errors import InputError
-from pipeline import stages
-from pipeline.cache.folders import SCORES
-from pipeline.cache.sealed import read
-from pipeline.features import compute
-from pipeline.features.stored import open_features
-from pipeline.load_settings import load_settings
+from reelcap.data.errors import InputError
+from reelcap.pipeline.features import compute
+from reelcap.pipeline.features.stored import open_features
+from reelcap.pipeline.runs import stages
+from reelcap.pipeline.settings.loading import load_settings
+from reelcap.pipeline.storage.folders import SCORES
+from reelcap.pipeline.storage.sealed import read
 from tests.support.commands import command
 from tests.support.tiny_dataset import corpus_of
 from tests.support.videos import clock_frame

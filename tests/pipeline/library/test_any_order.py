@@ -13,12 +13,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from data import digests
-from pipeline.backends.backend import Candidate
-from pipeline.library import outputs
-from pipeline.library.paths import find_library
-from pipeline.library.results import Captioned, VideoCaptions
-from pipeline.output_folder import OutputFolder
+from reelcap.data import digests
+from reelcap.pipeline.captioning.backends.backend import Candidate
+from reelcap.pipeline.captioning.results import Captioned, VideoCaptions
+from reelcap.pipeline.library import outputs
+from reelcap.pipeline.library.paths import find_library
+from reelcap.pipeline.storage.output_folder import OutputFolder
 from tests.support.library import HISTORY, TABLE, save, table
 
 STARTS = (0.0, 2.0)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from data.datasets.dataset import load_dataset
-from data.errors import InputError
-from pipeline.library.edits.row_id import fingerprint, has_lost_letters
-from pipeline.library.outputs import Outputs
-from pipeline.library.record import VideoRecord
+from reelcap.data.datasets.dataset import load_dataset
+from reelcap.data.errors import InputError
+from reelcap.pipeline.library.edits.row_id import fingerprint, has_lost_letters
+from reelcap.pipeline.library.outputs import Outputs
+from reelcap.pipeline.library.record import VideoRecord
 from tests.support.chat_server import chat_server, completion
 from tests.support.commands import caption
 from tests.support.library import EXAMPLE, HISTORY, TABLE, column, correct, film, run, save, table

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from data.video.filmstrips import filmstrip_jpeg
-from pipeline.backends.backend import Candidate
-from pipeline.library.page import MOST_PICTURES_INSIDE, PICTURES, library_page
-from pipeline.library.results import Captioned
+from reelcap.data.video.filmstrips import filmstrip_jpeg
+from reelcap.pipeline.captioning.backends.backend import Candidate
+from reelcap.pipeline.captioning.results import Captioned
+from reelcap.pipeline.library.page import MOST_PICTURES_INSIDE, PICTURES, library_page
 from tests.support.browser import chromium_page
 from tests.support.commands import caption
 from tests.support.library import EXAMPLE, film

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 import reelcap
-from data.errors import InputError
-from data.store.identity import stored_identities
-from data.store.store import Store
-from pipeline.backends.backend import Candidate
-from pipeline.library.results import Captioned
-from pipeline.search.library import SearchableLibrary
-from pipeline.search.vectors import STREAM, Siglip
-from pipeline.weights.download import DownloadError
+from reelcap.data.errors import InputError
+from reelcap.data.store.identity import stored_identities
+from reelcap.data.store.store import Store
+from reelcap.pipeline.captioning.backends.backend import Candidate
+from reelcap.pipeline.captioning.results import Captioned
+from reelcap.pipeline.library.search.library import SearchableLibrary
+from reelcap.pipeline.library.search.vectors import STREAM, Siglip
+from reelcap.pipeline.weights.download import DownloadError
 from tests.support.checkpoints import write_tiny_siglip
 from tests.support.commands import caption, command
 from tests.support.library import EXAMPLE, correct, film, run, table

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import reelcap
-from data.datasets.dataset import load_dataset
-from data.errors import InputError
-from pipeline.speech import transcripts
-from pipeline.speech.cues import with_correction, words_within
-from pipeline.speech.transcripts import Transcriber
-from pipeline.speech.utterances import FRAME_SAMPLES, utterances
-from pipeline.weights.download import DownloadError
+from reelcap.data.datasets.dataset import load_dataset
+from reelcap.data.errors import InputError
+from reelcap.pipeline.captioning.speech import transcripts
+from reelcap.pipeline.captioning.speech.cues import with_correction, words_within
+from reelcap.pipeline.captioning.speech.transcripts import Transcriber
+from reelcap.pipeline.captioning.speech.utterances import FRAME_SAMPLES, utterances
+from reelcap.pipeline.weights.download import DownloadError
 from tests.support.chat_server import chat_server
 from tests.support.library import EXAMPLE, correct, run, save, table
 from tests.support.videos import write_video
@@ -121,7 +121,7 @@ def test_corrected_words_keep_the_times_of_their_cues():
 def test_a_long_talk_does_not_stand_in_the_way_of_a_correction(heard, monkeypatch):
     cues = [(0, 1, " ".join(f"w{number}" for number in range(30_000)))]
     monkeypatch.setattr(Transcriber, "transcribe", lambda *_: (cues, ""))
-    monkeypatch.setattr("pipeline.library.outputs.subtitles", lambda cues, form: "")
+    monkeypatch.setattr("reelcap.pipeline.library.outputs.subtitles", lambda cues, form: "")
     run("--speech")
     correct(0, caption="Mine.")
     run("--speech")
@@ -144,7 +144,7 @@ def test_a_long_talk_does_not_stand_in_the_way_of_a_correction(heard, monkeypatc
 )
 def test_loops_and_notes_on_sounds_are_no_speech(text, kept):
     pytest.importorskip("transformers")
-    from pipeline.speech.whisper import spoken_words
+    from reelcap.pipeline.captioning.speech.whisper import spoken_words
 
     assert spoken_words(text) == kept
 

@@ -2,7 +2,7 @@ import pytest
 import webvtt
 from rich.cells import cell_len
 
-from pipeline.library.subtitles import subtitles
+from reelcap.pipeline.library.subtitles import subtitles
 
 
 def cues_of(*cues):

@@ -11,19 +11,19 @@ import h5py
 import numpy as np
 import pytest
 
-from data.datasets.dataset import load_dataset
-from data.digests import file_digest
-from data.errors import InputError
-from data.ids import match_ids
-from data.settings import DataSettings
-from data.store.identity import Identity
-from data.store.shards import StoredVideo
-from data.store.store import Store
-from data.video.files import find_videos
-from pipeline.features.exporting import export_features
-from pipeline.features.importing import import_features
-from pipeline.library.from_captions import write_subtitles
-from pipeline.library.paths import find_library, sidecar_names
+from reelcap.data.datasets.dataset import load_dataset
+from reelcap.data.digests import file_digest
+from reelcap.data.errors import InputError
+from reelcap.data.ids import match_ids
+from reelcap.data.settings import DataSettings
+from reelcap.data.store.identity import Identity
+from reelcap.data.store.shards import StoredVideo
+from reelcap.data.store.store import Store
+from reelcap.data.video.files import find_videos
+from reelcap.pipeline.features.exporting import export_features
+from reelcap.pipeline.features.importing import import_features
+from reelcap.pipeline.library.from_captions import write_subtitles
+from reelcap.pipeline.library.paths import find_library, sidecar_names
 
 CLASH = ["a.mov", "a.mov.mp4", "a.mp4"]
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from pipeline.metrics.bootstrap import intervals, paired_intervals, students_factor
-from pipeline.metrics.scoring import score
+from reelcap.pipeline.metrics.bootstrap import intervals, paired_intervals, students_factor
+from reelcap.pipeline.metrics.scoring import score
 
 SPREAD = np.tile([20.0, 60.0], 200)  # mean 40, standard error 1
 

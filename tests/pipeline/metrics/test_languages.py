@@ -1,9 +1,9 @@
 import pytest
 
-from data.text.language import language_of
-from data.text.words import scored_words
-from pipeline.metrics.scoring import score
-from pipeline.report.wording import wording_of
+from reelcap.data.text.language import language_of
+from reelcap.data.text.words import scored_words
+from reelcap.pipeline.metrics.scoring import score
+from reelcap.pipeline.runs.report.wording import wording_of
 from tests.support.java import put_java_on_path
 
 HINDI = {"1": "एक आदमी गिटार बजा रहा है।", "2": "दो कुत्ते घास पर दौड़ रहे हैं।"}

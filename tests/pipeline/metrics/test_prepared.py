@@ -8,9 +8,9 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from pipeline.metrics.prepared import References
-from pipeline.metrics.scoring import _score_tokens
-from pipeline.progress import unshown
+from reelcap.pipeline.metrics.prepared import References
+from reelcap.pipeline.metrics.scoring import _score_tokens
+from reelcap.pipeline.progress import unshown
 
 WORDS = st.sampled_from(["a", "man", "dog", "runs", "is"])
 CAPTION = st.lists(WORDS | st.sampled_from(["rare", "rarer", "1\xa01/2"]), max_size=12)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.metrics.java import JavaError, filter_lines, ptb_tokenize
-from pipeline.metrics.score_files import score_files
-from pipeline.metrics.scoring import score, score_splits
+from reelcap.pipeline.metrics.java import JavaError, filter_lines, ptb_tokenize
+from reelcap.pipeline.metrics.score_files import score_files
+from reelcap.pipeline.metrics.scoring import score, score_splits
 from tests.support.java import put_java_on_path, require_java
 
 PREDICTIONS = {"1": "A man is playing guitar.", "2": "a cat drinks milk", "3": "two dogs are running in the park"}
@@ -97,7 +97,7 @@ def test_a_java_that_hangs_is_given_up(monkeypatch, tmp_path):
 def test_java_ends_when_its_parent_is_killed(monkeypatch, tmp_path):
     # The stand-in keeps the parent's output open for as long as it lives, so the end of that output is its death.
     put_java_on_path(monkeypatch, tmp_path, "exec >/proc/$PPID/fd/1; echo started; exec /bin/sleep 600")
-    code = "from pipeline.metrics.java import java_available; java_available()"
+    code = "from reelcap.pipeline.metrics.java import java_available; java_available()"
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, bufsize=0) as parent:
         assert parent.stdout.readline() == b"started\n"
         parent.kill()

@@ -8,16 +8,16 @@ import torch
 from pycocoevalcap.cider.cider import Cider
 from safetensors.torch import save_file
 
-from data.errors import InputError
-from data.text.words import scored_text
-from pipeline import stages
-from pipeline.cache.folders import CAPTIONS
-from pipeline.cache.sealed import read
-from pipeline.load_settings import PRESETS, load_settings
-from pipeline.metrics.grams import GramIndex
-from pipeline.metrics.shared_phrases import SharedPhrases
-from pipeline.model_folder.card import NEIGHBOURS
-from pipeline.model_folder.consensus import Neighbours
+from reelcap.data.errors import InputError
+from reelcap.data.text.words import scored_text
+from reelcap.pipeline.metrics.grams import GramIndex
+from reelcap.pipeline.metrics.shared_phrases import SharedPhrases
+from reelcap.pipeline.model_folder.card import NEIGHBOURS
+from reelcap.pipeline.model_folder.consensus import Neighbours
+from reelcap.pipeline.runs import stages
+from reelcap.pipeline.settings.loading import PRESETS, load_settings
+from reelcap.pipeline.storage.folders import CAPTIONS
+from reelcap.pipeline.storage.sealed import read
 from tests.support.tiny_dataset import corpus_of
 
 VIDEOS = {0: ["a dog runs fast", "the dog runs"], 1: ["a cat runs", "a cat sits"], 2: ["a man sits down"], 3: ["a dog"]}

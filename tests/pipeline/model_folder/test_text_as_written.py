@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from data.datasets.dataset import Dataset
-from data.store.shards import StoredVideo
-from data.store.store import Store
-from pipeline import stages
-from pipeline.cache.folders import CAPTIONS, HISTORY
-from pipeline.cache.sealed import read
-from pipeline.corpus import Corpus
-from pipeline.features.stored import Manifest
+from reelcap.data.datasets.dataset import Dataset
+from reelcap.data.store.shards import StoredVideo
+from reelcap.data.store.store import Store
+from reelcap.pipeline.features.corpus import Corpus
+from reelcap.pipeline.features.stored import Manifest
+from reelcap.pipeline.runs import stages
+from reelcap.pipeline.storage.folders import CAPTIONS, HISTORY
+from reelcap.pipeline.storage.sealed import read
 
 FORTY_WORDS = (
     "After breakfast two cheerful children carry their old red kite across one windy meadow, past several grazing "

@@ -3,8 +3,8 @@ import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from models.rules import Mask, Rules
-from pipeline.model_folder.written_tokenizer import WrittenTokenizer
+from reelcap.models.rules import Mask, Rules
+from reelcap.pipeline.model_folder.written_tokenizer import WrittenTokenizer
 
 CPU = torch.device("cpu")
 FRAGMENTS = st.sampled_from([*"aAß ẞİıǅﬁ.,'-1猫ーก่ि。\u200d\n=", "Hund", "hund", "HUND", "iPhone", "IPhone"])

@@ -2,13 +2,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from data.atomic import write_text
-from data.errors import InputError
-from pipeline.cache.sealed import Output
-from pipeline.load_settings import load_settings
-from pipeline.model_folder.card import WEIGHTS
-from pipeline.runs.folder import claimed, run_files
-from pipeline.runs.publish import publish_model
+from reelcap.data.atomic import write_text
+from reelcap.data.errors import InputError
+from reelcap.pipeline.model_folder.card import WEIGHTS
+from reelcap.pipeline.runs.folder import claimed, run_files
+from reelcap.pipeline.runs.publish import publish_model
+from reelcap.pipeline.settings.loading import load_settings
+from reelcap.pipeline.storage.sealed import Output
 
 
 def run(out, seed, outputs, fails=False, **more):

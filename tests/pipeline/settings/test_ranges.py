@@ -8,11 +8,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from data.errors import InputError
-from pipeline import stages
-from pipeline.load_settings import load_settings
-from pipeline.settings.keys import _options, known_keys
-from pipeline.training import initialise
+from reelcap.data.errors import InputError
+from reelcap.pipeline.runs import stages
+from reelcap.pipeline.settings.keys import _options, known_keys
+from reelcap.pipeline.settings.loading import load_settings
+from reelcap.pipeline.training import initialise
 from tests.support.tiny_dataset import corpus_of
 
 NUMBERS = {name: key for name, key in known_keys().items() if {int, float} & set(_options(key.kind))}

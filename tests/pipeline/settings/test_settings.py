@@ -1,7 +1,7 @@
 import pytest
 
-from data.errors import InputError
-from pipeline.load_settings import PRESETS, load_recipe, load_settings, names_in, to_toml
+from reelcap.data.errors import InputError
+from reelcap.pipeline.settings.loading import PRESETS, load_recipe, load_settings, names_in, to_toml
 
 
 @pytest.mark.parametrize("preset", names_in(PRESETS))

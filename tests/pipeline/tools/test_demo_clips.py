@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.tools.demo_clips import demo_scenes, render_demo
+from reelcap.pipeline.tools.demo_clips import demo_scenes, render_demo
 from tests.support.network_inputs import load
 
 CLIPS = 20

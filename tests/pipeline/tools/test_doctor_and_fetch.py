@@ -6,17 +6,17 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from data.errors import InputError
-from extractors import timm_model
-from extractors.spec import Download
-from flows.cli.commands.doctor import doctor
-from flows.cli.commands.fetch import fetch
-from models.configs import Sizes
-from pipeline.features.identity import Stream, identify
-from pipeline.load_settings import load_recipe, load_settings, to_toml
-from pipeline.model_folder.card import ModelCard
-from pipeline.tools import doctor as checks
-from pipeline.weights import word_vectors
+from reelcap.data.errors import InputError
+from reelcap.extractors import timm_model
+from reelcap.extractors.spec import Download
+from reelcap.flows.cli.commands.doctor import doctor
+from reelcap.flows.cli.commands.fetch import fetch
+from reelcap.models.configs import Sizes
+from reelcap.pipeline.features.identity import Stream, identify
+from reelcap.pipeline.model_folder.card import ModelCard
+from reelcap.pipeline.settings.loading import load_recipe, load_settings, to_toml
+from reelcap.pipeline.tools import doctor as checks
+from reelcap.pipeline.weights import word_vectors
 from tests.support.checkpoints import write_seeded
 from tests.support.file_server import serve_files
 

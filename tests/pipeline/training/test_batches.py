@@ -2,9 +2,9 @@ from collections import Counter
 
 import pytest
 
-from data.text.vocabulary import SPECIAL, Vocabulary
-from pipeline.settings.records import TrainSettings
-from pipeline.training.batches import draw_epoch, teacher_words
+from reelcap.data.text.vocabulary import SPECIAL, Vocabulary
+from reelcap.pipeline.settings.records import TrainSettings
+from reelcap.pipeline.training.batches import draw_epoch, teacher_words
 from tests.support.models import END, PAD, START, tiny_model
 
 CAPTIONS = [[(video, k) for k in range(count)] for video, count in enumerate([5, 1, 8, 3])]

@@ -5,7 +5,7 @@ import threading
 import pytest
 import torch
 
-from pipeline.training import checkpoint
+from reelcap.pipeline.training import checkpoint
 
 SOON = 1e-9
 

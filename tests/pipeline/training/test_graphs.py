@@ -5,16 +5,16 @@ from dataclasses import replace
 import pytest
 import torch
 
-from models.captioner import run_recurrent_layers_in_fp32
-from models.sbat import attention
-from pipeline.feeding.bank import VideoBatch
-from pipeline.settings.records import TrainSettings
-from pipeline.training import graphs
-from pipeline.training.batches import Batch
-from pipeline.training.graphs import graphed_loss, padded_inputs, padded_loss
-from pipeline.training.loop import Trainer
-from pipeline.training.losses import CrossEntropy
-from pipeline.training.precision import MixedPrecision
+from reelcap.models.captioner import run_recurrent_layers_in_fp32
+from reelcap.models.sbat import attention
+from reelcap.pipeline.settings.records import TrainSettings
+from reelcap.pipeline.training import graphs
+from reelcap.pipeline.training.batches import Batch
+from reelcap.pipeline.training.feeding.bank import VideoBatch
+from reelcap.pipeline.training.graphs import graphed_loss, padded_inputs, padded_loss
+from reelcap.pipeline.training.loop import Trainer
+from reelcap.pipeline.training.losses import CrossEntropy
+from reelcap.pipeline.training.precision import MixedPrecision
 from tests.support.models import SIZES, random_streams, tiny_model
 from tests.support.replayed import capture_on_cpu
 

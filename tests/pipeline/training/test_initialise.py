@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 import torch
 
-from data.errors import InputError
-from pipeline import stages
-from pipeline.cache.folders import HISTORY
-from pipeline.cache.sealed import read
-from pipeline.features.importing import import_features
-from pipeline.model_folder.saved_model import SavedModel
-from pipeline.training.initialise import initialise
+from reelcap.data.errors import InputError
+from reelcap.pipeline.features.importing import import_features
+from reelcap.pipeline.model_folder.saved_model import SavedModel
+from reelcap.pipeline.runs import stages
+from reelcap.pipeline.storage.folders import HISTORY
+from reelcap.pipeline.storage.sealed import read
+from reelcap.pipeline.training.initialise import initialise
 from tests.support.tiny_dataset import corpus_of
 
 CPU = torch.device("cpu")

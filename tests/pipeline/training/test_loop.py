@@ -2,18 +2,18 @@ import numpy as np
 import pytest
 import torch
 
-from data.errors import InputError
-from data.text.vocabulary import SPECIAL, Vocabulary
-from models.rules import Rules
-from models.search import beam_search
-from pipeline.feeding.bank import FeatureBank
-from pipeline.metrics.prepared import References
-from pipeline.model_folder.word_tokenizer import WordTokenizer
-from pipeline.settings.records import Step2Settings, TrainSettings
-from pipeline.training import losses
-from pipeline.training.batches import Batch
-from pipeline.training.loop import Trainer
-from pipeline.training.losses import CheckForGaps, CrossEntropy
+from reelcap.data.errors import InputError
+from reelcap.data.text.vocabulary import SPECIAL, Vocabulary
+from reelcap.models.rules import Rules
+from reelcap.models.search import beam_search
+from reelcap.pipeline.metrics.prepared import References
+from reelcap.pipeline.model_folder.word_tokenizer import WordTokenizer
+from reelcap.pipeline.settings.records import Step2Settings, TrainSettings
+from reelcap.pipeline.training import losses
+from reelcap.pipeline.training.batches import Batch
+from reelcap.pipeline.training.feeding.bank import FeatureBank
+from reelcap.pipeline.training.loop import Trainer
+from reelcap.pipeline.training.losses import CheckForGaps, CrossEntropy
 from tests.support.models import END, ONE_MARK, SPECIAL_IDS, logits_of, random_streams, tiny_model
 
 VOCABULARY = Vocabulary([*SPECIAL, *"abcdefghij"])

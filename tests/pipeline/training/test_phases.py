@@ -2,12 +2,12 @@
 
 import pytest
 
-from pipeline import stages
-from pipeline.cache.folders import HISTORY
-from pipeline.cache.sealed import read
-from pipeline.model_folder.card import NEIGHBOURS, WEIGHTS
-from pipeline.training import phases
-from pipeline.training.loop import Trainer
+from reelcap.pipeline.model_folder.card import NEIGHBOURS, WEIGHTS
+from reelcap.pipeline.runs import stages
+from reelcap.pipeline.storage.folders import HISTORY
+from reelcap.pipeline.storage.sealed import read
+from reelcap.pipeline.training import phases
+from reelcap.pipeline.training.loop import Trainer
 from tests.support.tiny_dataset import corpus_of
 
 

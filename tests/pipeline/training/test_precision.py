@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from pipeline.feeding.bank import VideoBatch
-from pipeline.training import precision
-from pipeline.training.batches import Batch
-from pipeline.training.losses import CrossEntropy
-from pipeline.training.precision import MixedPrecision
+from reelcap.pipeline.training import precision
+from reelcap.pipeline.training.batches import Batch
+from reelcap.pipeline.training.feeding.bank import VideoBatch
+from reelcap.pipeline.training.losses import CrossEntropy
+from reelcap.pipeline.training.precision import MixedPrecision
 from tests.support.models import random_streams, tiny_model
 
 BATCH = Batch(VideoBatch(["a", "b"], random_streams(2), torch.tensor([-1, -1])), [[[4, 5, 6], [7]], [[8, 9]]])

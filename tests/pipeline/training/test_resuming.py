@@ -10,15 +10,15 @@ import sys
 
 import pytest
 
-from pipeline import stages
-from pipeline.cache.folders import CHECKPOINT
+from reelcap.pipeline.runs import stages
+from reelcap.pipeline.storage.folders import CHECKPOINT
 
 ALWAYS_SAVE = ("machine.checkpoint_seconds=0", "train.schedule=cosine", "step2.epochs=3")
 KILLED_AT_A_STEP = """
 import os, signal, sys
 from pathlib import Path
-from pipeline import stages
-from pipeline.load_settings import load_settings
+from reelcap.pipeline.runs import stages
+from reelcap.pipeline.settings.loading import load_settings
 from tests.support.tiny_dataset import corpus_of
 
 step, preset, videos, captions, cache, *overrides = sys.argv[1:]

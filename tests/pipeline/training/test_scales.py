@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline import stages
-from pipeline.cache.folders import HISTORY
-from pipeline.cache.sealed import read
-from pipeline.features.importing import import_features
-from pipeline.model_folder.saved_model import SavedModel
+from reelcap.pipeline.features.importing import import_features
+from reelcap.pipeline.model_folder.saved_model import SavedModel
+from reelcap.pipeline.runs import stages
+from reelcap.pipeline.storage.folders import HISTORY
+from reelcap.pipeline.storage.sealed import read
 from tests.support.tiny_dataset import corpus_of
 
 RAW = ("streams.motion=first", "streams.sound=second", "inputs.standardise=false", "train.epochs=1")

@@ -7,10 +7,10 @@ import zipfile
 import pytest
 from huggingface_hub import close_session, constants
 
-from data.errors import InputError
-from extractors.spec import Download, HubFiles
-from pipeline.weights.download import fetch
-from pipeline.weights.word_vectors import vector_file
+from reelcap.data.errors import InputError
+from reelcap.extractors.spec import Download, HubFiles
+from reelcap.pipeline.weights.download import fetch
+from reelcap.pipeline.weights.word_vectors import vector_file
 
 BODY = b"hello\n"
 GIT_BLOB = "ce013625030ba8dba906f756967f9e9ca394464a"  # echo hello | git hash-object --stdin

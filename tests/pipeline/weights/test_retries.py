@@ -5,9 +5,9 @@ import socket
 import pytest
 from huggingface_hub import constants
 
-from data.errors import InputError
-from extractors.spec import Download, HubFiles
-from pipeline.weights.download import fetch
+from reelcap.data.errors import InputError
+from reelcap.extractors.spec import Download, HubFiles
+from reelcap.pipeline.weights.download import fetch
 
 BODY = bytes(range(100))
 PATH = "/lab/net/resolve/main/net.bin"

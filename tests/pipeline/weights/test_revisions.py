@@ -5,20 +5,26 @@ import json
 
 import pytest
 
-from data.errors import InputError
-from extractors.hub.revisions import PINS, Revision
-from extractors.registry import SPECS, spec
-from extractors.spec import ExtractorSpec, HubFiles
-from pipeline.backends.settings import Choice, untrained_settings
-from pipeline.load_settings import PRESETS, load_recipe, load_settings, names_in
-from pipeline.settings.extract import ExtractSettings
-from pipeline.settings.untrained import VLM
-from pipeline.sweep.definition import SWEEPS, load_sweep
-from pipeline.weights.download import fetch
-from pipeline.weights.hub import commit_in
-from pipeline.weights.locate import find_weights, obtain_weights, revision_digest, weights_digest, weights_source
-from pipeline.weights.pretrained import obtain_pretrained
-from pipeline.weights.word_vectors import SOURCES
+from reelcap.data.errors import InputError
+from reelcap.extractors.hub.revisions import PINS, Revision
+from reelcap.extractors.registry import SPECS, spec
+from reelcap.extractors.spec import ExtractorSpec, HubFiles
+from reelcap.pipeline.captioning.backends.settings import Choice, untrained_settings
+from reelcap.pipeline.runs.sweep.definition import SWEEPS, load_sweep
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.settings.loading import PRESETS, load_recipe, load_settings, names_in
+from reelcap.pipeline.settings.untrained import VLM
+from reelcap.pipeline.weights.download import fetch
+from reelcap.pipeline.weights.hub import commit_in
+from reelcap.pipeline.weights.locate import (
+    find_weights,
+    obtain_weights,
+    revision_digest,
+    weights_digest,
+    weights_source,
+)
+from reelcap.pipeline.weights.pretrained import obtain_pretrained
+from reelcap.pipeline.weights.word_vectors import SOURCES
 from tests.support.file_server import publish
 
 OLD, NEW = "1" * 40, "2" * 40

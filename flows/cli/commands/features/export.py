@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, CaptionField, Json, SomeCaptions, VideoField, Videos, console, print_json
-from flows.display.console import notices
+from reelcap.flows.cli.options import Cache, CaptionField, Json, SomeCaptions, VideoField, Videos, console, print_json
+from reelcap.flows.display.console import notices
 
 
 def export(
@@ -24,12 +24,12 @@ def export(
     caption_field: CaptionField = "",
 ) -> None:
     """Write one stream's stored features as an HDF5 file keyed by video id."""
-    from data.atomic import require_folder
-    from data.settings import DataSettings
-    from data.video.files import find_videos
-    from pipeline.cache.folders import cache_folder
-    from pipeline.checked_dataset import fitted_dataset
-    from pipeline.features.exporting import export_features
+    from reelcap.data.atomic import require_folder
+    from reelcap.data.settings import DataSettings
+    from reelcap.data.video.files import find_videos
+    from reelcap.pipeline.features.checked_dataset import fitted_dataset
+    from reelcap.pipeline.features.exporting import export_features
+    from reelcap.pipeline.storage.folders import cache_folder
 
     require_folder(out.parent)
     cache, files, spans = cache_folder(cache), find_videos(videos) if videos else None, {}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import (
+from reelcap.flows.cli.options import (
     Cache,
     CaptionField,
     Json,
@@ -35,18 +35,18 @@ def extract(
     caption_field: CaptionField = "",
 ) -> None:
     """Store the features of a folder's videos, and no more."""
-    from data.errors import InputError
-    from data.video.files import find_videos, without_videos
-    from flows.cli.server import connect_to_prefect
-    from pipeline.load_settings import load_recipe
-    from pipeline.plugins import load_plugins
+    from reelcap.data.errors import InputError
+    from reelcap.data.video.files import find_videos, without_videos
+    from reelcap.flows.cli.server import connect_to_prefect
+    from reelcap.pipeline.settings.loading import load_recipe
+    from reelcap.pipeline.settings.plugins import load_plugins
 
     load_plugins(plugins or ())
     load_recipe(preset, overrides or ())  # a mistake here should not wait for the server to start
     if not find_videos(videos):
         raise InputError(f"{videos}: {without_videos(videos)}.")
     connect_to_prefect()
-    from flows import main
+    from reelcap.flows import main
 
     result = main.extract(
         preset,

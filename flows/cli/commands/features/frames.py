@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import OverwriteFiles, console
+from reelcap.flows.cli.options import OverwriteFiles, console
 
 
 def frames(
@@ -15,7 +15,7 @@ def frames(
     overwrite: OverwriteFiles = False,
 ) -> None:
     """Write the frame of each step, and the sound, as the extractors get them."""
-    from pipeline.tools.frames import SOUND_FILE, write_frames
+    from reelcap.pipeline.tools.frames import SOUND_FILE, write_frames
 
     clip, notes = write_frames(video, steps, out, overwrite)
     sound = f"and {SOUND_FILE}" if clip.has_sound else "(it has no sound)"

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from flows.cli.options import Cache, CaptionField, Json, SomeCaptions, VideoField, console, print_json
-from flows.display.console import notices
+from reelcap.flows.cli.options import Cache, CaptionField, Json, SomeCaptions, VideoField, console, print_json
+from reelcap.flows.display.console import notices
 
 PAPER_STEPS = [80, 60]
 
@@ -43,11 +43,11 @@ def import_features(
     caption_field: CaptionField = "",
 ) -> None:
     """Take features made elsewhere into the store, so that training needs no videos."""
-    from data.datasets.dataset import load_dataset
-    from data.ids import counted_note
-    from data.settings import DataSettings
-    from pipeline.cache.folders import cache_folder
-    from pipeline.features import importing
+    from reelcap.data.datasets.dataset import load_dataset
+    from reelcap.data.ids import counted_note
+    from reelcap.data.settings import DataSettings
+    from reelcap.pipeline.features import importing
+    from reelcap.pipeline.storage.folders import cache_folder
 
     settings = DataSettings(video_field=video_field, caption_field=caption_field)
     imported = importing.import_features(

@@ -1,1 +1,0 @@
-"""The cache folder: its parts, the stages' sealed outputs, and upkeep."""

@@ -1,0 +1,32 @@
+"""What a chat model is asked about a clip, and the caption in its answer."""
+
+import re
+
+from reelcap.models.sentences import first_sentence, whole_sentences
+from reelcap.pipeline.captioning.backends.backend import Candidate, NoCaption
+
+MOST_SPEECH_CHARACTERS = 1500
+THINK = "<think>"
+_THOUGHTS = re.compile(r"(?s)\A.*</think(?:ing)?>|<think(?:ing)?>.*")
+"""A chat template may open the thoughts itself, and a reply may end before they are closed."""
+
+
+def question(prompt: str, speech: str) -> str:
+    if not speech:
+        return prompt
+    words = speech if len(speech) <= MOST_SPEECH_CHARACTERS else f"{speech[:MOST_SPEECH_CHARACTERS]} ..."
+    return f'These words are spoken in the video: "{words}"\n{prompt}'
+
+
+def without_thoughts(answer: str) -> str:
+    """On one line, and without the halves of characters that JSON allows."""
+    return " ".join(_THOUGHTS.sub("", answer).encode(errors="ignore").decode().split())
+
+
+def caption_in(answer: str, at_limit: bool, one_sentence: bool) -> Candidate | NoCaption:
+    """`at_limit` says that the model was stopped before its end."""
+    text = without_thoughts(answer)
+    kept = first_sentence(text, at_limit) if one_sentence else whole_sentences(text) if at_limit else text
+    if not re.search(r"\w", kept):
+        return NoCaption("the model wrote only its thoughts" if _THOUGHTS.search(answer) else "the model wrote nothing")
+    return Candidate(kept, cut=at_limit or len(kept) < len(text))

@@ -1,0 +1,100 @@
+"""Each finished video's captions in the cache, by the request and the video's key, so that none is done twice."""
+
+import base64
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from reelcap.data.atomic import write_text
+from reelcap.data.digests import hashed_files
+from reelcap.data.spans import Span
+from reelcap.pipeline.captioning.backends.backend import Candidate
+from reelcap.pipeline.captioning.request import CaptionRequest
+from reelcap.pipeline.captioning.results import Captioned, VideoCaptions
+from reelcap.pipeline.log import log
+from reelcap.pipeline.storage.folders import LIBRARY
+from reelcap.pipeline.storage.readings import Reading, video_readings
+from reelcap.pipeline.storage.sealed import digest_of
+
+FORMAT = 1
+_BEGUN = ".begun.json"
+
+
+def remember(
+    request: CaptionRequest, video: Path, reading: Reading, parts: Sequence[Captioned], is_whole: bool
+) -> None:
+    """Those of a video that is not whole are kept apart, so that the next run asks only for the rest."""
+    rows = [
+        {
+            "span": [part.start_seconds, part.end_seconds],
+            "candidates": list(map(asdict, part.candidates)),
+            "filmstrip": base64.b64encode(part.filmstrip).decode(),
+            "damaged_frames": part.damaged_frames,
+        }
+        for part in parts
+    ]
+    record = json.dumps({"version": FORMAT, "parts": rows, "digest": digest_of(rows)})
+    begun = (whole := _record(request, video, reading.key)).with_suffix(_BEGUN)
+    try:
+        ours, outdated = (whole, begun) if is_whole else (begun, whole)
+        write_text(ours, record) if parts else ours.unlink(missing_ok=True)
+        if is_whole or request.redo:
+            outdated.unlink(missing_ok=True)
+    except OSError as error:
+        log.warning(f"{video}: its captions cannot be kept in {request.model.cache} for next time ({error.strerror}).")
+
+
+def recall(request: CaptionRequest, readings: Mapping[Path, Reading]) -> dict[Path, VideoCaptions]:
+    return {
+        video: VideoCaptions(video, parts, digest=reading.file.digest, key=reading.key, kinds=reading.kinds)
+        for video, reading in readings.items()
+        if not request.redo and (parts := _parts(video, _record(request, video, reading.key)))
+    }
+
+
+def recall_begun(request: CaptionRequest, readings: Mapping[Path, Reading]) -> dict[Path, dict[Span, Captioned]]:
+    """The finished clips of videos that are not finished."""
+    return {
+        video: {part.span: part for part in parts}
+        for video, reading in readings.items()
+        if not request.redo and (parts := _parts(video, _record(request, video, reading.key).with_suffix(_BEGUN)))
+    }
+
+
+def recall_without_hashing(request: CaptionRequest, videos: Sequence[Path]) -> list[VideoCaptions]:
+    """Those that are known to be finished without hashing or decoding any of them."""
+    cache, extract = request.model.cache, request.model.settings.extract
+    readings, _ = video_readings(hashed_files(videos, cache, read=False), cache, extract)
+    known = recall(request, readings)
+    if not request.transcriber:
+        return list(known.values())
+    heard = {video: request.transcriber.recall(readings[video]) for video in known}
+    return [known[video].with_speech(cues) for video, cues in heard.items() if cues is not None]
+
+
+def is_outdated(request: CaptionRequest, video: Path, reading: Reading) -> bool:
+    """Whether the only captions that are remembered of it are from another way of reading it."""
+    now, *earlier = (_record(request, video, key).exists() for key in (reading.key, *reading.earlier_keys))
+    return any(earlier) and not now
+
+
+def _parts(video: Path, path: Path) -> list[Captioned]:
+    """A record that is damaged, or of another version, counts as none."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        record = json.loads(path.read_bytes())
+        if record["version"] == FORMAT and record["digest"] == digest_of(record["parts"]):
+            return [_part(video, row) for row in record["parts"]]
+    return []
+
+
+def _part(video: Path, row: dict) -> Captioned:
+    (start, end), filmstrip = row["span"], base64.b64decode(row["filmstrip"])
+    candidates = [Candidate(**one | {"ids": tuple(one["ids"])}) for one in row["candidates"]]
+    return Captioned(video, start, end, candidates, filmstrip=filmstrip, damaged_frames=row["damaged_frames"])
+
+
+def _record(request: CaptionRequest, video: Path, key: str) -> Path:
+    spans = request.spans.get(video.absolute())
+    return request.model.cache / LIBRARY / request.key / f"{digest_of(key, spans) if spans else key}.json"

@@ -1,0 +1,95 @@
+"""What is asked of every video of a library, and its key in the cache. No torch here."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from reelcap.data.errors import InputError
+from reelcap.data.spans import Span
+from reelcap.data.video.grid import Cutting, Scenes
+from reelcap.pipeline.captioning.backends.model import Model
+from reelcap.pipeline.captioning.speech.transcripts import Transcriber
+from reelcap.pipeline.settings.records import MOST_BEAMS, MachineSettings
+from reelcap.pipeline.settings.untrained import SERVER
+from reelcap.pipeline.storage.sealed import Redo, digest_of, require_among
+
+VERSION = 1
+"""Raised whenever the same model and settings would give other captions."""
+SUBTITLE_SECONDS = 10.0
+"""The windows of subtitles for which neither scenes nor windows were asked."""
+MIN_WINDOW_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class CaptionRequest:
+    model: Model
+    cutting: Cutting = None
+    n_best: int = 1
+    category: str | None = None
+    redo: bool = False
+    remember: bool = True
+    spans: Mapping[Path, tuple[Span, ...]] = field(default_factory=dict)
+    """By absolute path, the videos that are cut into these spans instead."""
+    transcriber: Transcriber | None = None
+    """If the words spoken in each clip are wanted."""
+
+    @property
+    def notes(self) -> list[str]:
+        return self.model.notes + (self.transcriber.notes if self.transcriber else [])
+
+    @property
+    def tells_speech(self) -> bool:
+        """Whether the back end is given a clip's words."""
+        return bool(self.transcriber) and self.model.hears
+
+    @cached_property
+    def key(self) -> str:
+        """The digest of all that decides a video's captions, but for the video and its spans."""
+        search, max_words = self.model.settings.search, self.model.settings.words.max_words
+        asked = search, max_words, self.cutting, self.n_best, self.category
+        heard = [self.transcriber.key] if self.transcriber and self.tells_speech else []
+        return digest_of(VERSION, *self.model.identity, asked, *heard)[:24]
+
+    @property
+    def machine(self) -> MachineSettings:
+        """Its device is the one whose GPU is locked: the search's, or the extractors' if only they take one."""
+        machine, extract = self.model.settings.machine, self.model.settings.extract
+        if (
+            self.model.settings.model == SERVER and not self.transcriber
+        ):  # which may be the very program that has the GPU
+            return replace(machine, device="cpu")
+        return replace(machine, device=extract.device) if machine.device == "cpu" and self.model.folder else machine
+
+    def cutting_of(self, video: Path) -> Cutting:
+        return self.spans.get(video.absolute(), self.cutting)
+
+
+def caption_request(
+    model: Model,
+    *,
+    window_seconds: float | None = None,
+    scenes: bool = False,
+    for_subtitles: bool = False,
+    n_best: int = 1,
+    category: str | None = None,
+    redo: Redo | None = None,
+    remember: bool = True,
+    speech: bool = False,
+) -> CaptionRequest:
+    """From the options of the command, the flow or the Python call, checked without loading the model."""
+    require_among(redo, "extract", "predict")
+    if not 1 <= n_best <= MOST_BEAMS:
+        raise InputError(f"The number of captions must be from 1 to {MOST_BEAMS}, not {n_best}.")
+    cutting: Cutting = SUBTITLE_SECONDS if for_subtitles else None
+    if scenes and window_seconds is not None:
+        raise InputError("Give --scenes or --window, not both. To divide long shots, --set scenes.max_seconds=N.")
+    if scenes:
+        cutting = Scenes(**asdict(model.settings.scenes))
+    elif window_seconds is not None:
+        if not MIN_WINDOW_SECONDS <= window_seconds < math.inf:
+            raise InputError(f"A window of {window_seconds:g} s cannot be used. Give {MIN_WINDOW_SECONDS} s or more.")
+        cutting = float(window_seconds)
+    transcriber = Transcriber.of(model.settings, model.cache) if speech else None
+    return CaptionRequest(model, cutting, n_best, category, bool(redo), remember, transcriber=transcriber)

@@ -1,0 +1,119 @@
+"""The captions of one video, window or shot, and their form in JSON."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from reelcap.data.atomic import encoded
+from reelcap.data.spans import Cue, Span, with_span
+from reelcap.pipeline.captioning.backends.backend import Candidate
+from reelcap.pipeline.captioning.speech.cues import with_correction, words_within
+from reelcap.pipeline.devices.made import Devices
+from reelcap.pipeline.features.plan import Failure
+
+CORRECTABLE = ("caption", "speech")
+MOST_CELL_CHARACTERS = 30_000
+"""Of a clip's speech, since a spreadsheet's cell holds little more."""
+
+
+@dataclass(frozen=True)
+class Captioned:
+    video: Path
+    start_seconds: float
+    end_seconds: float
+    candidates: list[Candidate]
+    """Best first."""
+    picture: Path | None = None
+    filmstrip: bytes = field(default=b"", repr=False, compare=False)
+    """A JPEG of a few of its frames."""
+    damaged_frames: int = 0
+    share: float = field(default=1.0, repr=False, compare=False)
+    """How much of its video is done once this is."""
+    speech: str | None = None
+    """The words spoken in it, if those were asked for."""
+    match: float | None = None
+    edits: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """What a person has put into its row of captions.csv, by column."""
+
+    @property
+    def caption(self) -> str:
+        return self.edits.get("caption", self.candidates[0].text)
+
+    @property
+    def span(self) -> Span:
+        return self.start_seconds, self.end_seconds
+
+    @property
+    def corrected(self) -> bool:
+        return any(column in self.edits for column in CORRECTABLE)
+
+    @property
+    def cut(self) -> bool:
+        return self.candidates[0].cut and "caption" not in self.edits
+
+    @property
+    def own_cells(self) -> dict[str, str]:
+        """Its cells in a person's own columns."""
+        return {column: text for column, text in self.edits.items() if column not in CORRECTABLE}
+
+    def edited(self, texts: Mapping[str, str]) -> "Captioned":
+        """With a person's texts. An empty one is no edit, but as speech it says that nothing is said."""
+        edits = {column: text for column, text in texts.items() if text and column != "speech"}
+        if self.speech is None or "speech" not in texts:
+            return replace(self, edits=edits)
+        beyond_the_cell = self.speech.removeprefix(self.speech[:MOST_CELL_CHARACTERS].rstrip())
+        edits["speech"] = texts["speech"].removesuffix(beyond_the_cell)
+        return replace(self, edits=edits, speech=edits["speech"] + beyond_the_cell)
+
+    def row(self, timed: bool, ranked: bool = False) -> dict[str, object]:
+        """As `caption --json` and captions.json have it: with the times of its part, and with every candidate."""
+        row: dict[str, object] = {"video": str(self.video), "caption": self.caption}
+        if timed:
+            row |= {"start": round(self.start_seconds, 3), "end": round(self.end_seconds, 3)}
+        if ranked:
+            row["captions"] = [{"caption": one.text, "probability": one.probability} for one in self.candidates]
+        row |= {name: value for name in ("speech", "match") if (value := getattr(self, name)) is not None}
+        row |= {name: True for name in ("corrected", "cut") if getattr(self, name)}
+        if self.damaged_frames:
+            row["damaged_frames"] = self.damaged_frames
+        if self.picture:
+            row["picture"] = str(self.picture)
+        return row
+
+
+@dataclass(frozen=True)
+class VideoCaptions:
+    video: Path
+    parts: list[Captioned]
+    failures: list[Failure] = field(default_factory=list)
+    """A video that is damaged part-way, or one of whose clips got no caption, has both."""
+    digest: str = ""
+    """The file's, if it was hashed."""
+    key: str = ""
+    """That of its reading, under which the cache keeps things of it."""
+    id: str = ""
+    """Its id in the record of the folder that is being written."""
+    cues: Sequence[Cue] | None = None
+    """Of its speech, if that was asked for."""
+    kinds: tuple[str, ...] = ()
+    """Those of its reading."""
+    devices: Devices = field(default_factory=dict, compare=False)
+    """Where the model was loaded, if that was done for the task that this comes from."""
+
+    def with_speech(self, cues: Sequence[Cue]) -> "VideoCaptions":
+        return replace(
+            self, cues=cues, parts=[replace(one, speech=words_within(cues, *one.span)) for one in self.parts]
+        )
+
+    @property
+    def corrected_cues(self) -> list[Cue]:
+        cues = list(self.cues or ())
+        for part in self.parts:
+            if "speech" in part.edits:
+                cues = with_correction(cues, *part.span, part.speech or "")
+        return cues
+
+    def match_key(self, part: Captioned) -> str:
+        """All that decides a part's match, but for SigLIP's weights."""
+        return hashlib.sha256(encoded(f"{with_span(self.key, part.span)} {part.caption}")).hexdigest()[:16]

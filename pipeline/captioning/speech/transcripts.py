@@ -1,0 +1,107 @@
+"""Each video's cues of speech, remembered by its content."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from reelcap.data.checksums import RECORD_ERRORS, read_verified, write_if_possible
+from reelcap.data.digests import file_digests
+from reelcap.data.errors import InputError
+from reelcap.data.spans import Cue
+from reelcap.data.video.decoders import decode_all
+from reelcap.data.video.messages import Failed, Listening, Request, Samples
+from reelcap.extractors.spec import SAMPLE_RATE_HZ
+from reelcap.pipeline.log import log
+from reelcap.pipeline.settings.records import Settings
+from reelcap.pipeline.storage.folders import LIBRARY
+from reelcap.pipeline.storage.readings import Reading
+from reelcap.pipeline.storage.sealed import digest_of
+from reelcap.pipeline.weights.transformers_model import CONFIG, model_files, obtain_model, read_config, seeded_note
+
+if TYPE_CHECKING:
+    from reelcap.pipeline.captioning.speech.whisper import Whisper
+
+VERSION = 1
+"""Of the records. It is in their key too, and is raised whenever the same model would hear other words."""
+_loaded: dict[str, "Whisper"] = {}
+_listening = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Transcriber:
+    settings: Settings = field(repr=False)
+    cache: Path
+    key: str
+    notes: list[str]
+
+    @classmethod
+    def of(cls, settings: Settings, cache: Path) -> "Transcriber":
+        """Whisper is fetched if this machine lacks it, and loaded only when a video needs it."""
+        if not find_spec("silero_vad"):
+            raise InputError("--speech needs silero-vad. Install Reelcap's `encoders` extra again.")
+        folder = _whisper_folder(settings, cache)
+        weights = list(file_digests(model_files(folder), cache).values())
+        key = digest_of(VERSION, "speech", weights, settings.speech.language)[:24]
+        return cls(settings, cache, key, seeded_note(settings.speech.checkpoint, folder))
+
+    def recall(self, reading: Reading) -> list[Cue] | None:
+        with suppress(OSError, *RECORD_ERRORS):
+            return [(start, end, text) for start, end, text in read_verified(self._record(reading))["cues"]]
+        return None
+
+    def transcribe(self, video: Path, reading: Reading | None) -> tuple[list[Cue], str]:
+        """Also why the rest cannot be heard, if the video is damaged. With a `reading`, a whole one is remembered."""
+        faults: list[str] = []
+
+        def sound() -> Iterator[np.ndarray]:
+            listening = Listening(SAMPLE_RATE_HZ, whole=True, from_zero=True)
+            request = Request(video.absolute(), (), listening, None, reading.file if reading else None)
+            with closing(decode_all([request], 1, self.settings.extract.stall_seconds)) as messages:
+                for _, message in filter(None, messages):
+                    if isinstance(message, Samples):
+                        yield message.samples
+                    elif isinstance(message, Failed):
+                        faults.append(message.reason)
+
+        cues: list[Cue] = []
+        with _listening:
+            for cue in self._whisper().cues(sound()):
+                if cues and cue[1] // 600 > cues[-1][1] // 600:
+                    log.info(f"{video}: {cue[1] // 60:.0f} minutes are transcribed.")
+                cues.append(cue)
+        if reading and not faults:
+            write_if_possible(self._record(reading), {"version": VERSION, "cues": cues})
+        return cues, "".join(faults)
+
+    def _whisper(self) -> "Whisper":
+        from reelcap.pipeline.captioning.speech.whisper import Whisper
+
+        if (key := repr((self.key, self.settings.machine.device))) not in _loaded:
+            forget_whisper()
+            _loaded[key] = Whisper(_whisper_folder(self.settings, self.cache), self.settings)
+        return _loaded[key]
+
+    def _record(self, reading: Reading) -> Path:
+        return self.cache / LIBRARY / self.key / f"{reading.key}.json"
+
+
+def forget_whisper() -> None:
+    _loaded.clear()
+
+
+def _whisper_folder(settings: Settings, cache: Path) -> Path:
+    name = settings.speech.checkpoint
+
+    def check(arrived: Path) -> None:
+        if arrived.name == CONFIG and (kind := read_config(name, arrived).get("model_type")) != "whisper":
+            raise InputError(f"speech.checkpoint: {name} is a {kind!r} model, and not Whisper.")
+
+    folder = obtain_model(name, cache, check, "--set speech.checkpoint=FOLDER")
+    check(folder / CONFIG)
+    return folder

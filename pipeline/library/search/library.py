@@ -1,0 +1,134 @@
+"""A library in memory, which answers queries by what its clips show and by their words."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from reelcap.data.digests import state_of
+from reelcap.data.errors import InputError
+from reelcap.data.paths import listed
+from reelcap.pipeline.captioning.results import Captioned
+from reelcap.pipeline.library.edits.corrections import Corrections
+from reelcap.pipeline.library.record import RECORD
+from reelcap.pipeline.library.search.vectors import Siglip, clips_of
+from reelcap.pipeline.library.search.words import EMPTY_WORDS, WordIndex, words_of
+from reelcap.pipeline.library.tables import HISTORY, PAGE, TABLES
+from reelcap.pipeline.library.upgrade import read_library
+from reelcap.pipeline.progress import Update, unshown
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.settings.keys import build
+from reelcap.pipeline.settings.loading import split_override, values_of
+from reelcap.pipeline.storage.output_folder import OutputFolder
+
+MAX_QUERY_CHARACTERS = 2000
+WORDS_WEIGHT = 0.04
+"""What a clip gains, beside the cosine of the pictures, if its caption, speech or own cells have all the words."""
+FITS, MAY_FIT = 0.05, 0.03
+"""Nothing fits a query whose best score is below the first. Beside a hit, those above the second are given."""
+
+
+class Hit(NamedTuple):
+    part: Captioned
+    score: float
+
+    def row(self) -> dict[str, object]:
+        start, end = (round(seconds, 3) for seconds in self.part.span)
+        row: dict[str, object] = {
+            "video": str(self.part.video),
+            "start": start,
+            "end": end,
+            "caption": self.part.caption,
+        }
+        row["score"] = round(self.score, 4)
+        if self.part.speech:
+            row["speech"] = self.part.speech
+        if self.part.own_cells:
+            row["columns"] = self.part.own_cells
+        return row
+
+
+class SearchableLibrary:
+    def __init__(
+        self,
+        parts: Sequence[Captioned],
+        places: Sequence[str],
+        vectors: np.ndarray,
+        of_texts: Callable[[Sequence[str]], np.ndarray],
+    ) -> None:
+        """`places` and `vectors` have a row for each of `parts`."""
+        self._parts, self._vectors, self._of_texts = parts, vectors, of_texts
+        self._places, self._stems = WordIndex(places), WordIndex(part.video.stem for part in parts)
+        self._captions = WordIndex(part.caption for part in parts)
+        self._speech = WordIndex(part.speech or "" for part in parts)
+        self._own_cells = WordIndex(" ".join(part.own_cells.values()) for part in parts)
+        self._is_corrected = np.array(["caption" in part.edits for part in parts])
+
+    def search(self, query: str, top: int) -> list[Hit]:
+        """A clip gains 1 if the query is word for word in its name, its speech or what a person wrote of it.
+
+        It gains another if the query is its whole name.
+        """
+        scores = np.zeros(len(self._parts))
+        if self._vectors.size:
+            scores += self._vectors @ self._of_texts([query])[0]
+        if words := words_of(query):
+            shares = np.max([index.shares(words) for index in (self._captions, self._speech, self._own_cells)], axis=0)
+            scores = np.maximum(scores + WORDS_WEIGHT * shares, np.where(shares > 0.999, FITS, -1))
+            typed = [row for row in self._captions.with_phrase(words) if self._is_corrected[row]]
+            typed += self._own_cells.with_phrase(words)
+            scores[[*self._places.with_phrase(words), *self._speech.with_phrase(words), *typed]] += bool(
+                set(words) - EMPTY_WORDS
+            )
+            scores[self._stems.equal_to(words)] += 1
+        if scores.max() < FITS:
+            return []
+        rows = np.flatnonzero(scores >= MAY_FIT)
+        return [
+            Hit(self._parts[row], float(scores[row])) for row in rows[np.argsort(-scores[rows], kind="stable")[:top]]
+        ]
+
+
+def search_settings(overrides: str | Sequence[str]) -> ExtractSettings:
+    given = dict(map(split_override, listed(overrides)))
+    if other := [key for key in given if not key.startswith("extract.")]:
+        raise InputError(f"--set {other[0]}: a search allows changes only to the `extract` settings.")
+    return build(values_of(given, "--set", Path.cwd()), "--set").extract
+
+
+def search_library(
+    folder: Path, queries: Sequence[str], top: int, settings: ExtractSettings, cache: Path, update: Update = unshown
+) -> list[list[Hit]]:
+    """The library stays in memory for the next call, until it changes."""
+    if top < 1:
+        raise InputError(f"--top must be 1 or more, not {top}.")
+    if wrong := [query for query in queries if not 0 < len(query.strip()) <= MAX_QUERY_CHARACTERS]:
+        raise InputError(f"A query must have 1 to {MAX_QUERY_CHARACTERS:,} characters, not {len(wrong[0].strip()):,}.")
+    key = repr(
+        (folder.absolute(), settings, cache, [state_of(folder / name) for name in (RECORD, HISTORY, TABLES["csv"])])
+    )
+    if not (library := _loaded.get(key)):
+        _loaded.clear()
+        library = _loaded[key] = _load(folder, settings, cache, update)
+    return [library.search(query, top) for query in queries]
+
+
+_loaded: dict[str, SearchableLibrary] = {}
+
+
+def _load(folder: Path, settings: ExtractSettings, cache: Path, update: Update) -> SearchableLibrary:
+    """With the corrections of captions.csv, even those that no run has taken in yet."""
+    guard = OutputFolder(folder, "search", False, ())
+    record, history = read_library(guard)
+    if not record.listed:
+        if (folder / PAGE).is_file():
+            raise InputError(f"{folder}: has no list of its clips. Repeat the `reelcap caption` command that wrote it.")
+        raise InputError(f"{folder}: not a library. Give a folder that `reelcap caption VIDEOS --out FOLDER` wrote.")
+    corrections = Corrections(guard, record, history, writes_table=False)
+    corrections.read_table()
+    videos = list(map(corrections.apply, record.captioned()))
+    parts = [part for video in videos for part in video.parts]
+    places = [known.place for known in record.listed for _ in known.clips]
+    siglip = Siglip(settings, cache)
+    return SearchableLibrary(parts, places, siglip.of_clips(clips_of(videos, record.timed), update), siglip.of_texts)

@@ -1,0 +1,114 @@
+"""SigLIP's vectors: those of clips, from the feature store, and those of texts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from reelcap.data.ids import counted_note
+from reelcap.data.spans import Span
+from reelcap.data.store.store import Store
+from reelcap.extractors.registry import HUB_CHECKPOINTS, hub_model
+from reelcap.extractors.spec import HubFiles
+from reelcap.pipeline.captioning.results import VideoCaptions
+from reelcap.pipeline.features.groups import extract_group
+from reelcap.pipeline.features.identity import Stream, checkpoint_of, identify
+from reelcap.pipeline.features.plan import merged, plan, store_key
+from reelcap.pipeline.log import log
+from reelcap.pipeline.model_folder.card import seeded_note
+from reelcap.pipeline.progress import Update, unshown
+from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.storage.in_use import hold
+from reelcap.pipeline.weights.download import fetch
+from reelcap.pipeline.weights.locate import as_input_errors, named_weights
+
+if TYPE_CHECKING:
+    from reelcap.extractors.hub.siglip_text import SiglipText
+
+STREAM = Stream("hf:google/siglip-base-patch16-224", 6)
+"""That of the `best` preset, so that a library that was trained on needs no extraction."""
+
+
+@dataclass(frozen=True)
+class ClipOf:
+    video: VideoCaptions
+    span: Span | None
+
+    @property
+    def key(self) -> str:
+        return store_key(self.video.key, self.span)
+
+
+def clips_of(videos: Sequence[VideoCaptions], timed: bool) -> list[ClipOf]:
+    return [ClipOf(video, part.span if timed else None) for video in videos for part in video.parts]
+
+
+class Siglip:
+    def __init__(self, settings: ExtractSettings, cache: Path) -> None:
+        settings = replace(settings, precision="fast") if settings.precision == "auto" else settings
+        self._settings, self._cache = settings, cache
+        self.identity = identify(STREAM, settings, cache)
+        for note in seeded_note([self.identity]):
+            log.warning(note)
+        self._text: SiglipText | None = None
+
+    def of_clips(self, clips: Sequence[ClipOf], update: Update = unshown) -> np.ndarray:
+        """(clips, width): the mean direction of each one's frames, or zeros if they cannot be had."""
+        store = Store(self._cache, self.identity)
+        hold(store.folder)
+        if lacking := [clip for clip in clips if clip.key not in store]:
+            self._extract(lacking, update)
+            store = Store(self._cache, self.identity)
+        vectors, unseen = np.zeros((len(clips), store.width), np.float32), dict[str, None]()
+        for row, clip in enumerate(clips):
+            if (key := clip.key) in store:
+                vectors[row] = _unit(_unit(store.read(key)).sum(axis=0))
+            else:
+                unseen[str(clip.video.video)] = None
+        advice = "Caption the library again."
+        for note in counted_note("Videos that are gone, changed or damaged, and so are not seen", unseen, advice):
+            log.warning(note)
+        return vectors
+
+    def of_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """(texts, width), each of length 1."""
+        self._text = self._text or self._load_text_tower()
+        return self._text(texts)
+
+    def _extract(self, clips: Sequence[ClipOf], update: Update) -> None:
+        paths = {clip.key: clip.video.video for clip in clips}
+        spans = {clip.key: clip.span for clip in clips if clip.span}
+        planned = plan(paths, [STREAM], self._settings, self._cache, preferred=[self.identity], spans=spans)
+        self.identity, done = planned.identities[STREAM], 0
+        if total := sum(len(group.videos) for group in planned.groups):
+            log.info(f"Extracting what {total:,} clips show, with SigLIP. This is done once.")
+
+        def count() -> None:
+            nonlocal done
+            update(done := done + 1, total, f"{done:,} of {total:,} clips")
+
+        for group in merged(planned.groups, 1):
+            extract_group(group, self._settings, self._cache, count)
+
+    def _load_text_tower(self) -> SiglipText:
+        from reelcap.extractors.hub.siglip_text import TOKENIZER, SiglipText
+        from reelcap.pipeline.devices.choice import choose_device, extraction_dtype
+
+        checkpoint, device = (
+            checkpoint_of(self.identity, self._settings, self._cache),
+            choose_device(self._settings.device),
+        )
+        assert checkpoint
+        with as_input_errors():
+            if not (checkpoint.with_name(TOKENIZER).is_file() or named_weights(STREAM.name, self._settings)):
+                source = HubFiles(repo=hub_model(STREAM.name), checkpoints=HUB_CHECKPOINTS, configs=(TOKENIZER,))
+                fetch(source, checkpoint.parent, "beside the weights")
+            return SiglipText(checkpoint, device, extraction_dtype(self._settings.precision, device))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

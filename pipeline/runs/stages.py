@@ -1,0 +1,211 @@
+"""The cached stages. Each `*_stage` says what a stage reads; the function of its name runs it unless that is done.
+
+The work is imported only when it is needed, so a run that finds everything cached never loads torch.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from reelcap.data.atomic import write_json
+from reelcap.data.changes import Watch
+from reelcap.data.digests import file_digests
+from reelcap.data.paths import listed
+from reelcap.data.text.language import is_english
+from reelcap.pipeline.features.corpus import Corpus
+from reelcap.pipeline.metrics.java import java_available
+from reelcap.pipeline.model_folder.card import WEIGHTS
+from reelcap.pipeline.model_folder.stage_inputs import captioner_files, captioner_identity, saved_model, training_files
+from reelcap.pipeline.progress import OnUpdate, Update, unshown, unwatched
+from reelcap.pipeline.settings.keys import is_keyed
+from reelcap.pipeline.settings.plugins import require_installed
+from reelcap.pipeline.settings.records import Settings
+from reelcap.pipeline.storage.folders import BASELINES, CAPTIONS, COPIES, SCORES, SEAL
+from reelcap.pipeline.storage.sealed import Output, Stage, digest_of, read
+from reelcap.pipeline.training.scales import stream_scales
+from reelcap.pipeline.weights.word_vectors import SOURCES
+
+
+def train_stage(settings: Settings, corpus: Corpus, cache: Path) -> Stage:
+    """Version 1 made the same updates, and so does a run that differs only in `train.keep_captions`."""
+
+    def contents(vectors: str) -> object:
+        return vectors if vectors in ("", *SOURCES) else list(file_digests([Path(vectors)], cache).values())
+
+    code, words, start_from = captioner_identity(settings, cache), settings.words, settings.train.start_from
+    schedule, wording = (
+        {key: value for key, value in asdict(getattr(settings, table)).items() if is_keyed(f"{table}.{key}", value)}
+        for table in ("train", "words")
+    )
+    schedule.pop("rescale_streams", None)  # the scales say what it did
+    schedule["start_from"] = start_from and saved_model(Path(start_from), cache).digest
+    before = (
+        (corpus.digests["train"], corpus.digests["val"]),
+        (settings.model, settings.model_config, settings.inputs, settings.seed),
+        wording | {"vectors": contents(words.vectors), "category_vectors": contents(words.category_vectors)},
+    )
+    after = *code, *([] if start_from else stream_scales(settings, corpus, cache).items())
+    stage, *earlier = (
+        Stage.of("train", version, cache, *before, schedule | {"keep_captions": keep}, *after)
+        for version in (2, 1)
+        for keep in (settings.train.keep_captions, not settings.train.keep_captions)
+    )
+    return replace(stage, earlier=tuple(earlier))
+
+
+def train(settings: Settings, corpus: Corpus, cache: Path, on_update: OnUpdate = unwatched) -> Output:
+    def work(folder: Path) -> None:
+        from reelcap.pipeline.training.phases import Training
+
+        Training(settings, corpus, cache, folder, on_update, watch.require_unchanged, stage.earlier).first_phase()
+        require_installed(settings.plugins)
+
+    watch = Watch(training_files(settings, cache))
+    stage = train_stage(settings, corpus, cache)
+    return stage.run(work)
+
+
+def step2_stage(settings: Settings, corpus: Corpus, model: Output, cache: Path) -> Stage:
+    """The same updates are made by the other `step2.keep`, by earlier versions, and after a first phase's twins."""
+    first = train_stage(settings, corpus, cache)
+    (first_weights,) = file_digests([model.folder / WEIGHTS], cache).values()
+    updates = asdict(settings.step2)
+    keep = updates.pop("keep")
+    first_phases = [(first, model.digest)] + [
+        (twin, digest_of(seal[0]))
+        for twin in first.earlier
+        if (seal := twin.seal()) and seal[0].get(WEIGHTS) == first_weights
+    ]
+    stage, *earlier = (
+        Stage.of("step2", 3, cache, phase.folder.name, digest, updates, its_keep)
+        for phase, digest in first_phases
+        for its_keep in (keep, "own" if keep == "better" else "better")
+    )
+    for phase, digest in first_phases:
+        old = Stage.of("step2", phase.version, cache, phase.folder.name, digest, updates)
+        has_lost_its_weights = (seal := old.seal()) and seal[0].get(WEIGHTS) == first_weights
+        if not has_lost_its_weights:
+            earlier.append(old)
+    return replace(stage, earlier=tuple(earlier))
+
+
+def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path, on_update: OnUpdate = unwatched) -> Output:
+    def work(folder: Path) -> None:
+        from reelcap.pipeline.training.phases import Training
+
+        with model.reading():
+            Training(settings, corpus, cache, folder, on_update, watch.require_unchanged, stage.earlier).second_phase(
+                model.folder
+            )
+        require_installed(settings.plugins)
+
+    watch = Watch(captioner_files(None, settings, cache))
+    stage = step2_stage(settings, corpus, model, cache)
+    return stage.run(work)
+
+
+def predict_stage(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path) -> Stage:
+    clips = {split: corpus.digests[split] for split in listed(splits)}
+    return Stage.of(
+        "predict",
+        1,
+        cache,
+        model.digest,
+        clips,
+        settings.search,
+        settings.words.max_words,
+        *captioner_identity(settings, cache),
+    )
+
+
+def predict(
+    settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path, update: Update = unshown
+) -> Output:
+    def work(folder: Path) -> None:
+        from reelcap.pipeline.evaluation.predict import predict_splits
+
+        with model.reading():
+            predict_splits(settings, corpus, model.folder, splits, cache, folder, update)
+        require_installed(settings.plugins)
+        watch.require_unchanged()
+
+    watch = Watch(captioner_files(None, settings, cache))
+    return predict_stage(settings, corpus, model, splits, cache).run(work)
+
+
+def score_stage(corpus: Corpus, predictions: Output, cache: Path, meteor: bool = True) -> Stage:
+    """The predictions' key already covers the references."""
+    reads = predictions.folder.name, predictions.digest, corpus.digests["train"], corpus.language, java_available()
+    return Stage.of("score", 4, cache, *reads, digest_of(corpus.earlier_training), *_metrics(meteor))
+
+
+def score(corpus: Corpus, predictions: Output, cache: Path, update: Update = unshown, meteor: bool = True) -> Output:
+    """Scores by split, and the baselines' beside them."""
+
+    def work(folder: Path) -> None:
+        from reelcap.pipeline.evaluation.baselines import measure_baselines
+        from reelcap.pipeline.features.copies import find_copies
+
+        captions = read(predictions, CAPTIONS)
+        copies = find_copies(corpus, list(captions), cache)
+        without = {
+            f"{split} without copies": {clip: entry for clip, entry in captions[split].items() if clip not in found}
+            for split, found in copies.items()
+        }
+        scores = _scores(corpus, captions | without, meteor, update)
+        rest = {split: scores.pop(name, {"values": {}}) for split, name in zip(copies, without, strict=True)}
+        write_json(folder / SCORES, scores)
+        write_json(
+            folder / COPIES, {split: {"clips": copies[split], "scores": rest[split]["values"]} for split in copies}
+        )
+        write_json(folder / BASELINES, asdict(measure_baselines(corpus, list(captions), cache)))
+
+    return _unsealed_if_meteor_failed(score_stage(corpus, predictions, cache, meteor).run(work), meteor)
+
+
+def score_trials_stage(corpus: Corpus, predictions: Sequence[Output], cache: Path, meteor: bool = True) -> Stage:
+    trials = [(trial.folder.name, trial.digest) for trial in predictions]
+    reads = trials, corpus.digests["train"], corpus.language, java_available()
+    return Stage.of("score-trials", 3, cache, *reads, *_metrics(meteor))
+
+
+def score_trials(
+    corpus: Corpus, predictions: Sequence[Output], cache: Path, update: Update = unshown, meteor: bool = True
+) -> Output:
+    """Scores by the trial's position, for trials that each predicted one split."""
+
+    def work(folder: Path) -> None:
+        from reelcap.pipeline.features.copies import find_copies
+
+        trials = (entries for trial in predictions for entries in read(trial, CAPTIONS).values())
+        by_position = {str(position): entries for position, entries in enumerate(trials)}
+        write_json(folder / SCORES, _scores(corpus, by_position, meteor, update))
+        write_json(folder / COPIES, find_copies(corpus, list(read(predictions[0], CAPTIONS)), cache))
+
+    return _unsealed_if_meteor_failed(score_trials_stage(corpus, predictions, cache, meteor).run(work), meteor)
+
+
+def _metrics(meteor: bool) -> list[str]:
+    """For a key. Nothing with METEOR, as in the keys from before there was a choice."""
+    return [] if meteor else ["no METEOR"]
+
+
+def _unsealed_if_meteor_failed(scores: Output, meteor: bool) -> Output:
+    """Scores whose METEOR crashed serve this run, and the next one tries again."""
+    records = read(scores, SCORES).values() if meteor else ()
+    if any(is_english(one["language"]) and "METEOR" not in one["values"] for one in records) and java_available():
+        (scores.folder / SEAL).unlink(missing_ok=True)
+    return scores
+
+
+def _scores(corpus: Corpus, captions: dict[str, dict[str, dict]], meteor: bool, update: Update) -> dict[str, dict]:
+    from reelcap.pipeline.metrics.scoring import score_splits
+
+    references = {clip.id: clip.captions for clips in corpus.clips.values() for clip in clips if clip.captions}
+    sets = {
+        name: ({video: entry["caption"] for video, entry in entries.items() if video in references}, references)
+        for name, entries in captions.items()
+        if references.keys() & entries.keys()
+    }
+    scores = score_splits(sets, meteor, language=corpus.language, update=update) if sets else {}
+    return {name: asdict(one) for name, one in scores.items()}

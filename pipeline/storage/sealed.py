@@ -1,0 +1,160 @@
+"""A stage's output: a folder in the cache, named for all that the stage reads, and sealed when it is whole."""
+
+import hashlib
+import json
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from filelock import FileLock
+
+from reelcap.data.atomic import PARTIAL_SUFFIX, write_json, writing
+from reelcap.data.changes import CHANGED, unchanged
+from reelcap.data.checksums import RECORD_ERRORS, read_verified, with_checksum
+from reelcap.data.digests import file_digest, file_digests
+from reelcap.data.errors import InputError
+from reelcap.pipeline.devices.made import Made, devices_used, made_now
+from reelcap.pipeline.storage.folders import CAPTIONS, CHECKPOINT, HISTORY, SCORES, SEAL, STAGES
+from reelcap.pipeline.storage.in_use import in_use
+
+
+def digest_of(*values: object) -> str:
+    """Of anything made of JSON's types and dataclasses."""
+    return hashlib.sha256(json.dumps(values, default=asdict, sort_keys=True).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Output:
+    folder: Path
+    digest: str
+    """Of the files' contents, so that a stage redone to the same result leaves later stages cached."""
+    seconds: float
+    files: tuple[Path, ...] = field(default=(), compare=False, repr=False)
+    """Only of a finished run's model, which has no seal: those that the digest is of, in order."""
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """Of a trained model: each epoch's figures."""
+        return self._read(HISTORY, "train or step2")["epochs"]
+
+    @property
+    def captions(self) -> dict[str, dict[str, str]]:
+        """Of predictions: by split, each clip's caption."""
+        splits = self._read(CAPTIONS, "predict")
+        return {split: {clip: entry["caption"] for clip, entry in its.items()} for split, its in splits.items()}
+
+    @property
+    def scores(self) -> dict[str, dict[str, float]]:
+        """Of scoring: by split, each metric times 100."""
+        return {split: its["values"] for split, its in self._read(SCORES, "score").items()}
+
+    @property
+    def made(self) -> Made:
+        """Seals before version 3 have only the seconds."""
+        with suppress(OSError, *RECORD_ERRORS):
+            return {"seconds": self.seconds} | read_verified(self.folder / SEAL)["made"]
+        return {"seconds": self.seconds}
+
+    def _read(self, name: str, task: str) -> dict:
+        if not (self.folder / name).is_file():
+            raise AttributeError(f"{self.folder} holds no {name}, which only a result of {task} has.")
+        return read(self, name)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Pruning spares it during the block. Another run's `--redo` may still replace it, which is then an error."""
+        if self.folder.parent.name != STAGES or not self.seconds:  # a finished run's model took no time here
+            with unchanged(self.files):
+                if self.files and digest_of(list(map(file_digest, self.files))) != self.digest:
+                    raise InputError(f"{self.folder}: {CHANGED}.")
+                yield
+            return
+        with in_use(self.folder):
+            yield
+            if not (now := Stage(self.folder).output()) or now.digest != self.digest:
+                raise InputError(f"{self.folder}: redone or removed while this run was reading it. Run again.")
+
+
+@dataclass(frozen=True)
+class Stage:
+    folder: Path
+    version: int = field(default=0, compare=False)
+    """That in its key, if it was made by `of`."""
+    earlier: tuple["Stage", ...] = ()
+    """Stages with other keys that do the costly part of the same work, which then need not be done again."""
+
+    @classmethod
+    def of(cls, name: str, version: int, cache: Path, *reads: object) -> "Stage":
+        return cls(cache / STAGES / f"{name}-{digest_of(version, *reads)[:24]}", version)
+
+    def output(self) -> Output | None:
+        """None unless the stage has finished and its files are all still as it wrote them."""
+        if not (seal := self.seal()) or self._digests() != seal[0]:
+            return None
+        return Output(self.folder, digest_of(seal[0]), seal[1])
+
+    def seal(self) -> tuple[dict[str, str], float] | None:
+        """Its files' digests and the seconds that it took. None if there is no seal, or a damaged one."""
+        with suppress(FileNotFoundError, *RECORD_ERRORS):
+            seal = read_verified(self.folder / SEAL)
+            return dict(seal["files"]), float(seal["seconds"])
+        return None
+
+    def run(self, work: Callable[[Path], None]) -> Output:
+        """Have `work` fill the folder, unless that is done. Another run of the same stage is waited for."""
+        with self.locked():
+            if done := self.output():
+                return done
+            self.folder.mkdir(exist_ok=True)
+            for leftover in [self.folder / SEAL, *self.folder.glob(f".*{PARTIAL_SUFFIX}")]:
+                leftover.unlink(missing_ok=True)
+            start = time.monotonic()
+            with writing(self.folder), devices_used() as devices:
+                work(self.folder)
+            files, seconds = self._digests(), time.monotonic() - start
+            seal = {"version": 3, "files": files, "seconds": seconds, "made": made_now(devices, seconds)}
+            write_json(self.folder / SEAL, with_checksum(seal))
+            (self.folder / CHECKPOINT).unlink(missing_ok=True)
+            return Output(self.folder, digest_of(files), seconds)
+
+    def discard(self) -> None:
+        """Remove the output and any checkpoint, so that the next run starts from nothing."""
+        for stage in self.earlier:
+            if stage.folder.exists():
+                stage.discard()
+        with self.locked():
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    @contextmanager
+    def locked(self, timeout: float = -1) -> Iterator[None]:
+        """A kernel lock, which ends with its process however that ends."""
+        with FileLock(self.folder.with_suffix(".lock"), timeout=timeout):
+            yield
+
+    def _digests(self) -> dict[str, str]:
+        files = [path for path in self.folder.glob("[!.]*") if path.name not in (SEAL, CHECKPOINT)]
+        return {path.name: digest for path, digest in file_digests(files, self.folder.parents[1]).items()}
+
+
+def read(output: Output, name: str) -> dict:
+    """One of a stage's JSON files."""
+    return json.loads((output.folder / name).read_bytes())
+
+
+Redo = Literal["extract", "train", "step2", "predict", "score"]
+"""`--redo STAGE`: that stage and those after it are run whatever the cache holds."""
+ORDER: tuple[Redo, ...] = get_args(Redo)
+
+
+def redoes(redo: Redo | None, stage: Redo) -> bool:
+    return redo is not None and ORDER.index(redo) <= ORDER.index(stage)
+
+
+def require_among(redo: Redo | None, *stages: Redo) -> None:
+    """For a flow that has only some of the stages."""
+    if redo and redo not in stages:
+        raise InputError(f"--redo {redo}: that stage is no part of this work. Give {' or '.join(stages)}.")
