@@ -100,6 +100,7 @@ def training(name, device, options, notes):
                 for batch in load_batches(bank, some):
                     trainer.update(batch, 1e-5)
                 trainer.read_losses()
+                assert trainer.replays_graphs == (cuda_graphs and device.type == "cuda"), "the graphs were given up"
 
             return train
 

@@ -12,7 +12,6 @@ from prefect import Task
 
 from reelcap.data.atomic import encoded
 from reelcap.data.datasets.dataset import Dataset
-from reelcap.data.store.identity import stored_identities
 from reelcap.data.store.store import Store
 from reelcap.flows import tasks
 from reelcap.flows.display import artifacts
@@ -23,7 +22,7 @@ from reelcap.flows.server.caching import cached, literal, stage_of
 from reelcap.pipeline.devices.made import Made
 from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.features.groups import GroupResult
-from reelcap.pipeline.features.identity import Stream, streams_of
+from reelcap.pipeline.features.identity import Stream, imported_steps, streams_of
 from reelcap.pipeline.features.plan import Failure, Plan, merged, retire_wanted
 from reelcap.pipeline.features.stored import Manifest
 from reelcap.pipeline.log import log
@@ -85,7 +84,7 @@ class Stages:
     ) -> None:
         """Get what the stages need, before any of them starts. Features that the store holds need no weights."""
         cache, extract = self.cache, shared_extraction(self.recipe)
-        imports = {Stream(known.name, known.steps) for known in stored_identities(cache) if known.imported}
+        imports = {stream for stream in all_streams(self.recipe) if stream.steps in imported_steps(stream.name, cache)}
         for settings in self.recipe.values() if purpose == "train" else ():
             require_like_start(settings)
 

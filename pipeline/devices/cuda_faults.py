@@ -29,7 +29,7 @@ def cuda_fault(index: int) -> str:
     """Empty if a rehearsal runs there. `is_available` alone says yes to a card that torch has no kernels for."""
     import torch
 
-    if not torch.version.cuda:
+    if not (torch.version.cuda or torch.version.hip):
         return "this torch was built without CUDA"
     from reelcap.pipeline.devices.rehearsal import choose_kernels, rehearse
 

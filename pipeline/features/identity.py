@@ -47,6 +47,11 @@ def _extractor_settings(name: str, settings: Settings) -> str:
     return ""
 
 
+def imported_steps(name: str, cache: Path) -> list[int]:
+    """The numbers of steps at which features of this name were imported, if any were."""
+    return sorted(one.steps for one in stored_identities(cache) if one.imported and one.name == name)
+
+
 def identify(stream: Stream, settings: ExtractSettings, cache: Path) -> Identity:
     """Weights that the user names decide. Without those, what the store holds comes before any download.
 

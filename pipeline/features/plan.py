@@ -23,6 +23,7 @@ from reelcap.pipeline.features.identity import (
     ask_network,
     identify,
     identity_without_weights,
+    imported_steps,
     is_blurred,
     require_weights,
 )
@@ -267,14 +268,14 @@ def manifest(plan: Plan, stream: Stream, cache: Path) -> Manifest:
 
 
 def _require_imports(streams: Sequence[Stream], cache: Path, have_files: bool) -> None:
-    imports = [Stream(known.name, known.steps) for known in stored_identities(cache) if known.imported]
     for stream in streams:
-        if stream not in imports and (steps := [known.steps for known in imports if known.name == stream.name]):
+        steps = imported_steps(stream.name, cache)
+        if steps and stream.steps not in steps:
             raise InputError(
-                f"{stream.name} was imported at {', '.join(map(str, sorted(steps)))} steps, and this run has "
+                f"{stream.name} was imported at {', '.join(map(str, steps))} steps, and this run has "
                 f"{stream.steps}. Import it again with --steps {stream.steps}."
             )
-        if stream not in imports and not have_files:
+        if not steps and not have_files:
             raise InputError(f"{stream.name} is not an imported stream, so it needs the videos. Add --videos DIR.")
 
 

@@ -47,9 +47,12 @@ class GraphedLoss:
 
     def backward(self, batch: Batch) -> Loss:
         """Give every weight the gradient of this batch's loss."""
-        if not self._is_checked:
-            self.check(batch)
-        self._replay(batch)
+        try:
+            if not self._is_checked:
+                self.check(batch)
+            self._replay(batch)
+        except torch.OutOfMemoryError:  # the check needs room for a graph and for an ordinary update
+            raise UnusableGraph("the GPU has too little memory for them") from None
         for weight, gradient in self._gradients.items():
             weight.grad = gradient
         return Loss(self._loss.clone())
@@ -154,7 +157,7 @@ def _differs(found: Sequence[Tensor], expected: Sequence[Tensor], tolerance: flo
     """
     errors = torch.stack([(one - other).norm() for one, other in zip(found, expected, strict=True)])
     lengths = torch.stack([tensor.norm() for tensor in expected])
-    is_close = errors <= tolerance * (lengths + lengths.norm() / 100)
+    is_close = errors <= tolerance * (lengths + lengths.norm() / 10_000)
     return bool((~is_close).any())
 
 

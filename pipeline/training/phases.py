@@ -48,7 +48,7 @@ from reelcap.pipeline.training.verdicts import Verdict, judge_fine_tuning, judge
 
 LOSS_CAPTIONS = 4
 """Of each validation clip, for the validation loss."""
-_SMALLER = "lower train.batch_size or machine.resident_gigabytes"
+_SMALLER = "lower train.batch_size or machine.resident_gigabytes, or turn machine.cuda_graphs off"
 _PLACES = {"device": "kept on the GPU", "host": "kept in memory", "store": "read from the store for each batch"}
 
 

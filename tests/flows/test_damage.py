@@ -87,7 +87,8 @@ def test_a_damaged_checkpoint_is_never_resumed(tiny, tmp_path):
     from reelcap.pipeline.training import checkpoint
 
     chance, cpu = random.Random(2), torch.device("cpu")
-    checkpoint.save(file := tmp_path / "file", {"model": torch.arange(99)}, cpu)
+    with checkpoint.Writer(file := tmp_path / "file", 0, cpu) as writer:
+        writer.start({"model": torch.arange(99)})
     whole, numbers = file.read_bytes(), torch.arange(99).numpy().tobytes()
     assert checkpoint.restore(file, cpu)["model"].tolist() == list(range(99))
     for at in chance.sample(range(whole.index(numbers), whole.index(numbers) + len(numbers)), 150):

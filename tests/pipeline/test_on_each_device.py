@@ -105,7 +105,7 @@ def test_both_phases_learn_and_the_cpu_then_says_the_same(tiny, device, model):
 @pytest.mark.parametrize(
     ("device", "graphs"), [("cpu", False), *(pytest.param("cuda", one, marks=pytest.mark.gpu) for one in (False, True))]
 )
-def test_a_resumed_run_has_the_losses_of_an_undisturbed_one(tiny, device, graphs, model):
+def test_a_resumed_run_has_the_losses_of_an_undisturbed_one(tiny, device, graphs, model, caplog):
     """To rounding, since a GPU adds in no fixed order. Other dropout masks would move a loss by far more."""
     changes = f"model={model}", "train.epochs=2", "train.precision=fp32", f"machine.cuda_graphs={graphs}"
     settings, updates = tiny.settings(*on(device), *changes, "machine.checkpoint_seconds=0"), []
@@ -115,6 +115,7 @@ def test_a_resumed_run_has_the_losses_of_an_undisturbed_one(tiny, device, graphs
         stages.train(settings, tiny.corpus, tiny.cache, lambda done, *_: 1 / (done - 3))
     resumed = stages.train(settings, tiny.corpus, tiny.cache, lambda done, *_: updates.append(done))
     assert updates == [4, 5, 6, 7, 8] and losses_of(resumed) == pytest.approx(expected, rel=1e-4)
+    assert "without CUDA graphs" not in caplog.text
 
 
 def test_extraction_halves_a_batch_that_does_not_fit(tmp_path, device):

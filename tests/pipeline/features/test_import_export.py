@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pytest
 
+from reelcap import load_settings, streams_of
 from reelcap.data.errors import InputError
 from reelcap.data.store.identity import stored_identities
 from reelcap.data.store.store import Store
@@ -208,3 +209,10 @@ def test_rows_of_zeros_at_the_end_are_refused_until_the_user_says_what_they_are(
     for trim, expected in ((True, [[2], [4]]), (False, [[3], [0]])):
         imported = import_features([tmp_path / "f.npz"], "mine", [2], tmp_path, trim_padding=trim, overwrite=True)
         assert Store(tmp_path, imported.identities[0]).read("a").tolist() == expected
+
+
+def test_whole_frame_leaves_an_imported_stream_usable(tmp_path):
+    imported = import_features([npy_files(tmp_path, ARRAYS)], "mine", [2], tmp_path)
+    changes = ["streams.image=mine", "streams.motion=", "streams.sound=", "whole_frame=true"]
+    (stream,) = streams_of(load_settings("tiny", changes))
+    assert plan(dict.fromkeys(ARRAYS), [stream], SETTINGS, tmp_path).identities[stream] == imported.identities[0]

@@ -26,11 +26,12 @@ LONG = [[[4] * 12], [[5, 6]]]
 
 
 @pytest.fixture(autouse=True)
-def graphs_on_the_cpu(monkeypatch):
+def graphs_on_the_cpu(request, monkeypatch):
     """NumPy's choice of keys would be no part of the likeness, and oneDNN's LSTM keeps no state outside training."""
     on_gpu = graphs.graph_capture
     monkeypatch.setattr(graphs, "graph_capture", lambda device: on_gpu(device) or capture_on_cpu)
-    monkeypatch.setattr(attention, "nth_largest", lambda scores, n: scores.topk(n).values[..., -1:])
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setattr(attention, "nth_largest", lambda scores, n: scores.topk(n).values[..., -1:])
     monkeypatch.setattr(attention, "FUSED_DEVICES", {"cpu", "cuda"})
     with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
         yield
@@ -134,6 +135,13 @@ def test_training_goes_on_eagerly_as_if_no_graph_had_been_tried(capture, cause, 
     assert found_losses == losses
     torch.testing.assert_close(found_weights, weights, atol=0, rtol=0)
     assert caplog.messages == [f"Training goes on without CUDA graphs, which is slower, because {cause}"]
+
+
+def test_a_check_that_finds_no_memory_gives_the_graphs_up(monkeypatch, caplog):
+    monkeypatch.setattr(graphs.GraphedLoss, "check", lambda *_: fails(None))
+    replays, losses, _ = trained(model_on("tdam"), cuda_graphs=True)
+    assert (replays, len(losses)) == (False, 3)
+    assert "too little memory" in caplog.text
 
 
 def test_one_wrong_gradient_is_found(monkeypatch, caplog):
