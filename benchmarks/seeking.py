@@ -12,7 +12,7 @@ from benchmarks.pairs import compare, print_table
 from reelcap.data.video import pyav_frames
 from reelcap.data.video.decode import decode
 from reelcap.data.video.grid import Windows
-from reelcap.data.video.messages import Frames, Request
+from reelcap.data.video.messages import DecodeRequest, Frames
 
 
 def few_frames(video, steps, pairs):
@@ -20,7 +20,7 @@ def few_frames(video, steps, pairs):
     found = {}
 
     def read(side):
-        messages = decode(Request(video, (Windows(steps),)))
+        messages = decode(DecodeRequest(video, (Windows(steps),)))
         found[side] = np.concatenate([message.pixels for message in messages if isinstance(message, Frames)])
 
     def baseline():

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from reelcap.data.captions.caption_file import read_text
 from reelcap.data.captions.reader import Reader
 from reelcap.data.captions.records import Contents
-from reelcap.data.captions.source import read_text
 from reelcap.data.captions.values import split_in_path
 from reelcap.data.errors import InputError
 from reelcap.data.ids import without_extension

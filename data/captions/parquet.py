@@ -5,7 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from reelcap.data.captions.source import require_size
+from reelcap.data.captions.caption_file import require_size
 from reelcap.data.errors import InputError
 
 FORM = "Parquet table"

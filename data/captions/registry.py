@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from reelcap.data.captions import paired_lists, parquet, sidecars, workbook
+from reelcap.data.captions.caption_file import CaptionFile, read_text
 from reelcap.data.captions.forms import (
     coco,
     json_by_video,
@@ -22,14 +23,13 @@ from reelcap.data.captions.forms import (
     table,
 )
 from reelcap.data.captions.records import Contents
-from reelcap.data.captions.source import Source, read_text
 from reelcap.data.captions.values import split_named
 from reelcap.data.errors import InputError
 from reelcap.data.ids import some
 from reelcap.data.settings import DataSettings
 
 # Each reader returns None for a file that is not of its form. The more particular forms come first.
-FORMS: tuple[Callable[[Source], Contents | None], ...] = (
+FORMS: tuple[Callable[[CaptionFile], Contents | None], ...] = (
     coco.read,
     msrvtt.read_videodatainfo,
     json_records.read,
@@ -68,7 +68,7 @@ def read_caption_file(path: Path, settings: DataSettings) -> Contents:
     if path.suffix.lower() in workbook.SUFFIXES:
         return _read_workbook(path, settings)
     if re.search(r"(?i)\.(parquet|parq|pq)(\.(gzip|gz|snappy|zstd))?$", path.name):
-        return replace(_read(Source(path, parquet.as_json(path), settings)), form=parquet.FORM)
+        return replace(_read(CaptionFile(path, parquet.as_json(path), settings)), form=parquet.FORM)
     if unpack := _UNPACKING.get(".tar" if ".tar." in path.name.lower() else path.suffix.lower()):
         raise InputError(
             f"{path}: an archive, and not a caption file. Unpack it with `{unpack.format(shlex.quote(str(path)))}`, "
@@ -76,7 +76,7 @@ def read_caption_file(path: Path, settings: DataSettings) -> Contents:
         )
     if not (text := read_text(path)).strip():
         raise InputError(f"{path}: the file is empty.")
-    return _read(Source(path, text, settings))
+    return _read(CaptionFile(path, text, settings))
 
 
 def _is_readable(settings: DataSettings, path: Path) -> bool:
@@ -85,7 +85,7 @@ def _is_readable(settings: DataSettings, path: Path) -> bool:
     return False
 
 
-def _read(source: Source) -> Contents:
+def _read(source: CaptionFile) -> Contents:
     for read in FORMS:
         if (contents := read(source)) is not None:
             return contents
@@ -99,7 +99,7 @@ def _read(source: Source) -> Contents:
 def _read_workbook(path: Path, settings: DataSettings) -> Contents:
     """Every sheet that has a table of captions. One that is called train, val or test is that split."""
     texts, whole_minutes = workbook.sheets_of(path)
-    sheets = {name: Source(Path(f"{path} (sheet {name})"), text, settings) for name, text in texts.items()}
+    sheets = {name: CaptionFile(Path(f"{path} (sheet {name})"), text, settings) for name, text in texts.items()}
     if not sheets:
         raise InputError(f"{path}: the file is empty.")
     tables = [name for name, sheet in sheets.items() if table.find_table(sheet)] or list(sheets)[:1]

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from reelcap.data.captions.caption_file import read_text
 from reelcap.data.captions.reader import Reader
 from reelcap.data.captions.records import Contents
-from reelcap.data.captions.source import read_text
 from reelcap.data.captions.subtitle_names import Sidecar, in_one_language, sidecar_of
 from reelcap.data.captions.subtitles import cues_of, is_telemetry
 from reelcap.data.captions.times import TIMES_BEFORE

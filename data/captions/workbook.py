@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import time, timedelta
 from pathlib import Path
 
-from reelcap.data.captions.source import require_size
+from reelcap.data.captions.caption_file import require_size
 from reelcap.data.errors import InputError
 
 SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods"}

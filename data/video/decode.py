@@ -18,6 +18,7 @@ from reelcap.data.video.kinds import video_kinds
 from reelcap.data.video.messages import (
     PIECE_BYTES,
     PIECE_LENGTH,
+    DecodeRequest,
     Done,
     End,
     Failed,
@@ -25,7 +26,6 @@ from reelcap.data.video.messages import (
     Listening,
     Message,
     Patches,
-    Request,
     Samples,
     Start,
 )
@@ -35,7 +35,7 @@ from reelcap.data.video.shots.scenes import find_scenes
 from reelcap.data.video.sound import Sound
 
 
-def decode(request: Request, tick: Tick = lambda: None) -> Iterator[Message]:
+def decode(request: DecodeRequest, tick: Tick = lambda: None) -> Iterator[Message]:
     """No span ends, and no verdict is given, unless the file has had the requested content all along."""
     if not request.hashed:
         yield from _decode(request, tick)
@@ -56,7 +56,7 @@ def decode(request: Request, tick: Tick = lambda: None) -> Iterator[Message]:
         yield message
 
 
-def _decode(request: Request, tick: Tick) -> Iterator[Message]:
+def _decode(request: DecodeRequest, tick: Tick) -> Iterator[Message]:
     try:
         if request.kinds_only:
             yield Done(kinds=video_kinds(request.path, tick))
@@ -104,7 +104,7 @@ def _overlapping(parts: Sequence[Span]) -> list[list[Span]]:
 
 
 def _read(
-    request: Request, listening: Listening, pictures: Pictures, sound: Sound, parts: list[Span]
+    request: DecodeRequest, listening: Listening, pictures: Pictures, sound: Sound, parts: list[Span]
 ) -> Iterator[Message]:
     scan, wanted, seen, strips = pictures.scan, defaultdict[int, set[int]](set), [], []
     heard = [

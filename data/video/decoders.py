@@ -18,7 +18,7 @@ from typing import TypeVar
 import numpy as np
 
 from reelcap.data.video.channel import Channel, Keep, shared_file
-from reelcap.data.video.messages import Done, Failed, Message, Request
+from reelcap.data.video.messages import DecodeRequest, Done, Failed, Message
 
 T = TypeVar("T")
 
@@ -68,7 +68,7 @@ class Decoder:
     def alive(self) -> bool:
         return self.process.poll() is None
 
-    def decode(self, request: Request, stall_seconds: float, keep: Keep) -> Iterator[Message]:
+    def decode(self, request: DecodeRequest, stall_seconds: float, keep: Keep) -> Iterator[Message]:
         """Only time spent waiting on the decoder counts as a stall, not time that it spends waiting on us."""
         self._channel.socket.settimeout(stall_seconds)
         messages: list[Message] = []
@@ -99,14 +99,14 @@ def close_idle() -> None:
 
 
 def decode_all(
-    requests: Sequence[Request], workers: int, stall_seconds: float, keep: Keep = np.copy
+    requests: Sequence[DecodeRequest], workers: int, stall_seconds: float, keep: Keep = np.copy
 ) -> Generator[tuple[int, Message] | None, None, None]:
     """Messages with their request's position, interleaved between videos. Decoding runs ahead by a bounded amount.
 
     Yields None after a second without news, so that the caller can keep its own deadlines.
     Closing the generator early kills the decoders still at work.
     """
-    waiting: deque[tuple[int, Request]] = deque(enumerate(requests))
+    waiting: deque[tuple[int, DecodeRequest]] = deque(enumerate(requests))
     arrived: Queue[tuple[int, Message] | Exception] = Queue(QUEUED_MESSAGES)
     stopped = threading.Event()
     busy: dict[int, Decoder] = {}

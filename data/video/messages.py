@@ -34,7 +34,7 @@ class Listening:
 
 
 @dataclass(frozen=True)
-class Request:
+class DecodeRequest:
     path: Path
     samplings: tuple[Sampling, ...] = ()
     listening: Listening | None = None

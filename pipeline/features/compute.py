@@ -19,7 +19,7 @@ from reelcap.data.store.identity import Identity
 from reelcap.data.video.channel import Keep
 from reelcap.data.video.decoders import decode_all
 from reelcap.data.video.grid import Cutting
-from reelcap.data.video.messages import Done, End, Failed, Frames, Listening, Patches, Request, Start
+from reelcap.data.video.messages import DecodeRequest, Done, End, Failed, Frames, Listening, Patches, Start
 from reelcap.extractors.spec import PATCH_SAMPLES, SAMPLE_RATE_HZ, ExtractorSpec
 from reelcap.pipeline.devices.resources import decoder_count
 from reelcap.pipeline.devices.transfers import SharedUploader
@@ -194,12 +194,12 @@ def _overdue(pending: dict[int, deque[_Clip | Done | Failed]]) -> bool:
     return bool(ends) and time.monotonic() - min(ends) > PATIENCE_SECONDS
 
 
-def decode_request(video: VideoToExtract, networks: Mapping[Identity, Network]) -> Request:
+def decode_request(video: VideoToExtract, networks: Mapping[Identity, Network]) -> DecodeRequest:
     streams = [(networks[identity].spec, identity.steps) for identity in video.identities]
     samplings = tuple(sampling(extractor, steps) for extractor, steps in streams if extractor.kind != "sound")
     grids = tuple(steps for extractor, steps in streams if extractor.kind == "sound")
     listening = Listening(SAMPLE_RATE_HZ, PATCH_SAMPLES, grids)
-    return Request(video.path.absolute(), samplings, listening, video.cutting, video.hashed)
+    return DecodeRequest(video.path.absolute(), samplings, listening, video.cutting, video.hashed)
 
 
 def windows_of(start: Start, extractor: ExtractorSpec, steps: int) -> list[Window]:

@@ -20,7 +20,7 @@ from reelcap.data.errors import InputError
 from reelcap.data.store.identity import Identity
 from reelcap.data.video.decoders import decode_all, put_unless_stopped
 from reelcap.data.video.grid import Cutting, Windows, step_centres
-from reelcap.data.video.messages import Done, End, Failed, Frames, Request, Start
+from reelcap.data.video.messages import DecodeRequest, Done, End, Failed, Frames, Start
 from reelcap.data.video.shots.key_frames import frames_to_look_at, key_frames
 from reelcap.pipeline.devices.resources import decoder_count
 from reelcap.pipeline.features.identity import plugin_digest
@@ -115,7 +115,7 @@ def frames_of(videos: Sequence[Video], most: int, short_side: int, choose: bool,
     Videos that are cut take one decoder, or the frames of all the later ones would pile up behind a long one.
     """
     grid = Windows(frames_to_look_at(most) if choose else most, short_side=short_side)
-    requests = [Request(path.absolute(), (grid,), None, cutting, hashed) for path, cutting, hashed in videos]
+    requests = [DecodeRequest(path.absolute(), (grid,), None, cutting, hashed) for path, cutting, hashed in videos]
     decoders = settings.workers or (1 if any(video.cutting for video in videos) else decoder_count(True))
     started, pictures = defaultdict[int, deque[Start]](deque), defaultdict[int, dict[int, np.ndarray]](dict)
 

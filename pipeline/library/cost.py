@@ -15,7 +15,7 @@ from reelcap.data.ids import counted_note
 from reelcap.data.video.decoders import decode_all
 from reelcap.data.video.filmstrips import USUAL_BYTES
 from reelcap.data.video.grid import Scenes
-from reelcap.data.video.messages import Done, Request
+from reelcap.data.video.messages import DecodeRequest, Done
 from reelcap.pipeline.captioning.backends.model import Model, model_of
 from reelcap.pipeline.captioning.backends.settings import Choice, model_and_settings
 from reelcap.pipeline.captioning.driver import caption_each, forget_model
@@ -208,7 +208,7 @@ def _try_captioning(request: CaptionRequest, videos: Sequence[Path], tally: Libr
 def _lengths(videos: Sequence[Path], request: CaptionRequest) -> dict[Path, float]:
     """In seconds. As many are measured as there is time for, and the rest are judged by their sizes."""
     drawn, known, start = random.Random(0).sample(videos, len(videos)), dict[Path, float](), time.monotonic()
-    questions = [Request(video.absolute(), cutting=()) for video in drawn]
+    questions = [DecodeRequest(video.absolute(), cutting=()) for video in drawn]
     with closing(decode_all(questions, 1, request.model.settings.extract.stall_seconds)) as answers:
         for at, answer in filter(None, answers):
             known[drawn[at]] = answer.pictures[1] - answer.pictures[0] if isinstance(answer, Done) else 0.0

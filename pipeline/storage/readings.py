@@ -11,7 +11,7 @@ from reelcap.data.digests import Hashed
 from reelcap.data.spans import Span
 from reelcap.data.video.decoders import decode_all
 from reelcap.data.video.kinds import KINDS
-from reelcap.data.video.messages import Done, Failed, Request
+from reelcap.data.video.messages import DecodeRequest, Done, Failed
 from reelcap.pipeline.devices.resources import usable_cores
 from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.storage.sealed import digest_of
@@ -42,7 +42,7 @@ def video_readings(
     known = {file.digest: records[file.digest[:2]].setdefault(file.digest, {}) for file in files.values()}
     new = {path: file for path, file in files.items() if version not in known[file.digest]}
     try:
-        for path, answer in _ask(new, Request(Path(), kinds_only=True), settings):
+        for path, answer in _ask(new, DecodeRequest(Path(), kinds_only=True), settings):
             if isinstance(answer, Done) or answer.lasting:
                 known[files[path].digest][version] = list(answer.kinds) if isinstance(answer, Done) else []
             else:
@@ -64,7 +64,7 @@ def picture_spans(readings: Mapping[Path, Reading], cache: Path, settings: Extra
             record = read_verified(cache / DURATIONS_FOLDER / key)
             known[key] = record.get("start", 0.0), record["seconds"]
     new = {path: reading.file for path, reading in readings.items() if reading.key not in known}
-    for path, answer in _ask(new, Request(Path(), cutting=()), settings):
+    for path, answer in _ask(new, DecodeRequest(Path(), cutting=()), settings):
         if isinstance(answer, Done):
             start, end = known[key := readings[path].key] = answer.pictures
             write_if_possible(cache / DURATIONS_FOLDER / key, {"start": start, "seconds": end})
@@ -87,7 +87,7 @@ def _reading(file: Hashed, kinds: Mapping[str, list[str]], version: str) -> Read
 
 
 def _ask(
-    files: Mapping[Path, Hashed], question: Request, settings: ExtractSettings
+    files: Mapping[Path, Hashed], question: DecodeRequest, settings: ExtractSettings
 ) -> Iterator[tuple[Path, Done | Failed]]:
     if not (paths := list(files)):
         return

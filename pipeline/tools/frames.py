@@ -16,7 +16,7 @@ from reelcap.data.store.damage import damage_note
 from reelcap.data.video.decoders import decode_all
 from reelcap.data.video.grid import Windows
 from reelcap.data.video.kinds import notes_on_kinds
-from reelcap.data.video.messages import Done, End, Failed, Frames, Listening, Request, Samples, Start
+from reelcap.data.video.messages import DecodeRequest, Done, End, Failed, Frames, Listening, Samples, Start
 from reelcap.extractors.spec import SAMPLE_RATE_HZ
 from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.storage.output_folder import output_folder
@@ -50,7 +50,7 @@ def write_frames(video: Path, steps: int, out: Path, overwrite: bool = False) ->
 
 def _decode_into(folder: Path, video: Path, steps: int) -> tuple[Start, list[str]]:
     grid = Windows(steps)
-    request = Request(video.absolute(), (grid,), Listening(SAMPLE_RATE_HZ, whole=True))
+    request = DecodeRequest(video.absolute(), (grid,), Listening(SAMPLE_RATE_HZ, whole=True))
     requests, steps_showing, notes = [replace(request, kinds_only=True), request], defaultdict(list), list[str]()
     with ExitStack() as stack:
         messages = stack.enter_context(closing(decode_all(requests, 1, ExtractSettings().stall_seconds)))

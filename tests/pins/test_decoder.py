@@ -13,7 +13,7 @@ from reelcap.data.store.damage import REFUSALS
 from reelcap.data.video.decode import decode
 from reelcap.data.video.grid import Spread, Windows
 from reelcap.data.video.kinds import KINDS, video_kinds
-from reelcap.data.video.messages import Done, End, Frames, Listening, Patches, Request, Start
+from reelcap.data.video.messages import DecodeRequest, Done, End, Frames, Listening, Patches, Start
 from tests.support.odd_videos import LOSSLESS, write_cropped, write_cut_off, write_jumping, write_transparent
 from tests.support.videos import shown_seconds, write_tracks, write_video, zero_packets
 
@@ -127,7 +127,7 @@ def sample(tmp_path_factory):
 
 
 def messages_of(path, cutting=None):
-    return list(decode(Request(path, SAMPLINGS, Listening(16_000, 15_600, (3,)), cutting)))
+    return list(decode(DecodeRequest(path, SAMPLINGS, Listening(16_000, 15_600, (3,)), cutting)))
 
 
 def look(frame):

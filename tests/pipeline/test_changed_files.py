@@ -16,7 +16,7 @@ from reelcap.data.errors import InputError
 from reelcap.data.store.identity import stored_identities
 from reelcap.data.video.decode import decode
 from reelcap.data.video.grid import Windows
-from reelcap.data.video.messages import Done, End, Failed, Request
+from reelcap.data.video.messages import DecodeRequest, Done, End, Failed
 from reelcap.pipeline.captioning import driver
 from reelcap.pipeline.captioning.remembered import recall_without_hashing
 from reelcap.pipeline.features import build, importing, networks
@@ -107,7 +107,7 @@ def test_a_replaced_video_gets_no_features_length_or_kinds(swap, tmp_path):
 
 def test_a_video_that_is_swapped_and_put_back_while_it_is_decoded_fails(swap, tmp_path, monkeypatch):
     monkeypatch.setattr(changes, "GLANCE_SECONDS", 0)
-    request = Request(swap.path, (Windows(2),), hashed=hashed_files([swap.path], tmp_path)[swap.path])
+    request = DecodeRequest(swap.path, (Windows(2),), hashed=hashed_files([swap.path], tmp_path)[swap.path])
     ticks = iter([swap.toggle, swap.toggle])
     messages = list(decode(request, lambda: next(ticks, lambda: None)()))
     assert messages[-1] == Failed(CHANGED) and not any(isinstance(message, End) for message in messages)
@@ -116,7 +116,7 @@ def test_a_video_that_is_swapped_and_put_back_while_it_is_decoded_fails(swap, tm
 def test_a_video_that_was_only_touched_is_read(tmp_path):
     files = hashed_files([path := write_video(tmp_path / "a.mp4")], tmp_path)
     os.utime(path, (0, 0))
-    assert list(decode(Request(path, hashed=files[path])))[-1] == Done()
+    assert list(decode(DecodeRequest(path, hashed=files[path])))[-1] == Done()
 
 
 def test_a_file_that_is_swapped_just_as_it_is_hashed_is_not_remembered(swap, tmp_path, monkeypatch):

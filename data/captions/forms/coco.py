@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from reelcap.data.captions.caption_file import CaptionFile
 from reelcap.data.captions.reader import Reader
 from reelcap.data.captions.records import Contents, Mention
-from reelcap.data.captions.source import Source
 from reelcap.data.captions.values import clean_name, split_in_path
 
 
-def read(source: Source) -> Contents | None:
+def read(source: CaptionFile) -> Contents | None:
     if not isinstance(value := source.json, dict) or any(
         isinstance(value.get(key), str) for key in ("video", "video_id")
     ):

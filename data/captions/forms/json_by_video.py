@@ -1,13 +1,13 @@
 """One JSON object keyed by video. A value is a caption, a list of them, {number: caption} or {"captions": ...}."""
 
+from reelcap.data.captions.caption_file import CaptionFile
 from reelcap.data.captions.fields import find_columns
 from reelcap.data.captions.reader import Reader
 from reelcap.data.captions.records import Contents
-from reelcap.data.captions.source import Source
 from reelcap.data.captions.values import split_named
 
 
-def read(source: Source) -> Contents | None:
+def read(source: CaptionFile) -> Contents | None:
     if not isinstance(source.json, dict):
         return None
     reader = Reader(source.path, source.settings)

@@ -1,15 +1,15 @@
 """Objects that each name a video and its captions, as a list or as JSON Lines: VATEX, LLaVA, COCO results."""
 
+from reelcap.data.captions.caption_file import CaptionFile
 from reelcap.data.captions.fields import find_columns, names_a_video
 from reelcap.data.captions.reader import Reader
 from reelcap.data.captions.records import Contents
-from reelcap.data.captions.source import Source
 from reelcap.data.captions.values import split_named
 
 FORM = "JSON records"
 
 
-def read(source: Source) -> Contents | None:
+def read(source: CaptionFile) -> Contents | None:
     value, reader = source.json, Reader(source.path, source.settings)
     if isinstance(value, list) or _is_record(value, reader):
         reader.records(value if isinstance(value, list) else [value], lambda at: f"{source.path}, record {at + 1}")

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from reelcap.data.captions.caption_file import CaptionFile
 from reelcap.data.captions.fields import find_columns
 from reelcap.data.captions.forms.table import Table, find_table
 from reelcap.data.captions.reader import Reader
 from reelcap.data.captions.records import Contents
-from reelcap.data.captions.source import Source
 from reelcap.data.captions.values import split_named
 from reelcap.data.ids import some
 from reelcap.data.settings import DataSettings
@@ -19,7 +19,7 @@ ROW_ID = re.compile(r"v([0-9a-f]{16}(?:\.\d+)?)_(-?\d+\.\d+)_(\d+\.\d+)_(\d+)((?
 """The video's id, the clip's start and end, the table's revision, and the cells."""
 
 
-def read(source: Source) -> Contents | None:
+def read(source: CaptionFile) -> Contents | None:
     """Fields that are named in the settings are read as in any table."""
     settings = source.settings
     if settings.video_field or settings.caption_field or not ROW_ID.search(source.text):

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+from reelcap.data.captions.caption_file import CaptionFile
 from reelcap.data.captions.reader import Reader
 from reelcap.data.captions.records import Contents
-from reelcap.data.captions.source import Source
 from reelcap.data.errors import InputError
 from reelcap.data.settings import DataSettings
 
@@ -16,7 +16,7 @@ _WITH_SPACE = re.compile(rf"({_ID}) +([^\t]+)|{_ID}")
 _WITH_TIMES = re.compile(r"(\S+) +([\d.,:]+ [\d.,:]+ ?##.*)")
 
 
-def read(source: Source) -> Contents | None:
+def read(source: CaptionFile) -> Contents | None:
     first = [line for _, line in source.lines[:100]]
     for pattern in (_WITH_TIMES, _WITH_TAB, _WITH_SPACE):
         if 2 * sum(bool((match := pattern.fullmatch(line)) and match[2]) for line in first) > len(first):

@@ -3,15 +3,15 @@
 import re
 from dataclasses import replace
 
+from reelcap.data.captions.caption_file import CaptionFile
 from reelcap.data.captions.reader import Reader
 from reelcap.data.captions.records import Contents
-from reelcap.data.captions.source import Source
 from reelcap.data.settings import DataSettings
 
 FORM = "MSR-VTT JSON"
 
 
-def read_videodatainfo(source: Source) -> Contents | None:
+def read_videodatainfo(source: CaptionFile) -> Contents | None:
     """MSR-VTT's form: {"videos": [{"video_id", "split", "category"}], "sentences": [{"video_id", "caption"}]}."""
     if not isinstance(source.json, dict) or "video" in source.json or "video_id" in source.json:
         return None
@@ -43,7 +43,7 @@ def read_videodatainfo(source: Source) -> Contents | None:
     return reader.contents(FORM)
 
 
-def read_categories(source: Source) -> Contents | None:
+def read_categories(source: CaptionFile) -> Contents | None:
     """MSR-VTT's category.txt: a category's words, then its number."""
     names = {}
     for _, line in source.lines:

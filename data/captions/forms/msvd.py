@@ -3,17 +3,17 @@
 import re
 from dataclasses import replace
 
+from reelcap.data.captions.caption_file import CaptionFile
 from reelcap.data.captions.forms.table import find_table
 from reelcap.data.captions.reader import Reader
 from reelcap.data.captions.records import Contents
-from reelcap.data.captions.source import Source
 
 _CLIP = ("videoid", "start", "end")
 _ITS_OWN = {"workerid", "annotationtime"}
 _FIRST_CLIPS = {"-4wsuPCjDBc", "bQJQGoJF7_k", "eyhzdC936uk"}  # of its three splits
 
 
-def read_corpus(source: Source) -> Contents | None:
+def read_corpus(source: CaptionFile) -> Contents | None:
     """MSVD's original table, video_corpus.csv: a clip is VideoID_Start_End, and descriptions come in many languages.
 
     A table with these columns and no other sign of MSVD is anybody's, and is read as spans.
@@ -38,7 +38,7 @@ def read_corpus(source: Source) -> Contents | None:
     return reader.contents("MSVD corpus table")
 
 
-def read_mapping(source: Source) -> Contents | None:
+def read_mapping(source: CaptionFile) -> Contents | None:
     """MSVD's youtube_mapping.txt: a clip's file name, then the `vidN` that the caption files call it."""
     renames = []
     for _, line in source.lines:

@@ -2,16 +2,16 @@
 
 import re
 
+from reelcap.data.captions.caption_file import CaptionFile
 from reelcap.data.captions.fields import find_columns
 from reelcap.data.captions.records import Contents, Mention
-from reelcap.data.captions.source import Source
 from reelcap.data.captions.values import clean_name, split_in_path
 from reelcap.data.errors import InputError
 from reelcap.data.ids import without_extension
 from reelcap.data.settings import DataSettings
 
 
-def read(source: Source) -> Contents | None:
+def read(source: CaptionFile) -> Contents | None:
     names = [line for _, line in source.lines]
     if not names or not all(_is_one_name(name) for name in names):
         return None

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Literal
 
+from reelcap.data.captions.caption_file import CaptionFile
 from reelcap.data.captions.fields import Columns, find_columns, plain_name
 from reelcap.data.captions.hints import holds_sentences, missing_field
 from reelcap.data.captions.reader import Reader
 from reelcap.data.captions.records import Contents
-from reelcap.data.captions.source import Source
 from reelcap.data.captions.values import MAX_CAPTION_CHARACTERS, listed_in, split_in_path
 from reelcap.data.errors import InputError
 from reelcap.data.settings import DataSettings
@@ -25,7 +25,7 @@ _CHARADES = {"id", "subject", "scene", "descriptions"}
 
 @dataclass(frozen=True)
 class Table:
-    source: Source
+    source: CaptionFile
     delimiter: str
     header_line: int
     """0 if it has none; the header is then the columns' numbers."""
@@ -89,7 +89,7 @@ class Table:
             ) from None
 
 
-def _candidates(source: Source) -> Iterator[Table]:
+def _candidates(source: CaptionFile) -> Iterator[Table]:
     """Each of the first lines as a header, by each separator."""
     for number, line in enumerate(source.text.split("\n", _TITLE_LINES)[:_TITLE_LINES], start=1):
         for delimiter in _DELIMITERS:
@@ -101,7 +101,7 @@ def _candidates(source: Source) -> Iterator[Table]:
                 yield Table(source, delimiter, number, tuple(header))
 
 
-def find_table(source: Source) -> Table | None:
+def find_table(source: CaptionFile) -> Table | None:
     """The first line that names a video column and a caption or split column is the header."""
     settings = source.settings
     usable = [
@@ -122,7 +122,7 @@ def find_table(source: Source) -> Table | None:
     return table.without_header(width)
 
 
-def read(source: Source) -> Contents | None:
+def read(source: CaptionFile) -> Contents | None:
     if (table := find_table(source)) is None:
         return None
     if not table.columns.captions and holds_sentences(sample := table.sample()):
@@ -133,7 +133,7 @@ def read(source: Source) -> Contents | None:
     return replace(reader.contents("table"), lists_a_split=is_list)
 
 
-def read_without_captions(source: Source) -> Contents | None:
+def read_without_captions(source: CaptionFile) -> Contents | None:
     """A split's videos with more columns, as a challenge lists its test clips. Any other table is refused here."""
     table = max(_candidates(source), key=_likeness_to_a_header, default=None)
     if table is None or len(table.header) < 2:

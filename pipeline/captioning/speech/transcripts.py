@@ -15,7 +15,7 @@ from reelcap.data.digests import file_digests
 from reelcap.data.errors import InputError
 from reelcap.data.spans import Cue
 from reelcap.data.video.decoders import decode_all
-from reelcap.data.video.messages import Failed, Listening, Request, Samples
+from reelcap.data.video.messages import DecodeRequest, Failed, Listening, Samples
 from reelcap.extractors.spec import SAMPLE_RATE_HZ
 from reelcap.pipeline.log import log
 from reelcap.pipeline.settings.records import Settings
@@ -61,7 +61,7 @@ class Transcriber:
 
         def sound() -> Iterator[np.ndarray]:
             listening = Listening(SAMPLE_RATE_HZ, whole=True, from_zero=True)
-            request = Request(video.absolute(), (), listening, None, reading.file if reading else None)
+            request = DecodeRequest(video.absolute(), (), listening, None, reading.file if reading else None)
             with closing(decode_all([request], 1, self.settings.extract.stall_seconds)) as messages:
                 for _, message in filter(None, messages):
                     if isinstance(message, Samples):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+from reelcap.data.captions.caption_file import CaptionFile, read_text
 from reelcap.data.captions.fields import plain_name
 from reelcap.data.captions.forms.library_table import COLUMNS, ID_COLUMN
 from reelcap.data.captions.forms.table import Table, find_table
-from reelcap.data.captions.source import Source, read_text
 from reelcap.data.captions.times import seconds_of
 from reelcap.data.captions.values import one_line
 from reelcap.data.errors import InputError
@@ -55,7 +55,7 @@ class SavedTable:
 
 def read_table(path: Path, known_columns: Collection[str] = ()) -> SavedTable:
     """`known_columns` are the own columns that it has had."""
-    table = find_table(Source(path, read_text(path), DataSettings()))
+    table = find_table(CaptionFile(path, read_text(path), DataSettings()))
     places = _our_places(table) if table else {}
     if not table or not {"video", "caption"} <= places.keys():
         raise InputError(f"{path}: has lost its column `video` or `caption`. Put that back, or move the file away.")

@@ -14,7 +14,7 @@ import torch
 from reelcap.data.spans import WHOLE
 from reelcap.data.store.identity import Identity
 from reelcap.data.video.decoders import decode_all
-from reelcap.data.video.messages import End, Failed, Frames, Patches, Request, Start
+from reelcap.data.video.messages import DecodeRequest, End, Failed, Frames, Patches, Start
 from reelcap.extractors.spec import PATCH_SAMPLES
 from reelcap.pipeline.devices.resources import decoder_count, usable_cores
 from reelcap.pipeline.devices.transfers import upload
@@ -93,7 +93,7 @@ def _decode_some(
         )
         for its in drawn
     ]
-    starting = [replace(Request(request.path), kinds_only=True) for request in requests[:decoders]]
+    starting = [replace(DecodeRequest(request.path), kinds_only=True) for request in requests[:decoders]]
     list(decode_all(starting, decoders, settings.stall_seconds))
     decoded, arrived, kinds, begun = _Decoded(), 0, set(), time.perf_counter()
     with closing(decode_all(requests, decoders, settings.stall_seconds)) as messages:

@@ -5,7 +5,7 @@ import pytest
 from reelcap.data.video.decode import decode
 from reelcap.data.video.grid import Scenes, Windows
 from reelcap.data.video.kinds import video_kinds
-from reelcap.data.video.messages import Done, Frames, Listening, Request, Samples, Start
+from reelcap.data.video.messages import DecodeRequest, Done, Frames, Listening, Samples, Start
 from reelcap.data.video.scan import scan_video
 from reelcap.data.video.sound import Sound
 from reelcap.flows.cli.commands.features.frames import frames
@@ -17,7 +17,7 @@ B_FRAMES = {"g": "10", "bf": "2"}
 
 def read(path, steps, cutting=None):
     """Each clip's span, with the time that each step's frame shows."""
-    messages = list(decode(Request(path, (Windows(steps),), cutting=cutting)))
+    messages = list(decode(DecodeRequest(path, (Windows(steps),), cutting=cutting)))
     assert messages[-1] == Done()
     pixels = {n: f for m in messages if isinstance(m, Frames) for n, f in zip(m.numbers, m.pixels, strict=True)}
     return {
@@ -41,13 +41,15 @@ def test_pictures_that_begin_after_the_sound_have_the_players_times(tmp_path, na
     assert read(path, 2) == read(path, 2, Scenes(5, 60, 3)) == {(2, 4): [2.48, 3.48]}
     assert read(path, 1, 1.0) == {(2, 3): [2.48], (3, 4): [3.48]}
     assert read(path, 1, ((1.0, 3.0),)) == {(2, 3): [pytest.approx(2.48, abs=0.041)]}
-    assert "no picture until 2.0 s" in list(decode(Request(path, cutting=((0.0, 1.0),))))[-1].reason
+    assert "no picture until 2.0 s" in list(decode(DecodeRequest(path, cutting=((0.0, 1.0),))))[-1].reason
     assert pitches(path, 1.8, 2.1) == [440, 1760] and video_kinds(path) == ("starts late 1",)
 
 
 @pytest.mark.parametrize(("from_zero", "seconds"), [(False, 2), (True, 4)])
 def test_speech_is_heard_from_the_players_start(tmp_path, from_zero, seconds):
-    messages = decode(Request(write_late(tmp_path / "a.mp4"), (), Listening(100, whole=True, from_zero=from_zero)))
+    messages = decode(
+        DecodeRequest(write_late(tmp_path / "a.mp4"), (), Listening(100, whole=True, from_zero=from_zero))
+    )
     assert sum(len(one.samples) for one in messages if isinstance(one, Samples)) == 100 * seconds
 
 

@@ -12,7 +12,7 @@ from reelcap.data.errors import InputError
 from reelcap.data.video import faults, pictures
 from reelcap.data.video.decode import decode
 from reelcap.data.video.grid import Spread, Windows
-from reelcap.data.video.messages import PIECE_BYTES, Done, Failed, Frames, Listening, Patches, Request, Start
+from reelcap.data.video.messages import PIECE_BYTES, DecodeRequest, Done, Failed, Frames, Listening, Patches, Start
 from reelcap.data.video.pictures import DECORD_READS, Pictures
 from reelcap.data.video.scan import scan_video
 from reelcap.data.video.sound import Sound
@@ -43,14 +43,14 @@ def every_frame(path):
 
 
 def windows_of(path, sampling):
-    messages = list(decode(Request(path, (sampling,))))
+    messages = list(decode(DecodeRequest(path, (sampling,))))
     assert messages[-1] == Done()
     pixels = {n: f for m in messages if isinstance(m, Frames) for n, f in zip(m.numbers, m.pixels, strict=True)}
     return [[shown_seconds(pixels[n]) for n in window] for window in messages[0].frame_numbers[sampling]]
 
 
 def refusal(path):
-    last = list(decode(Request(path, (Windows(16),))))[-1]
+    last = list(decode(DecodeRequest(path, (Windows(16),))))[-1]
     assert isinstance(last, Failed)
     return last.reason
 
@@ -160,7 +160,7 @@ def test_a_damaged_frame_does_not_shift_those_after_it(tmp_path, name):
 def test_frames_bridged_over_damage_are_counted(tmp_path):
     path = write_video(tmp_path / "a.mp4", seconds=2, options=B_FRAMES)
     zero_packets(path, slice(13, 16))
-    assert list(decode(Request(path, (Windows(50),))))[-2].damaged_frames == 3
+    assert list(decode(DecodeRequest(path, (Windows(50),))))[-2].damaged_frames == 3
 
 
 def test_a_still_first_track_is_passed_over_for_the_film(tmp_path):
@@ -221,7 +221,7 @@ def test_each_stream_gets_its_own_size_whichever_others_ask(tmp_path):
     path = write_video(tmp_path / "a.mp4", seconds=1, size=(1280, 720), options={"preset": "ultrafast"})
 
     def frames(*samplings):
-        pieces = [message for message in decode(Request(path, samplings)) if isinstance(message, Frames)]
+        pieces = [message for message in decode(DecodeRequest(path, samplings)) if isinstance(message, Frames)]
         return {(one.short_side, n): f for one in pieces for n, f in zip(one.numbers, one.pixels, strict=True)}
 
     usual, large = Windows(5), Spread(1, 5, short_side=512)
@@ -233,7 +233,7 @@ def test_each_stream_gets_its_own_size_whichever_others_ask(tmp_path):
 
 def test_pieces_are_bounded(tmp_path):
     path = write_video(tmp_path / "a.mp4", seconds=1, size=(640, 360), options={"preset": "ultrafast"})
-    pieces = [message for message in decode(Request(path, (Windows(25),))) if isinstance(message, Frames)]
+    pieces = [message for message in decode(DecodeRequest(path, (Windows(25),))) if isinstance(message, Frames)]
     assert [number for piece in pieces for number in piece.numbers] == list(range(25))
     assert max(piece.pixels.nbytes for piece in pieces) < PIECE_BYTES + 640 * 360 * 3
 
@@ -264,7 +264,7 @@ def test_a_gap_in_the_sound_is_silence_and_shifts_nothing(tmp_path):
 
 def test_patches_are_centred_on_the_steps_and_silent_beyond_the_ends(tmp_path):
     path = write_video(tmp_path / "a.mov", seconds=2, sound=True, sound_codec="pcm_s16le")
-    start, patches, *_ = decode(Request(path, listening=Listening(16_000, 15_600, (4, 12))))
+    start, patches, *_ = decode(DecodeRequest(path, listening=Listening(16_000, 15_600, (4, 12))))
     assert isinstance(start, Start) and isinstance(patches, Patches)
     first, second, _, last = patches.samples[start.patch_numbers[4]]
     assert not first[:3800].any() and first[3800:3820].any()  # centred on sample 4,000, and 15,600 long

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from reelcap.data.video.decode import decode
-from reelcap.data.video.messages import End, Request
+from reelcap.data.video.messages import DecodeRequest, End
 from reelcap.pipeline.features.copies import LEAF_CLIPS, copies_among, filmstrip_sketch, find_copies
 from reelcap.pipeline.features.importing import import_features
 from reelcap.pipeline.metrics.scoring import score
@@ -22,7 +22,7 @@ from tests.support.videos import write_film
 
 
 def sketches(paths):
-    ends = (message for path in paths for message in decode(Request(path)) if isinstance(message, End))
+    ends = (message for path in paths for message in decode(DecodeRequest(path)) if isinstance(message, End))
     return np.array([filmstrip_sketch(end.filmstrip) for end in ends])
 
 

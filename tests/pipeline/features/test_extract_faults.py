@@ -16,7 +16,7 @@ from reelcap.data.store.store import Store
 from reelcap.data.video import decoders
 from reelcap.data.video.decoders import close_idle, decode_all
 from reelcap.data.video.grid import Windows
-from reelcap.data.video.messages import PIECE_BYTES, Done, Frames, Listening, Request, Start
+from reelcap.data.video.messages import PIECE_BYTES, DecodeRequest, Done, Frames, Listening, Start
 from reelcap.pipeline.features.groups import extract_group
 from reelcap.pipeline.features.identity import Stream
 from reelcap.pipeline.features.plan import manifest, plan
@@ -147,7 +147,7 @@ def test_a_full_disk_is_a_plain_error_that_leaves_the_store_whole(videos, undist
 
 def test_a_hung_decoder_is_ended_and_its_video_is_tried_again_next_time(videos, undisturbed, tmp_path):
     close_idle()
-    last_messages([Request(videos["v0"])])
+    last_messages([DecodeRequest(videos["v0"])])
     (hung,) = decoders_of(os.getpid())
     (group,) = plan({"v0": videos["v0"]}, STREAMS, SETTINGS, tmp_path).groups
     os.kill(hung, signal.SIGSTOP)
@@ -160,13 +160,13 @@ def test_a_hung_decoder_is_ended_and_its_video_is_tried_again_next_time(videos, 
 def long_request(tmp_path_factory):
     """More pieces than the queue and the socket hold, so its decoder cannot finish until they are taken."""
     path = write_video(tmp_path_factory.mktemp("long") / "a.mp4", 5, size=(640, 360), options={"preset": "ultrafast"})
-    return Request(path, (Windows(125),))
+    return DecodeRequest(path, (Windows(125),))
 
 
 def test_a_crash_fails_one_video_and_the_next_gets_a_new_decoder(videos, long_request, monkeypatch):
     monkeypatch.setattr(decoders, "QUEUED_MESSAGES", 1)
     close_idle()
-    messages = filter(None, decode_all([long_request, Request(videos["v0"])], 1, 120))
+    messages = filter(None, decode_all([long_request, DecodeRequest(videos["v0"])], 1, 120))
     assert isinstance(next(messages)[1], Start)
     os.kill(*decoders_of(os.getpid()), signal.SIGKILL)
     last = dict(messages)
@@ -184,7 +184,7 @@ def test_stopping_early_ends_the_decoder_at_work(long_request, monkeypatch):
 
 def test_a_decoder_outlives_the_thread_that_asked_for_it_and_loads_no_torch(videos):
     close_idle()
-    requests = [Request(videos["v1"], (Windows(2),), Listening(16_000, 15_600, (2,)))]
+    requests = [DecodeRequest(videos["v1"], (Windows(2),), Listening(16_000, 15_600, (2,)))]
     with ThreadPoolExecutor(1) as thread:
         assert thread.submit(last_messages, requests).result() == [Done()]
     (decoder,) = decoders_of(os.getpid())
@@ -199,7 +199,7 @@ def test_a_users_own_data_package_does_not_shadow_ours(videos, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     close_idle()
-    assert last_messages([Request(videos["v0"])]) == [Done()]
+    assert last_messages([DecodeRequest(videos["v0"])]) == [Done()]
 
 
 def test_even_a_hung_decoder_dies_with_its_parent():
@@ -224,7 +224,7 @@ def test_pieces_arrive_whole_through_memory_that_is_reused(long_request):
 
 def test_a_frame_larger_than_the_shared_memory_arrives_too(tmp_path):
     path = write_video(tmp_path / "a.mp4", 0.08, size=(3200, 1800), options={"preset": "ultrafast"})
-    messages = filter(None, decode_all([Request(path, (Windows(2, short_side=1800),))], 1, 120))
+    messages = filter(None, decode_all([DecodeRequest(path, (Windows(2, short_side=1800),))], 1, 120))
     pieces = [message.pixels for _, message in messages if isinstance(message, Frames)]
     assert pieces[0].nbytes > PIECE_BYTES and [shown_seconds(frame) for (frame,) in pieces] == [0, 0.04]
 

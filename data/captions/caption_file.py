@@ -15,7 +15,7 @@ MAX_FILE_MB = 256  # ten times MSR-VTT's
 
 
 @dataclass(frozen=True)
-class Source:
+class CaptionFile:
     path: Path
     text: str
     settings: DataSettings
