@@ -15,6 +15,11 @@ def within(default: Any, low: float, high: float = float("inf")) -> Any:
     return field(default=default, metadata={"range": (low, high)})
 
 
+def added(default: Any, *limits: float) -> Any:
+    """A field that a release lacked, perhaps with a range. At its default it changes no cache key: see `Rule.ADDED`."""
+    return field(default=default, metadata={"range": limits, "added": True})
+
+
 @dataclass(frozen=True, kw_only=True)
 class InputConfig:
     """What happens to features before a model sees them."""

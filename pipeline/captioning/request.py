@@ -11,6 +11,7 @@ from reelcap.data.spans import Span
 from reelcap.data.video.grid import Cutting, Scenes
 from reelcap.pipeline.captioning.backends.model import Model
 from reelcap.pipeline.captioning.speech.transcripts import Transcriber
+from reelcap.pipeline.settings.keys import keyed
 from reelcap.pipeline.settings.records import MOST_BEAMS, MachineSettings
 from reelcap.pipeline.settings.untrained import SERVER
 from reelcap.pipeline.storage.sealed import Redo, digest_of, require_among
@@ -47,8 +48,9 @@ class CaptionRequest:
     @cached_property
     def key(self) -> str:
         """The digest of all that decides a video's captions, but for the video and its spans."""
-        search, max_words = self.model.settings.search, self.model.settings.words.max_words
-        asked = search, max_words, self.cutting, self.n_best, self.category
+        settings = self.model.settings
+        cutting = keyed(self.cutting, "scenes") if isinstance(self.cutting, Scenes) else self.cutting
+        asked = keyed(settings.search, "search"), settings.words.max_words, cutting, self.n_best, self.category
         heard = [self.transcriber.key] if self.transcriber and self.tells_speech else []
         return digest_of(VERSION, *self.model.identity, asked, *heard)[:24]
 

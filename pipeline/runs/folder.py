@@ -9,7 +9,7 @@ from reelcap.data.checksums import RECORD_ERRORS, read_verified, with_checksum
 from reelcap.data.datasets.dataset import Dataset
 from reelcap.data.errors import InputError
 from reelcap.pipeline.model_folder.card import CARD, CONFIG, model_files
-from reelcap.pipeline.settings.keys import flatten, has_rule, is_keyed
+from reelcap.pipeline.settings.keys import flatten, has_rule, keyed
 from reelcap.pipeline.settings.loading import Recipe
 from reelcap.pipeline.settings.rules import Rule
 from reelcap.pipeline.storage.folders import HISTORY, TENSORBOARD
@@ -32,18 +32,17 @@ SCORE_OUTPUTS = ("predictions.json", "metrics.json", "report.html", PROVENANCE)
 
 def run_identity(recipe: Recipe, dataset: Dataset) -> dict[str, object]:
     """What makes two runs the same run: the settings, the captions and the plug-ins' code, wherever their files are."""
+    identity: dict[str, object] = {}
+    for name, settings in recipe.items():
+        prefix = f"{name}." if name else ""
+        for key, value in keyed(dict(flatten(settings.as_tables()))).items():
+            if not has_rule(key, Rule.SAME_RUN):
+                identity[prefix + key] = value
     clips = sorted((clip.id, clip.split, clip.captions) for clip in dataset.clips.values())
-    plugins = sorted({plugin.digest for settings in recipe.values() for plugin in settings.plugins})
-    return (
-        {
-            f"{name}.{key}".lstrip("."): value
-            for name, settings in recipe.items()
-            for key, value in flatten(settings.as_tables())
-            if is_keyed(key, value) and not has_rule(key, Rule.SAME_RUN)
-        }
-        | {"the dataset": f"{len(clips)} videos, digest {digest_of(clips)[:12]}"}
-        | ({"the plug-ins' digest": ", ".join(plugins)} if plugins else {})
-    )
+    identity["the dataset"] = f"{len(clips)} videos, digest {digest_of(clips)[:12]}"
+    if plugins := {plugin.digest for settings in recipe.values() for plugin in settings.plugins}:
+        identity["the plug-ins' digest"] = ", ".join(sorted(plugins))
+    return identity
 
 
 def reserve(out: Path) -> None:

@@ -17,7 +17,7 @@ from reelcap.pipeline.metrics.java import java_available
 from reelcap.pipeline.model_folder.card import WEIGHTS
 from reelcap.pipeline.model_folder.stage_inputs import captioner_files, captioner_identity, saved_model, training_files
 from reelcap.pipeline.progress import OnUpdate, Update, unshown, unwatched
-from reelcap.pipeline.settings.keys import is_keyed
+from reelcap.pipeline.settings.keys import keyed
 from reelcap.pipeline.settings.plugins import require_installed
 from reelcap.pipeline.settings.records import Settings
 from reelcap.pipeline.storage.folders import BASELINES, CAPTIONS, COPIES, SCORES, SEAL
@@ -27,30 +27,46 @@ from reelcap.pipeline.weights.word_vectors import SOURCES
 
 
 def train_stage(settings: Settings, corpus: Corpus, cache: Path) -> Stage:
-    """Version 1 made the same updates, and so does a run that differs only in `train.keep_captions`."""
+    """The stage of training's first phase.
 
-    def contents(vectors: str) -> object:
-        return vectors if vectors in ("", *SOURCES) else list(file_digests([Path(vectors)], cache).values())
+    Version 1 made the same updates, and so does a run that differs only in `train.keep_captions`. Those are `earlier`.
+    """
+    code = captioner_identity(settings, cache)  # first, since it installs the plug-ins
+    clips = corpus.digests["train"], corpus.digests["val"]
+    network = (
+        settings.model,
+        keyed(settings.model_config, settings.model),
+        keyed(settings.inputs, "inputs"),
+        settings.seed,
+    )
+    words = _words_key(settings, cache)
+    schedule = _schedule_key(settings, cache)
+    scales = {} if settings.train.start_from else stream_scales(settings, corpus, cache)
 
-    code, words, start_from = captioner_identity(settings, cache), settings.words, settings.train.start_from
-    schedule, wording = (
-        {key: value for key, value in asdict(getattr(settings, table)).items() if is_keyed(f"{table}.{key}", value)}
-        for table in ("train", "words")
-    )
-    schedule.pop("rescale_streams", None)  # the scales say what it did
-    schedule["start_from"] = start_from and saved_model(Path(start_from), cache).digest
-    before = (
-        (corpus.digests["train"], corpus.digests["val"]),
-        (settings.model, settings.model_config, settings.inputs, settings.seed),
-        wording | {"vectors": contents(words.vectors), "category_vectors": contents(words.category_vectors)},
-    )
-    after = *code, *([] if start_from else stream_scales(settings, corpus, cache).items())
-    stage, *earlier = (
-        Stage.of("train", version, cache, *before, schedule | {"keep_captions": keep}, *after)
-        for version in (2, 1)
-        for keep in (settings.train.keep_captions, not settings.train.keep_captions)
-    )
-    return replace(stage, earlier=tuple(earlier))
+    def stage(version: int, keep_captions: bool) -> Stage:
+        train = schedule | {"keep_captions": keep_captions}
+        return Stage.of("train", version, cache, clips, network, words, train, *code, *scales.items())
+
+    keep = settings.train.keep_captions
+    return replace(stage(2, keep), earlier=(stage(2, not keep), stage(1, keep), stage(1, not keep)))
+
+
+def _words_key(settings: Settings, cache: Path) -> dict[str, object]:
+    """The `words` table for a key, with the digest of a user's file of vectors in place of its path."""
+    words = keyed(settings.words, "words")
+    for name in ("vectors", "category_vectors"):
+        if words[name] and words[name] not in SOURCES:
+            words[name] = list(file_digests([Path(words[name])], cache).values())
+    return words
+
+
+def _schedule_key(settings: Settings, cache: Path) -> dict[str, object]:
+    """The `train` table for a key, with the digest of the model to be fine-tuned in place of its path."""
+    schedule = keyed(settings.train, "train")
+    schedule.pop("rescale_streams", None)  # the key has the scales that it led to
+    if settings.train.start_from:
+        schedule["start_from"] = saved_model(Path(settings.train.start_from), cache).digest
+    return schedule
 
 
 def train(settings: Settings, corpus: Corpus, cache: Path, on_update: OnUpdate = unwatched) -> Output:
@@ -69,8 +85,9 @@ def step2_stage(settings: Settings, corpus: Corpus, model: Output, cache: Path) 
     """The same updates are made by the other `step2.keep`, by earlier versions, and after a first phase's twins."""
     first = train_stage(settings, corpus, cache)
     (first_weights,) = file_digests([model.folder / WEIGHTS], cache).values()
-    updates = asdict(settings.step2)
-    keep = updates.pop("keep")
+    updates = keyed(settings.step2, "step2")
+    updates.pop("keep", None)
+    keep = settings.step2.keep
     first_phases = [(first, model.digest)] + [
         (twin, digest_of(seal[0]))
         for twin in first.earlier
@@ -112,7 +129,7 @@ def predict_stage(settings: Settings, corpus: Corpus, model: Output, splits: Seq
         cache,
         model.digest,
         clips,
-        settings.search,
+        keyed(settings.search, "search"),
         settings.words.max_words,
         *captioner_identity(settings, cache),
     )

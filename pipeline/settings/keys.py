@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, fields, is_dataclass, replace
+from dataclasses import Field, asdict, dataclass, fields, is_dataclass, replace
 from functools import cache
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -29,6 +29,11 @@ class Key:
     version_1: Any = None
     """The first release's default, if it had another."""
 
+    @property
+    def old_value(self) -> Any:
+        """The value that says what a release did which lacked this setting."""
+        return self.default if self.version_1 is None else self.version_1
+
 
 def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
@@ -39,15 +44,27 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 
 def _fields(record: Any, prefix: str = "", inherited: Rule = Rule.NONE) -> Iterator[tuple[str, Key]]:
+    """Each setting of a record and of the records within it, by dotted key. `inherited` are its table's rules."""
     kinds = get_type_hints(record)
     for field in fields(record):
-        name, kind, given = f"{prefix}{field.name}", kinds[field.name], field.metadata
-        rules = inherited | given.get("rules", Rule.NAMES_WEIGHTS if field.name == "checkpoint" else Rule.NONE)
+        name = f"{prefix}{field.name}"
+        kind = kinds[field.name]
+        rules = inherited | _rules_of(field)
         if is_dataclass(kind):
             yield from _fields(kind, f"{name}.", rules)
         else:
-            low, high = given.get("range") or (-math.inf, math.inf)
-            yield name, Key(kind, low, high, rules, field.default, given.get("version_1"))
+            low, high = field.metadata.get("range") or (-math.inf, math.inf)
+            yield name, Key(kind, low, high, rules, field.default, field.metadata.get("version_1"))
+
+
+def _rules_of(field: Field) -> Rule:
+    """A field's own rules. Records in models/ cannot import `Rule`, so theirs are told by a name or a mark."""
+    if "rules" in field.metadata:
+        return field.metadata["rules"]
+    rules = Rule.NAMES_WEIGHTS if field.name == "checkpoint" else Rule.NONE
+    if field.metadata.get("added"):
+        rules |= Rule.ADDED
+    return rules
 
 
 _COMMON = {name: key for name, key in _fields(Settings) if name not in ("tables", "plugins", "extract.revisions")}
@@ -72,9 +89,18 @@ def keys_with(rule: Rule) -> dict[str, Key]:
     return {name: key for name, key in _COMMON.items() if rule in key.rules}
 
 
-def is_keyed(key: str, value: object) -> bool:
-    """Whether a setting is part of cache keys and of a run's identity, which must stay as the release wrote them."""
-    return not has_rule(key, Rule.ADDED) or value != (_COMMON[key].version_1 or _COMMON[key].default)
+def keyed(settings: Any, table: str = "") -> dict[str, Any]:
+    """Those of a table's settings that go into a cache key or a run's identity. Every such key is made with this.
+
+    `settings` is the table's record, or its values by name. Without `table`, the names are dotted keys.
+    A setting with `Rule.ADDED` is left out while it says what releases without it did, so that their keys stay.
+    """
+    values = settings if isinstance(settings, Mapping) else asdict(settings)
+    prefix = f"{table}." if table else ""
+    added = {name: key.old_value for name, key in known_keys().items() if Rule.ADDED in key.rules}
+    return {
+        name: value for name, value in values.items() if prefix + name not in added or value != added[prefix + name]
+    }
 
 
 @cache

@@ -24,7 +24,7 @@ class Rule(Flag):
     SATURATES = auto()
     """Settings files of version 1 had no upper limits. Beyond this one's, a value meant what the limit does."""
     ADDED = auto()
-    """The first release lacked it. While it says what that did, it stays out of cache keys and of a run's identity."""
+    """A release lacked it. While it says what that release did, it stays out of cache keys and of a run's identity."""
 
 
 def setting(default: Any, *limits: float, rules: Rule, version_1: Any = None) -> Any:

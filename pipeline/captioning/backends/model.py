@@ -13,6 +13,7 @@ from reelcap.pipeline.captioning.backends.settings import Choice, model_and_sett
 from reelcap.pipeline.model_folder.card import ModelCard
 from reelcap.pipeline.model_folder.downloads import require_for_captioning
 from reelcap.pipeline.model_folder.stage_inputs import captioner_files, captioner_identity, saved_model
+from reelcap.pipeline.settings.keys import keyed
 from reelcap.pipeline.settings.plugins import install
 from reelcap.pipeline.settings.records import Settings
 from reelcap.pipeline.settings.untrained import SERVER, VLM
@@ -103,7 +104,8 @@ def _files(folder: Path | None, settings: Settings, cache: Path) -> list[Path]:
 
 def _identity(folder: Path | None, settings: Settings, cache: Path) -> list[object]:
     install(settings.plugins)
-    plugins, table = sorted(plugin.digest for plugin in settings.plugins), settings.tables.get(settings.model, {})
+    plugins = sorted(plugin.digest for plugin in settings.plugins)
+    table = keyed(settings.tables.get(settings.model, {}), settings.model)
     if folder:
         return [saved_model(folder, cache).digest, captioner_identity(settings, cache), plugins]
     if settings.model in BACKENDS:

@@ -18,6 +18,7 @@ from reelcap.data.video.decoders import decode_all
 from reelcap.data.video.messages import DecodeRequest, Failed, Listening, Samples
 from reelcap.extractors.spec import SAMPLE_RATE_HZ
 from reelcap.pipeline.log import log
+from reelcap.pipeline.settings.keys import keyed
 from reelcap.pipeline.settings.records import Settings
 from reelcap.pipeline.storage.folders import LIBRARY
 from reelcap.pipeline.storage.readings import Reading
@@ -47,7 +48,9 @@ class Transcriber:
             raise InputError("--speech needs silero-vad. Install Reelcap's `encoders` extra again.")
         folder = _whisper_folder(settings, cache)
         weights = list(file_digests(model_files(folder), cache).values())
-        key = digest_of(VERSION, "speech", weights, settings.speech.language)[:24]
+        table = keyed(settings.speech, "speech")
+        del table["checkpoint"], table["in_prompt"]  # the weights stand for one, and the other changes no word
+        key = digest_of(VERSION, "speech", weights, table.pop("language"), *table.items())[:24]
         return cls(settings, cache, key, seeded_note(settings.speech.checkpoint, folder))
 
     def recall(self, reading: Reading) -> list[Cue] | None:
