@@ -20,21 +20,7 @@ if TYPE_CHECKING:
 def print_results(models: dict[str, Results]) -> None:
     from reelcap.pipeline.evaluation.baselines import MEANINGS
 
-    metrics = list(
-        dict.fromkeys(m for results in models.values() for scores in results.scores.values() for m in scores)
-    )
-    table = Table("", "Videos", *metrics, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
-    for name, results in models.items():
-        for split, scores in results.scores.items():
-            counts = results.videos[split]
-            videos = "{scored}" if counts["scored"] == counts["expected"] else "only {scored} of {expected}"
-            table.add_row(f"{name} {split}".strip(), videos.format(**counts), *_figures(scores, metrics))
-            for baseline, theirs in results.baselines.get(split, {}).items():
-                table.add_row(f"  {baseline}", "", *_figures(theirs, metrics), style="dim")
-            if (copies := results.copies.get(split)) and copies["scores"]:
-                rest = str(counts["scored"] - len(copies["clips"]))
-                table.add_row(f"{name} {split}, no copies".strip(), rest, *_figures(copies["scores"], metrics))
-    console.print(table)
+    console.print(_score_table(models))
     shown = {name for results in models.values() for some in results.baselines.values() for name in some}
     if legend := [f"{name} is {MEANINGS[name]}" for name in MEANINGS if name in shown]:
         console.print(f"Baselines: {'; '.join(legend)}.", style="dim")
@@ -57,5 +43,20 @@ def print_cost(cost: Cost, cache: Path, out: Path, json: bool) -> None:
     cost.require_room(cache, out)
 
 
-def _figures(scores: dict[str, float], metrics: list[str]) -> list[str]:
-    return [f"{scores[metric]:.1f}" if metric in scores else "" for metric in metrics]
+def _score_table(models: dict[str, Results]) -> Table:
+    from reelcap.pipeline.evaluation.score_table import metrics_in
+
+    metrics = metrics_in(row for results in models.values() for row in results.score_rows)
+    table = Table("", "Videos", *metrics, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
+    for name, results in models.items():
+        for row in results.score_rows:
+            label = f"{name} {row.split}".strip()
+            if row.kind == "baseline":
+                table.add_row(f"  {row.baseline}", "", *row.cells(metrics), style="dim")
+            elif row.kind == "without copies":
+                table.add_row(f"{label}, no copies", str(row.videos), *row.cells(metrics))
+            else:
+                expected = results.videos[row.split]["expected"]
+                videos = str(expected) if row.videos == expected else f"only {row.videos} of {expected}"
+                table.add_row(label, videos, *row.cells(metrics))
+    return table

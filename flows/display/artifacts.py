@@ -17,7 +17,7 @@ from reelcap.data.errors import printable
 from reelcap.flows.display.outbox import outbox
 from reelcap.flows.display.run_log import in_form_words, watched
 from reelcap.pipeline.captioning.results import Captioned
-from reelcap.pipeline.evaluation.baselines import LABELS
+from reelcap.pipeline.evaluation.score_table import metrics_in
 from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.runs.publish import Results, filmstrip_of
 from reelcap.pipeline.runs.report.charts import History
@@ -47,17 +47,12 @@ def show_table(
 
 
 def show_scores(name: str, results: Results) -> None:
-    metrics = list(dict.fromkeys(metric for scores in results.scores.values() for metric in scores))
-    rows = [
-        [label, videos, *(f"{values[metric]:.1f}" if metric in values else "" for metric in metrics)]
-        for split, scores in results.scores.items()
-        for label, videos, values in [
-            (split, "{scored} of {expected}".format(**results.videos[split]), scores),
-            (f"{split} without copies", "", results.copies.get(split, {}).get("scores", {})),
-            *((f"{split}, {LABELS[name]}", "", theirs) for name, theirs in results.baselines.get(split, {}).items()),
-        ]
-        if values
-    ]
+    metrics = metrics_in(results.score_rows)
+    rows = []
+    for row in results.score_rows:
+        label = f"{row.split}, {row.label}" if row.kind == "baseline" else row.label
+        videos = f"{row.videos} of {results.videos[row.split]['expected']}" if row.kind == "model" else ""
+        rows.append([label, videos, *row.cells(metrics)])
     notes = [*results.notes, *results.advice, f"The report is {results.folder / 'report.html'}"]
     show_table(_key("scores", name), f"Scores of {name}", ["Split", "Videos", *metrics], rows, notes)
 

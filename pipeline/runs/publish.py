@@ -13,6 +13,7 @@ from reelcap.pipeline.captioning.backends.backend import cut_note
 from reelcap.pipeline.captioning.backends.model import credit_of
 from reelcap.pipeline.evaluation.advice import advice
 from reelcap.pipeline.evaluation.baselines import Baselines
+from reelcap.pipeline.evaluation.score_table import ScoreRow, score_rows
 from reelcap.pipeline.features.copies import copies_note
 from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.features.stored import filmstrip
@@ -52,6 +53,11 @@ class Results:
     advice: list[str] = field(default_factory=list)
     copies: dict[str, dict[str, dict]] = field(default_factory=dict)
     """By split: under `clips`, each copy of a training clip with its original; under `scores`, those of the rest."""
+
+    @property
+    def score_rows(self) -> list[ScoreRow]:
+        scored_videos = {split: counts["scored"] for split, counts in self.videos.items()}
+        return score_rows(self.scores, scored_videos, self.baselines, self.copies)
 
 
 def publish_model(settings: Settings, trained: list[Output], provenance: Provenance, folder: Path, cache: Path) -> None:

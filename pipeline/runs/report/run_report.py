@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from reelcap.data.text.language import is_english
-from reelcap.pipeline.evaluation.baselines import LABELS, Baselines, drawn_reference
+from reelcap.pipeline.evaluation.baselines import Baselines, drawn_reference
+from reelcap.pipeline.evaluation.score_table import ScoreRow, score_rows
 from reelcap.pipeline.metrics.bootstrap import intervals
 from reelcap.pipeline.metrics.scoring import Scores, said_once
 from reelcap.pipeline.runs.report.charts import History, curves, lay_out
@@ -84,7 +85,7 @@ def report_page(report: Report) -> str:
         report=report,
         notes=said_once([*report.notes, *split_notes]),
         failed=report.failed,
-        labels=LABELS,
+        score_rows=_score_rows(report),
         intervals={name: intervals(split.scores.per_video) for name, split in report.splits.items()},
         charts=[lay_out(curve, report.kept_epoch) for curve in curves(report.history)],
         wording=_wording(report),
@@ -101,6 +102,12 @@ def _wording(report: Report) -> dict[str, Wording]:
     drawn = [item.references[drawn_reference(item.id, item.references)] for item in items]
     english = all(is_english(split.scores.language) for split in report.splits.values())
     return {"Model": wording_of([item.caption for item in items], english), "References": wording_of(drawn, english)}
+
+
+def _score_rows(report: Report) -> list[ScoreRow]:
+    scores = {name: split.scores.values for name, split in report.splits.items()}
+    scored_videos = {name: split.scored for name, split in report.splits.items()}
+    return score_rows(scores, scored_videos, report.baselines.scores, report.copies)
 
 
 def _clip(item: GalleryItem, name: str) -> dict[str, object]:
