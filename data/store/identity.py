@@ -9,8 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from reelcap.data.atomic import write_json
-from reelcap.data.checksums import RECORD_ERRORS, read_verified, with_checksum
-from reelcap.data.store.shards import require_format
+from reelcap.data.checksums import RECORD_ERRORS, read_record, with_checksum
 
 FOLDER = "features"
 FILE = "identity.json"
@@ -65,8 +64,7 @@ def stored_identities(cache: Path) -> list[Identity]:
     identities = []
     for path in sorted((cache / FOLDER).glob(f"*/{FILE}")):
         with suppress(FileNotFoundError, *RECORD_ERRORS):  # a damaged one is written again by the next run to use it
-            record = read_verified(path)
-            require_format(record["format"], path, FORMAT)
+            record = read_record(path, FORMAT)
             if (identity := Identity(**record["identity"])).key == path.parent.name:
                 identities.append(identity)
     return identities

@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 
 from reelcap.data.atomic import written_aside
+from reelcap.data.checksums import require_readable
 from reelcap.data.errors import InputError
 
 FORMAT = 1
@@ -34,11 +35,6 @@ class ShardContents:
     precision: str
 
 
-def require_format(found: int, path: Path, known: int = FORMAT) -> None:
-    if found > known:
-        raise InputError(f"{path}: store format {found} is newer than this Reelcap's ({known}). Upgrade Reelcap.")
-
-
 def write_shard(path: Path, rows: Sequence[StoredVideo], precision: str) -> ShardContents:
     """Built in memory, because HDF5 cannot recover from a failed write: a full disk is then a plain OSError."""
     features = np.stack([row.features for row in rows], dtype=np.float32)
@@ -58,7 +54,7 @@ def write_shard(path: Path, rows: Sequence[StoredVideo], precision: str) -> Shar
 def check_shard(path: Path) -> ShardContents:
     """Read every value, so that every checksum is tested."""
     with opened(path) as shard:
-        require_format(int(shard.attrs["format"]), path)
+        require_readable(int(shard.attrs["format"]), FORMAT, path)
         shard["features"][:]
         return _contents(shard)
 

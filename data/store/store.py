@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from reelcap.data.atomic import write_json, write_text
-from reelcap.data.checksums import RECORD_ERRORS, read_verified, with_checksum
+from reelcap.data.checksums import RECORD_ERRORS, read_record, with_checksum
 from reelcap.data.digests import stamp
 from reelcap.data.errors import InputError
 from reelcap.data.store.identity import FOLDER, Identity
@@ -29,7 +29,6 @@ from reelcap.data.store.shards import (
     StoredVideo,
     check_shard,
     damaged,
-    require_format,
     write_shard,
 )
 
@@ -77,9 +76,7 @@ class Store:
         lists = {}
         for path in sorted((self.folder / "retired").glob("*.json")):
             try:
-                record = read_verified(path)
-                require_format(record["format"], path)
-                lists[path.stem] = record["keys"]
+                lists[path.stem] = read_record(path, FORMAT)["keys"]
             except RECORD_ERRORS:  # it may have named any feature older than itself
                 lists[path.stem] = {
                     shard.name: held.keys for shard, held in self.shards.items() if shard.stem < path.stem
@@ -142,8 +139,7 @@ class Store:
 
     def _indexed(self, path: Path) -> ShardContents | None:
         with suppress(FileNotFoundError, *RECORD_ERRORS):
-            entry = read_verified(self._entry(path))
-            require_format(entry["format"], path)
+            entry = read_record(self._entry(path), FORMAT)
             if entry["stamp"] == stamp(path):
                 return ShardContents(**entry["contents"])
         return None

@@ -8,7 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from reelcap.data.atomic import write_text
+from reelcap.data.checksums import RECORD_ERRORS, read_record
 from reelcap.data.digests import hashed_files
+from reelcap.data.errors import InputError
 from reelcap.data.spans import Span
 from reelcap.pipeline.captioning.backends.backend import Candidate
 from reelcap.pipeline.captioning.request import CaptionRequest
@@ -82,8 +84,8 @@ def is_outdated(request: CaptionRequest, video: Path, reading: Reading) -> bool:
 
 def _parts(video: Path, path: Path) -> list[Captioned]:
     """A record that is damaged, or of another version, counts as none."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        record = json.loads(path.read_bytes())
+    with suppress(OSError, InputError, *RECORD_ERRORS):
+        record = read_record(path, FORMAT)
         if record["version"] == FORMAT and record["digest"] == digest_of(record["parts"]):
             return [_part(video, row) for row in record["parts"]]
     return []

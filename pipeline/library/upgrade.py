@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from reelcap.data.checksums import RECORD_ERRORS
+from reelcap.data.checksums import RECORD_ERRORS, read_record
 from reelcap.data.errors import InputError
 from reelcap.data.paths import whole_path
 from reelcap.data.text.cells import unguarded
@@ -28,8 +28,6 @@ def read_library(folder: OutputFolder) -> tuple[VideoRecord, History]:
     """This writes nothing."""
     history = History(folder.path)
     saved = _json_in(folder.path / RECORD)
-    if saved.get("version", 0) > VERSION:
-        raise InputError(f"{folder.path}: written by a newer Reelcap. Upgrade, or give another folder.")
     with suppress(*RECORD_ERRORS):
         if saved["version"] == VERSION:
             return VideoRecord.from_saved(folder.path, saved), history
@@ -169,6 +167,6 @@ def _values_in(file: Path, keys: str) -> list[str]:
 
 def _json_in(path: Path) -> dict[str, Any]:
     """Empty for a file that is missing or damaged."""
-    with suppress(FileNotFoundError, ValueError, TypeError):
-        return dict(json.loads(path.read_bytes()))
+    with suppress(FileNotFoundError, *RECORD_ERRORS):
+        return read_record(path, VERSION)
     return {}

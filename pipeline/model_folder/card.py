@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from reelcap.data.atomic import json_bytes, write_json
-from reelcap.data.checksums import RECORD_ERRORS, verified, with_checksum
+from reelcap.data.checksums import RECORD_ERRORS, parse_record, read_record, with_checksum
 from reelcap.data.digests import file_digest
 from reelcap.data.errors import InputError
 from reelcap.data.store.identity import Identity
@@ -72,10 +72,7 @@ class ModelCard:
     @classmethod
     def load(cls, folder: Path) -> "ModelCard":
         try:
-            card: Any = json.loads((folder / CARD).read_bytes())
-            if (version := card["version"]) > VERSION:
-                raise InputError(f"{folder / CARD}: saved by a newer Reelcap (format {version}). Upgrade to use it.")
-            card = replaced(verified(card), paths_of(folder))
+            card: Any = replaced(read_record(folder / CARD, VERSION), paths_of(folder))
             del card["version"]
             _require_code(folder, card)
             return cls(
@@ -105,7 +102,7 @@ class ModelCard:
 def card_with(folder: Path, placeholders: Mapping[str, str]) -> bytes:
     """The card of the model in `folder`, with placeholders for its paths."""
     saved = (folder / CARD).read_bytes()
-    card = verified(json.loads(saved))
+    card = parse_record(saved, folder / CARD, VERSION)
     shareable = replaced(card, placeholders)
     return saved if shareable == card else json_bytes(with_checksum(shareable))
 

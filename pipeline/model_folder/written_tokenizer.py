@@ -5,12 +5,12 @@ says so. The capital that begins a caption and the punctuation that ends it are 
 "A dog runs." differ only there.
 """
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from reelcap.data.atomic import write_json
+from reelcap.data.checksums import read_record
 from reelcap.data.errors import InputError
 from reelcap.data.text.vocabulary import SPECIAL, Vocabulary
 from reelcap.data.text.written import CASES, case_of, split_written, usual_gap, usual_spellings
@@ -61,9 +61,7 @@ class WrittenTokenizer(Tokenizer):
 
     @classmethod
     def load(cls, folder: Path, pretrained: Path | None) -> Self:
-        saved = json.loads((folder / TOKENS).read_bytes())
-        if saved["version"] > VERSION:
-            raise InputError(f"{folder / TOKENS}: saved by a newer Reelcap. Upgrade to use it.")
+        saved = read_record(folder / TOKENS, VERSION)
         return cls((Token(*token) for token in saved["tokens"]), saved["never_last"])
 
     def save(self, folder: Path) -> None:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from reelcap.data.atomic import PARTIAL_SUFFIX, require_folder, write_json
-from reelcap.data.checksums import RECORD_ERRORS, read_verified, with_checksum
+from reelcap.data.checksums import RECORD_ERRORS, read_record, with_checksum
 from reelcap.data.datasets.dataset import Dataset
 from reelcap.data.errors import InputError
 from reelcap.pipeline.model_folder.card import CARD, CONFIG, model_files
@@ -17,14 +17,13 @@ from reelcap.pipeline.storage.output_folder import (
     LEDGER,
     LOCK,
     RUN_MARKER,
+    RUN_MARKER_VERSION,
     OutputFolder,
     output_folder,
     unrecorded_outputs,
 )
 from reelcap.pipeline.storage.sealed import digest_of
 
-VERSION = 2
-"""Version 2 says that the folder's ledger has the digests of the run's files."""
 PROVENANCE = "provenance.json"
 MODEL_OUTPUTS = ("config.toml", "model", HISTORY, TENSORBOARD, PROVENANCE)
 SCORE_OUTPUTS = ("predictions.json", "metrics.json", "report.html", PROVENANCE)
@@ -106,9 +105,8 @@ def claimed(out: Path, identity: dict[str, object], outputs: list[str], overwrit
 
 
 def _mark(out: Path, identity: dict[str, object], outputs: Iterable[str]) -> None:
-    write_json(
-        out / RUN_MARKER, with_checksum({"version": VERSION, "settings": identity, "outputs": sorted(set(outputs))})
-    )
+    marker = {"version": RUN_MARKER_VERSION, "settings": identity, "outputs": sorted(set(outputs))}
+    write_json(out / RUN_MARKER, with_checksum(marker))
 
 
 def _require_nothing_lost(out: Path, identity: dict[str, object], new_outputs: set[str]) -> None:
@@ -126,9 +124,7 @@ def _has_model(outputs: Iterable[str]) -> bool:
 
 def _earlier(out: Path, overwrite: bool) -> dict:
     try:
-        earlier = read_verified(out / RUN_MARKER)
-        if earlier["version"] > VERSION:
-            raise InputError(f"{out}: written by a newer Reelcap. Upgrade, or give another folder.")
+        earlier = read_record(out / RUN_MARKER, RUN_MARKER_VERSION)
         return {"settings": dict(earlier["settings"]), "outputs": list(map(str, earlier["outputs"]))}
     except RECORD_ERRORS:
         if not overwrite:

@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from reelcap.data.checksums import RECORD_ERRORS, read_verified, write_if_possible
+from reelcap.data.checksums import RECORD_ERRORS, read_record, write_if_possible
+from reelcap.data.errors import InputError
 from reelcap.data.store.store import Store
 from reelcap.pipeline.devices.made import Made, made_now, versions
 from reelcap.pipeline.devices.resources import usable_cores
@@ -65,8 +66,8 @@ def extraction_made(
     record = Store(cache, computed[0].identity).folder / f"made-{features[:24]}.json"
     if extracted:
         write_if_possible(record, {"version": VERSION, "made": made_now(made, 0)})
-    with suppress(OSError, *RECORD_ERRORS):
-        return read_verified(record)["made"]
+    with suppress(OSError, InputError, *RECORD_ERRORS):
+        return read_record(record, VERSION)["made"]
     return made
 
 

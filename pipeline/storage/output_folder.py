@@ -17,7 +17,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from reelcap.data.atomic import require_folder, write_text, writing, written_aside
-from reelcap.data.checksums import RECORD_ERRORS, read_verified
+from reelcap.data.checksums import RECORD_ERRORS, parse_record, read_record
 from reelcap.data.digests import file_digest
 from reelcap.data.errors import InputError
 from reelcap.data.ids import counted_note
@@ -25,6 +25,8 @@ from reelcap.data.ids import counted_note
 LEDGER, LOCK, RUN_MARKER = ".reelcap-written.jsonl", ".reelcap-run.lock", ".reelcap-run.json"
 VERSION = 3
 """Version 2 added `command`, and the video that a file was made from. Version 3 leaves that to a library's record."""
+RUN_MARKER_VERSION = 2
+"""Version 2 says that the folder's ledger has the digests of the run's files."""
 LOCK_SECONDS = 3.0
 """Long enough for a command that only writes a page."""
 _DIGEST_LENGTH = 24
@@ -50,9 +52,7 @@ class OutputFolder:
         with suppress(FileNotFoundError):
             for line in (path / LEDGER).read_bytes().splitlines():
                 with suppress(*RECORD_ERRORS):  # a kill may have cut it short
-                    fields = json.loads(line)
-                    if fields["version"] > VERSION:
-                        raise InputError(f"{path}: written by a newer Reelcap. Upgrade, or give another folder.")
+                    fields = parse_record(line, path / LEDGER, VERSION)
                     written = Written(fields["file"], fields["digest"], fields.get("command", ""))
                     self._ledger.setdefault(written.file, []).append(written)
                     self._changed |= fields["version"] < VERSION
@@ -187,7 +187,7 @@ def output_folder(
 def unrecorded_outputs(path: Path) -> list[str]:
     """The names that a run's marker lists, if it is of version 1, whose releases recorded no digests."""
     with suppress(OSError, *RECORD_ERRORS):
-        if (marker := read_verified(path / RUN_MARKER))["version"] == 1:
+        if (marker := read_record(path / RUN_MARKER, RUN_MARKER_VERSION))["version"] == 1:
             return list(map(str, marker["outputs"]))
     return []
 

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from reelcap.data.checksums import RECORD_ERRORS, read_verified, write_if_possible
+from reelcap.data.checksums import RECORD_ERRORS, read_record, write_if_possible
 from reelcap.data.digests import Hashed
 from reelcap.data.spans import Span
 from reelcap.data.video.decoders import decode_all
@@ -16,7 +16,9 @@ from reelcap.pipeline.devices.resources import usable_cores
 from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.storage.sealed import digest_of
 
-KINDS_FOLDER, DURATIONS_FOLDER = "kinds/v1", "durations/v1"
+VERSION = 1
+KINDS_FOLDER = f"kinds/v{VERSION}"
+DURATIONS_FOLDER = f"durations/v{VERSION}"
 _MOST_DECODERS, _VIDEOS_A_DECODER = 8, 50  # starting one takes as long as asking about that many
 
 
@@ -61,7 +63,7 @@ def picture_spans(readings: Mapping[Path, Reading], cache: Path, settings: Extra
     known: dict[str, Span] = {}
     for key in {reading.key for reading in readings.values()}:
         with suppress(OSError, *RECORD_ERRORS):
-            record = read_verified(cache / DURATIONS_FOLDER / key)
+            record = read_record(cache / DURATIONS_FOLDER / key, VERSION)
             known[key] = record.get("start", 0.0), record["seconds"]
     new = {path: reading.file for path, reading in readings.items() if reading.key not in known}
     for path, answer in _ask(new, DecodeRequest(Path(), cutting=()), settings):
@@ -74,7 +76,7 @@ def picture_spans(readings: Mapping[Path, Reading], cache: Path, settings: Extra
 def _kinds_record(cache: Path, start: str) -> dict[str, dict[str, list[str]]]:
     """One that is lost, damaged, or overwritten by another run only costs another look."""
     with suppress(OSError, *RECORD_ERRORS):
-        return read_verified(cache / KINDS_FOLDER / f"{start}.json")["videos"]
+        return read_record(cache / KINDS_FOLDER / f"{start}.json", VERSION)["videos"]
     return {}
 
 

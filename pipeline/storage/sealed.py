@@ -14,12 +14,14 @@ from filelock import FileLock
 
 from reelcap.data.atomic import PARTIAL_SUFFIX, write_json, writing
 from reelcap.data.changes import CHANGED, unchanged
-from reelcap.data.checksums import RECORD_ERRORS, read_verified, with_checksum
+from reelcap.data.checksums import RECORD_ERRORS, read_record, with_checksum
 from reelcap.data.digests import file_digest, file_digests
 from reelcap.data.errors import InputError
 from reelcap.pipeline.devices.made import Made, devices_used, made_now
 from reelcap.pipeline.storage.folders import CAPTIONS, CHECKPOINT, HISTORY, SCORES, SEAL, STAGES
 from reelcap.pipeline.storage.in_use import in_use
+
+SEAL_VERSION = 3
 
 
 def digest_of(*values: object) -> str:
@@ -56,7 +58,7 @@ class Output:
     def made(self) -> Made:
         """Seals before version 3 have only the seconds."""
         with suppress(OSError, *RECORD_ERRORS):
-            return {"seconds": self.seconds} | read_verified(self.folder / SEAL)["made"]
+            return {"seconds": self.seconds} | read_record(self.folder / SEAL, SEAL_VERSION)["made"]
         return {"seconds": self.seconds}
 
     def _read(self, name: str, task: str) -> dict:
@@ -100,7 +102,7 @@ class Stage:
     def seal(self) -> tuple[dict[str, str], float] | None:
         """Its files' digests and the seconds that it took. None if there is no seal, or a damaged one."""
         with suppress(FileNotFoundError, *RECORD_ERRORS):
-            seal = read_verified(self.folder / SEAL)
+            seal = read_record(self.folder / SEAL, SEAL_VERSION)
             return dict(seal["files"]), float(seal["seconds"])
         return None
 
@@ -116,7 +118,7 @@ class Stage:
             with writing(self.folder), devices_used() as devices:
                 work(self.folder)
             files, seconds = self._digests(), time.monotonic() - start
-            seal = {"version": 3, "files": files, "seconds": seconds, "made": made_now(devices, seconds)}
+            seal = {"version": SEAL_VERSION, "files": files, "seconds": seconds, "made": made_now(devices, seconds)}
             write_json(self.folder / SEAL, with_checksum(seal))
             (self.folder / CHECKPOINT).unlink(missing_ok=True)
             return Output(self.folder, digest_of(files), seconds)

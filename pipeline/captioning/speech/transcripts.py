@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reelcap.data.checksums import RECORD_ERRORS, read_verified, write_if_possible
+from reelcap.data.checksums import RECORD_ERRORS, read_record, write_if_possible
 from reelcap.data.digests import file_digests
 from reelcap.data.errors import InputError
 from reelcap.data.spans import Cue
@@ -55,7 +55,7 @@ class Transcriber:
 
     def recall(self, reading: Reading) -> list[Cue] | None:
         with suppress(OSError, *RECORD_ERRORS):
-            return [(start, end, text) for start, end, text in read_verified(self._record(reading))["cues"]]
+            return [(start, end, text) for start, end, text in read_record(self._record(reading), VERSION)["cues"]]
         return None
 
     def transcribe(self, video: Path, reading: Reading | None) -> tuple[list[Cue], str]:

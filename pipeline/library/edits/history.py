@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from reelcap.data.atomic import encoded, written_aside
-from reelcap.data.checksums import RECORD_ERRORS
+from reelcap.data.checksums import RECORD_ERRORS, parse_record
 from reelcap.data.errors import InputError
 from reelcap.data.spans import Span
 from reelcap.pipeline.library.tables import HISTORY
@@ -91,10 +91,8 @@ class History:
     def _read(self, line: bytes) -> None:
         if not line.strip():
             return
-        fields = json.loads(line)
-        if fields.pop("version") > VERSION:
-            raise InputError(f"{self.path}: written by a newer Reelcap. Upgrade, or give another folder.")
-        del fields["added"]
+        fields = parse_record(line, self.path, VERSION)
+        del fields["version"], fields["added"]
         if "row" in fields:
             self.add_row(fields["row"])
         elif "column" in fields:
