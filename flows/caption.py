@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
@@ -41,10 +41,14 @@ from reelcap.pipeline.captioning.progress import LibraryProgress
 from reelcap.pipeline.captioning.request import CaptionRequest, caption_request
 from reelcap.pipeline.captioning.results import Captioned, VideoCaptions
 from reelcap.pipeline.library.cost import announce_cost
+from reelcap.pipeline.library.formats import (
+    JSON_TABLE,
+    ExtraFormat,
+    SubtitleFormat,
+)
 from reelcap.pipeline.library.outputs import library_outputs
 from reelcap.pipeline.library.paths import find_library
 from reelcap.pipeline.library.record import Matches
-from reelcap.pipeline.library.tables import TABLES
 from reelcap.pipeline.log import log
 from reelcap.pipeline.settings.extract import GROUP_SIZE
 from reelcap.pipeline.settings.plugins import load_plugins
@@ -62,10 +66,8 @@ def caption(
     plugins: Plugins = None,
     prompt: Prompt = None,
     scenes: Annotated[bool, Field(description="Find the cuts, and caption each shot.")] = False,
-    write: Annotated[
-        list[Literal["csv", "jsonl", "txt"]] | None, ACCEPT_SINGLE_VALUE, Field(description="More files to write.")
-    ] = None,
-    subtitles: Annotated[Literal["srt", "vtt"] | None, Field(description="Write subtitles in this form.")] = None,
+    write: Annotated[list[ExtraFormat] | None, ACCEPT_SINGLE_VALUE, Field(description="More files to write.")] = None,
+    subtitles: Annotated[SubtitleFormat | None, Field(description="Write subtitles in this form.")] = None,
     settle_seconds: Settle = 0,
     overwrite: Overwrite = False,
     redo: Redo = None,
@@ -96,7 +98,7 @@ def caption(
         if match:
             outputs.add_matches(partial(_match_in_a_task, request))
     rows, failed = outputs.rows, outputs.failures
-    artifacts.show_captions(outputs.parts, rows, out / TABLES["json"])
+    artifacts.show_captions(outputs.parts, rows, out / JSON_TABLE)
     artifacts.show_failures([(failure.path, failure.reason) for failure in failed])
     if failed and not rows:
         raise InputError(f"No video could be captioned. {failed[0].message}")

@@ -9,13 +9,14 @@ from contextlib import redirect_stdout
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, get_args, get_type_hints
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
 from reelcap.data.paths import local, takes_paths
 from reelcap.flows.display.console import PlainConsole
+from reelcap.pipeline.library.formats import ExtraFormat, SubtitleFormat
 from reelcap.pipeline.settings.names import PRESETS, names_in
 from reelcap.pipeline.storage import sealed
 
@@ -25,11 +26,7 @@ if isinstance(sys.stdout, io.TextIOWrapper):
 console = PlainConsole()
 
 
-class Form(StrEnum):
-    csv = "csv"
-    jsonl = "jsonl"
-    txt = "txt"
-
+WriteChoice = StrEnum("WriteChoice", get_args(ExtraFormat))  # type: ignore[misc]  # Typer takes no list of Literals
 
 Preset = Annotated[
     str,
@@ -89,10 +86,10 @@ Speech = Annotated[
     bool, typer.Option("--speech", help="Transcribe the words spoken in each clip, and write subtitles of them.")
 ]
 Match = Annotated[bool, typer.Option("--match", help="Say how well each caption fits its pictures.")]
-Write = Annotated[list[Form] | None, typer.Option(help="Write captions.csv, captions.jsonl, or NAME.txt; repeatable.")]
-Subtitles = Annotated[
-    Literal["srt", "vtt"] | None, typer.Option(help="Write subtitles: by --scenes, or in windows of 10 s.")
+Write = Annotated[
+    list[WriteChoice] | None, typer.Option(help="Write captions.csv, captions.jsonl, or NAME.txt; repeatable.")
 ]
+Subtitles = Annotated[SubtitleFormat | None, typer.Option(help="Write subtitles: by --scenes, or in windows of 10 s.")]
 VideoField = Annotated[
     str, typer.Option(metavar="F", help="The caption files' field for the video: a name, a.dotted.path or a number.")
 ]

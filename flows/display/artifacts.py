@@ -20,7 +20,7 @@ from reelcap.pipeline.captioning.results import Captioned
 from reelcap.pipeline.evaluation.score_table import metrics_in
 from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.runs.publish import Results, filmstrip_of
-from reelcap.pipeline.runs.report.charts import History
+from reelcap.pipeline.runs.report.charts import EpochRecords
 from reelcap.pipeline.runs.report.run_report import curves_svg
 from reelcap.pipeline.storage.folders import CAPTIONS
 from reelcap.pipeline.storage.sealed import Output, read
@@ -74,7 +74,7 @@ def show_failures(failed: Sequence[tuple[str, str]]) -> None:
         show_table("failed-videos", f"Videos that failed: {len(failed)}", ["Video", "Reason"], failed)
 
 
-def show_curves(name: str, history: History) -> None:
+def show_curves(name: str, history: EpochRecords) -> None:
     if watched():
         show_picture(_key("curves", name), f"Training of {name}", curves_svg(history).encode(), "image/svg+xml")
 

@@ -23,6 +23,7 @@ from reelcap.pipeline.captioning.remembered import recall_without_hashing
 from reelcap.pipeline.captioning.request import CaptionRequest
 from reelcap.pipeline.captioning.results import Captioned, VideoCaptions
 from reelcap.pipeline.devices.gpus import one_gpu
+from reelcap.pipeline.library.formats import FORMATS
 from reelcap.pipeline.library.page import MOST_PICTURES_INSIDE
 from reelcap.pipeline.library.search.vectors import STREAM
 from reelcap.pipeline.log import log
@@ -37,8 +38,9 @@ from reelcap.pipeline.weights.transformers_model import lacks_model
 
 TRIAL_SECONDS, MEASURING_SECONDS = 5.0, 1.5
 _USUAL_SHOT_SECONDS = 5.0
-_BYTES_A_VIDEO, _BYTES_A_CLIP, _BYTES_A_ROW, _BYTES_A_PAGE = 500, 400, 200, 12e3
-_BYTES_AN_EXPLANATION = 130e3
+_BYTES_A_VIDEO = 500
+_BYTES_A_CLIP = 400
+_BYTES_A_PAGE = 12e3
 _TRIAL_VIDEOS = 200
 
 
@@ -94,7 +96,7 @@ class LibraryCost:
         filmstrip = fmean([len(part.filmstrip) for part in seen if part.filmstrip] or [USUAL_BYTES])
         listed = clips + sum(len(video.parts) for video in self._done)
         pictures = filmstrip * (4 / 3 if listed <= MOST_PICTURES_INSIDE else 1) + _BYTES_A_CLIP
-        out = listed * (_BYTES_A_ROW * len(self._forms) + _BYTES_AN_EXPLANATION * ("png" in self._forms))
+        out = listed * sum(FORMATS[name].bytes_a_clip for name in self._forms)
         out += (listed * pictures + _BYTES_A_PAGE) * ("html" in self._forms)
         return Cost(
             "caption",

@@ -15,16 +15,17 @@ from reelcap.data.ids import counted_note, distinct_names, some
 from reelcap.data.paths import whole_path
 from reelcap.data.settings import DataSettings
 from reelcap.data.spans import Cue
+from reelcap.pipeline.library.formats import SubtitleFormat
 from reelcap.pipeline.library.listed import require_made_from
 from reelcap.pipeline.library.paths import places_within, sidecar_names
 from reelcap.pipeline.library.record import KnownVideo, VideoRecord
-from reelcap.pipeline.library.subtitles import Form, subtitles
+from reelcap.pipeline.library.subtitles import subtitles
 from reelcap.pipeline.library.upgrade import open_library
 from reelcap.pipeline.storage.output_folder import output_folder
 
 
 def write_subtitles(
-    captions: Sequence[Path], settings: DataSettings, out: Path, form: Form, overwrite: bool
+    captions: Sequence[Path], settings: DataSettings, out: Path, form: SubtitleFormat, overwrite: bool
 ) -> tuple[int, list[str]]:
     """How many files were written, and notes."""
     require_folder(out)

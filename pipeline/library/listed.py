@@ -7,8 +7,8 @@ from reelcap.data.digests import file_digests
 from reelcap.data.errors import InputError
 from reelcap.data.ids import counted_note, some
 from reelcap.data.paths import whole_path
+from reelcap.pipeline.library.formats import TABLE
 from reelcap.pipeline.library.record import KnownVideo, VideoRecord, content_of
-from reelcap.pipeline.library.tables import TABLES
 from reelcap.pipeline.storage.output_folder import OutputFolder
 
 
@@ -63,7 +63,7 @@ def _refuse_if_any(folder: OutputFolder, file: Path, others: Collection[KnownVid
     """Refuse to replace a file that was made from these other videos. One that is kept anyway loses nothing."""
     if folder.overwrite or not others or not file.exists():
         return
-    if file.name == TABLES["csv"] or not folder.reason_to_keep(file):
+    if file.name == TABLE or not folder.reason_to_keep(file):
         paths = sorted({one.path for one in others})
         raise InputError(
             f"{file}: holds the captions of other videos, which would be lost ({some(paths)}). "

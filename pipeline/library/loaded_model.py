@@ -13,8 +13,8 @@ from reelcap.pipeline.captioning.request import caption_request
 from reelcap.pipeline.captioning.results import Captioned
 from reelcap.pipeline.features.live import Video, features_of
 from reelcap.pipeline.features.plan import Failure
-from reelcap.pipeline.library.outputs import picture_saver
 from reelcap.pipeline.library.paths import find_library
+from reelcap.pipeline.library.sidecars import picture_saver
 
 
 class LoadedModel:

@@ -8,25 +8,22 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from reelcap.data.atomic import encoded
-from reelcap.data.digests import file_digests
 from reelcap.data.errors import InputError
-from reelcap.data.paths import whole_path
 from reelcap.data.store.damage import damage_note
 from reelcap.data.video.kinds import notes_on_kinds
 from reelcap.pipeline.captioning.backends.backend import cut_note
-from reelcap.pipeline.captioning.driver import SavePicture, forget_model
+from reelcap.pipeline.captioning.driver import forget_model
 from reelcap.pipeline.captioning.remembered import recall_without_hashing
 from reelcap.pipeline.captioning.request import CaptionRequest
 from reelcap.pipeline.captioning.results import Captioned, VideoCaptions
-from reelcap.pipeline.features.live import DecodedClip
 from reelcap.pipeline.features.plan import Failure
 from reelcap.pipeline.library.edits.corrections import Corrections
-from reelcap.pipeline.library.listed import Listed, require_made_from
-from reelcap.pipeline.library.paths import Library, sidecar_names
-from reelcap.pipeline.library.record import NO_MATCHES, KnownVideo, Matches, VideoRecord
-from reelcap.pipeline.library.subtitles import subtitles
-from reelcap.pipeline.library.tables import PAGE, TABLES, as_json, as_text
+from reelcap.pipeline.library.formats import JSON_TABLE, SHARED_FILES
+from reelcap.pipeline.library.listed import Listed
+from reelcap.pipeline.library.paths import Library
+from reelcap.pipeline.library.record import NO_MATCHES, Matches, VideoRecord
+from reelcap.pipeline.library.sidecars import sidecars_for
+from reelcap.pipeline.library.tables import as_json
 from reelcap.pipeline.library.upgrade import open_library
 from reelcap.pipeline.log import log
 from reelcap.pipeline.storage.output_folder import OutputFolder, output_folder, unrecorded_outputs
@@ -46,28 +43,14 @@ class Outputs:
         self._library, self._matches = library, NO_MATCHES
         self._corrections: Corrections | None = None
         self._timed, self._due = request.cutting is not None, 0.0
-        self._shared = {form: out / name for form, name in (TABLES | {"html": PAGE}).items() if form in forms}
+        self._shared = {form: out / name for form, name in SHARED_FILES.items() if form in forms}
         self.record = VideoRecord(out)
         self._in_tables: set[Path] = set()
         """The videos that the folder's tables and page have already."""
         self._table_error: list[str] = []
         self._has_news = False
         """Whether a video has been added or changed since the tables were written."""
-        names = {"txt": sidecar_names(library.places)} if "txt" in forms else {}
-        names |= {form: sidecar_names(library.places_for(out)) for form in ("srt", "vtt") if form in forms}
-        # No subtitles of a person's have such a name.
-        self._sidecars = {
-            form: {video: out / f"{name}{'.reelcap' * (form != 'txt')}.{form}" for video, name in its.items()}
-            for form, its in names.items()
-        }
-        if request.transcriber and forms:
-            self._sidecars |= {
-                f"speech.{form}": {
-                    video: out / f"{name}.reelcap.speech.{form}"
-                    for video, name in sidecar_names(library.places_for(out)).items()
-                }
-                for form in [form for form in ("srt", "vtt") if form in forms] or ["srt"]
-            }
+        self._sidecars = list(sidecars_for(library, out, forms, speech=bool(request.transcriber and forms)))
 
     @property
     def videos(self) -> list[VideoCaptions]:
@@ -124,19 +107,9 @@ class Outputs:
             video = replace(video, parts=matched)
         self.done[video.video] = video
         self._has_news = True
-        for form, paths in self._sidecars.items() if video.parts and sidecars else ():
-            if form == "txt":
-                text = as_text(video.parts, self._timed)
-            elif not form.startswith("speech."):
-                text = subtitles([(*part.span, part.caption) for part in video.parts], form)
-            elif cues := video.corrected_cues:
-                text = subtitles(cues, form.removeprefix("speech."))
-            else:
-                self._folder.remove([paths[video.video]])
-                continue
-            self._folder.write_or_keep(paths[video.video], encoded(text))
-            if (name := self.record.name_of(paths[video.video])) not in self._folder.kept:
-                self.record.files[name] = [self.record.present[video.video]]
+        if video.parts and sidecars:
+            for sidecar in self._sidecars:
+                sidecar.write(video, self._timed, self._folder, self.record)
 
     def _take_in_corrections(self) -> None:
         """Take in the table if it was saved while this run went on. One that cannot be read is kept as it is."""
@@ -155,10 +128,10 @@ class Outputs:
     def guard(self, folder: OutputFolder) -> None:
         """Refuse now what would cost the user a table, or another video's subtitles."""
         self._folder = folder
-        folder.adopt(self._out / name for name in unrecorded_outputs(self._out) if name == TABLES["json"])
+        folder.adopt(self._out / name for name in unrecorded_outputs(self._out) if name == JSON_TABLE)
         self.record, history = open_library(folder)
         self._corrections = Corrections(folder, self.record, history, "csv" in self._forms)
-        files = [*self._shared.values(), *(path for paths in self._sidecars.values() for path in paths.values())]
+        files = [*self._shared.values(), *(path for kind in self._sidecars for path in kind.paths.values())]
         self._listed = Listed(self.record, files, self._videos, self._request.model.cache)
         self._in_tables = self._listed.videos_in(self._shared.values())
         self._listed.require_none_lost(folder)
@@ -225,7 +198,7 @@ class Outputs:
             str(path) for path in self._shared.values() if self._has_caught_up and path.name not in self._folder.kept
         ]
         if self._sidecars:
-            written.append(f"each video's {' and '.join(f'.{form}' for form in self._sidecars)} in {self._out}")
+            written.append(f"each video's {' and '.join(kind.label for kind in self._sidecars)} in {self._out}")
         if parts and written:
             log.info(f"Wrote {', '.join(written)}")
 
@@ -254,25 +227,3 @@ def library_outputs(
             outputs.write_tables()
             raise
         outputs.finish()
-
-
-def picture_saver(request: CaptionRequest, library: Library, out: Path, held: VideoRecord | None = None) -> SavePicture:
-    """`held` is the folder's record, if the caller has it open."""
-    names = sidecar_names(library.places_for(out))
-
-    def save(clip: DecodedClip, png: bytes) -> Path:
-        window = f"-{clip.start_seconds:07.1f}s" if request.cutting else ""
-        path = out / f"{names[clip.path]}{window}.reelcap.png"
-        with output_folder(out, "caption") as folder:
-            record = held or open_library(folder)[0]
-            if request.remember:
-                record.recognise(file_digests([clip.path], request.model.cache))
-            video = record.present.get(clip.path) or KnownVideo(str(whole_path(clip.path)))
-            require_made_from(video, path, record, folder)
-            folder.write(path, png)
-            record.files[record.name_of(path)] = [video]
-            if not held:
-                record.save()
-        return path
-
-    return save

@@ -11,12 +11,13 @@ from reelcap.data.atomic import written_aside
 from reelcap.data.digests import file_digest
 from reelcap.data.paths import whole_path
 from reelcap.pipeline.captioning.results import CORRECTABLE, Captioned
-from reelcap.pipeline.library.tables import PICTURES
+from reelcap.pipeline.library.formats import PICTURES
 from reelcap.pipeline.runs.report.pages import in_base64, render
 from reelcap.pipeline.runs.report.private_paths import relative_names
 
 MOST_PICTURES_INSIDE = 300
 _NAME_LENGTH = 20
+_CARDS_SCRIPT = Path(__file__).with_name("templates") / "library.js"
 
 
 def library_page(
@@ -42,7 +43,7 @@ def library_page(
     ]
     return render(
         "library.html.j2",
-        "library.js",
+        _CARDS_SCRIPT,
         title=f"{len(videos):,} video{'s' * (len(videos) != 1)}",
         seconds=sum(part.end_seconds - part.start_seconds for part in parts),
         notes=notes,

@@ -9,7 +9,7 @@ from reelcap.data.errors import InputError
 from reelcap.data.ids import distinct_names
 from reelcap.data.paths import OneOrMore, listed, whole_path
 from reelcap.data.video.files import find_videos, list_folder, without_videos
-from reelcap.pipeline.library.tables import HISTORY, PAGE, PICTURES, TABLES
+from reelcap.pipeline.library.formats import HISTORY, PICTURES, SHARED_FILES
 from reelcap.pipeline.model_folder.card import CARD, WEIGHTS
 from reelcap.pipeline.model_folder.settings import is_untrained
 from reelcap.pipeline.storage.output_folder import RUN_MARKER
@@ -62,7 +62,7 @@ def find_library(paths: OneOrMore, may_be_empty: bool = False) -> Library:
 
 
 def _is_written_by_reelcap(path: Path) -> bool:
-    return ".reelcap." in path.name or path.name in (PAGE, HISTORY, *TABLES.values()) or PICTURES in path.parts
+    return ".reelcap." in path.name or path.name in (HISTORY, *SHARED_FILES.values()) or PICTURES in path.parts
 
 
 def places_within(files: Sequence[Path], *folders: Path) -> dict[Path, Path]:

@@ -147,6 +147,10 @@ class VideoRecord:
             videos.append(VideoCaptions(path, parts, key=known.key, id=known.id))
         return videos
 
+    def set_sources(self, file: Path, videos: list[KnownVideo]) -> None:
+        """Record that a file of the folder was made from these videos."""
+        self.files[self.name_of(file)] = videos
+
     def name_of(self, file: Path) -> str:
         """The key of a file of the folder in `files`."""
         return whole_path(file).relative_to(self.folder).as_posix()

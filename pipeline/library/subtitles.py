@@ -4,15 +4,12 @@ import html
 import io
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
-from typing import Literal
 
 import regex
 from rich.cells import cell_len
 
 from reelcap.data.spans import Cue
 from reelcap.data.text.scripts import UNSPACED_CHARACTER, UNSPACED_LETTER
-
-Form = Literal["srt", "vtt"]
 
 LINE_WIDTH, LINES = 42, 2
 """A Chinese or Japanese character is two wide."""

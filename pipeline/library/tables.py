@@ -12,14 +12,10 @@ from reelcap.data.captions.values import one_line, spelled
 from reelcap.data.text.cells import guarded
 from reelcap.pipeline.captioning.results import MOST_CELL_CHARACTERS, Captioned
 
-TABLES, PAGE = {form: f"captions.{form}" for form in ("csv", "jsonl", "json")}, "library.html"
-PICTURES = "library-pictures"
-HISTORY = "corrections.jsonl"
 TEXT_COLUMNS = ("video", "caption", "speech")
-Rows = Sequence[Mapping[str, object]]
 
 
-def as_json(rows: Rows, form: str) -> bytes:
+def as_json(rows: Sequence[Mapping[str, object]], form: str) -> bytes:
     if form == "json":
         return json_bytes(rows)
     return encoded("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))

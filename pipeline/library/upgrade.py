@@ -16,8 +16,8 @@ from reelcap.pipeline.captioning.results import CORRECTABLE, MOST_CELL_CHARACTER
 from reelcap.pipeline.library.edits.history import Entry, History
 from reelcap.pipeline.library.edits.row_id import RowId, fingerprint
 from reelcap.pipeline.library.edits.table import read_table
+from reelcap.pipeline.library.formats import SHARED_FILES, TABLE
 from reelcap.pipeline.library.record import RECORD, VERSION, KnownVideo, Matches, VideoRecord, content_of
-from reelcap.pipeline.library.tables import PAGE, TABLES
 from reelcap.pipeline.storage.output_folder import LEDGER, OutputFolder
 
 _OLD_CORRECTIONS = ".reelcap-corrections.json"
@@ -132,7 +132,7 @@ def _from_old_ledger(record: VideoRecord, folder: OutputFolder) -> None:
 
 def _from_visible_files(record: VideoRecord, history: History, folder: OutputFolder) -> None:
     """A copy without the hidden files has its videos' ids in the table and in the history."""
-    table = folder.path / TABLES["csv"]
+    table = folder.path / TABLE
     rows = []
     with suppress(InputError):
         rows = [(row.id, row.ours["video"]) for row in read_table(table).rows if row.id and row.fits(row.id)]
@@ -145,7 +145,7 @@ def _from_visible_files(record: VideoRecord, history: History, folder: OutputFol
             by_id[video_id] = KnownVideo(str(whole_path(Path(name))), video_id, root=str(record.folder))
             record.copies[content_of(video_id)].append(by_id[video_id])
     written = {row_id.written(column) for row_id, _ in rows for column in CORRECTABLE}
-    for file in (folder.path / name for name in (*TABLES.values(), PAGE) if name not in record.files):
+    for file in (folder.path / name for name in SHARED_FILES.values() if name not in record.files):
         names = _values_in(file, "video|id")
         if rows and names and written.issuperset(map(fingerprint, _values_in(file, "caption|speech"))):
             folder.adopt([file])  # since it holds no words but the table's

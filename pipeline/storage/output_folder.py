@@ -78,20 +78,21 @@ class OutputFolder:
         if self._name(path) in self.kept:
             self.require_replaceable([path])
 
-    def write_or_keep(self, path: Path, content: bytes | Path) -> None:
+    def write_or_keep(self, path: Path, content: bytes | Path) -> bool:
         line = Written(self._name(path), _digest(content), self._command)
         lines, is_there = self._ledger.get(line.file, []), _digest(path) == line.digest
         if not is_there and self.reason_to_keep(path):
             self.kept[line.file] = None
-            return
+            return False
         if is_there and lines and lines[-1].command not in self._own_commands:
-            return  # it stays that command's
+            return True  # it stays that command's
         if lines != [line]:
             self._record(line)  # before the file, in case of a kill
         if not is_there:
             with written_aside(path) as aside:
                 aside.write_bytes(content) if isinstance(content, bytes) else shutil.copyfile(content, aside)
         self._ledger[line.file] = [line]
+        return True
 
     def remove(self, paths: Iterable[Path]) -> None:
         """Those that Reelcap wrote and may replace, and the folders that this leaves empty."""

@@ -76,8 +76,9 @@ def caption(
     from reelcap.pipeline.captioning.request import caption_request
     from reelcap.pipeline.devices.gpus import one_gpu
     from reelcap.pipeline.library.cost import announce_cost, dry_caption
-    from reelcap.pipeline.library.outputs import library_outputs, picture_saver
+    from reelcap.pipeline.library.outputs import library_outputs
     from reelcap.pipeline.library.paths import find_library, run_and_videos
+    from reelcap.pipeline.library.sidecars import picture_saver
     from reelcap.pipeline.settings.plugins import load_plugins
     from reelcap.pipeline.storage.folders import cache_folder
 

@@ -1,18 +1,19 @@
 """`reelcap subtitles`"""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from reelcap.flows.cli.options import CaptionField, Out, OverwriteFiles, VideoField, console
 from reelcap.flows.display.console import notices
+from reelcap.pipeline.library.formats import SubtitleFormat
 
 
 def subtitles(
     captions: Annotated[list[Path], typer.Argument(help="Caption files with start and end times.")],
     out: Out,
-    form: Annotated[Literal["srt", "vtt"], typer.Option("--subtitles", help="Their form.")] = "srt",
+    form: Annotated[SubtitleFormat, typer.Option("--subtitles", help="Their form.")] = "srt",
     overwrite: OverwriteFiles = False,
     video_field: VideoField = "",
     caption_field: CaptionField = "",

@@ -18,8 +18,9 @@ from reelcap.pipeline.captioning.results import CORRECTABLE, VideoCaptions
 from reelcap.pipeline.library.edits.history import Entry, History
 from reelcap.pipeline.library.edits.row_id import RowId, fingerprint, has_lost_letters
 from reelcap.pipeline.library.edits.table import SavedRow, SavedTable, read_table
+from reelcap.pipeline.library.formats import HISTORY, TABLE
 from reelcap.pipeline.library.record import VideoRecord, content_of
-from reelcap.pipeline.library.tables import HISTORY, TABLES, as_csv, cells_of
+from reelcap.pipeline.library.tables import as_csv, cells_of
 from reelcap.pipeline.storage.output_folder import OutputFolder
 
 _NO_CLIP = "Lines of the table that fit no clip, or whose cells have shifted"
@@ -35,7 +36,7 @@ class Corrections:
         self._folder = folder
         self._record = record
         self._history = history
-        self._table = folder.path / TABLES["csv"]
+        self._table = folder.path / TABLE
         self._is_ours = folder.knows(self._table) or not self._table.exists() or (writes_table and folder.overwrite)
         """Somebody else's table is read only if it is about to be replaced."""
         self._taken_in: str | None = None

@@ -10,7 +10,7 @@ from reelcap.data.atomic import encoded, written_aside
 from reelcap.data.checksums import RECORD_ERRORS, parse_record
 from reelcap.data.errors import InputError
 from reelcap.data.spans import Span
-from reelcap.pipeline.library.tables import HISTORY
+from reelcap.pipeline.library.formats import HISTORY
 
 VERSION = 3
 """Versions 1 and 2 were a hidden record of the last table written, which `upgrade` reads."""

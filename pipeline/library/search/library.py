@@ -11,10 +11,10 @@ from reelcap.data.errors import InputError
 from reelcap.data.paths import listed
 from reelcap.pipeline.captioning.results import Captioned
 from reelcap.pipeline.library.edits.corrections import Corrections
+from reelcap.pipeline.library.formats import HISTORY, PAGE, TABLE
 from reelcap.pipeline.library.record import RECORD
 from reelcap.pipeline.library.search.vectors import Siglip, clips_of
 from reelcap.pipeline.library.search.words import EMPTY_WORDS, WordIndex, words_of
-from reelcap.pipeline.library.tables import HISTORY, PAGE, TABLES
 from reelcap.pipeline.library.upgrade import read_library
 from reelcap.pipeline.progress import Update, unshown
 from reelcap.pipeline.settings.extract import ExtractSettings
@@ -105,9 +105,7 @@ def search_library(
         raise InputError(f"--top must be 1 or more, not {top}.")
     if wrong := [query for query in queries if not 0 < len(query.strip()) <= MAX_QUERY_CHARACTERS]:
         raise InputError(f"A query must have 1 to {MAX_QUERY_CHARACTERS:,} characters, not {len(wrong[0].strip()):,}.")
-    key = repr(
-        (folder.absolute(), settings, cache, [state_of(folder / name) for name in (RECORD, HISTORY, TABLES["csv"])])
-    )
+    key = repr((folder.absolute(), settings, cache, [state_of(folder / name) for name in (RECORD, HISTORY, TABLE)]))
     if not (library := _loaded.get(key)):
         _loaded.clear()
         library = _loaded[key] = _load(folder, settings, cache, update)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 # One for each epoch: stage ("step 1" or "step 2"), epoch, loss, val_loss, val_cider; in step 2, reward and skipped.
-History = Sequence[Mapping[str, Any]]
+EpochRecords = Sequence[Mapping[str, Any]]
 
 
 _TITLES = {
@@ -24,7 +24,7 @@ class Curve:
     stages: dict[str, list[tuple[int, float]]]  # (epochs since the start of step 1, value)
 
 
-def curves(history: History) -> list[Curve]:
+def curves(history: EpochRecords) -> list[Curve]:
     found = []
     for key, title in _TITLES.items():
         stages: dict[str, list[tuple[int, float]]] = {}

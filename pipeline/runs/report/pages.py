@@ -11,10 +11,13 @@ from reelcap.pipeline.runs.report.private_paths import without_absolute_paths
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
-def render(template: str, cards: str = "gallery.js", /, **values: object) -> str:
-    """`cards` is the script that draws its clips."""
+def render(template: str, cards: Path = _TEMPLATES / "gallery.js", /, **values: object) -> str:
+    """The page that a template makes of `values`.
+
+    `cards` is the script that draws its clips. Templates are looked for beside it, and then among the report's.
+    """
     pages = Environment(
-        loader=FileSystemLoader(_TEMPLATES),
+        loader=FileSystemLoader([cards.parent, _TEMPLATES]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -22,7 +25,8 @@ def render(template: str, cards: str = "gallery.js", /, **values: object) -> str
         finalize=_shown,
     )
     pages.filters["duration"] = _duration
-    script = "\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in ("search.js", "paging.js", cards))
+    scripts = [_TEMPLATES / "search.js", _TEMPLATES / "paging.js", cards]
+    script = "\n".join(path.read_text(encoding="utf-8") for path in scripts)
     digest = in_base64(hashlib.sha256(script.encode()).digest())
     page = pages.get_template(template).render(**values, script=script, script_digest=digest)
     # A file name that is not valid UTF-8 reaches here with surrogates in it, which no encoding can write.

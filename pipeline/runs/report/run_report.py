@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from reelcap.data.text.language import is_english
-from reelcap.pipeline.evaluation.baselines import Baselines, drawn_reference
+from reelcap.pipeline.evaluation.baselines import Baselines
 from reelcap.pipeline.evaluation.score_table import ScoreRow, score_rows
 from reelcap.pipeline.metrics.bootstrap import intervals
 from reelcap.pipeline.metrics.scoring import Scores, said_once
-from reelcap.pipeline.runs.report.charts import History, curves, lay_out
+from reelcap.pipeline.runs.report.charts import EpochRecords, curves, lay_out
 from reelcap.pipeline.runs.report.pages import in_base64, render
 from reelcap.pipeline.runs.report.private_paths import relative_names
-from reelcap.pipeline.runs.report.wording import Wording, wording_of
 from reelcap.pipeline.settings.records import Settings
+from reelcap.pipeline.training.verdicts import went_back
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Report:
     baselines: Baselines = field(default_factory=Baselines)
     advice: Sequence[str] = ()
     copies: Mapping[str, Mapping[str, Mapping]] = field(default_factory=dict)  # as in metrics.json
-    history: History = ()
+    history: EpochRecords = ()
     kept_epoch: int | None = None  # counted from the start of step 1
     training_clips: int = 0
     provenance: Mapping[str, Any] = field(default_factory=dict)  # as in provenance.json
@@ -57,12 +56,11 @@ class Report:
     gallery: Sequence[GalleryItem] = ()
 
 
-def kept_epoch(history: History, settings: Settings, notes: Sequence[str]) -> int | None:
+def kept_epoch(history: EpochRecords, settings: Settings, notes: Sequence[str]) -> int | None:
     """The epoch whose weights the model has, counted from the start of step 1. None if it has those it began with."""
     for phase in ("step 2", "step 1"):
         scores = {number: one["val_cider"] for number, one in enumerate(history, start=1) if one["stage"] == phase}
-        went_back = any(note.startswith(phase.capitalize()) and ", and the weights of " in note for note in notes)
-        if not scores or went_back:
+        if not scores or went_back(phase, notes):
             continue
         if phase == "step 1" and settings.train.keep_epoch == "last":
             return max(scores)
@@ -70,7 +68,7 @@ def kept_epoch(history: History, settings: Settings, notes: Sequence[str]) -> in
     return None
 
 
-def curves_svg(history: History) -> str:
+def curves_svg(history: EpochRecords) -> str:
     """The report's curves, two in a row, as one picture."""
     return render("curves.svg.j2", charts=[lay_out(curve) for curve in curves(history)])
 
@@ -88,20 +86,9 @@ def report_page(report: Report) -> str:
         score_rows=_score_rows(report),
         intervals={name: intervals(split.scores.per_video) for name, split in report.splits.items()},
         charts=[lay_out(curve, report.kept_epoch) for curve in curves(report.history)],
-        wording=_wording(report),
         clips=[_clip(item, names[item.id]) for item in report.gallery],
         date=max(finished, default="").partition("T")[0],
     )
-
-
-def _wording(report: Report) -> dict[str, Wording]:
-    """One reference for each clip, so that both columns count as many sentences."""
-    items = [item for item in report.gallery if item.references]
-    if not items:
-        return {}
-    drawn = [item.references[drawn_reference(item.id, item.references)] for item in items]
-    english = all(is_english(split.scores.language) for split in report.splits.values())
-    return {"Model": wording_of([item.caption for item in items], english), "References": wording_of(drawn, english)}
 
 
 def _score_rows(report: Report) -> list[ScoreRow]:

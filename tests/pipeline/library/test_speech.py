@@ -121,7 +121,7 @@ def test_corrected_words_keep_the_times_of_their_cues():
 def test_a_long_talk_does_not_stand_in_the_way_of_a_correction(heard, monkeypatch):
     cues = [(0, 1, " ".join(f"w{number}" for number in range(30_000)))]
     monkeypatch.setattr(Transcriber, "transcribe", lambda *_: (cues, ""))
-    monkeypatch.setattr("reelcap.pipeline.library.outputs.subtitles", lambda cues, form: "")
+    monkeypatch.setattr("reelcap.pipeline.library.sidecars.subtitles", lambda cues, form: "")
     run("--speech")
     correct(0, caption="Mine.")
     run("--speech")

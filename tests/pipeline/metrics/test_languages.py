@@ -3,7 +3,6 @@ import pytest
 from reelcap.data.text.language import language_of
 from reelcap.data.text.words import scored_words
 from reelcap.pipeline.metrics.scoring import score
-from reelcap.pipeline.runs.report.wording import wording_of
 from tests.support.java import put_java_on_path
 
 HINDI = {"1": "एक आदमी गिटार बजा रहा है।", "2": "दो कुत्ते घास पर दौड़ रहे हैं।"}
@@ -57,8 +56,3 @@ def test_predictions_in_another_script_get_a_warning():
     notes = score(GERMAN, as_references(HINDI)).notes
     assert "mostly in Latin script and the references in Devanagari" in notes[0]
     assert not any("script" in note for note in score(HINDI, as_references(HINDI)).notes)
-
-
-def test_the_report_sees_a_repeated_pair_and_judges_only_english_endings():
-    assert wording_of(["a man a man", "a man and a dog", "妈妈在笑", "the the end"]).repeating_share == 0.5
-    assert wording_of(["er kommt an"], english=False).dangling_share is None

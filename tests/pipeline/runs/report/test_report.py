@@ -20,7 +20,6 @@ from reelcap.pipeline.runs.report.run_report import (
     kept_epoch,
     report_page,
 )
-from reelcap.pipeline.runs.report.wording import Wording, wording_of
 from reelcap.pipeline.settings.records import Settings, TrainSettings
 from tests.support.browser import chromium_page
 
@@ -141,11 +140,6 @@ def test_the_gallery_has_the_librarys_search_and_keeps_it_after_back(tmp_path):
         assert page.input_value("#search") == "day cafe"
         assert page.locator(".id").all_inner_texts() == ["…/work/b", "…/holiday/a"]
         assert page.locator("mark:visible").all_inner_texts() == ["Cafe", "day", "day", "café"]
-
-
-def test_wording_shows_broken_sentences():
-    captions = ["A man runs.", "a man runs", "a man is a man is", "a dog runs with a"]
-    assert wording_of(captions) == Wording(4.25, 6, distinct_share=0.75, repeating_share=0.25, dangling_share=0.5)
 
 
 @pytest.mark.slow
