@@ -7,7 +7,7 @@ from concurrent.futures import Executor, Future
 from contextlib import closing
 from contextvars import copy_context
 from dataclasses import dataclass
-from functools import cache as once
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +36,8 @@ MANY_VIDEOS = 4
 
 
 class VideoToExtract(NamedTuple):
+    """A video, and the streams that are wanted of it."""
+
     path: Path
     identities: Sequence[Identity]
     cutting: Cutting = None
@@ -69,53 +71,122 @@ class _Clip:
         self._windows = {
             identity: windows_of(start, queues[identity].network.spec, identity.steps) for identity in identities
         }
-        by_network: dict[WindowQueue, list[Window]] = defaultdict(list)
+        by_queue: dict[WindowQueue, list[Window]] = defaultdict(list)
         for identity, windows in self._windows.items():
-            by_network[queues[identity]] += windows
-        self._inputs = {queue: ClipWindows(queue, windows) for queue, windows in by_network.items()}
-        self._source = {identity: self._inputs[queues[identity]] for identity in identities}
+            by_queue[queues[identity]] += windows
+        self._inputs = {queue: ClipWindows(queue, windows) for queue, windows in by_queue.items()}
+        self._inputs_of = {identity: self._inputs[queues[identity]] for identity in identities}
 
-    def add(self, message: Frames | Patches | End, threads: Executor) -> None:
-        if isinstance(message, End):
-            self._end, self.ended_at = message, time.monotonic()
-            return
-        takers = [inputs for queue, inputs in self._inputs.items() if is_for(message, queue.network.spec)]
-        rows = {inputs: some for inputs in takers if (some := inputs.needed_rows(message.numbers))}
-        if not rows:
+    def add(self, message: Frames | Patches, threads: Executor) -> None:
+        """Start preparing a piece of the video for the networks that need some of it."""
+        needed_rows = {}
+        for queue, inputs in self._inputs.items():
+            if is_for(message, queue.network.spec) and (rows := inputs.needed_rows(message.numbers)):
+                needed_rows[inputs] = rows
+        if not needed_rows:
             return
         piece = message.samples if isinstance(message, Patches) else message.pixels
-        prepared = threads.submit(prepare_piece, piece, {inputs.batches.network: some for inputs, some in rows.items()})
-        for inputs, some in rows.items():
-            inputs.add(Piece([message.numbers[row] for row in some], prepared))
+        by_network = {inputs.queue.network: rows for inputs, rows in needed_rows.items()}
+        prepared = threads.submit(prepare_piece, piece, by_network)
+        for inputs, rows in needed_rows.items():
+            inputs.add(Piece([message.numbers[row] for row in rows], prepared))
+
+    def end(self, message: End) -> None:
+        """Note that the decoder has sent all of this clip."""
+        self._end = message
+        self.ended_at = time.monotonic()
 
     @property
     def complete(self) -> bool:
+        """Whether it is all decoded, and all its windows have been through their networks."""
         return self.ended_at is not None and all(inputs.complete for inputs in self._inputs.values())
 
-    def outcome(self) -> Extracted:
-        features = {identity: self._features(identity) for identity in self._windows}
-        precisions = {identity: source.batches.network.precision for identity, source in self._source.items()}
-        span, end = self.start, self._end
+    def extracted(self) -> Extracted:
         return Extracted(
-            span.start_seconds,
-            span.end_seconds,
-            features,
-            precisions,
-            span.has_sound,
-            end.filmstrip,
-            end.damaged_frames,
-            span.video_seconds,
+            start_seconds=self.start.start_seconds,
+            end_seconds=self.start.end_seconds,
+            features={identity: self._features(identity) for identity in self._windows},
+            precisions={identity: inputs.queue.network.precision for identity, inputs in self._inputs_of.items()},
+            has_sound=self.start.has_sound,
+            filmstrip=self._end.filmstrip,
+            damaged_frames=self._end.damaged_frames,
+            video_seconds=self.start.video_seconds,
         )
 
     def _features(self, identity: Identity) -> np.ndarray:
-        source, windows = self._source[identity], self._windows[identity]
-        network = source.batches.network
+        """One stream's features, (steps, width). A sound stream of a silent video gets zeros."""
+        inputs = self._inputs_of[identity]
+        windows = self._windows[identity]
+        network = inputs.queue.network
         if not windows:
             return np.zeros((identity.steps, _sound_width(network)), np.float32)
-        rows = step_rows(network.spec, identity.steps, self.start.end_seconds - self.start.start_seconds)
-        return np.array(
-            [source.outputs[window][row] for window, some in zip(windows, rows, strict=True) for row in some]
-        )
+        duration = self.start.end_seconds - self.start.start_seconds
+        features = []
+        for window, rows in zip(windows, step_rows(network.spec, identity.steps, duration), strict=True):
+            features += [inputs.outputs[window][row] for row in rows]
+        return np.array(features)
+
+
+class _Pending:
+    """The clips that are being decoded or computed, each video's in order, and then how that video ended."""
+
+    def __init__(self) -> None:
+        self._videos: dict[int, deque[_Clip | Done | Failed]] = {}
+
+    def start_clip(self, position: int, clip: _Clip) -> None:
+        self._videos.setdefault(position, deque()).append(clip)
+
+    def open_clips(self, position: int) -> list[_Clip]:
+        """The clips of a video that the decoder has begun and not ended. Clips that overlap are open together."""
+        return [clip for clip in self._videos[position] if isinstance(clip, _Clip) and not clip.ended_at]
+
+    def end_video(self, position: int, ending: Done | Failed) -> None:
+        """Note how a video ended, and drop any clip that a failure has cut short."""
+        whole = [clip for clip in self._videos.get(position, ()) if isinstance(clip, _Clip) and clip.ended_at]
+        self._videos[position] = deque([*whole, ending])
+
+    def take_finished(self) -> Iterator[tuple[int, Outcome]]:
+        """Remove and yield each outcome that is ready and has nothing unfinished before it in its video."""
+        for position, line in list(self._videos.items()):
+            while line and (not isinstance(line[0], _Clip) or line[0].complete):
+                first = line.popleft()
+                yield position, first.extracted() if isinstance(first, _Clip) else first
+            if not line:
+                del self._videos[position]
+
+    def is_overdue(self) -> bool:
+        """Whether a decoded clip has waited too long for its last batches to fill."""
+        firsts = [line[0] for line in self._videos.values()]
+        ends = [first.ended_at for first in firsts if isinstance(first, _Clip) and first.ended_at]
+        return bool(ends) and time.monotonic() - min(ends) > PATIENCE_SECONDS
+
+
+class _BatchRunner:
+    """Hands the networks' batches to the inference threads, with one more in flight than there are threads."""
+
+    def __init__(self, queues: Sequence[WindowQueue], pending: _Pending, threads: Executor, thread_count: int) -> None:
+        self._queues = queues
+        self._pending = pending
+        self._threads = threads
+        self._most_running = thread_count + 1
+        self._running: deque[Future] = deque()
+
+    def run(self, flush: bool) -> Iterator[tuple[int, Outcome] | None]:
+        """Start every full batch, and yield what finishes. With `flush`, start the rest too, and wait for all."""
+        for queue in self._queues:
+            while queue.length >= (1 if flush else queue.size):
+                self._running.append(self._threads.submit(copy_context().run, queue.run, queue.take_batch()))
+                yield from self._collect(leave=self._most_running)
+        yield from self._collect(leave=0 if flush else self._most_running)
+        yield from self._pending.take_finished()
+        yield None
+
+    def _collect(self, leave: int) -> Iterator[tuple[int, Outcome] | None]:
+        """Wait until at most `leave` batches are running, and yield the outcomes that the others complete."""
+        while self._running and (len(self._running) > leave or self._running[0].done()):
+            self._running.popleft().result()
+            yield from self._pending.take_finished()
+            yield None
 
 
 def extract_videos(
@@ -123,78 +194,51 @@ def extract_videos(
     networks: Mapping[Identity, Network],
     settings: ExtractSettings,
 ) -> Generator[tuple[int, Outcome] | None, None, None]:
-    """For each video's position: its clips in order, then `Done` or `Failed`. Videos may finish in any order.
+    """Decode the videos and run their networks. Yields a video's position with an outcome.
 
-    Yields None between batches and while waiting, so that the caller can keep its own deadlines.
+    A video's clips come in order, then its `Done` or `Failed`. Videos may finish in any order. None comes between
+    batches and while waiting, so that the caller can keep its own deadlines.
     """
     if not videos:
         return
-    shared = {network: WindowQueue(network) for network in networks.values()}  # by grids of any number of steps
-    queues = {identity: shared[network] for identity, network in networks.items()}
-    pending: dict[int, deque[_Clip | Done | Failed]] = {}
-    running: deque[Future] = deque()
-    device = next(iter(shared)).device
+    queue_of = {network: WindowQueue(network) for network in networks.values()}  # grids of any size share one
+    queues = {identity: queue_of[network] for identity, network in networks.items()}
+    device = next(iter(queue_of)).device
     # Fixed batches promise the same bits for a video alone as in a group, so their threads are not divided either.
-    count = inference_thread_count(device, len(videos) >= MANY_VIDEOS and not settings.fixed_batches)
-
-    def collect(leave: int) -> Iterator[tuple[int, Outcome] | None]:
-        while running and (len(running) > leave or running[0].done()):
-            running.popleft().result()
-            yield from _finished(pending)
-            yield None
-
-    def run(pool: Executor, unfilled: bool) -> Iterator[tuple[int, Outcome] | None]:
-        for queue in shared.values():
-            while queue.length >= (1 if unfilled else queue.size):
-                running.append(pool.submit(copy_context().run, queue.run, queue.take_batch()))
-                yield from collect(leave=count + 1)
-        yield from collect(leave=0 if unfilled else count + 1)
-        yield from _finished(pending)
-        yield None
-
+    thread_count = inference_thread_count(device, len(videos) >= MANY_VIDEOS and not settings.fixed_batches)
     requests = [decode_request(video, networks) for video in videos]
     decoders = settings.workers or decoder_count(networks_on_cpu=device.type == "cpu")
     keep: Keep = SharedUploader(device) if device.type == "cuda" else np.copy
+    pending = _Pending()
     with (
-        inference_threads(count) as pool,
+        inference_threads(thread_count) as threads,
         closing(decode_all(requests, decoders, settings.stall_seconds, keep)) as messages,
     ):
+        batches = _BatchRunner(list(queue_of.values()), pending, threads, thread_count)
         for item in messages:
             match item:
                 case (position, Start() as start):
-                    pending.setdefault(position, deque()).append(_Clip(start, videos[position].identities, queues))
-                case (position, Done() | Failed() as last):
-                    whole = [clip for clip in pending.get(position, ()) if isinstance(clip, _Clip) and clip.ended_at]
-                    pending[position] = deque([*whole, last])
-                case (position, Frames() | Patches() | End() as piece):
-                    unended = [clip for clip in pending[position] if isinstance(clip, _Clip) and not clip.ended_at]
-                    for clip in unended[:1] if isinstance(piece, End) else unended:
-                        clip.add(piece, pool)
-            yield from run(pool, unfilled=_overdue(pending))
-        yield from run(pool, unfilled=True)
+                    pending.start_clip(position, _Clip(start, videos[position].identities, queues))
+                case (position, Frames() | Patches() as piece):
+                    for clip in pending.open_clips(position):
+                        clip.add(piece, threads)
+                case (position, End() as end):
+                    pending.open_clips(position)[0].end(end)
+                case (position, Done() | Failed() as ending):
+                    pending.end_video(position, ending)
+            yield from batches.run(flush=pending.is_overdue())
+        yield from batches.run(flush=True)
 
 
 def is_for(piece: Frames | Patches, extractor: ExtractorSpec) -> bool:
+    """Whether a decoded piece is what this extractor reads: sound, or frames of its size."""
     if isinstance(piece, Patches):
         return extractor.kind == "sound"
     return extractor.kind != "sound" and extractor.short_side == piece.short_side
 
 
-def _finished(pending: dict[int, deque[_Clip | Done | Failed]]) -> Iterator[tuple[int, Outcome]]:
-    for position, line in list(pending.items()):
-        while line and (not isinstance(line[0], _Clip) or line[0].complete):
-            first = line.popleft()
-            yield position, first.outcome() if isinstance(first, _Clip) else first
-        if not line:
-            del pending[position]
-
-
-def _overdue(pending: dict[int, deque[_Clip | Done | Failed]]) -> bool:
-    ends = [line[0].ended_at for line in pending.values() if isinstance(line[0], _Clip) and line[0].ended_at]
-    return bool(ends) and time.monotonic() - min(ends) > PATIENCE_SECONDS
-
-
 def decode_request(video: VideoToExtract, networks: Mapping[Identity, Network]) -> DecodeRequest:
+    """What to ask a decoder for, so that one reading of the video serves all its streams."""
     streams = [(networks[identity].spec, identity.steps) for identity in video.identities]
     samplings = tuple(sampling(extractor, steps) for extractor, steps in streams if extractor.kind != "sound")
     grids = tuple(steps for extractor, steps in streams if extractor.kind == "sound")
@@ -203,11 +247,13 @@ def decode_request(video: VideoToExtract, networks: Mapping[Identity, Network]) 
 
 
 def windows_of(start: Start, extractor: ExtractorSpec, steps: int) -> list[Window]:
+    """Which frames, or which patch of sound, make each of this extractor's inputs for a clip."""
     if extractor.kind == "sound":
         return [(number,) for number in start.patch_numbers.get(steps, [])]
     return start.frame_numbers[sampling(extractor, steps)]
 
 
-@once
+@cache
 def _sound_width(network: Network) -> int:
+    """The width of a sound network's features, found by running it on silence."""
     return network.run(torch.zeros(1, PATCH_SAMPLES)).shape[1]

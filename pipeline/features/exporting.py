@@ -33,6 +33,8 @@ BYTES_A_DATASET = 4096  # generous, for HDF5's own records
 
 @dataclass(frozen=True)
 class Exported:
+    """What an export wrote."""
+
     identity: Identity
     videos: int
     missing: list[str]
@@ -48,46 +50,62 @@ def export_features(
     overwrite: bool = False,
     spans: Mapping[str, Span] | None = None,
 ) -> Exported:
-    """`name` is an extractor's, an import's, or a store key. Imported features need no `videos`."""
+    """Write the stored features of these videos to the HDF5 file `out`.
+
+    `name` is an extractor's, an import's, or a store key. Imported features need no `videos`.
+    """
     if out.is_dir():
         raise InputError(f"{out}: a folder. Give --out a file name, such as features.h5.")
     if out.exists() and not overwrite:
         raise InputError(f"{out}: already exists. Give another --out, or --overwrite.")
-    store = Store(cache, _chosen(name, steps, cache))
-    keys, digests = _keys(store, videos, spans or {}, cache)
-    found = {video: key for video, key in keys.items() if key in store}
-    if not found:
+    store = Store(cache, _named_identity(name, steps, cache))
+    keys, digests = _keys_and_digests(store, videos, spans or {}, cache)
+    stored = {video: key for video, key in keys.items() if key in store}
+    if not stored:
         raise InputError(f"The store has no features of {name} for these videos. Run `reelcap extract` first.")
 
-    renamed = _other_names(found)
+    renamed = _escaped_names(stored)
     for note in counted_note("Ids that HDF5 cannot have as names, written with % escapes", renamed):
         log.warning(note)
     with written_aside(out) as aside:
-        # HDF5 cannot recover from a failed write, so ask first.
-        if shutil.disk_usage(out.parent).free < len(found) * (store.identity.steps * store.width * 4 + BYTES_A_DATASET):
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(out))
+        _require_room(out, store, len(stored))
         soundless = store.soundless
         with h5py.File(aside, "w", locking=False) as file:
             file.attrs.update(store.identity.record(), format=FORMAT, grid=GRID, **{EXPORTED_BY: version("reelcap")})
             file.attrs.update(width=store.width, precision=", ".join(store.precisions))
-            for video, key in found.items():
+            for video, key in stored.items():
                 dataset = file.create_dataset(renamed.get(video, video), data=store.read(key))
                 if video in renamed:
                     dataset.attrs[EXPORTED_ID] = spelled(video)
                 if not store.identity.imported:
                     dataset.attrs.update(video_sha256=digests[video], has_sound=key not in soundless)
                 if spans and video in spans:
-                    dataset.attrs.update(zip(("start_seconds", "end_seconds"), spans[video], strict=True))
-    return Exported(store.identity, len(found), sorted(keys.keys() - found.keys()))
+                    start, end = spans[video]
+                    dataset.attrs.update(start_seconds=start, end_seconds=end)
+    return Exported(store.identity, len(stored), sorted(keys.keys() - stored.keys()))
 
 
-def _other_names(videos: Collection[str]) -> dict[str, str]:
-    """HDF5 reads a slash as a group, so it cannot hold `x/a` beside `x`, or `./a` beside `a`. Its names are UTF-8."""
+def _require_room(out: Path, store: Store, videos: int) -> None:
+    """Fail at once if the disk cannot hold so many videos' features, since HDF5 cannot recover from a failed write."""
+    bytes_a_video = store.identity.steps * store.width * 4 + BYTES_A_DATASET
+    if shutil.disk_usage(out.parent).free < videos * bytes_a_video:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(out))
+
+
+def _escaped_names(videos: Collection[str]) -> dict[str, str]:
+    """Other names for the ids that HDF5 cannot hold as they are.
+
+    It reads a slash as a group, so it cannot hold `x/a` beside `x`, or `./a` beside `a`. Its names are UTF-8.
+    """
     places = {video: PurePosixPath(video.lstrip("/")) for video in videos}
-    sharers, taken, renamed = Counter(places.values()), set(map(str, places.values())), {}
+    ids_at = Counter(places.values())
+    taken = {str(place) for place in places.values()}
+    renamed = {}
     for video, place in places.items():
-        respelt = sharers[place] > 1 and str(place) != video
-        if respelt or any(map(sharers.get, place.parents)) or encoded(video).decode() != video:
+        is_second_spelling = ids_at[place] > 1 and str(place) != video
+        is_inside_another = any(parent in ids_at for parent in place.parents)
+        is_utf8 = encoded(video).decode() == video
+        if is_second_spelling or is_inside_another or not is_utf8:
             name = quote(video, safe="", errors="surrogateescape")
             while name in taken:
                 name += "%"
@@ -96,22 +114,25 @@ def _other_names(videos: Collection[str]) -> dict[str, str]:
     return renamed
 
 
-def _chosen(name: str, steps: int | None, cache: Path) -> Identity:
+def _named_identity(name: str, steps: int | None, cache: Path) -> Identity:
+    """The one stored identity with this name or key, and with these steps if they are given."""
     stored = stored_identities(cache)
-    matches = [known for known in stored if name in (known.name, known.key) and steps in (None, known.steps)]
+    named = [identity for identity in stored if name in (identity.name, identity.key)]
+    matches = [identity for identity in named if steps in (None, identity.steps)]
     if len(matches) > 1:
-        keys = ", ".join(known.key for known in matches)
+        keys = ", ".join(identity.key for identity in matches)
         raise InputError(f"The store holds {name} in several forms. Give --steps, or one of these as the name: {keys}.")
     if not matches:
-        held = ", ".join(f"{known.name} at {known.steps} steps" for known in stored) or "nothing"
-        raise InputError(f"{cache}: no features called {name}{f' at {steps} steps' if steps else ''}. It holds {held}.")
+        asked = f"{name} at {steps} steps" if steps else name
+        held = ", ".join(f"{identity.name} at {identity.steps} steps" for identity in stored) or "nothing"
+        raise InputError(f"{cache}: no features called {asked}. It holds {held}.")
     return matches[0]
 
 
-def _keys(
+def _keys_and_digests(
     store: Store, videos: Mapping[str, Path] | None, spans: Mapping[str, Span], cache: Path
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """Each clip's key in the store, and its file's digest."""
+    """Each clip's key in the store, and its file's digest. A file that cannot be read has an empty key."""
     if store.identity.imported:
         return {video: video for video in sorted(store.places if videos is None else videos)}, {}
     if videos is None:
@@ -119,4 +140,5 @@ def _keys(
     by_path, _ = video_readings(hashed_files(dict.fromkeys(videos.values()), cache), cache, ExtractSettings())
     readings = {video: by_path[path] for video, path in videos.items() if path in by_path}
     keys = {video: store_key(reading.key, spans.get(video)) for video, reading in readings.items()}
-    return dict.fromkeys(videos, "") | keys, {video: reading.file.digest for video, reading in readings.items()}
+    digests = {video: reading.file.digest for video, reading in readings.items()}
+    return dict.fromkeys(videos, "") | keys, digests

@@ -11,11 +11,13 @@ from contextlib import contextmanager
 
 import torch
 
-GPU_THREADS, MOST_CPU_THREADS = 2, 4
+GPU_THREADS = 2
+MOST_CPU_THREADS = 4
 _setting_threads = threading.Lock()
 
 
 def inference_thread_count(device: torch.device, side_by_side: bool) -> int:
+    """How many batches to run at once. On a CPU it is a number that divides torch's threads evenly."""
     if device.type == "cuda":
         return GPU_THREADS
     threads = torch.get_num_threads() if device.type == "cpu" and side_by_side else 1
@@ -24,7 +26,7 @@ def inference_thread_count(device: torch.device, side_by_side: bool) -> int:
 
 @contextmanager
 def inference_threads(count: int) -> Iterator[ThreadPoolExecutor]:
-    """Work starts in the order given, so any of it may wait for the result of earlier work."""
+    """A pool of so many threads. Work starts in the order given, so any of it may wait for earlier work."""
     pool = ThreadPoolExecutor(count, "inference", _take_threads, (torch.get_num_threads(), count))
     try:
         yield pool
@@ -33,9 +35,13 @@ def inference_threads(count: int) -> Iterator[ThreadPoolExecutor]:
 
 
 def _take_threads(total: int, count: int) -> None:
-    """torch's number is each thread's own, but setting it also sets that of threads yet to start. That is put back."""
+    """Give the calling thread, one of `count`, its share of torch's `total` threads.
+
+    torch's number is each thread's own, but setting it also sets that of threads yet to start. That is put back.
+    """
+    share = max(1, total // count)
     with _setting_threads:
-        if torch.get_num_threads() != (share := max(1, total // count)):
+        if torch.get_num_threads() != share:
             torch.set_num_threads(share)
             restore = threading.Thread(target=torch.set_num_threads, args=[total])
             restore.start()

@@ -34,6 +34,8 @@ T = TypeVar("T")
 
 
 class Video(NamedTuple):
+    """A file to read, and how to cut it into clips."""
+
     path: Path
     cutting: Cutting = None
     hashed: Hashed | None = None
@@ -48,7 +50,7 @@ class DecodedClip:
     start_seconds: float
     end_seconds: float
     features: Sequence[np.ndarray] = ()
-    """Each stream's, as float32 (steps, width)."""
+    """Each stream's features, as float32 (steps, width)."""
     frames: np.ndarray = field(default_factory=lambda: np.zeros((0, 0, 0, 3), np.uint8))
     """uint8 RGB (frames, height, width, 3)."""
     frame_seconds: Sequence[float] = ()
@@ -63,15 +65,15 @@ class DecodedClip:
 
 
 Clips = Generator[DecodedClip | Failure | None, None, None]
-"""In the order of the videos, then of time. A video that is damaged part-way gives the clips before the damage, then a
-`Failure`. None comes while waiting, so that the caller has a chance to stop."""
+"""Clips in the order of their videos, then of time. A video that is damaged part-way gives the clips before the damage,
+then a `Failure`. None comes while waiting, so that the caller has a chance to stop."""
 _Outcomes = Generator[tuple[int, DecodedClip | Done | Failed] | None, None, None]
 
 
 def load_networks(
     identities: Sequence[Identity], settings: ExtractSettings, cache: Path
 ) -> list[tuple[Identity, Network]]:
-    """The extractors that a model was trained on; a plug-in's as it is now."""
+    """Load the extractors that a model was trained on. A plug-in's is taken as it is now, even if it was edited."""
     from reelcap.pipeline.features.networks import load_network
 
     for identity in identities:
@@ -87,6 +89,7 @@ def load_networks(
 def features_of(
     videos: Sequence[Video], networks: Sequence[tuple[Identity, Network]], settings: ExtractSettings
 ) -> Clips:
+    """The videos' clips, each with the features of these networks."""
     from reelcap.pipeline.features.compute import Extracted, VideoToExtract, extract_videos
 
     identities = [identity for identity, _ in networks]
@@ -96,13 +99,19 @@ def features_of(
         with closing(extract_videos(wanted, dict(networks), settings)) as items:
             for item in items:
                 match item:
-                    case (at, Extracted() as one):
-                        features = [one.features[identity] for identity in identities]
-                        clip = DecodedClip(videos[at].path, one.start_seconds, one.end_seconds, features)
-                        clip = replace(clip, filmstrip=one.filmstrip, damaged_frames=one.damaged_frames)
-                        yield at, replace(clip, video_seconds=one.video_seconds)
-                    case (at, Done() | Failed() as last):
-                        yield at, last
+                    case (position, Extracted() as extracted):
+                        clip = DecodedClip(
+                            videos[position].path,
+                            extracted.start_seconds,
+                            extracted.end_seconds,
+                            features=[extracted.features[identity] for identity in identities],
+                            filmstrip=extracted.filmstrip,
+                            damaged_frames=extracted.damaged_frames,
+                            video_seconds=extracted.video_seconds,
+                        )
+                        yield position, clip
+                    case (position, Done() | Failed() as ending):
+                        yield position, ending
                     case _:
                         yield None
 
@@ -110,60 +119,72 @@ def features_of(
 
 
 def frames_of(videos: Sequence[Video], most: int, short_side: int, choose: bool, settings: ExtractSettings) -> Clips:
-    """So many frames that are evenly spaced or, with `choose`, at most so many key frames.
+    """The videos' clips, each with `most` evenly spaced frames or, with `choose`, at most so many key frames.
 
     Videos that are cut take one decoder, or the frames of all the later ones would pile up behind a long one.
     """
     grid = Windows(frames_to_look_at(most) if choose else most, short_side=short_side)
     requests = [DecodeRequest(path.absolute(), (grid,), None, cutting, hashed) for path, cutting, hashed in videos]
-    decoders = settings.workers or (1 if any(video.cutting for video in videos) else decoder_count(True))
-    started, pictures = defaultdict[int, deque[Start]](deque), defaultdict[int, dict[int, np.ndarray]](dict)
+    any_is_cut = any(video.cutting for video in videos)
+    decoders = settings.workers or (1 if any_is_cut else decoder_count(networks_on_cpu=True))
+    open_clips: dict[int, deque[Start]] = defaultdict(deque)
+    pictures: dict[int, dict[int, np.ndarray]] = defaultdict(dict)  # by the video's position and the frame's number
 
-    def ended(at: int, end: End) -> DecodedClip:
-        start = started[at].popleft()
-        seen = [pictures[at][number] for (number,) in start.frame_numbers[grid]]
-        if not started[at]:
-            del pictures[at]
-        first, last, kept = start.start_seconds, start.end_seconds, key_frames(seen, most) if choose else range(most)
-        times = (first + step_centres(grid.steps, last - first)[kept]).tolist()
-        clip = DecodedClip(videos[at].path, first, last, (), np.stack([seen[place] for place in kept]), times)
-        return replace(
-            clip, filmstrip=end.filmstrip, damaged_frames=end.damaged_frames, video_seconds=start.video_seconds
+    def end_clip(position: int, end: End) -> DecodedClip:
+        start = open_clips[position].popleft()
+        frames = [pictures[position][number] for (number,) in start.frame_numbers[grid]]
+        if not open_clips[position]:
+            del pictures[position]
+        kept = key_frames(frames, most) if choose else range(most)
+        seconds = start.start_seconds + step_centres(grid.steps, start.end_seconds - start.start_seconds)
+        return DecodedClip(
+            videos[position].path,
+            start.start_seconds,
+            start.end_seconds,
+            frames=np.stack([frames[step] for step in kept]),
+            frame_seconds=seconds[kept].tolist(),
+            filmstrip=end.filmstrip,
+            damaged_frames=end.damaged_frames,
+            video_seconds=start.video_seconds,
         )
 
     def outcomes() -> _Outcomes:
         with closing(decode_all(requests, decoders, settings.stall_seconds)) as messages:
             for item in messages:
                 match item:
-                    case (at, Start() as start):
-                        started[at].append(start)
-                    case (at, Frames(numbers, pixels)):
-                        pictures[at].update(zip(numbers, pixels, strict=True))
-                    case (at, End() as end):
-                        yield at, ended(at, end)
-                    case (at, Done() | Failed() as last):
-                        pictures.pop(at, None)
-                        yield at, last
+                    case (position, Start() as start):
+                        open_clips[position].append(start)
+                    case (position, Frames(numbers, pixels)):
+                        pictures[position].update(zip(numbers, pixels, strict=True))
+                    case (position, End() as end):
+                        yield position, end_clip(position, end)
+                    case (position, Done() | Failed() as ending):
+                        pictures.pop(position, None)
+                        yield position, ending
                 yield None
 
     return _in_order(videos, outcomes())
 
 
 def _in_order(videos: Sequence[Video], outcomes: _Outcomes) -> Clips:
-    early, turn = defaultdict[int, deque[DecodedClip | Done | Failed]](deque), 0
+    """Hold each video's clips back until all earlier videos have ended. A video that failed ends in a `Failure`."""
+    waiting: dict[int, deque[DecodedClip | Done | Failed]] = defaultdict(deque)
+    turn = 0
     with closing(outcomes):
         for item in outcomes:
             if not item:
                 yield None
                 continue
-            early[item[0]].append(item[1])
-            while early[turn]:
-                if isinstance(outcome := early[turn].popleft(), DecodedClip):
+            position, outcome = item
+            waiting[position].append(outcome)
+            while waiting[turn]:
+                outcome = waiting[turn].popleft()
+                if isinstance(outcome, DecodedClip):
                     yield outcome
                     continue
                 if isinstance(outcome, Failed):
                     yield Failure(videos[turn].path.stem, str(videos[turn].path), outcome.reason)
-                del early[turn]
+                del waiting[turn]
                 turn += 1
 
 
@@ -176,16 +197,19 @@ def ahead(items: Generator[T | None, None, None], most: int) -> Generator[T, Non
         try:
             with closing(items):
                 while not stopped.is_set():
-                    if (item := next(items)) is not None:
+                    item = next(items)
+                    if item is not None:
                         put_unless_stopped(made, item, stopped)
-        except BaseException as end:
+        except BaseException as end:  # StopIteration too, which tells the reader that there are no more
             put_unless_stopped(made, end, stopped)
 
     maker = threading.Thread(target=copy_context().run, args=[make], name="extraction", daemon=True)
     maker.start()
     try:
-        while not isinstance(item := made.get(), BaseException):
+        item = made.get()
+        while not isinstance(item, BaseException):
             yield item
+            item = made.get()
         if not isinstance(item, StopIteration):
             raise item
     finally:

@@ -4,8 +4,9 @@ import sys
 import threading
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -21,7 +22,7 @@ from reelcap.pipeline.devices.resources import if_out_of_memory
 from reelcap.pipeline.devices.transfers import download, upload
 from reelcap.pipeline.features.build import build_extractor
 from reelcap.pipeline.features.identity import checkpoint_of, unchanged_weights
-from reelcap.pipeline.features.samplings import decoded_side
+from reelcap.pipeline.features.preprocessing import decoded_side
 from reelcap.pipeline.log import log
 from reelcap.pipeline.settings.extract import ExtractSettings
 
@@ -29,23 +30,33 @@ CUDA_BATCH_FACTOR = 16
 
 
 class Inputs(Protocol):
-    """Steps: a tensor of them, or anything else of which a slice is one."""
+    """A network's inputs for some steps: a tensor, or anything else whose slices are tensors."""
 
     def __len__(self) -> int: ...
 
     def __getitem__(self, steps: slice, /) -> Tensor: ...
 
 
+class _Placed(NamedTuple):
+    """An extractor on its device, and the type that it computes in. Threads must see the two change together."""
+
+    extractor: Extractor
+    dtype: torch.dtype
+
+
 class Network:
-    """Several threads may use one at once."""
+    """An extractor that is ready to run. Several threads may use one at once."""
 
     def __init__(self, build: Callable[[], Extractor], spec: ExtractorSpec, settings: ExtractSettings) -> None:
-        self.spec, self._build = spec, build
+        self.spec = spec
+        self._build = build
         self.device = choose_device(settings.device)
         if self.device.type == "mps" and spec.kind == "sound":  # the log-mel needs float64
             self.device = torch.device("cpu")
         self.fixed_batches = settings.fixed_batches
-        self.batch = spec.batch * (CUDA_BATCH_FACTOR if self.device.type == "cuda" and not spec.shared_stride else 1)
+        self.batch = spec.batch
+        if self.device.type == "cuda" and not spec.shared_stride:
+            self.batch *= CUDA_BATCH_FACTOR
         self._frames_at_once = sys.maxsize
         self._widening = threading.Lock()
         # Without weights there is nothing to gain from half precision.
@@ -53,53 +64,58 @@ class Network:
 
     @property
     def extractor(self) -> Extractor:
-        return self._running[0]
+        return self._placed.extractor
 
     @property
     def precision(self) -> str:
-        return precision_name(self._running[1])
+        return precision_name(self._placed.dtype)
 
     @torch.no_grad()
     def prepare(self, frames: np.ndarray | Tensor) -> Tensor:
-        """uint8 (n, H, W, 3) to (n, 3, h, w) on the device."""
+        """Resize and normalise frames on the device, from uint8 (n, H, W, 3) to (n, 3, h, w)."""
         uploaded = upload(frames, self.device)
         return self._in_parts(len(uploaded), "_frames_at_once", lambda part: self.extractor.prepare(uploaded[part]))
 
     def run(self, inputs: Inputs) -> np.ndarray:
         """Features of any number of steps. If they overflow fp16, this and all later batches take a wider type."""
-        running = self._running
+        placed = self._placed
         features = download(self.launch(inputs))
         if np.isfinite(features).all():
             return features
-        if running[1] != torch.float16:
+        if placed.dtype != torch.float16:
             raise InputError(
                 f"{self.spec.name} gave features that are not finite in {self.precision}. Check its weights."
             )
         with self._widening:
-            if self._running is running:
+            if self._placed is placed:  # no other thread has widened it meanwhile
                 log.warning(f"The features of {self.spec.name} overflow fp16, so they are computed in a wider type.")
                 self._load(torch.bfloat16 if computes_bf16(self.device) else torch.float32)
         return self.run(inputs)
 
     @torch.inference_mode()
     def launch(self, inputs: Inputs) -> Tensor:
-        """The features, still on the device. Nothing here waits for a GPU."""
+        """Compute features and leave them on the device. Nothing here waits for a GPU."""
         return self._in_parts(len(inputs), "batch", lambda part: self._forward(upload(inputs[part], self.device)))
 
     @if_out_of_memory("Loading an extractor", "change extract.device")
     def _load(self, dtype: torch.dtype) -> None:
+        """Build the extractor anew on its device, to compute in `dtype`."""
         extractor = self._build()
         if self.spec.build:  # a plug-in's code may rely on the order and the memory layout of its layers
             extractor.to(self.device)
         else:
             extractor.fold_batch_norms()
             extractor.place(self.device, dtype)
-        self._running = extractor, dtype
+        self._placed = _Placed(extractor, dtype)
         name_device(f"Running {self.spec.name}", self.device, dtype)
 
     def _in_parts(self, count: int, limit: str, work: Callable[[slice], Tensor]) -> Tensor:
-        """`limit` names the attribute that holds a part's size. When memory runs out it is halved, for good."""
-        outputs, done = [], 0
+        """Call `work` on consecutive slices of `count` items, and join the results.
+
+        `limit` names the attribute that holds a slice's size. When memory runs out it is halved, for good.
+        """
+        outputs = []
+        done = 0
         while done < count:
             size = min(getattr(self, limit), count - done)
             try:
@@ -118,7 +134,9 @@ class Network:
         return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
 
     def _forward(self, batch: Tensor) -> Tensor:
-        (extractor, dtype), count = self._running, len(batch)
+        """Run the extractor on one batch, which is padded to its full size if batches are fixed."""
+        extractor, dtype = self._placed
+        count = len(batch)
         if self.fixed_batches and count < self.batch:
             batch = torch.cat([batch, batch.new_zeros(self.batch - count, *batch.shape[1:])])
         with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
@@ -136,23 +154,29 @@ _loading = threading.Lock()
 
 
 def load_network(identity: Identity, settings: ExtractSettings, cache: Path) -> Network:
-    """Kept for the life of the process, and shared by streams that differ only in their steps."""
-    its = spec(identity.name)  # a plug-in that has been run again has a new one
-    key = replace(identity, steps=0), its, settings.device, settings.precision, settings.fixed_batches
-    side = decoded_side(identity.preprocessing)
+    """The network that makes features of this identity.
 
-    def build() -> Extractor:
-        with unchanged_weights(identity.name, checkpoint_of(identity, settings, cache)):
-            built = build_extractor(identity.name, checkpoint_of(identity, settings, cache), identity.settings, side)
-        if built.preprocessing != identity.preprocessing:
-            raise InputError(
-                f"These features of {identity.name} were made with {identity.preprocessing}, and here it has "
-                f"{built.preprocessing}. Use the {'plug-in' if its.build else 'libraries'} that made them, or "
-                "extract and train again."
-            )
-        return built.extractor
-
+    It is kept for the life of the process, and shared by streams that differ only in their steps.
+    """
+    extractor_spec = spec(identity.name)  # a plug-in that has been run again has a new one
+    key = replace(identity, steps=0), extractor_spec, settings.device, settings.precision, settings.fixed_batches
     with _loading:
         if key not in _loaded:
-            _loaded[key] = Network(build, replace(its, short_side=side), settings)
+            build = partial(_build_as_before, identity, settings, cache)
+            _loaded[key] = Network(build, replace(extractor_spec, short_side=decoded_side(identity)), settings)
         return _loaded[key]
+
+
+def _build_as_before(identity: Identity, settings: ExtractSettings, cache: Path) -> Extractor:
+    """Build the extractor that made `identity`, and refuse it if it now prepares its input in another way."""
+    name = identity.name
+    with unchanged_weights(name, checkpoint_of(identity, settings, cache)):
+        checkpoint = checkpoint_of(identity, settings, cache)  # checks the digest again, now that changes are watched
+        built = build_extractor(name, checkpoint, identity.settings, decoded_side(identity))
+    if built.preprocessing != identity.preprocessing:
+        maker = "plug-in" if spec(name).build else "libraries"
+        raise InputError(
+            f"These features of {name} were made with {identity.preprocessing}, and here it has "
+            f"{built.preprocessing}. Use the {maker} that made them, or extract and train again."
+        )
+    return built.extractor

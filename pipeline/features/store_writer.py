@@ -20,11 +20,11 @@ FLUSH_SECONDS = 30.0
 """With the wait for a full batch, this keeps a finished video under a minute from the disk."""
 WAITING_WRITES = 4
 Shards = dict[tuple[Identity, str], list[StoredVideo]]
-"""By identity and precision."""
+"""The rows of the shards that are being filled, by identity and precision."""
 
 
 class StoreWriter:
-    """Writes in a thread of its own, so that the networks seldom wait for the disk."""
+    """Writes features to their stores in a thread of its own, so that the networks seldom wait for the disk."""
 
     def __init__(self, cache: Path) -> None:
         self._cache = cache
@@ -35,6 +35,7 @@ class StoreWriter:
         self._writing: deque[Future[None]] = deque()
 
     def add(self, key: str, video: "Extracted") -> None:
+        """Take a clip's features and filmstrip, and start writing any shard that they fill."""
         if not self._shards:
             self._oldest = time.monotonic()
         self._filmstrips[key] = video.filmstrip
@@ -42,29 +43,36 @@ class StoreWriter:
             record_damage(self._cache, key, video.damaged_frames)
         for identity, features in video.features.items():
             self._shards[identity, video.precisions[identity]].append(StoredVideo(key, features, video.has_sound))
-        self._flush([kind for kind, rows in self._shards.items() if len(rows) * rows[0].features.nbytes >= SHARD_BYTES])
+        full = [kind for kind, rows in self._shards.items() if len(rows) * rows[0].features.nbytes >= SHARD_BYTES]
+        self._flush(full)
 
     def flush_if_due(self) -> None:
+        """Start writing what has waited too long, and wait if the disk has fallen behind."""
         if time.monotonic() - self._oldest >= FLUSH_SECONDS:
             self._flush(list(self._shards))
         while self._writing and (self._writing[0].done() or len(self._writing) > WAITING_WRITES):
             self._writing.popleft().result()
 
     def close(self) -> None:
+        """Write all that is left, and raise the error of any write that failed."""
         with self._thread:
             self._flush(list(self._shards))
         for write in self._writing:
             write.result()
 
     def _flush(self, kinds: list[tuple[Identity, str]]) -> None:
-        if shards := {kind: self._shards.pop(kind) for kind in kinds}:
-            filmstrips, self._filmstrips = self._filmstrips, {}
-            self._writing.append(self._thread.submit(self._write, filmstrips, shards))
+        """Start writing these shards, and before them all the filmstrips so far."""
+        if not kinds:
+            return
+        shards = {kind: self._shards.pop(kind) for kind in kinds}
+        self._writing.append(self._thread.submit(self._write, self._filmstrips, shards))
+        self._filmstrips = {}
 
     def _write(self, filmstrips: dict[str, bytes], shards: Shards) -> None:
         for key, filmstrip in filmstrips.items():
-            if not (strip := filmstrip_path(self._cache, key)).exists():
-                with written_aside(strip) as aside:
+            path = filmstrip_path(self._cache, key)
+            if not path.exists():
+                with written_aside(path) as aside:
                     aside.write_bytes(filmstrip)
         for (identity, precision), rows in shards.items():
             Store(self._cache, identity).write(rows, precision)

@@ -14,7 +14,7 @@ from reelcap.data.video.filmstrips import filmstrip_path
 
 @dataclass(frozen=True)
 class Manifest:
-    """One stream of a dataset."""
+    """What the store holds of one stream, for a dataset's videos."""
 
     identity: Identity
     width: int
@@ -26,19 +26,23 @@ class Manifest:
     files: dict[str, str] = field(default_factory=dict)
     """The digest of each clip's file, where that is not the clip's key."""
     precisions: tuple[str, ...] = ()
-    """Those in which these videos' features were computed."""
+    """The precisions in which these videos' features were computed."""
     notes: list[str] = field(default_factory=list)
-    """On how the videos were read."""
+    """Remarks for the user on how the videos were read."""
 
 
 class StoredFeatures(Mapping[str, np.ndarray]):
+    """One stream's features by video id, each read from disk when asked for."""
+
     def __init__(self, store: Store, keys: dict[str, str]) -> None:
-        self._store, self._keys = store, keys
+        self._store = store
+        self._keys = keys
 
     def __getitem__(self, video: str) -> np.ndarray:
         return self.read(video)
 
     def read(self, video: str, out: np.ndarray | None = None) -> np.ndarray:
+        """A video's features, in `out` if that is given."""
         if self._keys[video] not in self._store:
             raise InputError(f"{self._store.folder}: the features of {video} were damaged or removed. Run again.")
         return self._store.read(self._keys[video], out)
@@ -54,7 +58,7 @@ class StoredFeatures(Mapping[str, np.ndarray]):
 
 
 def open_features(manifest: Manifest, cache: Path) -> StoredFeatures:
-    """float32 (steps, width) by video id, each read from disk when asked for."""
+    """A manifest's features by video id, as float32 (steps, width)."""
     return StoredFeatures(Store(cache, manifest.identity), manifest.videos)
 
 

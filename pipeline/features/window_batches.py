@@ -7,7 +7,6 @@ from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -25,20 +24,25 @@ Prepared = Future[dict[Network, Tensor]]
 
 
 def prepare_piece(piece: np.ndarray | Tensor, rows: Mapping[Network, list[int]]) -> dict[Network, Tensor]:
-    """The piece goes to the device once, whatever the number of networks. Each takes its own `rows` there."""
+    """Make each network's input from its own `rows` of some decoded frames or sound.
+
+    The piece goes to the device once, whatever the number of networks.
+    """
     uploaded = {device: upload(piece, device) for device in {network.device for network in rows}}
     prepared = {}
-    for network, its_rows in rows.items():
+    for network, network_rows in rows.items():
         chosen = uploaded[network.device]
-        if len(its_rows) < len(chosen):
-            chosen = chosen.index_select(0, _index(its_rows, network.device))
+        if len(network_rows) < len(chosen):
+            chosen = chosen.index_select(0, _index(network_rows, network.device))
         prepared[network] = chosen if network.spec.kind == "sound" else network.prepare(chosen)
     return prepared
 
 
 class Piece(NamedTuple):
+    """Some frames of a video that are being prepared for the networks."""
+
     numbers: list[int]
-    """Of the frames that one network takes from it."""
+    """The numbers of the frames that one network takes from it."""
     prepared: Prepared
 
 
@@ -48,33 +52,45 @@ class Queued(NamedTuple):
     windows: list[Window]
     pieces: list[Piece]
     outputs: dict[Window, np.ndarray]
+    """Where the clip collects its windows' features."""
 
 
-class Batch:
-    """Its windows are put together only when they are asked for, so that a network can take fewer at a time."""
+class WindowBatch:
+    """A batch of windows for one network, from any number of clips.
+
+    They are put together only when they are asked for, so that a network can take fewer at a time.
+    """
 
     def __init__(self, network: Network, parts: list[Queued]) -> None:
-        self.network, self.parts = network, parts
+        self.network = network
+        self.parts = parts
 
     def __len__(self) -> int:
         return sum(len(part.windows) for part in self.parts)
 
-    def __getitem__(self, some: slice) -> Tensor:
-        """(windows, frames, 3, h, w), or (windows, samples)."""
-        tensors, rows, count = [], list[int](), 0
-        for windows, pieces, _ in _between(self.parts, *some.indices(len(self))[:2]):
-            first, last, places = min(windows)[0], windows[-1][-1], dict[int, int]()
+    def __getitem__(self, positions: slice) -> Tensor:
+        """Gather some of the windows into one tensor: (windows, frames, 3, h, w), or (windows, samples) of sound."""
+        start, stop, _ = positions.indices(len(self))
+        tensors = []
+        rows: list[int] = []  # for each frame of each window, its row in the joined tensors
+        row_count = 0
+        for windows, pieces, _ in _between(self.parts, start, stop):
+            first_frame = min(windows)[0]
+            last_frame = windows[-1][-1]
+            row_of_frame: dict[int, int] = {}
             for numbers, prepared in pieces:
-                if (start := bisect_left(numbers, first)) < (stop := bisect_right(numbers, last)):
-                    tensors.append(prepared.result()[self.network][start:stop])
-                    places.update(zip(numbers[start:stop], range(count, count := count + stop - start), strict=True))
-            rows += map(places.__getitem__, chain.from_iterable(windows))
+                needed = slice(bisect_left(numbers, first_frame), bisect_right(numbers, last_frame))
+                if frames := numbers[needed]:
+                    tensors.append(prepared.result()[self.network][needed])
+                    row_of_frame.update(zip(frames, range(row_count, row_count + len(frames)), strict=True))
+                    row_count += len(frames)
+            rows += [row_of_frame[frame] for window in windows for frame in window]
         gathered = torch.cat(tensors)[_index(rows, self.network.device)]
         return gathered if self.network.spec.kind == "sound" else gathered.unflatten(0, (-1, len(windows[0])))
 
 
 class WindowQueue:
-    """One network's queue, first in, first out."""
+    """The windows that wait for one network, first in, first out."""
 
     def __init__(self, network: Network) -> None:
         self.network = network
@@ -83,64 +99,75 @@ class WindowQueue:
 
     @property
     def size(self) -> int:
-        """It follows the network's, so that fewer frames wait on a GPU whose memory has run out."""
+        """The size of a full batch. It follows the network's, so that fewer frames wait when memory is short."""
         return 1 if self.network.spec.shared_stride else self.network.batch  # passes differ in length
 
     def add(self, part: Queued) -> None:
         self._parts.append(part)
         self.length += len(part.windows)
 
-    def take_batch(self) -> Batch:
+    def take_batch(self) -> WindowBatch:
+        """Remove a full batch from the front of the queue, or all that it holds if that is less."""
         size = min(self.size, self.length)
-        taken, self._parts = (list(_between(self._parts, *ends)) for ends in ((0, size), (size, self.length)))
+        taken = list(_between(self._parts, 0, size))
+        self._parts = list(_between(self._parts, size, self.length))
         self.length -= size
-        return Batch(self.network, taken)
+        return WindowBatch(self.network, taken)
 
     @if_out_of_memory("Extraction", "change extract.device")
-    def run(self, batch: Batch) -> None:
-        for _, prepared in chain.from_iterable(part.pieces for part in batch.parts):
-            prepared.result()  # whose want of memory no smaller batch would mend
+    def run(self, batch: WindowBatch) -> None:
+        """Run the network on a batch, and give each window's features to its clip."""
+        # If preparing a piece ran out of memory, that is raised here, since no smaller batch would mend it.
+        for part in batch.parts:
+            for _, prepared in part.pieces:
+                prepared.result()
         features = self.network.run(batch)
         rows = iter(features.reshape(len(features), -1, features.shape[-1]))
-        for windows, _, outputs in batch.parts:
-            outputs.update(zip(windows, rows, strict=False))
+        for part in batch.parts:
+            part.outputs.update(zip(part.windows, rows, strict=False))
 
 
 class ClipWindows:
     """One clip's windows for one network. Each is computed once, whichever steps and grids repeat it."""
 
-    def __init__(self, batches: WindowQueue, windows: Iterable[Window]) -> None:
-        self.batches = batches
+    def __init__(self, queue: WindowQueue, windows: Iterable[Window]) -> None:
+        self.queue = queue
         self.outputs: dict[Window, np.ndarray] = {}
-        self._waiting = deque(sorted(set(windows), key=lambda window: window[::-1]))
-        self._count, self._needed = len(self._waiting), set[int]().union(*self._waiting)
+        self._waiting = deque(sorted(set(windows), key=lambda window: window[::-1]))  # by their last frames
+        self._count = len(self._waiting)
+        self._needed_frames = set[int]().union(*self._waiting)
         self._pieces: list[Piece] = []
 
     @property
     def complete(self) -> bool:
+        """Whether every window has its features."""
         return len(self.outputs) == self._count
 
     def needed_rows(self, numbers: list[int]) -> list[int]:
-        return [row for row, number in enumerate(numbers) if number in self._needed]
+        """The positions, among these frame numbers, of the frames that some window needs."""
+        return [row for row, number in enumerate(numbers) if number in self._needed_frames]
 
     def add(self, piece: Piece) -> None:
         """Queue each window that is now whole, and let go of the pieces that no other needs."""
-        pieces, whole = [*self._pieces, piece], []
+        pieces = [*self._pieces, piece]
+        whole = []
         while self._waiting and self._waiting[0][-1] <= piece.numbers[-1]:
             whole.append(self._waiting.popleft())
         if whole:
-            self.batches.add(Queued(whole, pieces, self.outputs))
-        first = min(self._waiting)[0] if self._waiting else piece.numbers[-1] + 1
-        self._pieces = [one for one in pieces if one.numbers[-1] >= first]
+            self.queue.add(Queued(whole, pieces, self.outputs))
+        first_needed = min(self._waiting)[0] if self._waiting else piece.numbers[-1] + 1
+        self._pieces = [kept for kept in pieces if kept.numbers[-1] >= first_needed]
 
 
 def _between(parts: Iterable[Queued], start: int, stop: int) -> Iterator[Queued]:
     """The parts, cut to these positions among all their windows."""
     for windows, pieces, outputs in parts:
-        if some := windows[max(start, 0) : max(stop, 0)]:
-            yield Queued(some, pieces, outputs)
-        start, stop = start - len(windows), stop - len(windows)
+        if inside := windows[max(start, 0) : max(stop, 0)]:
+            yield Queued(inside, pieces, outputs)
+        start -= len(windows)
+        stop -= len(windows)
 
 
 def _index(rows: list[int], device: torch.device) -> Tensor:
+    """Row numbers as a tensor on the device, sent without waiting for it."""
     return torch.from_numpy(np.array(rows)).to(device, non_blocking=True)

@@ -16,7 +16,7 @@ from reelcap.models.rules import Rules
 from reelcap.models.search import beam_search, sample
 from reelcap.pipeline.features.build import build_extractor
 from reelcap.pipeline.features.networks import Network
-from reelcap.pipeline.features.window_batches import Batch, Queued, prepare_piece
+from reelcap.pipeline.features.window_batches import Queued, WindowBatch, prepare_piece
 from reelcap.pipeline.metrics.prepared import References
 from reelcap.pipeline.model_folder.word_tokenizer import WordTokenizer
 from reelcap.pipeline.settings.extract import ExtractSettings
@@ -203,7 +203,7 @@ def test_an_extractor_waits_only_for_its_own_result(name, tmp_path):
         gpu.waits.clear()
         (prepared := Future()).set_result(prepare_piece(piece, {network: [0, 1]}))
         features = network.run(
-            Batch(network, [Queued([(0,) * its.frames, (1,) * its.frames], [([0, 1], prepared)], {})])
+            WindowBatch(network, [Queued([(0,) * its.frames, (1,) * its.frames], [([0, 1], prepared)], {})])
         )
     assert (features.ndim, len(features), features.dtype, gpu.waits) == (2, 2, np.float32, ["event"])
     if its.files:

@@ -19,6 +19,7 @@ from reelcap.pipeline.features.groups import extract_group
 from reelcap.pipeline.features.identity import Stream, identify, require_weights, streams_of
 from reelcap.pipeline.features.networks import load_network
 from reelcap.pipeline.features.plan import manifest, plan
+from reelcap.pipeline.features.preprocessing import is_blurred
 from reelcap.pipeline.features.stored import open_features
 from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.settings.loading import load_settings
@@ -189,3 +190,19 @@ def test_an_encoder_of_384_pixels_gets_them_and_an_older_model_keeps_its_360(lar
     videos["b"] = write_video(tmp_path / "b.mp4")
     growing = plan(videos, [stream], settings, tmp_path, preferred=[blurred])
     assert (growing.identities[stream], growing.cached) == (blurred, 1)
+
+
+@pytest.mark.parametrize(
+    ("prefix", "resize", "blurred"),
+    [
+        ("", "360", False),
+        ("", "384", True),
+        ("", "(224, 448)", True),
+        ("", "(224, 224)", False),
+        ("decoded at 448; ", "(224, 448)", False),
+        ("3 frames at 3 a second; decoded at 384; ", "384", False),
+    ],
+)
+def test_stored_features_are_blurred_if_their_frames_were_smaller_than_the_network_takes(prefix, resize, blurred):
+    rest = "crop=(400, 400), mean=(0.485, 0.456, 0.406), std=(1, 1, 1), interpolation='bicubic', bgr=False)"
+    assert is_blurred(Identity(TINY, 4, "abc", f"{prefix}Pixels(resize={resize}, {rest}", 1)) == blurred
