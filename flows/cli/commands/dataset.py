@@ -43,38 +43,46 @@ def dataset(
     from reelcap.pipeline.settings.loading import load_recipe
     from reelcap.pipeline.settings.plugins import load_plugins
     from reelcap.pipeline.storage.folders import cache_folder
-    from reelcap.pipeline.training.cut_captions import cuts_by_limit
+    from reelcap.pipeline.training.cut_captions import cut_captions_note, cuts_by_limit
 
     load_plugins(plugins or ())
     overrides = with_fields(overrides, video_field, caption_field)
     models = list(load_recipe(preset or "laptop-sbat", overrides).values())
     loaded, digests = fitted_dataset(captions, videos, cache_folder(cache), models[0].limit, models[0].data)
     summary = check_dataset(loaded, digests)
-    cut, warnings, remarks = cuts_by_limit(loaded, summary.lengths, models, named=bool(preset))
-    summary.warnings.extend(warnings)
+    cuts = cuts_by_limit(loaded, summary.lengths, models)
+    training_captions = sum(len(clip.captions) for clip in loaded.split("train"))
+    summary.warnings.extend(cut_captions_note(count, training_captions, limit) for limit, count in cuts.items())
     if json:
-        print_json(summary.to_json() | {"cut": cut})
+        print_json(summary.to_json() | {"cut": cuts})
     else:
-        _print_summary(loaded, summary, remarks, has_videos=bool(videos))
+        _print_summary(loaded, summary, has_videos=bool(videos))
     if summary.errors:
         raise typer.Exit(1)
 
 
-def _print_summary(loaded: "Dataset", summary: "DatasetSummary", remarks: list[str], has_videos: bool) -> None:
+def _print_summary(loaded: "Dataset", summary: "DatasetSummary", has_videos: bool) -> None:
+    """Print the caption files' forms, a table of the splits, the totals, and the faults."""
     for path, form in list(summary.files.items())[:20]:
         console.print(f"{path}: {form}")
     spans = sum(1 for clip in loaded.clips.values() if clip.span)
-    table = Table("Split", "Clips" if spans else "Videos", "Captions", *(["With a file"] if has_videos else []))
-    for name, clips in {split: loaded.split(split) for split in summary.splits}.items():
-        counts = [len(clips), sum(len(clip.captions) for clip in clips), sum(1 for clip in clips if clip.path)]
-        table.add_row(name, *(f"{count:,}" for count in counts[: len(table.columns) - 1]))
+    table = Table("Split", "Clips" if spans else "Videos", "Captions")
+    if has_videos:
+        table.add_column("With a file")
+    for split in summary.splits:
+        clips = loaded.split(split)
+        counts = [len(clips), sum(len(clip.captions) for clip in clips)]
+        if has_videos:
+            counts.append(sum(1 for clip in clips if clip.path))
+        table.add_row(split, *(f"{count:,}" for count in counts))
     console.print(table)
-    videos_text = f"{summary.videos:,} videos" + (f", {spans:,} spans" if spans else "")
+    videos_text = f"{summary.videos:,} videos"
+    if spans:
+        videos_text += f", {spans:,} spans"
     console.print(f"{videos_text} and {summary.captions:,} captions, divided by {summary.split_origin}.")
     console.print(
         f"{summary.words_per_caption} words a caption, at most {summary.longest_caption}; "
-        f"{summary.vocabulary:,} different words in train.",
-        *remarks,
+        f"{summary.vocabulary:,} different words in train."
     )
     for warning in summary.warnings:
         console.print(f"Warning: {warning}", style="yellow")

@@ -22,6 +22,18 @@ def test_the_status_is_1_for_an_error_that_stops_training_and_0_for_warnings(dat
     assert (result.exit_code, result.stdout.splitlines()[-1]) == (1, f"Stops training: {error}")
 
 
+def test_long_captions_are_counted_against_the_limit_of_the_checked_settings_alone(tmp_path):
+    captions = tmp_path / "captions.csv"
+    long = " ".join(["word"] * 25)
+    captions.write_text(f"video,caption,split\na,{long},train\nb,a cat,train\nc,a dog,val\nd,a cow,test\n")
+    check = ["dataset", "--captions", captions, "--cache", tmp_path / "cache"]
+
+    assert json.loads(command(*check, "--json").stdout)["cut"] == {}
+    assert "cut" not in command(*check).stdout.replace(str(captions), "")
+    assert json.loads(command(*check, "--preset", "tdam-msvd", "--json").stdout)["cut"] == {"20": 1}
+    assert "1 of 2 training captions are cut at 20 words" in command(*check, "--preset", "tdam-msvd").stdout
+
+
 def test_the_reported_caption_files_are_read_right(shared, tmp_path, monkeypatch):
     cases = json.loads((shared / "reported-inputs/expected.json").read_bytes())
     datasets = {name: one for name, one in cases.items() if "--json" in one.get("arguments", ())}
