@@ -29,7 +29,8 @@ from reelcap.pipeline.log import log
 from reelcap.pipeline.model_folder.card import CONFIG
 from reelcap.pipeline.model_folder.downloads import Need, Request, obtain_all
 from reelcap.pipeline.model_folder.settings import require_like_start, require_same_features
-from reelcap.pipeline.runs.costs.run import RunWork, run_cost
+from reelcap.pipeline.runs.costs.disk import disk_cost
+from reelcap.pipeline.runs.costs.work_left import RunWork
 from reelcap.pipeline.runs.folder import run_files
 from reelcap.pipeline.runs.provenance import extraction_made
 from reelcap.pipeline.runs.publish import Results
@@ -129,13 +130,13 @@ class Stages:
         return planned
 
     def estimate(self, dataset: Handle[Dataset], plan: Handle[Plan], out: Path, scored: bool = True) -> None:
-        """Log the cost of what is left, and refuse it if the disk has no room. The trial runs where the work will."""
+        """Log the disk that the rest needs, and refuse if there is no room. Networks are sized where they will run."""
         work = RunWork.of(self.recipe, dataset.value, plan.value, self.cache, self.redo, scored)
-        if work.needs_trial:
-            trial = Call(tasks.estimate, {"work": work, "cache": self.cache}, [plan])
-            cost = run_all([trial], self._first.machine)[0].value
+        if work.needs_network:
+            sizing = Call(tasks.estimate, {"work": work, "cache": self.cache}, [plan])
+            cost = run_all([sizing], self._first.machine)[0].value
         else:
-            cost = run_cost(work, self.cache)
+            cost = disk_cost(work, self.cache)
         log.info(" ".join([cost.line, *cost.notes]))
         cost.require_room(self.cache, out)
 

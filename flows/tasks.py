@@ -35,7 +35,8 @@ from reelcap.pipeline.log import log
 from reelcap.pipeline.model_folder.trained_videos import hold_out_trained
 from reelcap.pipeline.runs import stages
 from reelcap.pipeline.runs.costs.cost import Cost
-from reelcap.pipeline.runs.costs.run import RunWork, run_cost
+from reelcap.pipeline.runs.costs.disk import disk_cost
+from reelcap.pipeline.runs.costs.work_left import RunWork
 from reelcap.pipeline.runs.provenance import Provenance
 from reelcap.pipeline.runs.publish import Results, publish_model, publish_scores
 from reelcap.pipeline.settings.extract import ExtractSettings
@@ -86,11 +87,11 @@ def plan(
 
 @task(name="estimate", task_run_name="estimate", cache_policy=NO_CACHE)
 def estimate(work: RunWork, cache: Path) -> Cost:
-    """Time a little of each stage that is left. Whatever stops the trial is left for that stage to meet and report."""
+    """Work out the disk that the stages need. Whatever stops that is left for its stage to meet and report."""
     try:
-        return on_worker(run_cost, work, cache)
+        return on_worker(disk_cost, work, cache)
     except Exception as error:  # a plug-in may raise anything on made-up features
-        return replace(work.uncounted, notes=[f"The trial failed ({type(error).__name__})."])
+        return replace(work.uncounted, notes=[f"The networks could not be sized ({type(error).__name__})."])
 
 
 @task(name="extract", cache_policy=NO_CACHE)

@@ -10,6 +10,7 @@ from benchmarks.baselines.networks import plain_network
 from reelcap.extractors.checkpoint import read_checkpoint
 from reelcap.extractors.registry import SPECS, spec
 from reelcap.pipeline.features import networks
+from reelcap.pipeline.runs.costs.networks import feature_width
 from tests.support.checkpoints import write_seeded
 from tests.support.network_inputs import blocky_frames, inputs_for, least_cosine, load
 
@@ -56,6 +57,7 @@ def test_contract(case):
     inputs = inputs_for(network)
     features = network.run(inputs)
     assert (features.shape, features.dtype) == ((2, width), np.float32)
+    assert feature_width(network) == width
     assert not np.allclose(features[0], features[1], rtol=1e-3)
     assert not any(isinstance(layer, torch.nn.modules.batchnorm._BatchNorm) for layer in network.extractor.modules())
     # The reference sees the second input alone, so this also shows that its neighbour in the batch did not matter.

@@ -1,6 +1,7 @@
 """What a run or a library will cost. Nothing here looks at a time: benchmarks/estimates.py does."""
 
 import json
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -8,7 +9,7 @@ import pytest
 
 from reelcap.data.errors import InputError
 from reelcap.pipeline.runs import stages
-from reelcap.pipeline.runs.costs import training
+from reelcap.pipeline.runs.costs import timing, training
 from reelcap.pipeline.settings.loading import load_settings
 from tests.support.commands import command
 from tests.support.tiny_dataset import corpus_of
@@ -41,16 +42,21 @@ def test_it_counts_only_what_is_left_and_keeps_nothing(tiny):
 
 
 @pytest.mark.slow
-def test_the_disk_is_foretold_and_the_real_run_says_the_same(tiny, tmp_path, caplog):
+def test_the_disk_is_foretold_by_the_dry_run_and_by_the_real_one(tiny, tmp_path, caplog):
     larger = ["steps=300", "sbat.width=128", "train.epochs=1", "train.max_steps=1"]
     foretold = dry_run(tiny, *(f"--set={one}" for one in larger))["disk_bytes"]
     before = sum(sizes(tiny.cache).values())
     tiny.run(*larger, out=tmp_path / "real")
-    assert foretold == pytest.approx(sum(sizes(tiny.cache, tmp_path / "real").values()) - before, rel=0.1)
-    assert any(
-        line.startswith("To extract: 12 of 12 videos. Time: about") and f"Disk: {foretold / 1e6:.1f} MB" in line
-        for line in caplog.messages
-    )
+    taken = sum(sizes(tiny.cache, tmp_path / "real").values()) - before
+    assert foretold == pytest.approx(taken, rel=0.1)
+    (said,) = re.findall(r"To extract: 12 of 12 videos\. Disk: ([\d.]+) MB", caplog.text)
+    assert float(said) * 1e6 == pytest.approx(taken, rel=0.1)
+
+
+def test_a_real_run_sizes_its_disk_and_times_nothing(tiny, tmp_path, monkeypatch, caplog):
+    monkeypatch.delattr(timing, "_timed")
+    tiny.run("steps=5", "train.epochs=1", out=tmp_path / "new")
+    assert re.search(r"To extract: 12 of 12 videos\. Disk: [\d.]+ [kM]B\. To download: nothing\.", caplog.text)
 
 
 def test_a_stopped_training_counts_only_the_updates_that_are_left(tiny, monkeypatch):
@@ -59,7 +65,7 @@ def test_a_stopped_training_counts_only_the_updates_that_are_left(tiny, monkeypa
             raise KeyboardInterrupt
 
     changes = ["train.epochs=4", "machine.checkpoint_seconds=0"]
-    monkeypatch.setattr(training, "try_training", lambda *_: training.TrainingTrial({"train": 100}, 1, 1, 1, 1, False))
+    monkeypatch.setattr(training, "try_training", lambda *_: {"train": 100, "predict": 1})
     assert dry_run(tiny, "--set", changes[0])["stage_seconds"]["train"] == 100
     settings = load_settings(tiny.preset, changes)
     with pytest.raises(KeyboardInterrupt):

@@ -1,1 +1,1 @@
-"""What a run will take in time, disk and downloads, from a short trial."""
+"""What a run will take: its disk, and for a dry run also its time and its downloads."""

@@ -5,10 +5,10 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import fmean
 
-import numpy as np
 import torch
 
 from reelcap.data.spans import WHOLE
@@ -21,8 +21,8 @@ from reelcap.pipeline.devices.transfers import upload
 from reelcap.pipeline.features.compute import MANY_VIDEOS, VideoToExtract, decode_request, is_for, windows_of
 from reelcap.pipeline.features.inference_threads import inference_thread_count, inference_threads
 from reelcap.pipeline.features.networks import Network
-from reelcap.pipeline.features.plan import Wanted, by_digest
-from reelcap.pipeline.features.window_batches import Window
+from reelcap.pipeline.features.plan import Plan, Wanted, by_digest
+from reelcap.pipeline.runs.costs.networks import BLANK_FRAMES, load_extractors
 from reelcap.pipeline.runs.costs.timing import TRIAL_SHARE, seconds_each
 from reelcap.pipeline.settings.extract import ExtractSettings
 
@@ -34,81 +34,75 @@ _PREPARED_AT_ONCE = 16
 class ExtractionTrial:
     seconds: float
     """For all the clips."""
-    widths: dict[Identity, int]
     filmstrip_bytes: list[int]
+    """Of each video that was read to its end."""
     unread: list[str]
+    """The names of the files that failed."""
     read_any: bool
 
 
 @dataclass
 class _Decoded:
+    """What decoding a few of the videos showed."""
+
     seconds_a_clip: float = 0.0
     starts: list[Start] = field(default_factory=list)
-    pieces: list[Frames | Patches] = field(default_factory=list)
-    """The first of each kind."""
+    pieces: dict[int, Frames | Patches] = field(default_factory=dict)
+    """The first frames of each size, by their short side, and under 0 the first sound."""
     filmstrip_bytes: list[int] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
 
 
-def try_extraction(
-    wanted: Sequence[Wanted], loaded: Mapping[Identity, tuple[Identity, Network]], settings: ExtractSettings
-) -> ExtractionTrial:
-    """`loaded` has, for each identity that is wanted, that of the network which is timed for it, and that network."""
-    networks = dict(loaded.values())
+def try_extraction(plan: Plan, settings: ExtractSettings, cache: Path, stood_in: bool) -> ExtractionTrial:
+    """Time the extraction of what the plan lacks. With `stood_in`, the settings may name stand-in weights."""
+    wanted = plan.wanted
+    extractors = load_extractors(plan, settings, cache, stood_in)
+    networks = {extractor.identity: extractor.network for extractor in extractors.values()}
     device = next(iter(networks.values())).device
     decoders = min(settings.workers or decoder_count(device.type == "cpu"), len(wanted))
-    decoded = _decode_some(wanted, networks, decoders, settings)
-    lacking = Counter(identity for one in {one.key: one for one in wanted}.values() for identity in one.identities)
+    decoded = _time_decoding(wanted, networks, decoders, settings)
+
+    distinct_clips = {clip.key: clip for clip in wanted}.values()
+    clips_lacking = Counter(identity for clip in distinct_clips for identity in clip.identities)
     threads = inference_thread_count(device, len(wanted) >= MANY_VIDEOS and not settings.fixed_batches)
-
-    streams = defaultdict[Network, list[Identity]](list)
-    for identity, (_, network) in loaded.items():
-        streams[network].append(identity)
-    computing, widths = 0.0, dict[Identity, int]()
+    streams: dict[Network, list[Identity]] = defaultdict(list)  # those that differ only in their steps share a network
+    for identity, extractor in extractors.items():
+        streams[extractor.network].append(identity)
+    computing = 0.0
     for network, identities in streams.items():
-        windows = [
-            {window for identity in identities for window in windows_of(start, network.spec, identity.steps)}
-            for start in decoded.starts
-        ]
-        piece = next((piece for piece in decoded.pieces if is_for(piece, network.spec)), None)
-        seconds, width = _run_some(network, windows, piece, max(lacking[one] for one in identities), threads)
-        computing += seconds
-        widths |= dict.fromkeys(identities, width)
+        clips = max(clips_lacking[identity] for identity in identities)
+        computing += _time_network(network, identities, decoded, clips, threads)
 
-    decoding = decoded.seconds_a_clip * max(lacking.values())
-    on_cpu = computing * torch.get_num_threads() * (device.type == "cpu")
-    seconds = max(computing, decoding, (on_cpu + decoding * decoders) / usable_cores())
-    return ExtractionTrial(seconds, widths, decoded.filmstrip_bytes, decoded.unread, bool(decoded.starts))
+    # Decoders and networks work side by side, so the slower sets the pace, unless the cores are too few for both.
+    decoding = decoded.seconds_a_clip * max(clips_lacking.values())
+    core_seconds = decoding * decoders
+    if device.type == "cpu":
+        core_seconds += computing * torch.get_num_threads()
+    seconds = max(computing, decoding, core_seconds / usable_cores())
+    return ExtractionTrial(seconds, decoded.filmstrip_bytes, decoded.unread, bool(decoded.starts))
 
 
-def _decode_some(
+def _time_decoding(
     wanted: Sequence[Wanted], networks: Mapping[Identity, Network], decoders: int, settings: ExtractSettings
 ) -> _Decoded:
-    """Files drawn by chance, for as long as the trial lasts. The last may be only partly read."""
-    files = by_digest(wanted)
-    drawn = random.Random(0).sample(files, min(len(files), max(2 * decoders, 4, len(files) // TRIAL_SHARE)))
-    requests = [
-        decode_request(
-            VideoToExtract(its[0].path, list(networks), tuple(sorted({one.span or WHOLE for one in its}))), networks
-        )
-        for its in drawn
-    ]
-    starting = [replace(DecodeRequest(request.path), kinds_only=True) for request in requests[:decoders]]
-    list(decode_all(starting, decoders, settings.stall_seconds))
-    decoded, arrived, kinds, begun = _Decoded(), 0, set(), time.perf_counter()
+    """Decode files that are drawn by chance, for `DECODING_SECONDS`. The last may be only partly read."""
+    requests = _drawn_requests(wanted, networks, decoders)
+    warming_up = [DecodeRequest(request.path, kinds_only=True) for request in requests[:decoders]]
+    list(decode_all(warming_up, decoders, settings.stall_seconds))
+    decoded = _Decoded()
+    arrived = 0
+    begun = time.perf_counter()
     with closing(decode_all(requests, decoders, settings.stall_seconds)) as messages:
-        for at, message in filter(None, messages):
+        for position, message in filter(None, messages):
             if isinstance(message, Start):
                 decoded.starts.append(message)
             elif isinstance(message, Failed):
-                decoded.unread.append(requests[at].path.name)
+                decoded.unread.append(requests[position].path.name)
             elif isinstance(message, End):
                 decoded.filmstrip_bytes.append(len(message.filmstrip))
             elif isinstance(message, Frames | Patches):
                 arrived += len(message.numbers)
-                if (kind := getattr(message, "short_side", 0)) not in kinds:
-                    kinds.add(kind)
-                    decoded.pieces.append(message)
+                decoded.pieces.setdefault(message.short_side if isinstance(message, Frames) else 0, message)
                 if time.perf_counter() - begun > DECODING_SECONDS:
                     break
         elapsed = time.perf_counter() - begun
@@ -117,31 +111,55 @@ def _decode_some(
     return decoded
 
 
+def _drawn_requests(
+    wanted: Sequence[Wanted], networks: Mapping[Identity, Network], decoders: int
+) -> list[DecodeRequest]:
+    """Requests to decode a sample of the files, each for all its wanted clips and all the networks."""
+    files = by_digest(wanted)
+    count = max(2 * decoders, 4, len(files) // TRIAL_SHARE)
+    requests = []
+    for clips in random.Random(0).sample(files, min(count, len(files))):
+        spans = tuple(sorted({clip.span or WHOLE for clip in clips}))
+        requests.append(decode_request(VideoToExtract(clips[0].path, list(networks), spans), networks))
+    return requests
+
+
 def _frames_and_patches(start: Start) -> int:
-    frames = {(its.short_side, n) for its, windows in start.frame_numbers.items() for one in windows for n in one}
+    """How many different frames and patches of sound a decoder sends for the clip that `start` announces."""
+    frames = set()
+    for sampling, windows in start.frame_numbers.items():
+        frames |= {(sampling.short_side, number) for window in windows for number in window}
     return len(frames) + len(set().union(*start.patch_numbers.values()))
 
 
-def _run_some(
-    network: Network, windows: Sequence[set[Window]], piece: Frames | Patches | None, clips: int, threads: int
-) -> tuple[float, int]:
-    """The network's seconds for so many clips, and its width. `windows` are those of a few of them."""
-    spec, length = network.spec, max((len(one) for clip in windows for one in clip), default=network.spec.frames)
-    frames = clips * fmean([len(set().union(*clip)) for clip in windows] or [0])
-    count = clips * fmean([sum(map(len, clip)) / length for clip in windows] or [0])
-    size = 1 if spec.shared_stride else max(1, min(network.batch, round(count)))
-    pixels = piece.pixels[:_PREPARED_AT_ONCE] if isinstance(piece, Frames) else np.zeros((1, 64, 64, 3), np.uint8)
+def _time_network(
+    network: Network, identities: Sequence[Identity], decoded: _Decoded, clips: int, threads: int
+) -> float:
+    """The seconds in which a network makes these streams for so many clips, which are like the decoded ones."""
+    spec = network.spec
+    windows_by_clip = [
+        {window for identity in identities for window in windows_of(start, spec, identity.steps)}
+        for start in decoded.starts
+    ]
+    length = max((len(window) for windows in windows_by_clip for window in windows), default=spec.frames)
+    all_frames = clips * fmean([len(set().union(*windows)) for windows in windows_by_clip] or [0])
+    all_windows = clips * fmean([sum(map(len, windows)) / length for windows in windows_by_clip] or [0])
+    batch_size = 1 if spec.shared_stride else max(1, min(network.batch, round(all_windows)))
+    piece = next((piece for piece in decoded.pieces.values() if is_for(piece, spec)), None)
+    pixels = piece.pixels[:_PREPARED_AT_ONCE] if isinstance(piece, Frames) else BLANK_FRAMES
 
-    def on_one_thread() -> tuple[float, int]:
+    def on_one_thread() -> float:
         if spec.kind == "sound":
-            preparing, batch = 0.0, upload(torch.full((size, PATCH_SAMPLES), 0.1), network.device)
+            seconds_a_frame = 0.0
+            batch = upload(torch.full((batch_size, PATCH_SAMPLES), 0.1), network.device)
         else:
-            preparing = seconds_each(lambda: network.prepare(pixels), min(frames / len(pixels), 60)) / len(pixels)
-            batch = network.prepare(pixels)[torch.arange(size * length).reshape(size, length) % len(pixels)]
-        outputs: list[np.ndarray] = []
-        running = seconds_each(lambda: outputs.append(network.run(batch)), count / size) / size
-        return preparing * frames + running * count, outputs[0].shape[-1]
+            preparations = min(all_frames / len(pixels), 60)
+            seconds_a_frame = seconds_each(lambda: network.prepare(pixels), preparations) / len(pixels)
+            frame_numbers = torch.arange(batch_size * length).reshape(batch_size, length) % len(pixels)
+            batch = network.prepare(pixels)[frame_numbers]
+        seconds_a_window = seconds_each(lambda: network.run(batch), all_windows / batch_size) / batch_size
+        return seconds_a_frame * all_frames + seconds_a_window * all_windows
 
     with inference_threads(threads) as pool:
-        tries = [future.result() for future in [pool.submit(on_one_thread) for _ in range(threads)]]
-    return fmean(seconds for seconds, _ in tries) / threads, tries[0][1]
+        futures = [pool.submit(on_one_thread) for _ in range(threads)]
+        return fmean(future.result() for future in futures) / threads

@@ -11,10 +11,20 @@ TRIAL_SHARE = 20
 
 
 def seconds_each(work: Callable[[], object], times: float) -> float:
-    """`times` is how often the run will do it. The first try warms up, and counts only if it is the only one."""
-    taken: list[float] = []
-    while not taken or (len(taken) <= times / TRIAL_SHARE and sum(taken[1:] or [taken[0] / 2]) < TRIAL_SECONDS):
-        start = time.perf_counter()
-        work()
-        taken.append(time.perf_counter() - start)
-    return median(taken[1:] or taken)
+    """The median seconds of a few tries of `work`, which the run will do so many `times`.
+
+    The first try warms up, and counts only if it is the only one.
+    """
+    first = _timed(work)
+    if first >= 2 * TRIAL_SECONDS:
+        return first
+    later: list[float] = []
+    while 1 + len(later) <= times / TRIAL_SHARE and sum(later) < TRIAL_SECONDS:
+        later.append(_timed(work))
+    return median(later) if later else first
+
+
+def _timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start

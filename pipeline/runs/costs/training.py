@@ -2,121 +2,91 @@
 
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
 from itertools import cycle
 from pathlib import Path
 from statistics import fmean
-from tempfile import TemporaryDirectory
 
 import torch
 
 from reelcap.data.text.words import scored_text
-from reelcap.models.captioner import Captioner
 from reelcap.models.rules import Rules
 from reelcap.models.search import beam_search
 from reelcap.pipeline.captioning.backends.trained import searched_together
 from reelcap.pipeline.devices.choice import choose_device
 from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.metrics.prepared import References
+from reelcap.pipeline.runs.costs.networks import bare_beginning
 from reelcap.pipeline.runs.costs.timing import TRIAL_SHARE, seconds_each
 from reelcap.pipeline.settings.records import Settings
 from reelcap.pipeline.training.batches import Batch, Draw, draw_epoch
 from reelcap.pipeline.training.feeding.bank import VideoBatch
-from reelcap.pipeline.training.initialise import Beginning, initialise
+from reelcap.pipeline.training.initialise import Beginning
 from reelcap.pipeline.training.loop import Trainer
 from reelcap.pipeline.training.losses import CheckForGaps, CrossEntropy, Objective
 
 _DRAWS = 8
 _MOST_CLIPS = 32
-"""In a search of the trial."""
+"""The most that one search of the trial takes."""
 
 
-@dataclass(frozen=True)
-class TrainingTrial:
-    seconds: dict[str, float]
-    """By stage."""
-    weights_bytes: int
-    tokenizer_bytes: int
-    summary_width: int
-    caption_length: float
-    """The mean, in the model's ids."""
-    explains: bool
+def try_training(settings: Settings, corpus: Corpus, stages: Collection[str], cache: Path) -> dict[str, float]:
+    """The seconds that train, step2 and predict will take, for each that is among `stages`.
 
-
-def try_training(settings: Settings, corpus: Corpus, stages: Collection[str], cache: Path) -> TrainingTrial:
-    """The corpus needs its manifests' widths, and no stored features. The caller's random state is left alone."""
-    bare = replace(settings, train=replace(settings.train, start_from=""))
-    bare = replace(bare, words=replace(settings.words, vectors="", category_vectors=""))
+    The corpus needs its manifests' widths, and no stored features. The caller's random state is left alone.
+    """
+    seconds = {}
     with torch.random.fork_rng(devices=[]):
         start = time.perf_counter()
-        beginning = initialise(bare, corpus, cache)
+        beginning = bare_beginning(settings, corpus, cache)
         trial = _Trial(settings, corpus, beginning)
         starting = time.perf_counter() - start
-        seconds = {}
         if "train" in stages:
-            objective = CrossEntropy(beginning.model.card.max_words(settings))
-            seconds["train"] = starting + trial.training(objective, settings.train.epochs)
+            cross_entropy = CrossEntropy(beginning.model.card.max_words(settings))
+            seconds["train"] = starting + trial.training(cross_entropy, settings.train.epochs)
         if "step2" in stages:
-            objective2 = CheckForGaps(settings.step2, trial.references(), beginning.model.tokenizer, trial.rules)
-            seconds["step 2"] = starting + trial.training(objective2, settings.step2.epochs)
+            gaps = CheckForGaps(settings.step2, trial.references(), beginning.model.tokenizer, trial.rules)
+            seconds["step2"] = starting + trial.training(gaps, settings.step2.epochs)
         if "predict" in stages:
             clips = sum(len(corpus.clips[split]) for split in corpus.predicted_splits)
             most = searched_together(trial.network, settings.search.beam)
             seconds["predict"] = trial.searching(clips, settings.search.beam, most)
-    with TemporaryDirectory() as folder:
-        beginning.model.tokenizer.save(Path(folder))
-        tokenizer_bytes = sum(path.stat().st_size for path in Path(folder).iterdir())
-    return TrainingTrial(
-        seconds,
-        sum(weights.nbytes for weights in trial.network.saved_weights().values()),
-        tokenizer_bytes,
-        trial.summary_width(),
-        trial.length,
-        type(trial.network).explain is not Captioner.explain,
-    )
+    return seconds
 
 
 class _Trial:
     def __init__(self, settings: Settings, corpus: Corpus, beginning: Beginning) -> None:
-        self._settings, self._corpus, self._captions = settings, corpus, beginning.captions
-        self.network = beginning.model.network.to(choose_device(settings.machine.device))
-        self.length = fmean(len(caption) for video in self._captions for caption in video)
-        self._draws = draw_epoch(self._captions, settings.train, settings.seed, 0)
-        # An untrained model may stop at once or never, so every caption is made as long as a usual one.
-        words = min(round(self.length) + 2, beginning.model.card.max_words(settings))
-        self.rules = Rules(words, never_last=tuple(range(beginning.model.card.sizes.words)))
+        self._settings = settings
+        self._corpus = corpus
         self._ids = [clip.id for clip in corpus.clips["train"]]
+        self._draws = draw_epoch(beginning.captions, settings.train, settings.seed, 0)
+        self.network = beginning.model.network.to(choose_device(settings.machine.device))
+        # An untrained model may stop at once or never, so every caption is made as long as a usual one.
+        card = beginning.model.card
+        usual_length = fmean(len(caption) for video in beginning.captions for caption in video)
+        words = min(round(usual_length) + 2, card.max_words(settings))
+        self.rules = Rules(words, never_last=tuple(range(card.sizes.words)))
 
     def references(self) -> References:
+        """The captions of the clips in the trial's batches, for step 2's rewards."""
         clips = (self._corpus.clips["train"][row] for draw in self._draws[:_DRAWS] for row, _ in draw)
         return References({clip.id: list(map(scored_text, clip.captions)) for clip in clips})
 
     def training(self, objective: Objective, epochs: int) -> float:
-        """With each epoch's validation."""
-        trainer = Trainer(self.network, objective, self._settings.train, self._settings.machine.cuda_graphs)
-        batches = cycle(map(self._batch, self._draws[:_DRAWS]))
-
-        def update() -> None:
-            trainer.update(next(batches), rate=0.0)
-            trainer.read_losses()
-
-        updates = epochs * len(self._draws)
-        if trainer.replays_graphs:
-            for _ in range(_DRAWS):  # so that no capture is timed
-                update()
-        elif updates >= 2 * TRIAL_SHARE:
-            update()  # the first also makes the optimiser's state, and takes up to half as long again
-        each = seconds_each(update, updates)
-        updating = each * sum(map(len, self._draws)) / len(self._draws[0])
-        validation = len(self._corpus.clips["val"])
-        searching = self.searching(epochs * validation, 1, min(validation, self.network.most_videos))
-        # Its loss takes a forward pass, which is about a third of an update.
-        passes = validation / len(self._draws[0])
-        return epochs * (updating + each * passes / 3) + searching
+        """The seconds of a phase of so many epochs, with each epoch's validation."""
+        update_seconds = self._update_seconds(objective, updates=epochs * len(self._draws))
+        videos_a_batch = len(self._draws[0])
+        updating = update_seconds * sum(map(len, self._draws)) / videos_a_batch
+        val_clips = len(self._corpus.clips["val"])
+        # The validation loss takes a forward pass, which is about a third of an update.
+        val_loss = update_seconds / 3 * val_clips / videos_a_batch
+        val_captions = self.searching(epochs * val_clips, 1, min(val_clips, self.network.most_videos))
+        return epochs * (updating + val_loss) + val_captions
 
     @torch.no_grad()
     def searching(self, clips: int, beam: int, most: int) -> float:
-        network, size = self.network.eval(), max(1, min(clips, most, _MOST_CLIPS))
+        """The seconds of a search for so many clips' captions, with at most `most` clips in a batch."""
+        network = self.network.eval()
+        size = max(1, min(clips, most, _MOST_CLIPS))
         videos = self._videos([self._ids[0]] * size)
 
         def search() -> None:
@@ -124,14 +94,28 @@ class _Trial:
 
         return seconds_each(search, clips / size) * clips / size
 
-    @torch.no_grad()
-    def summary_width(self) -> int:
-        return self.network.summary(self._videos(self._ids[:1]).streams).shape[-1]
+    def _update_seconds(self, objective: Objective, updates: int) -> float:
+        """The seconds of one update, in a phase that has so many."""
+        trainer = Trainer(self.network, objective, self._settings.train, self._settings.machine.cuda_graphs)
+        batches = cycle(map(self._batch, self._draws[:_DRAWS]))
+
+        def update() -> None:
+            trainer.update(next(batches), rate=0.0)
+            trainer.read_losses()
+
+        if trainer.replays_graphs:
+            for _ in range(_DRAWS):  # so that no capture is timed
+                update()
+        elif updates >= 2 * TRIAL_SHARE:
+            update()  # the first also makes the optimiser's state, and takes up to half as long again
+        return seconds_each(update, updates)
 
     def _batch(self, draw: Draw) -> Batch:
         return Batch(self._videos([self._ids[row] for row, _ in draw]), [captions for _, captions in draw])
 
     def _videos(self, ids: Sequence[str]) -> VideoBatch:
-        device, steps = self.network.device, self._settings.steps
-        streams = [torch.rand(len(ids), steps, one.width, device=device) for one in self._corpus.manifests]
+        """Random features of the right shapes, for the clips with these ids."""
+        device = self.network.device
+        widths = [manifest.width for manifest in self._corpus.manifests]
+        streams = [torch.rand(len(ids), self._settings.steps, width, device=device) for width in widths]
         return VideoBatch(list(ids), streams, torch.zeros(len(ids), dtype=torch.long, device=device))
