@@ -20,22 +20,17 @@ from reelcap.pipeline.storage.sealed import Output, Stage
 
 
 def spans_by_file(dataset: Dataset) -> dict[Path, tuple[Span, ...]]:
+    """The sorted spans of the dataset's clips, by each file's absolute path."""
     spans = defaultdict(set)
     for clip in dataset.clips.values():
         if clip.path:
             spans[clip.path.absolute()].add(clip.span or WHOLE)
-    return {path: tuple(sorted(its)) for path, its in spans.items()}
+    return {path: tuple(sorted(file_spans)) for path, file_spans in spans.items()}
 
 
 def as_predictions(dataset: Dataset, request: CaptionRequest, videos: Sequence[VideoCaptions]) -> tuple[Corpus, Output]:
-    outcomes = {video.video: _by_span(video, request.spans.get(video.video, [WHOLE])) for video in videos}
-    captioned, failed = dict[str, Captioned](), {}
-    for clip in dataset.clips.values():
-        if clip.path:
-            if isinstance(outcome := outcomes[clip.path.absolute()][clip.span or WHOLE], Captioned):
-                captioned[clip.id] = outcome
-            else:
-                failed[clip.id] = outcome.reason
+    """The corpus of the clips that were captioned, and their captions as the output of a predict stage."""
+    captioned, failed = _by_clip(dataset, request, videos)
     corpus = Corpus(dataset, [], failed, request.model.settings.extract.max_failed, set(captioned))
     corpus.notes += [*request.model.notes, _credit_note(request.model.credit)]
     corpus.notes += damage_note({clip: part.damaged_frames for clip, part in captioned.items()})
@@ -53,12 +48,31 @@ def as_predictions(dataset: Dataset, request: CaptionRequest, videos: Sequence[V
     return corpus, Stage.of("predict", 1, request.model.cache, captions, corpus.digests).run(work)
 
 
+def _by_clip(
+    dataset: Dataset, request: CaptionRequest, videos: Sequence[VideoCaptions]
+) -> tuple[dict[str, Captioned], dict[str, str]]:
+    """By the id of a dataset's clip: the captions that were made, and the reasons why the others were not."""
+    outcomes = {video.video: _by_span(video, request.spans.get(video.video, [WHOLE])) for video in videos}
+    captioned = {}
+    failed = {}
+    for clip in dataset.clips.values():
+        if clip.path:
+            outcome = outcomes[clip.path.absolute()][clip.span or WHOLE]
+            if isinstance(outcome, Captioned):
+                captioned[clip.id] = outcome
+            else:
+                failed[clip.id] = outcome.reason
+    return captioned, failed
+
+
 def _by_span(video: VideoCaptions, spans: Sequence[Span]) -> dict[Span, Captioned | Failure]:
-    """The spans beyond any damage share its failure."""
-    read: list[tuple[Span, Captioned | Failure]] = [(one.span, one) for one in video.parts]
-    read += [(failure.span, failure) for failure in video.failures if failure.span]
-    outcomes = [outcome for _, outcome in sorted(read, key=lambda pair: pair[0])]
-    return dict(zip(spans, outcomes + video.failures[-1:] * len(spans), strict=False))
+    """The outcome of each span that was asked of a video. Spans that were never reached share its last failure."""
+    reached: list[tuple[Span, Captioned | Failure]] = [(part.span, part) for part in video.parts]
+    reached += [(failure.span, failure) for failure in video.failures if failure.span]
+    outcomes = [outcome for _, outcome in sorted(reached, key=lambda pair: pair[0])]
+    if video.failures:
+        outcomes += [video.failures[-1]] * (len(spans) - len(outcomes))
+    return dict(zip(spans, outcomes, strict=False))
 
 
 def _credit_note(credit: Mapping[str, str]) -> str:
@@ -67,5 +81,8 @@ def _credit_note(credit: Mapping[str, str]) -> str:
 
 
 def _entry(part: Captioned) -> dict[str, object]:
-    cut = {"cut": True} if part.candidates[0].cut else {}
-    return {"caption": part.caption, "filmstrip": base64.b64encode(part.filmstrip).decode(), **cut}
+    """A clip's entry in the predict stage's captions."""
+    entry: dict[str, object] = {"caption": part.caption, "filmstrip": base64.b64encode(part.filmstrip).decode()}
+    if part.candidates[0].cut:
+        entry["cut"] = True
+    return entry

@@ -49,22 +49,24 @@ def _run(
     arguments: Sequence[str],
     lines: Iterable[str],
     folder: Path | None,
-    seconds: float,
+    timeout_seconds: float,
     on_answers: Callable[[int], None],
 ) -> list[str]:
+    """Give `lines` to java, and return the lines that it prints. `on_answers` is told now and then how many."""
     # The JVM's own warnings would otherwise land among the answers.
     command = ["java", "-XX:-UsePerfData", "-XX:+DisplayVMOutputToStderr", *_FIXED_LOCALE, *arguments]
     answers: list[str] = []
-    with TemporaryFile() as asked, TemporaryFile() as errors:
-        asked.writelines(f"{line}\n".encode(errors="replace") for line in lines)
-        asked.seek(0)
+    with TemporaryFile() as stdin, TemporaryFile() as stderr:
+        stdin.writelines(f"{line}\n".encode(errors="replace") for line in lines)
+        stdin.seek(0)
         try:
             java = subprocess.Popen(
-                command, stdin=asked, stdout=subprocess.PIPE, stderr=errors, cwd=folder, preexec_fn=die_with_parent
+                command, stdin=stdin, stdout=subprocess.PIPE, stderr=stderr, cwd=folder, preexec_fn=die_with_parent
             )
         except OSError as error:
             raise JavaError(f"java did not start: {error.strerror}") from None
-        deadline, timer = time.monotonic() + seconds, threading.Timer(seconds, java.kill)
+        deadline = time.monotonic() + timeout_seconds
+        timer = threading.Timer(timeout_seconds, java.kill)
         timer.start()
         try:
             for answer in java.stdout or ():
@@ -77,13 +79,17 @@ def _run(
             with java:
                 java.kill()
         if java.returncode and time.monotonic() >= deadline:
-            raise JavaError(f"no answer in {seconds:.0f} s")
+            raise JavaError(f"no answer in {timeout_seconds:.0f} s")
         if java.returncode:
-            errors.seek(0)
-            said = errors.read().decode(errors="replace").splitlines()
-            causes = [line for line in said if not line.startswith(("\t", "Picked up"))]
-            raise JavaError(f"exit status {java.returncode}" + (f": {causes[0]:.200}" if causes else ""))
+            stderr.seek(0)
+            raise JavaError(_failure(java.returncode, stderr.read().decode(errors="replace")))
     return answers
+
+
+def _failure(status: int, stderr: str) -> str:
+    """The exit status, with the first line of errors that is neither a stack frame nor the JVM's greeting."""
+    causes = [line for line in stderr.splitlines() if not line.startswith(("\t", "Picked up"))]
+    return f"exit status {status}: {causes[0]:.200}" if causes else f"exit status {status}"
 
 
 def ptb_tokenize(captions: Sequence[str], update: Update = unshown) -> list[str]:

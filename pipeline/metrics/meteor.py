@@ -7,9 +7,15 @@ from reelcap.pipeline.progress import Update, unshown
 
 _ARGUMENTS = ("-Xmx2G", "-jar", "meteor-1.5.jar", "-", "-", "-stdio", "-l", "en", "-norm")
 # The jar's parameters for English. The weights are for exact, stem, synonym and paraphrase matches.
-_ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
+_ALPHA = 0.85
+_BETA = 0.2
+_GAMMA = 0.6
+_DELTA = 0.75
 _MATCH_WEIGHTS = (1.0, 0.6, 0.8, 0.6)
 _CHUNKS = 20
+"""The place of the number of chunks among the counts."""
+_CAPTION = 0
+_REFERENCE = 1
 
 
 def meteor_counts(items: Sequence[tuple[str, Sequence[str]]], update: Update = unshown) -> list[list[float]]:
@@ -34,14 +40,17 @@ def meteor_score(counts: Sequence[float]) -> float:
     """METEOR as a fraction, from one caption's counts or from their sum over a corpus."""
     if not counts[-1]:
         return 0.0
-    precision, recall = _matched_share(counts, side=0), _matched_share(counts, side=1)
+    precision = _matched_share(counts, _CAPTION)
+    recall = _matched_share(counts, _REFERENCE)
     mean = precision * recall / (_ALPHA * precision + (1 - _ALPHA) * recall)
     fragmentation = counts[_CHUNKS] / ((counts[-2] + counts[-1]) / 2)
     return mean * (1 - _GAMMA * fragmentation**_BETA)
 
 
 def _matched_share(counts: Sequence[float], side: int) -> float:
-    words, function_words = counts[side], counts[2 + side]
+    """The weighted share of the caption's or the reference's words that were matched."""
+    words = counts[side]
+    function_words = counts[2 + side]
     matched = sum(
         weight * (_DELTA * counts[4 + 4 * kind + side] + (1 - _DELTA) * counts[6 + 4 * kind + side])
         for kind, weight in enumerate(_MATCH_WEIGHTS)

@@ -14,7 +14,10 @@ from reelcap.pipeline.metrics.rouge import Rouge
 
 
 class References:
-    """By video id, as tokens joined by spaces. Each method scores each caption against its video, as a fraction."""
+    """Each video's references, by its id. All texts are tokens joined by spaces.
+
+    Each method scores each caption against its video, as a fraction.
+    """
 
     def __init__(self, references: Mapping[str, Sequence[str]]) -> None:
         self._rows = {video: row for row, video in enumerate(references)}
@@ -23,11 +26,11 @@ class References:
 
     def bleu4(self, videos: Sequence[str], captions: Sequence[str]) -> np.ndarray:
         counts = self._index.bleu_counts(captions, [self._rows[video] for video in videos])
-        return np.array([bleu_scores(one)[-1] for one in counts])
+        return np.array([bleu_scores(caption_counts)[-1] for caption_counts in counts])
 
     def rouge_l(self, videos: Sequence[str], captions: Sequence[str]) -> np.ndarray:
         return np.array([self._rouge(video)(caption) for video, caption in zip(videos, captions, strict=True)])
 
     def cider(self, videos: Sequence[str], captions: Sequence[str]) -> np.ndarray:
-        """With document frequencies from all of these references."""
+        """CIDEr-D, whose word weights come from all the videos' references."""
         return self._index.cider(captions, [self._rows[video] for video in videos])

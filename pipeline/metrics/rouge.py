@@ -7,12 +7,17 @@ BETA = 1.2
 
 
 class Rouge:
-    """Texts are split at each plain space, so an empty one is one word, and a token may hold a no-break space."""
+    """Scores captions against one video's references.
+
+    Texts are split at each plain space, so an empty one is one word, and a token may hold a no-break space.
+    """
 
     def __init__(self, references: Sequence[str]) -> None:
         # All references lie in one integer, a bit a word, with a clear bit after each to stop a carry.
         self._places: dict[str, int] = defaultdict(int)
+        """By word, the bits at which the references have it."""
         self._spans: list[tuple[int, int]] = []
+        """Each reference's bits, and its number of words."""
         start = 0
         for text in references:
             words = text.split(" ")
@@ -23,12 +28,14 @@ class Rouge:
         self._all_places = sum(self._places.values())
 
     def __call__(self, caption: str) -> float:
-        """A fraction, from the longest common subsequences by the bit-parallel recurrence."""
-        words, unmatched = caption.split(" "), self._all_places
+        """The caption's ROUGE-L as a fraction. The longest common subsequences come from a bit-parallel recurrence."""
+        words = caption.split(" ")
+        unmatched = self._all_places
         for word in words:
             hits = unmatched & self._places.get(word, 0)
             unmatched = ((unmatched + hits) | (unmatched - hits)) & self._all_places
         matched = unmatched ^ self._all_places
         common = [((matched & span).bit_count(), length) for span, length in self._spans]
-        precision, recall = max(common)[0] / len(words), max([count / length for count, length in common])
+        precision = max(common)[0] / len(words)
+        recall = max([count / length for count, length in common])
         return (1 + BETA**2) * precision * recall / (recall + BETA**2 * precision) if recall else 0.0

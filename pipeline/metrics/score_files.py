@@ -23,20 +23,21 @@ from reelcap.pipeline.progress import Update, unshown
 class FileScores:
     scores: Scores
     expected: int
-    missing: list[str]  # videos with references and no prediction
-    unknown: list[str]  # predictions without references
+    missing: list[str]
+    """Videos with references and no prediction."""
+    unknown: list[str]
+    """Predictions without references."""
 
     def to_json(self) -> dict[str, Any]:
-        scores = self.scores
-        counts = {
+        return self.scores.values | {
             "expected": self.expected,
-            "scored": len(scores.per_video),
+            "scored": len(self.scores.per_video),
             "missing": self.missing,
             "unknown": self.unknown,
+            "tokenizer": self.scores.tokenizer,
+            "language": self.scores.language,
+            "notes": self.scores.notes,
         }
-        return (
-            scores.values | counts | {"tokenizer": scores.tokenizer, "language": scores.language, "notes": scores.notes}
-        )
 
 
 Captions = OneOrMore | Mapping[Any, str | Sequence[str]]
@@ -53,6 +54,24 @@ class Matched:
     notes: list[str]
 
 
+@dataclass(frozen=True)
+class MatchedSystems:
+    systems: list[Matched]
+    references: dict[str, list[str]]
+    notes: list[str]
+    """From the reading of the references."""
+
+
+@dataclass(frozen=True)
+class _CaptionSet:
+    """Predictions or references as they were read."""
+
+    label: str
+    """What to call them in a message."""
+    entries: dict[str, Entry]
+    notes: list[str]
+
+
 def score_files(
     predictions: Captions,
     references: Captions,
@@ -60,123 +79,149 @@ def score_files(
     settings: DataSettings | None = None,
     update: Update = unshown,
 ) -> FileScores:
-    """Fields that `settings` name are the references', and the predictions' too if those have them."""
+    """Read and score one system's predictions.
+
+    Fields that `settings` name are the references', and the predictions' too if those have them.
+    """
     settings = settings or DataSettings()
-    (matched,), truths, notes = read_matched([predictions], references, settings)
-    scores = score(matched.captions, truths, meteor, language=settings.language, update=update)
-    notes += matched.notes + scores.notes
+    read = read_matched([predictions], references, settings)
+    (matched,) = read.systems
+    scores = score(matched.captions, read.references, meteor, language=settings.language, update=update)
+    notes = read.notes + matched.notes + scores.notes
     if not isinstance(predictions, Mapping) and not isinstance(references, Mapping):
-        notes[:0] = second_system_notes(Path(listed(predictions)[0]), list(map(Path, listed(references))), settings)
+        reference_files = [Path(path) for path in listed(references)]
+        notes = _second_system_notes(Path(listed(predictions)[0]), reference_files, settings) + notes
     expected = len(matched.captions) + len(matched.missing)
     return FileScores(replace(scores, notes=notes), expected, matched.missing, matched.unknown)
 
 
-def read_matched(
-    systems: Sequence[Captions], references: Captions, settings: DataSettings
-) -> tuple[list[Matched], dict[str, list[str]], list[str]]:
-    """Each system's predictions, the references, and notes on the reading of those."""
-    read = []
-    for predictions in systems:
-        try:
-            read.append(_read(predictions, "The predictions", settings))
-        except MissingFieldError:
-            read.append(_read(predictions, "The predictions", DataSettings(spans=settings.spans)))
-    _, truths, notes = _read(references, "The references", settings)
-    truths = {video: entry for video, entry in truths.items() if any(entry.captions)}
-    texts = {video: list(filter(None, entry.captions)) for video, entry in truths.items()}
-    return [_match(*one, truths) for one in read], texts, notes
+def read_matched(systems: Sequence[Captions], references: Captions, settings: DataSettings) -> MatchedSystems:
+    """Read each system's predictions and the references, and match their ids."""
+    predictions = [_read_predictions(system, settings) for system in systems]
+    read = _read(references, "The references", settings)
+    entries = {video: entry for video, entry in read.entries.items() if any(entry.captions)}
+    texts = {video: [caption for caption in entry.captions if caption] for video, entry in entries.items()}
+    return MatchedSystems([_match(system, entries) for system in predictions], texts, read.notes)
 
 
-def _match(where: str, guesses: dict[str, Entry], notes: list[str], truths: dict[str, Entry]) -> Matched:
-    guesses = {name: entry for name, entry in guesses.items() if entry.captions}
-    matches = match_ids(names_of(guesses), names_of(truths))
-    require_aligned(guesses, truths, matches)
-    _refuse_doubts(where, guesses, matches)
-    captions = {videos[0]: guesses[name].captions[0] for name, videos in matches.items() if videos}
+def _read_predictions(predictions: Captions, settings: DataSettings) -> _CaptionSet:
+    """Read them by the fields that `settings` name, or by the usual fields if they lack those."""
+    try:
+        return _read(predictions, "The predictions", settings)
+    except MissingFieldError:
+        return _read(predictions, "The predictions", DataSettings(spans=settings.spans))
+
+
+def _read(captions: Captions, subject: str, settings: DataSettings) -> _CaptionSet:
+    """Read files or a mapping. Messages call a mapping `subject`."""
+    if isinstance(captions, Mapping):
+        return _CaptionSet(subject, _entries_of(captions, subject), [])
+    paths = listed(captions)
+    if not all(isinstance(path, str | Path) for path in paths):
+        raise InputError(f"{subject} must be caption files, or a mapping from each video's id to its text.")
+    annotations = read_annotations(list(map(Path, paths)), settings)
+    return _CaptionSet(", ".join(map(str, paths)), annotations.entries, annotations.notes)
+
+
+def _entries_of(captions: Mapping[Any, str | Sequence[str]], subject: str) -> dict[str, Entry]:
+    """A user's mapping from ids to captions, checked and cleaned as a caption file's are."""
+    entries: dict[str, Entry] = {}
+    for video, value in captions.items():
+        texts = list(value) if isinstance(value, list | tuple) else [value]
+        if not texts or not all(isinstance(text, str) for text in texts):
+            raise InputError(f"{subject}: {video!r} has {value!r}, where a caption or a list of captions is needed.")
+        entry = entries.setdefault(str(video), Entry(str(video)))
+        entry.captions += [clean_caption(text, f"{subject}, {video}") for text in texts]
+    return entries
+
+
+def _match(system: _CaptionSet, references: dict[str, Entry]) -> Matched:
+    """Find the video of each prediction among the references, and note those that are missing, unknown or empty."""
+    predictions = {name: entry for name, entry in system.entries.items() if entry.captions}
+    matches = match_ids(names_of(predictions), names_of(references))
+    require_aligned(predictions, references, matches)
+    _require_one_to_one(system.label, predictions, matches)
+    captions = {videos[0]: predictions[name].captions[0] for name, videos in matches.items() if videos}
     if not captions:
+        advice = "Give the references of the same videos; for MSVD, keep youtube_mapping.txt beside them."
+        if any(entry.span for entry in references.values()):
+            advice += " To score whole videos against references that have times, add --no-spans."
         raise InputError(
-            f"{where}: none of its ids ({some(guesses)}) is among the references' ({some(truths)}). "
-            "Give the references of the same videos; for MSVD, keep youtube_mapping.txt beside them."
-            + " To score whole videos against references that have times, add --no-spans."
-            * any(one.span for one in truths.values())
+            f"{system.label}: none of its ids ({some(predictions)}) is among the references' ({some(references)}). "
+            f"{advice}"
         )
-    missing = _missing(truths, captions)
+    missing = _unpredicted(references, captions)
     unknown = [name for name, videos in matches.items() if not videos]
-    expected = len(captions) + len(missing)
+    notes = list(system.notes)
     if missing:
+        expected = len(captions) + len(missing)
         notes.append(f"Scores cover {len(captions):,} of {expected:,} videos. Missing predictions: {some(missing)}.")
     notes += counted_note("Unknown videos, whose predictions are left out", unknown)
     notes += counted_note("Empty predictions, which score 0", [video for video in captions if not captions[video]])
     return Matched(captions, missing, unknown, notes)
 
 
-def _read(captions: Captions, name: str, settings: DataSettings) -> tuple[str, dict[str, Entry], list[str]]:
-    """What to call them in a message, each clip's, and notes on their reading."""
-    if not isinstance(captions, Mapping):
-        paths = listed(captions)
-        if not all(isinstance(path, str | Path) for path in paths):
-            raise InputError(f"{name} must be caption files, or a mapping from each video's id to its text.")
-        read = read_annotations(list(map(Path, paths)), settings)
-        return ", ".join(map(str, paths)), read.entries, read.notes
-    entries: dict[str, Entry] = {}
-    for video, given in captions.items():
-        texts = list(given) if isinstance(given, list | tuple) else [given]
-        if not texts or not all(isinstance(text, str) for text in texts):
-            raise InputError(f"{name}: {video!r} has {given!r}, where a caption or a list of captions is needed.")
-        entries.setdefault(str(video), Entry(str(video))).captions += [
-            clean_caption(text, f"{name}, {video}") for text in texts
-        ]
-    return name, entries, []
-
-
-def _refuse_doubts(where: str, guesses: dict[str, Entry], matches: dict[str, list[str]]) -> None:
-    for name, videos in matches.items():
-        if len(videos) > 1:
-            raise InputError(f"{where}: the id {name} is ambiguous; it could mean {some(videos)}. Write it in full.")
+def _require_one_to_one(label: str, predictions: dict[str, Entry], matches: dict[str, list[str]]) -> None:
+    """Refuse an id that could mean several videos, and a video with several predictions."""
     counts: Counter[str] = Counter()
     for name, videos in matches.items():
-        counts[videos[0] if videos else name] += len(guesses[name].captions)
+        if len(videos) > 1:
+            raise InputError(f"{label}: the id {name} is ambiguous; it could mean {some(videos)}. Write it in full.")
+        counts[videos[0] if videos else name] += len(predictions[name].captions)
     if repeated := [video for video, count in counts.items() if count > 1]:
         raise InputError(
-            f"{where}: more than one prediction for {some(repeated)}. "
+            f"{label}: more than one prediction for {some(repeated)}. "
             "Keep one for each video, and give the predictions before the references."
         )
 
 
-def _missing(truths: dict[str, Entry], predicted: dict[str, str]) -> list[str]:
-    """Where the references have splits, only those that the predictions touch are expected."""
+def _unpredicted(references: dict[str, Entry], predicted: dict[str, str]) -> list[str]:
+    """The videos that lack a prediction. Where the references have splits, only those with predictions count."""
 
-    def part(entry: Entry) -> frozenset[str | None]:
+    def splits(entry: Entry) -> frozenset[str | None]:
         return frozenset(entry.splits or entry.file_splits)
 
-    touched = {part(truths[video]) for video in predicted}
-    return [video for video, entry in truths.items() if video not in predicted and part(entry) in touched]
-
-
-def second_system_notes(predictions: Path, references: Sequence[Path], settings: DataSettings) -> list[str]:
-    """Such a file has one caption a clip, for clips that the other files also have."""
-    single: dict[Path, dict[str, Entry]] = {}
-    for path in references if len(references) > 1 else [path for path in references if "predictions" in path.stem]:
-        with suppress(InputError):
-            entries = read_annotations([path], DataSettings(spans=settings.spans)).entries
-            if all(len(entry.captions) == 1 for entry in entries.values()):
-                single[path] = entries
-    rest = [path for path in references if path not in single]
-    if not rest and len(single) > 1:  # each person's captions may have a file, so this is less sure
-        first, *others = single.values()
-        if not any(_overlap(first, other) for other in others):
-            return []
-        return ["Each file of references has one caption a clip. If one is a second system's, use `reelcap compare`."]
-    covered: dict[str, Entry] = {}
-    with suppress(InputError):  # the rest may be only lists
-        covered = read_annotations(rest, settings).entries if single and rest else {}
+    predicted_splits = {splits(references[video]) for video in predicted}
     return [
-        f"{path} looks like a second system's predictions, and was taken for references. To compare the two, run: "
-        f"reelcap compare {predictions} {path} --references {' '.join(map(str, rest)) or 'FILE'}"
-        for path, entries in single.items()
-        if not rest or _overlap(entries, covered)
+        video for video, entry in references.items() if video not in predicted and splits(entry) in predicted_splits
     ]
 
 
-def _overlap(ours: dict[str, Entry], theirs: dict[str, Entry]) -> bool:
-    return any(match_ids(names_of(ours), names_of(theirs)).values())
+def _second_system_notes(predictions: Path, references: Sequence[Path], settings: DataSettings) -> list[str]:
+    """Warnings about files of references that look like a second system's predictions.
+
+    Such a file has one caption a clip, for clips that the other files also have.
+    """
+    suspects = _files_with_one_caption_a_clip(references, settings)
+    other_files = [path for path in references if path not in suspects]
+    if not other_files and len(suspects) > 1:  # each person's captions may have a file, so this is less sure
+        first, *others = suspects.values()
+        if not any(_share_a_clip(first, other) for other in others):
+            return []
+        return ["Each file of references has one caption a clip. If one is a second system's, use `reelcap compare`."]
+    other_entries: dict[str, Entry] = {}
+    if suspects and other_files:
+        with suppress(InputError):  # they may be only lists of ids
+            other_entries = read_annotations(other_files, settings).entries
+    return [
+        f"{path} looks like a second system's predictions, and was taken for references. To compare the two, run: "
+        f"reelcap compare {predictions} {path} --references {' '.join(map(str, other_files)) or 'FILE'}"
+        for path, entries in suspects.items()
+        if not other_files or _share_a_clip(entries, other_entries)
+    ]
+
+
+def _files_with_one_caption_a_clip(paths: Sequence[Path], settings: DataSettings) -> dict[Path, dict[str, Entry]]:
+    """The entries of each such file. A lone file is looked at only if its name says "predictions"."""
+    files = {}
+    for path in paths:
+        if len(paths) > 1 or "predictions" in path.stem:
+            with suppress(InputError):
+                entries = read_annotations([path], DataSettings(spans=settings.spans)).entries
+                if all(len(entry.captions) == 1 for entry in entries.values()):
+                    files[path] = entries
+    return files
+
+
+def _share_a_clip(first: dict[str, Entry], second: dict[str, Entry]) -> bool:
+    return any(match_ids(names_of(first), names_of(second)).values())

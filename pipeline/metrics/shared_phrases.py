@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -26,67 +26,53 @@ class SharedPhrases:
     places: np.ndarray
     """Sorted. For each phrase that a clip keeps: the clip times the number of rarities, plus the phrase."""
     weights: np.ndarray
-    """Their mean parts in the captions' unit vectors, rounded so that they do not tell which are of one caption."""
+    """For each place, the phrase's mean part in the clip's captions, rounded to hide which share a caption."""
     lengths: np.ndarray
     """(clips, 2): the mean and the variance of the captions' lengths."""
 
     @classmethod
     def of(cls, clips: Sequence[Sequence[str]], videos: Sequence[str], similar: Sequence[Sequence[int]]) -> Self:
-        """For each clip: its captions, its video, and the clips among which its partner is chosen."""
-        clips_with, first_video, shared = Counter[str](), dict[str, str](), set[str]()
-        for captions, video in zip(clips, videos, strict=True):
-            clips_with.update(found := {phrase for text in captions for order in _phrases(text) for phrase in order})
-            shared.update(phrase for phrase in found if first_video.setdefault(phrase, video) != video)
-        phrases = sorted(shared)
-        rarities = np.log(len(clips) / np.array([*map(clips_with.__getitem__, phrases), 1], np.float32))
-        table = cls(phrases, rarities, np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
-        rows, kept = list(map(table._weights, clips)), dict[tuple[int, int], float]()
-        for row, own in enumerate(rows):
-            common = (own.keys() & rows[other].keys() for other in similar[row] if videos[other] != videos[row])
-            for phrase in sorted(max(common, key=lambda some: math.hypot(*map(own.__getitem__, some)), default=())):
-                kept[row, phrase] = 2 ** (round(2 * math.log2(own[phrase])) / 2)
-        listed = sorted({phrase for _, phrase in kept} | {at for at, text in enumerate(phrases) if " " not in text})
-        owners, ids = np.array(list(kept), np.int64).reshape(-1, 2).T
-        lengths = ([len(text.split()) for text in captions] for captions in clips)
+        """The table of some clips. Each has its captions, its video, and the clips among which to choose a partner."""
+        phrases, rarities = _phrases_of_two_videos(clips, videos)
+        vectors = _UnitVectors(phrases, rarities)
+        kept = _kept_weights([vectors.mean_weights(captions) for captions in clips], videos, similar)
+        single_words = {place for place, phrase in enumerate(phrases) if " " not in phrase}
+        listed = sorted(single_words | {phrase for _, phrase in kept})
+        owners, kept_phrases = np.array(list(kept), np.int64).reshape(-1, 2).T
+        lengths_by_clip = ([len(text.split()) for text in captions] for captions in clips)
         return cls(
-            [phrases[at] for at in listed],
-            rarities[[*listed, -1]],
-            owners * (len(listed) + 1) + np.searchsorted(listed, ids),
-            np.array(list(kept.values()), np.float16),
-            np.array([(np.mean(some), np.var(some)) for some in lengths], np.float32),
+            phrases=[phrases[place] for place in listed],
+            rarities=rarities[[*listed, -1]],
+            places=owners * (len(listed) + 1) + np.searchsorted(listed, kept_phrases),
+            weights=np.array(list(kept.values()), np.float16),
+            lengths=np.array([(np.mean(lengths), np.var(lengths)) for lengths in lengths_by_clip], np.float32),
         )
 
     def cider(self, captions: Sequence[str], clips: np.ndarray) -> np.ndarray:
-        """For each caption, against each clip in its row of `clips`. No count is clipped, since none is kept."""
-        totals = np.zeros(clips.shape)
-        for row, caption in enumerate(captions if len(self.places) else ()):
-            if vector := {phrase: part for phrase, part, _ in self._unit_vectors(caption)}:
-                wanted = clips[row, :, None] * len(self.rarities) + list(vector)
-                found = self.places.searchsorted(wanted).clip(max=len(self.places) - 1)
-                totals[row] = (self.weights[found] * (self.places[found] == wanted)) @ list(vector.values())
-        (mean, variance), words = np.moveaxis(self.lengths[clips], -1, 0), [[len(text.split())] for text in captions]
-        return 10 / ORDERS * totals * np.exp((words - mean) ** 2 / (-2 * (CIDER_SIGMA**2 + variance)))
+        """An estimate of each caption's CIDEr-D against each clip in its row of `clips`.
 
-    def _weights(self, captions: Sequence[str]) -> dict[int, float]:
-        weights: dict[int, float] = defaultdict(float)
-        for phrase, part, count in (entry for text in captions for entry in self._unit_vectors(text)):
-            weights[phrase] += count * part / len(captions)
-        return {phrase: weight for phrase, weight in weights.items() if weight > 0}
+        No count is clipped, since none is kept.
+        """
+        overlaps = np.zeros(clips.shape)
+        for row, caption in enumerate(captions):
+            overlaps[row] = self._overlaps(caption, clips[row])
+        mean, variance = np.moveaxis(self.lengths[clips], -1, 0)
+        words = [[len(text.split())] for text in captions]
+        return 10 / ORDERS * overlaps * np.exp((words - mean) ** 2 / (-2 * (CIDER_SIGMA**2 + variance)))
 
-    def _unit_vectors(self, text: str) -> Iterator[tuple[int, float, int]]:
-        """For each of its known phrases: the id, one occurrence's part in its order's tf-idf vector, and the count."""
-        for order in _phrases(text):
-            entries = [(*self._known.get(phrase, (-1, self._unknown)), count) for phrase, count in order.items()]
-            norm = math.hypot(*(rarity * count for _, rarity, count in entries)) or 1
-            yield from ((phrase, rarity / norm, count) for phrase, rarity, count in entries if phrase >= 0)
+    def _overlaps(self, caption: str, clips: np.ndarray) -> np.ndarray:
+        """The dot product of a caption's unit vectors with the weights that each of the clips keeps."""
+        vector = {entry.phrase: entry.part for entry in self._vectors.entries(caption)}
+        if not vector or not len(self.places):
+            return np.zeros(len(clips))
+        wanted = clips[:, None] * len(self.rarities) + list(vector)
+        nearest = self.places.searchsorted(wanted).clip(max=len(self.places) - 1)
+        weights = np.where(self.places[nearest] == wanted, self.weights[nearest], 0)
+        return weights @ list(vector.values())
 
     @cached_property
-    def _known(self) -> dict[str, tuple[int, float]]:
-        return dict(zip(self.phrases, enumerate(self.rarities.tolist()), strict=False))
-
-    @cached_property
-    def _unknown(self) -> float:
-        return float(self.rarities[-1])
+    def _vectors(self) -> "_UnitVectors":
+        return _UnitVectors(self.phrases, self.rarities)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         numbers = {name: getattr(self, name) for name in ("rarities", "places", "weights", "lengths")}
@@ -98,8 +84,75 @@ class SharedPhrases:
         return cls(phrases, *(arrays[name] for name in ("rarities", "places", "weights", "lengths")))
 
 
+class _Entry(NamedTuple):
+    """One phrase of a caption."""
+
+    phrase: int
+    part: float
+    """One occurrence's part in the unit tf-idf vector of the caption's phrases of this length."""
+    occurrences: int
+
+
+class _UnitVectors:
+    """Makes captions' tf-idf vectors from some phrases and their rarities, the last of which is for any other."""
+
+    def __init__(self, phrases: Sequence[str], rarities: np.ndarray) -> None:
+        self._known = dict(zip(phrases, enumerate(rarities.tolist()), strict=False))
+        """By its text, each phrase's id and rarity."""
+        self._unknown = -1, float(rarities[-1])
+
+    def entries(self, caption: str) -> Iterator[_Entry]:
+        """The caption's known phrases. Unknown ones only add to their vector's length."""
+        for counts in _phrases(caption):
+            terms = [(*self._known.get(text, self._unknown), count) for text, count in counts.items()]
+            norm = math.hypot(*(rarity * count for _, rarity, count in terms)) or 1
+            for phrase, rarity, count in terms:
+                if phrase >= 0:
+                    yield _Entry(phrase, rarity / norm, count)
+
+    def mean_weights(self, captions: Sequence[str]) -> dict[int, float]:
+        """By phrase, its mean part in the captions' vectors. A phrase that weighs nothing is left out."""
+        weights: dict[int, float] = defaultdict(float)
+        for caption in captions:
+            for entry in self.entries(caption):
+                weights[entry.phrase] += entry.occurrences * entry.part / len(captions)
+        return {phrase: weight for phrase, weight in weights.items() if weight > 0}
+
+
+def _phrases_of_two_videos(clips: Sequence[Sequence[str]], videos: Sequence[str]) -> tuple[list[str], np.ndarray]:
+    """The sorted phrases that at least two videos have, and their rarities followed by that of any other phrase."""
+    clips_with: Counter[str] = Counter()
+    first_video: dict[str, str] = {}
+    shared = set()
+    for captions, video in zip(clips, videos, strict=True):
+        clip_phrases = {phrase for caption in captions for counts in _phrases(caption) for phrase in counts}
+        clips_with.update(clip_phrases)
+        for phrase in clip_phrases:
+            if first_video.setdefault(phrase, video) != video:
+                shared.add(phrase)
+    phrases = sorted(shared)
+    clip_counts = [clips_with[phrase] for phrase in phrases]
+    return phrases, np.log(len(clips) / np.array([*clip_counts, 1], np.float32))
+
+
+def _kept_weights(
+    clips: Sequence[Mapping[int, float]], videos: Sequence[str], similar: Sequence[Sequence[int]]
+) -> dict[tuple[int, int], float]:
+    """By clip and phrase, the weights of what each clip shares with its partner, rounded to powers of the root of 2.
+
+    Its partner is the similar clip, of another video, with which it shares the greatest weight.
+    """
+    kept = {}
+    for clip, weights in enumerate(clips):
+        overlaps = (weights.keys() & clips[other].keys() for other in similar[clip] if videos[other] != videos[clip])
+        shared = max(overlaps, key=lambda phrases: math.hypot(*map(weights.__getitem__, phrases)), default=())
+        for phrase in sorted(shared):
+            kept[clip, phrase] = 2 ** (round(2 * math.log2(weights[phrase])) / 2)
+    return kept
+
+
 def _phrases(text: str) -> Iterator[Counter[str]]:
-    """Of each length in turn."""
+    """The counts of a text's phrases, for each length in turn."""
     words = text.split()
     for size in range(1, ORDERS + 1):
         yield Counter(" ".join(words[at : at + size]) for at in range(len(words) - size + 1))

@@ -31,7 +31,7 @@ def test_an_older_models_agreement_is_cider_against_the_nearest_videos_weighted_
         arrays = {
             f"{name}.{at}": value for at, order in enumerate(index._orders) for name, value in vars(order).items()
         }
-        arrays |= {"words": list(" ".join(index._words).encode()), "lengths": index._lengths, "sizes": index._sizes}
+        arrays |= {"words": list(" ".join(index._word_ids).encode()), "lengths": index._lengths, "sizes": index._sizes}
         tensors = {
             name: torch.tensor(value, dtype=torch.uint8 if name == "words" else None) for name, value in arrays.items()
         }
