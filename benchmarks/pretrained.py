@@ -23,6 +23,7 @@ from reelcap.pipeline.features.identity import identify, streams_of
 from reelcap.pipeline.features.networks import load_network
 from reelcap.pipeline.features.plan import manifest, plan
 from reelcap.pipeline.features.stored import open_features
+from reelcap.pipeline.settings.backends import VlmSettings
 from reelcap.pipeline.settings.loading import load_settings
 from reelcap.pipeline.storage.folders import cache_folder
 from reelcap.pipeline.training.batches import draw_epoch, load_batches
@@ -30,7 +31,7 @@ from reelcap.pipeline.training.feeding.bank import FeatureBank
 from reelcap.pipeline.training.loop import Trainer
 from reelcap.pipeline.training.losses import CrossEntropy
 from reelcap.pipeline.weights.pretrained import obtain_pretrained
-from reelcap.pipeline.weights.vlm import obtain_vlm
+from reelcap.pipeline.weights.vlm import vlm_weights
 from tests.support.smolvlm import do_without_num2words, language_model, plain_model, write_full_size_smolvlm
 from tests.support.videos import write_video
 
@@ -105,7 +106,8 @@ def main():
 
     def comparisons(cache):
         try:
-            folder = options.checkpoint or obtain_vlm(load_settings("pretrained").model_config.checkpoint, kept)
+            published = VlmSettings(checkpoint=load_settings("pretrained").model_config.checkpoint)
+            folder = options.checkpoint or vlm_weights(published, kept).obtain()
         except InputError:
             texts = [text for some in captioned_clips(options.clips, cache).values() for text in some]
             folder = write_full_size_smolvlm(cache / "seeded", texts)

@@ -21,10 +21,10 @@ from reelcap.pipeline.captioning.backends.settings import Choice, untrained_sett
 from reelcap.pipeline.captioning.backends.vlm import VlmBackend, model_dtype
 from reelcap.pipeline.devices.resources import usable_cores
 from reelcap.pipeline.features.live import Video, frames_of
-from reelcap.pipeline.settings.untrained import VLM, ServerSettings
+from reelcap.pipeline.settings.backends import ServerSettings
 from reelcap.pipeline.storage.folders import cache_folder
-from reelcap.pipeline.weights.transformers_model import seeded_note
-from reelcap.pipeline.weights.vlm import obtain_vlm
+from reelcap.pipeline.weights.pretrained import obtain_pretrained
+from reelcap.pipeline.weights.transformers_model import seeded_model_note
 from tests.support.llama_server import LACKING, converted, llama_server
 from tests.support.smolvlm import do_without_num2words, plain_model, write_full_size_smolvlm
 
@@ -33,7 +33,7 @@ def comparisons(folder, options, scratch, notes):
     overrides = [f"machine.device={options.device}", f"extract.precision={options.precision}"]
     ours = reelcap.load(overrides=[*overrides, f"smolvlm.checkpoint={folder}"], cache=scratch, remember=False)
     settings, videos, written = ours.settings, list(captioned_clips(options.clips, scratch)), {}
-    prompt, most_tokens = settings.table(VLM).prompt, settings.words.max_words
+    prompt, most_tokens = settings.model_config.prompt, settings.words.max_words
     wanted = settings.steps, VlmBackend.short_side, True, settings.extract
     clips = list(filter(None, frames_of(list(map(Video, videos)), *wanted)))
 
@@ -59,7 +59,7 @@ def comparisons(folder, options, scratch, notes):
     processor, model = plain_model(folder, dtype)
     model.to(options.device)
     yield against(f"transformers' `generate` in {dtype}".replace("torch.", ""), generate, clips, options.pairs)
-    if LACKING or seeded_note("", folder) or options.device != "cpu":
+    if LACKING or seeded_model_note("", folder) or options.device != "cpu":
         notes.append(f"llama-server is left out: it {LACKING or 'is timed only with real weights, on a CPU'}.")
         return
     language_model, tower = converted(folder, scratch)
@@ -83,8 +83,7 @@ def main():
     options, notes = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            default = untrained_settings(Choice()).table(VLM).checkpoint
-            folder = options.checkpoint or obtain_vlm(default, cache_folder(options.cache))
+            folder = options.checkpoint or obtain_pretrained(untrained_settings(Choice()), cache_folder(options.cache))
         except InputError:
             folder = write_full_size_smolvlm(Path(scratch, "seeded"), [])
             notes.append("SmolVLM2 could not be fetched, so its weights are seeded and no caption ends by itself.")

@@ -50,6 +50,7 @@ from reelcap.pipeline.library.outputs import library_outputs
 from reelcap.pipeline.library.paths import find_library
 from reelcap.pipeline.library.record import Matches
 from reelcap.pipeline.log import log
+from reelcap.pipeline.needs import obtain_for_search
 from reelcap.pipeline.settings.extract import GROUP_SIZE
 from reelcap.pipeline.settings.plugins import load_plugins
 from reelcap.pipeline.storage.folders import cache_folder
@@ -88,6 +89,8 @@ def caption(
         redo=redo,
         speech=speech,
     )
+    if match:
+        obtain_for_search(request.model.settings.extract, request.model.cache)
     out, forms = out_folder(out), ["json", "html", *(write or ()), *filter(None, [subtitles])]
     with library_outputs(request, library, out, forms, overwrite) as outputs:
         whole, notes = settled(outputs.left, settle_seconds)

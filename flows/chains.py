@@ -2,11 +2,11 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from prefect import Task
 
@@ -27,8 +27,8 @@ from reelcap.pipeline.features.plan import Failure, Plan, merged, retire_wanted
 from reelcap.pipeline.features.stored import Manifest
 from reelcap.pipeline.log import log
 from reelcap.pipeline.model_folder.card import CONFIG
-from reelcap.pipeline.model_folder.downloads import Need, Request, obtain_all
 from reelcap.pipeline.model_folder.settings import require_like_start, require_same_features
+from reelcap.pipeline.needs import Need, Purpose, needs_of_recipe, obtain_all
 from reelcap.pipeline.runs.costs.disk import disk_cost
 from reelcap.pipeline.runs.costs.work_left import RunWork
 from reelcap.pipeline.runs.folder import run_files
@@ -41,8 +41,7 @@ from reelcap.pipeline.settings.records import MachineSettings, Settings
 from reelcap.pipeline.storage.in_use import hold
 from reelcap.pipeline.storage.sealed import Output, Redo, redoes
 from reelcap.pipeline.weights.locate import lacks_weights
-from reelcap.pipeline.weights.pretrained import checked_pretrained, pretrained_of
-from reelcap.pipeline.weights.word_vectors import vector_file
+from reelcap.pipeline.weights.unavailable import Invocation
 
 MOST_FAILURE_LINES = 20
 
@@ -78,33 +77,26 @@ class Stages:
         return call(tasks.check_dataset, limit=self._first.limit, settings=self._first.data, **given)
 
     def download(
-        self,
-        videos: Dataset | Mapping[str, Path],
-        request: Request,
-        purpose: Literal["extract", "evaluate", "train"] = "train",
+        self, videos: Dataset | Mapping[str, Path], invocation: Invocation, purpose: Purpose = "train"
     ) -> None:
         """Get what the stages need, before any of them starts. Features that the store holds need no weights."""
-        cache, extract = self.cache, shared_extraction(self.recipe)
-        imports = {stream for stream in all_streams(self.recipe) if stream.steps in imported_steps(stream.name, cache)}
-        for settings in self.recipe.values() if purpose == "train" else ():
-            require_like_start(settings)
+        if purpose == "train":
+            for settings in self.recipe.values():
+                require_like_start(settings)
+        needs = [
+            replace(need, obtain=partial(self._obtain_if_extracting, need, videos)) if need.stream else need
+            for need in needs_of_recipe(self.recipe, self.cache, purpose)
+        ]
+        obtain_all(needs, self.recipe, invocation, self.cache)
 
-        def needs() -> Iterator[Need]:
-            planned = set(imports)
-            for name, settings in self.recipe.items():
-                if purpose != "extract" and (wanted := pretrained_of(settings)):
-                    yield Need(wanted.repo, name, partial(checked_pretrained, settings, cache))
-                for stream in streams_of(settings):
-                    if stream not in planned and lacks_weights(stream.name, extract, cache):
-                        planned.add(stream)
-                        streams = [stream, *imports.intersection(streams_of(settings))]  # which rule out some videos
-                        plan = partial(tasks.plan.fn, videos, streams, extract, cache, redoes(self.redo, "extract"))
-                        yield Need(stream.name, name, plan)
-                for source in (settings.words.vectors, settings.words.category_vectors):
-                    if source and purpose == "train":
-                        yield Need(source, name, partial(vector_file, source, cache))
-
-        obtain_all(needs(), self.recipe, request, cache)
+    def _obtain_if_extracting(self, need: Need, videos: Dataset | Mapping[str, Path]) -> None:
+        """Download an extractor's weights if the store lacks its features of any video, as planning it does."""
+        extract = shared_extraction(self.recipe)
+        if not need.stream or not lacks_weights(need.stream.name, extract, self.cache):
+            return
+        # The model's imported streams rule out the videos that they do not have.
+        imports = [one for one in streams_of(self.recipe[need.model]) if imported_steps(one.name, self.cache)]
+        tasks.plan.fn(videos, [need.stream, *imports], extract, self.cache, redoes(self.redo, "extract"))
 
     def plan(
         self, videos: Handle[Dataset] | Mapping[str, Path], trained: Mapping[str, Path] | None = None

@@ -46,15 +46,15 @@ from reelcap.pipeline.evaluation.from_dataset import as_predictions, spans_by_fi
 from reelcap.pipeline.features.checked_dataset import fitted_dataset
 from reelcap.pipeline.log import log
 from reelcap.pipeline.model_folder.card import CONFIG, model_folders
-from reelcap.pipeline.model_folder.downloads import Request
+from reelcap.pipeline.model_folder.identity import model_as_output
 from reelcap.pipeline.model_folder.settings import is_untrained, run_recipe, with_start_revisions
-from reelcap.pipeline.model_folder.stage_inputs import saved_model
 from reelcap.pipeline.runs.folder import MODEL_OUTPUTS, SCORE_OUTPUTS, claimed, run_identity
 from reelcap.pipeline.runs.publish import Results
 from reelcap.pipeline.settings.loading import ONLY, load_recipe
 from reelcap.pipeline.settings.plugins import load_plugins
 from reelcap.pipeline.storage.folders import cache_folder
 from reelcap.pipeline.storage.sealed import redoes, require_among
+from reelcap.pipeline.weights.unavailable import Invocation
 
 
 @flow(name="end-to-end")
@@ -79,7 +79,7 @@ def end_to_end(
 
     dataset = stages.check_dataset(captions, videos)
     with _claimed(out, stages, dataset.value, MODEL_OUTPUTS + SCORE_OUTPUTS, overwrite):
-        stages.download(dataset.value, _request(preset, overrides))
+        stages.download(dataset.value, _invocation(preset, overrides))
         plan = stages.plan(dataset)
         stages.estimate(dataset, plan, out)
         features = stages.extract(plan)
@@ -109,7 +109,7 @@ def extract(
     require_among(redo, "extract")
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
-    stages, request = Stages(load_recipe(preset, overrides), cache_folder(cache), redo), _request(preset, overrides)
+    stages = Stages(load_recipe(preset, overrides), cache_folder(cache), redo)
     wanted: Dataset | dict[str, Path]
     if captions:
         first = next(iter(stages.recipe.values()))
@@ -122,7 +122,7 @@ def extract(
         wanted, notes = {ids[path]: path for path in whole}, listing.notes() + notes
     for note in notes:
         log.warning(note)
-    stages.download(wanted, request, "extract")
+    stages.download(wanted, _invocation(preset, overrides), "extract")
     return stages.extract(stages.plan(Handle(wanted) if isinstance(wanted, Dataset) else wanted))
 
 
@@ -149,7 +149,7 @@ def train(
 
     dataset = stages.check_dataset(captions, videos)
     with _claimed(out, stages, dataset.value, MODEL_OUTPUTS, overwrite):
-        stages.download(dataset.value, _request(preset, overrides))
+        stages.download(dataset.value, _invocation(preset, overrides))
         plan = stages.plan(dataset)
         stages.estimate(dataset, plan, out, scored=False)
         features = stages.extract(plan)
@@ -194,10 +194,10 @@ def evaluate(
     stages = Stages(run_recipe(trained, overrides), cache, redo)
 
     dataset = stages.check_dataset(captions, videos, for_training=False, keep_splits=False)
-    models = {name: Handle(saved_model(folder, cache)) for name, folder in trained.items()}
+    models = {name: Handle(model_as_output(folder, cache)) for name, folder in trained.items()}
     digests = {f"the model {name}".strip(): one.value.digest[:12] for name, one in models.items()}
     with _claimed(out, stages, dataset.value, SCORE_OUTPUTS, overwrite, **digests):
-        stages.download(dataset.value, Request(str(run), overrides), "evaluate")
+        stages.download(dataset.value, Invocation(str(run), overrides), "evaluate")
         features = stages.extract(stages.plan(dataset, trained))
         corpora = stages.join(dataset, features, trained)
         predictions = stages.predict(corpora, models)
@@ -226,8 +226,8 @@ def _evaluate_untrained(
         return stages.report(corpora, {}, predictions, stages.score(corpora, predictions), out)
 
 
-def _request(preset: str, overrides: Sequence[str]) -> Request:
-    return Request(str(preset), overrides, lambda more: load_recipe(preset, [*overrides, *more]))
+def _invocation(preset: str, overrides: Sequence[str]) -> Invocation:
+    return Invocation(str(preset), overrides, lambda more: load_recipe(preset, [*overrides, *more]))
 
 
 def _claimed(

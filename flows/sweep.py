@@ -29,7 +29,6 @@ from reelcap.flows.parameters import (
 )
 from reelcap.flows.server.decorators import flow
 from reelcap.pipeline.metrics.scoring import Scores
-from reelcap.pipeline.model_folder.downloads import Request
 from reelcap.pipeline.model_folder.settings import with_start_revisions
 from reelcap.pipeline.runs.folder import claimed, run_identity
 from reelcap.pipeline.runs.sweep.definition import SWEEPS, load_sweep
@@ -39,6 +38,7 @@ from reelcap.pipeline.runs.sweep.tables import cells
 from reelcap.pipeline.settings.plugins import load_plugins
 from reelcap.pipeline.storage.folders import COPIES, HISTORY, SCORES, cache_folder
 from reelcap.pipeline.storage.sealed import read
+from reelcap.pipeline.weights.unavailable import Invocation
 
 
 @flow(name="sweep")
@@ -66,7 +66,7 @@ def sweep(
     definition, out, cache = load_sweep(sweep, preset, seeds), out_folder(out), cache_folder(cache)
     overrides = with_fields(overrides, video_field, caption_field)
     rows = with_start_revisions(definition.settings(overrides))
-    request = Request(
+    invocation = Invocation(
         definition.preset, overrides, lambda more: definition.settings([*overrides, *more]), definition.rows
     )
     stages = Stages(rows, cache, redo)
@@ -74,7 +74,7 @@ def sweep(
     if not any(clip.captions for clip in dataset.value.split(definition.split)):
         raise InputError(f"This sweep is scored on the {definition.split} split, which has no captions.")
     with claimed(out, run_identity(rows, dataset.value) | {"split": definition.split}, OUTPUTS, overwrite) as folder:
-        stages.download(dataset.value, request)
+        stages.download(dataset.value, invocation)
         by_row = stages.join(dataset, stages.extract(stages.plan(dataset)))
         trials = {f"{row}, seed {seed}": (row, seed) for seed in definition.seeds for row in rows}
         stages = Stages({trial: replace(rows[row], seed=seed) for trial, (row, seed) in trials.items()}, cache, redo)

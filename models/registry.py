@@ -1,8 +1,7 @@
-"""Captioners and back ends by name. Each name is also a table of the settings. Plug-ins add theirs."""
+"""Captioners by name. Each name is also a table of the settings. Plug-ins add theirs."""
 
 from reelcap.models.sbat.spec import SPEC as SBAT
 from reelcap.models.smolvlm.spec import SPEC as SMOLVLM
-from reelcap.models.spec import BackendSpec
 from reelcap.models.tdam.spec import SPEC as TDAM
 
 BUILT_IN = (SBAT, TDAM, SMOLVLM)
@@ -10,4 +9,3 @@ BUILT_IN = (SBAT, TDAM, SMOLVLM)
 ALWAYS_LISTED = (SBAT.name, TDAM.name)
 """Every run's settings hold these tables, as version 1 of the run marker did, whichever model it has."""
 CAPTIONERS = {spec.name: spec for spec in BUILT_IN}
-BACKENDS: dict[str, BackendSpec] = {}

@@ -1,4 +1,4 @@
-"""All that Reelcap knows of a captioner or a back end. No torch here, so that a cached run can read it."""
+"""All that Reelcap knows of a captioner. No torch here, so that a cached run can read it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -61,15 +61,3 @@ class CaptionerSpec:
     """Whether it is saved when it is not trained. If not, `build` must always give it the same values."""
     version: int = 1
     """Raised whenever saved weights would give other captions, so that cached and saved ones are not used."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class BackendSpec:
-    """A model that is used as it is, from frames to text."""
-
-    name: str
-    """The value of `--model`, and the name of its own table of settings."""
-    build: Callable[..., Any]
-    """Makes the `reelcap.Backend`, from the settings record if it has one."""
-    settings: type | None = None
-    """A dataclass with a default for every field. `--prompt` sets its field `prompt`."""

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from reelcap.models.captioner import Words as Words
     from reelcap.models.configs import Blueprint as Blueprint
     from reelcap.models.configs import within as within
-    from reelcap.models.spec import BackendSpec as BackendSpec
     from reelcap.models.spec import CaptionerSpec as CaptionerSpec
     from reelcap.models.spec import Pretrained as Pretrained
     from reelcap.models.tokenizer import SpecialIds as SpecialIds
@@ -38,6 +37,7 @@ if TYPE_CHECKING:
     from reelcap.pipeline.features.live import DecodedClip as DecodedClip
     from reelcap.pipeline.features.plan import Failure as Failure
     from reelcap.pipeline.library.loaded_model import LoadedModel as LoadedModel
+    from reelcap.pipeline.settings.backends import BackendSpec as BackendSpec
     from reelcap.pipeline.settings.loading import load_settings as load_settings
     from reelcap.pipeline.settings.plugins import load_plugins as load_plugins
 
@@ -50,7 +50,8 @@ _NAMES = {
     "reelcap.pipeline.captioning.results": ("Captioned",),
     "reelcap.pipeline.features.plan": ("Failure",),
     "reelcap.pipeline.settings.plugins": ("load_plugins",),
-    "reelcap.models.spec": ("BackendSpec", "CaptionerSpec", "Pretrained"),
+    "reelcap.models.spec": ("CaptionerSpec", "Pretrained"),
+    "reelcap.pipeline.settings.backends": ("BackendSpec",),
     "reelcap.pipeline.captioning.backends.backend": ("Backend", "Candidate", "NoCaption"),
     "reelcap.pipeline.features.live": ("DecodedClip",),
     "reelcap.models.captioner": ("Captioner", "Explanation", "Words"),

@@ -108,8 +108,9 @@ def offline(tmp_path, environment):
 def example_plugin(tmp_path, monkeypatch):
     """A copy of the example outside the checkout. Whatever plug-ins the test loads are forgotten afterwards."""
     from reelcap.extractors.registry import SPECS
-    from reelcap.models.registry import BACKENDS, CAPTIONERS
+    from reelcap.models.registry import CAPTIONERS
     from reelcap.pipeline.settings import plugins
+    from reelcap.pipeline.settings.backends import BACKENDS
 
     monkeypatch.delenv(plugins.VARIABLE, raising=False)
     with patch.dict(CAPTIONERS), patch.dict(SPECS), patch.dict(BACKENDS), patch.dict(plugins._providers):

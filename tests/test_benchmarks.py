@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from reelcap.pipeline.library.search.vectors import STREAM
+from reelcap.pipeline.needs import SEARCH_STREAM
 from tests.support.checkpoints import write_tiny_siglip
 
 ROOT = Path(__file__).parents[1]
@@ -58,7 +58,7 @@ def test_a_benchmark_prints_its_figures(name, dataset, smolvlm, no_java_path, tm
     (loud / "a.mp4").symlink_to(dataset.videos / "clip01.mp4")
     (arguments, rows), places = TINY[name], vars(dataset) | {"smolvlm": smolvlm, "loud": loud, "cache": tmp_path}
     write_tiny_siglip(tmp_path / "siglip")
-    places["siglip"] = f"extract.weights.{STREAM.name}={tmp_path / 'siglip'}"
+    places["siglip"] = f"extract.weights.{SEARCH_STREAM.name}={tmp_path / 'siglip'}"
     command = [sys.executable, "-m", f"benchmarks.{name}", *(word.format(**places) for word in arguments.split())]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from reelcap.pipeline.library.search.vectors import STREAM
+from reelcap.pipeline.needs import SEARCH_STREAM
 from reelcap.pipeline.runs.sweep.definition import load_sweep
 from reelcap.pipeline.settings import loading as load_settings
 from reelcap.pipeline.settings.loading import ONLY
@@ -73,7 +73,7 @@ def reader(dataset, smolvlm, example_plugin, prefect_api, no_java_path, tmp_path
     for name, value in {"PATH": no_java_path, "PREFECT_API_URL": prefect_api, "REELCAP_CACHE": "cache"}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(tmp_path)
-    write_tiny_siglip(weights_folder(STREAM.name, Path("cache")))
+    write_tiny_siglip(weights_folder(SEARCH_STREAM.name, Path("cache")))
     for folder in ("videos", "YouTubeClips"):
         shutil.copytree(dataset.videos, folder)
     for source, name in [

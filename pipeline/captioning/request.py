@@ -13,7 +13,6 @@ from reelcap.pipeline.captioning.backends.model import Model
 from reelcap.pipeline.captioning.speech.transcripts import Transcriber
 from reelcap.pipeline.settings.keys import keyed
 from reelcap.pipeline.settings.records import MOST_BEAMS, MachineSettings
-from reelcap.pipeline.settings.untrained import SERVER
 from reelcap.pipeline.storage.sealed import Redo, digest_of, require_among
 
 VERSION = 1
@@ -43,7 +42,7 @@ class CaptionRequest:
     @property
     def tells_speech(self) -> bool:
         """Whether the back end is given a clip's words."""
-        return bool(self.transcriber) and self.model.hears
+        return bool(self.transcriber) and self.model.takes_speech
 
     @cached_property
     def key(self) -> str:
@@ -58,9 +57,7 @@ class CaptionRequest:
     def machine(self) -> MachineSettings:
         """Its device is the one whose GPU is locked: the search's, or the extractors' if only they take one."""
         machine, extract = self.model.settings.machine, self.model.settings.extract
-        if (
-            self.model.settings.model == SERVER and not self.transcriber
-        ):  # which may be the very program that has the GPU
+        if self.model.is_remote and not self.transcriber:  # a server may be the very program that has the GPU
             return replace(machine, device="cpu")
         return replace(machine, device=extract.device) if machine.device == "cpu" and self.model.folder else machine
 

@@ -15,7 +15,7 @@ from reelcap.extractors.pixels import Pixels
 from reelcap.extractors.registry import network_file, spec
 from reelcap.extractors.spec import ExtractorSpec
 from reelcap.pipeline.features.preprocessing import DEFAULT_SIDE, describe_preprocessing
-from reelcap.pipeline.weights.locate import as_input_errors
+from reelcap.pipeline.weights.errors import as_input_errors
 
 
 @dataclass(frozen=True)

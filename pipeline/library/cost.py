@@ -25,16 +25,12 @@ from reelcap.pipeline.captioning.results import Captioned, VideoCaptions
 from reelcap.pipeline.devices.gpus import one_gpu
 from reelcap.pipeline.library.formats import FORMATS
 from reelcap.pipeline.library.page import MOST_PICTURES_INSIDE
-from reelcap.pipeline.library.search.vectors import STREAM
 from reelcap.pipeline.log import log
-from reelcap.pipeline.model_folder.card import ModelCard
+from reelcap.pipeline.needs import needs_of_captioning, needs_of_search, needs_of_speech
 from reelcap.pipeline.runs.costs.absent_weights import AbsentWeights
 from reelcap.pipeline.runs.costs.cost import Cost
 from reelcap.pipeline.settings.records import Settings
-from reelcap.pipeline.settings.untrained import SERVER, VLM
 from reelcap.pipeline.storage.folders import LIBRARY
-from reelcap.pipeline.weights.locate import lacks_weights
-from reelcap.pipeline.weights.transformers_model import lacks_model
 
 TRIAL_SECONDS, MEASURING_SECONDS = 5.0, 1.5
 _USUAL_SHOT_SECONDS = 5.0
@@ -165,14 +161,14 @@ def dry_caption(
         done = {one.video: one for one in recall_without_hashing(request, () if "png" in forms else videos)}
         tally = LibraryCost(request, list(done.values()), left := [one for one in videos if one not in done], forms)
         starting, notes = time.monotonic() - began, absent.notes
-        if settings.model == SERVER:
+        if request.model.is_remote:
             notes += ["A dry run sends nothing to a server, so its pace is not known."] * bool(left)
         elif left:
             _try_captioning(replace(request, remember=False), left, tally)
         if match:
             notes.append("The time and the disk leave out --match.")
-            if lacks_weights(STREAM.name, settings.extract, cache):
-                absent.for_extractor(STREAM.name, settings)
+            for need in needs_of_search(settings.extract, cache):
+                absent.count(need.weights)
     cost = tally.cost
     seconds = None if cost.seconds is None else cost.seconds | {"start": starting}
     return replace(cost, seconds=seconds, downloads=absent.sizes, notes=cost.notes + notes)
@@ -181,15 +177,10 @@ def dry_caption(
 def _with_stand_ins(
     folder: Path | None, settings: Settings, absent: AbsentWeights, cache: Path, speech: bool
 ) -> Settings:
-    if speech and lacks_model(whisper := settings.speech.checkpoint, cache):
-        settings = replace(settings, speech=replace(settings.speech, checkpoint=str(absent.for_model(whisper))))
-    if settings.model == VLM and lacks_model(name := settings.table(VLM).checkpoint, cache):
-        settings = replace(settings, tables={VLM: settings.tables[VLM] | {"checkpoint": str(absent.for_model(name))}})
-    if folder:
-        settings = absent.for_captioner(settings, cache)
-        for stream in ModelCard.load(folder).streams:
-            if not stream.imported and lacks_weights(stream.name, settings.extract, cache):
-                settings = absent.for_extractor(stream.name, settings)
+    """The settings with seeded stand-ins for the weights that captioning needs and this machine lacks."""
+    needs = needs_of_speech(settings, cache) if speech else []
+    for need in needs + needs_of_captioning(folder, settings, cache):
+        settings = absent.with_stand_in(need.weights, settings)
     return settings
 
 

@@ -25,7 +25,7 @@ from reelcap.pipeline.model_folder.word_tokenizer import WordTokenizer
 from reelcap.pipeline.model_folder.written_tokenizer import TOKENS, WrittenTokenizer
 from reelcap.pipeline.settings.plugins import plugin_of
 from reelcap.pipeline.settings.records import Settings
-from reelcap.pipeline.weights.locate import as_input_errors
+from reelcap.pipeline.weights.errors import as_input_errors
 from reelcap.pipeline.weights.pretrained import obtain_pretrained
 from reelcap.pipeline.weights.revisions import with_revisions
 

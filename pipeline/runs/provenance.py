@@ -14,11 +14,10 @@ from reelcap.pipeline.devices.resources import usable_cores
 from reelcap.pipeline.features.stored import Manifest
 from reelcap.pipeline.model_folder.card import ModelCard
 from reelcap.pipeline.settings.records import Settings
-from reelcap.pipeline.settings.untrained import VLM
 from reelcap.pipeline.storage.sealed import Output, digest_of
 from reelcap.pipeline.weights.hub import commit_in
 from reelcap.pipeline.weights.locate import weights_name
-from reelcap.pipeline.weights.vlm import obtain_vlm
+from reelcap.pipeline.weights.pretrained import pretrained_weights
 
 VERSION = 1
 
@@ -74,8 +73,8 @@ def extraction_made(
 def _weights(settings: Settings, model: Output | None, cache: Path) -> dict[str, dict[str, object]]:
     """By name: the commit on the hub, if they came from there, and an extractor's digest."""
     if not model:
-        name = settings.table(VLM).checkpoint if settings.model == VLM else ""
-        return {name: {"revision": commit_in(obtain_vlm(name, cache)) or None}} if name else {}
+        pretrained = pretrained_weights(settings, cache)
+        return {pretrained.name: {"revision": commit_in(pretrained.obtain()) or None}} if pretrained else {}
     card = ModelCard.load(model.folder)
     weights: dict[str, dict[str, object]] = {name: {"revision": one.commit} for name, one in card.revisions.items()}
     for stream in card.streams:

@@ -14,8 +14,8 @@ from reelcap.data.paths import listed
 from reelcap.data.text.language import is_english
 from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.metrics.java import java_available
-from reelcap.pipeline.model_folder.card import WEIGHTS
-from reelcap.pipeline.model_folder.stage_inputs import captioner_files, captioner_identity, saved_model, training_files
+from reelcap.pipeline.model_folder.card import WEIGHTS, model_folder
+from reelcap.pipeline.model_folder.identity import captioner_files, captioner_identity, model_as_output
 from reelcap.pipeline.progress import OnUpdate, Update, unshown, unwatched
 from reelcap.pipeline.settings.keys import keyed
 from reelcap.pipeline.settings.plugins import require_installed
@@ -65,7 +65,7 @@ def _schedule_key(settings: Settings, cache: Path) -> dict[str, object]:
     schedule = keyed(settings.train, "train")
     schedule.pop("rescale_streams", None)  # the key has the scales that it led to
     if settings.train.start_from:
-        schedule["start_from"] = saved_model(Path(settings.train.start_from), cache).digest
+        schedule["start_from"] = model_as_output(Path(settings.train.start_from), cache).digest
     return schedule
 
 
@@ -76,9 +76,17 @@ def train(settings: Settings, corpus: Corpus, cache: Path, on_update: OnUpdate =
         Training(settings, corpus, cache, folder, on_update, watch.require_unchanged, stage.earlier).first_phase()
         require_installed(settings.plugins)
 
-    watch = Watch(training_files(settings, cache))
+    watch = Watch(_training_files(settings, cache))
     stage = train_stage(settings, corpus, cache)
     return stage.run(work)
+
+
+def _training_files(settings: Settings, cache: Path) -> list[Path]:
+    """The user's word vectors, the model to be fine-tuned and the pretrained files, which training reads."""
+    names = (settings.words.vectors, settings.words.category_vectors)
+    own_vectors = [Path(name) for name in names if name and name not in SOURCES]
+    start = model_folder(Path(settings.train.start_from)) if settings.train.start_from else None
+    return own_vectors + captioner_files(start, settings, cache)
 
 
 def step2_stage(settings: Settings, corpus: Corpus, model: Output, cache: Path) -> Stage:

@@ -9,10 +9,10 @@ from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from reelcap.data.errors import FROM_A_PLUGIN, InputError
-from reelcap.models.registry import ALWAYS_LISTED, BACKENDS, CAPTIONERS
+from reelcap.models.registry import ALWAYS_LISTED, CAPTIONERS
+from reelcap.pipeline.settings.backends import BACKENDS, BUILT_IN_BACKENDS
 from reelcap.pipeline.settings.records import Settings, table_records
 from reelcap.pipeline.settings.rules import Rule
-from reelcap.pipeline.settings.untrained import UNTRAINED_TABLES
 
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
@@ -70,7 +70,7 @@ def _rules_of(field: Field) -> Rule:
 _COMMON = {name: key for name, key in _fields(Settings) if name not in ("tables", "plugins", "extract.revisions")}
 _OPEN_TABLES = [name for name, key in _COMMON.items() if get_origin(key.kind) is dict]
 """Tables whose keys are the user's own, dots and all."""
-_RESERVED = {"base", "models", "version", *UNTRAINED_TABLES, *(field.name for field in fields(Settings))}
+_RESERVED = {"base", "models", "version", *(field.name for field in fields(Settings))}
 
 
 def known_keys() -> dict[str, Key]:
@@ -131,7 +131,7 @@ def require_usable_table(name: str, record: Any, where: str) -> None:
 
 def checked(key: str, value: Any, where: str) -> Any:
     """`value` in the type of the setting `key`. Text that spells a number or a boolean will do for one."""
-    if key == "model" and isinstance(value, str) and value in BACKENDS:
+    if key == "model" and isinstance(value, str) and value in BACKENDS.keys() - BUILT_IN_BACKENDS:
         raise InputError(
             f"{where}: {value} is a back end, which cannot be trained. Give it to caption or evaluate as --model."
         )

@@ -31,24 +31,28 @@ Recipe = dict[str, Settings]
 Values = dict[str, Any]
 
 
-def load_recipe(preset: str | Path, overrides: str | Sequence[str] = ()) -> Recipe:
-    """`overrides` are KEY=VALUE. They reach every model, or one if the key starts with `models.NAME.`."""
+def load_recipe(preset: str | Path, overrides: str | Sequence[str] = (), called: str = "") -> Recipe:
+    """`overrides` are KEY=VALUE. They reach every model, or one if the key starts with `models.NAME.`.
+
+    `called` is what messages call a file whose path would mean nothing to the user.
+    """
+    where = called or str(preset)
     models = _read(locate(preset, PRESETS, "preset"), ())
     for override in listed(overrides):
         (key, value), targets = split_override(override), list(models)
         if one := re.fullmatch(r"models\.([^.]+)\.(.+)", key):
             if one[1] not in models:
-                raise InputError(f"--set {override}: {preset} has no model called {one[1]!r}.")
+                raise InputError(f"--set {override}: {where} has no model called {one[1]!r}.")
             targets, key = [one[1]], one[2]
         for name in targets:
             models[name] |= values_of({key: value}, "--set", Path.cwd())
-    built = {name: build(values, str(preset)) for name, values in models.items()}
+    built = {name: build(values, where) for name, values in models.items()}
     recipe = {name: replace(one, plugins=plugins_of([one.model, *one.extractors])) for name, one in built.items()}
     if not all(settings.extractors for settings in recipe.values()):
-        raise InputError(f'{preset}: no streams. Name one, as in streams.image = "resnet18.a1_in1k", or a base preset.')
+        raise InputError(f'{where}: no streams. Name one, as in streams.image = "resnet18.a1_in1k", or a base preset.')
     for name, settings in recipe.items():
-        _require_local_weights(models[name], settings, str(preset))
-    require_shared(recipe, str(preset))
+        _require_local_weights(models[name], settings, where)
+    require_shared(recipe, where)
     return recipe
 
 

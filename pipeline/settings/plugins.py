@@ -19,8 +19,9 @@ from reelcap.data.errors import InputError
 from reelcap.data.paths import OneOrMore, listed, local
 from reelcap.extractors.registry import SPECS
 from reelcap.extractors.spec import ExtractorSpec
-from reelcap.models.registry import BACKENDS, CAPTIONERS
-from reelcap.models.spec import BackendSpec, CaptionerSpec
+from reelcap.models.registry import CAPTIONERS
+from reelcap.models.spec import CaptionerSpec
+from reelcap.pipeline.settings.backends import BACKENDS, BackendSpec
 from reelcap.pipeline.settings.keys import require_usable_table
 from reelcap.pipeline.settings.records import Plugin
 

@@ -8,10 +8,10 @@ from typing import Any, Literal
 from reelcap.data.settings import DataSettings
 from reelcap.extractors.registry import SPECS
 from reelcap.models.configs import MANY, InputConfig, within
-from reelcap.models.registry import BACKENDS, BUILT_IN, CAPTIONERS
+from reelcap.models.registry import BUILT_IN, CAPTIONERS
+from reelcap.pipeline.settings.backends import BACKENDS
 from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.settings.rules import Rule, setting
-from reelcap.pipeline.settings.untrained import UNTRAINED_TABLES
 
 MOST_WORDS, MOST_BEAMS = 500, 100
 _OF_THIS_RUN = Rule.SHARED | Rule.NOT_INHERITED
@@ -173,7 +173,7 @@ class Plugin:
 def table_records() -> dict[str, type]:
     """The settings record of each captioner, and of each extractor and back end that has one."""
     specs = CAPTIONERS | SPECS | BACKENDS
-    return {name: spec.settings for name, spec in specs.items() if spec.settings} | UNTRAINED_TABLES
+    return {name: spec.settings for name, spec in specs.items() if spec.settings}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,34 +4,28 @@ import importlib
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from reelcap.data.errors import InputError
-from reelcap.models.spec import Pretrained
 from reelcap.pipeline.captioning.backends.settings import Choice, untrained_settings
 from reelcap.pipeline.devices.choice import choose_device
 from reelcap.pipeline.devices.cuda_faults import cuda_fault, has_gpu, remedy
-from reelcap.pipeline.features.identity import Stream
 from reelcap.pipeline.metrics.java import HOW_TO_GET_JAVA, java_available
 from reelcap.pipeline.model_folder.settings import PRETRAINED
-from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.needs import (
+    Need,
+    distinct_needs,
+    needs_of_captioning,
+    needs_of_recipe,
+    needs_of_search,
+    needs_of_speech,
+)
 from reelcap.pipeline.settings.loading import Recipe
 from reelcap.pipeline.settings.records import Settings
-from reelcap.pipeline.settings.untrained import VLM
-from reelcap.pipeline.tools.fetch import weighted_extractors, word_vectors
 from reelcap.pipeline.weights.download import address
-from reelcap.pipeline.weights.locate import as_input_errors, find_weights, weights_folder, weights_source
-from reelcap.pipeline.weights.pretrained import (
-    checked_pretrained,
-    find_pretrained,
-    pretrained_of,
-    pretrained_source,
-    require_libraries,
-)
-from reelcap.pipeline.weights.transformers_model import lacking_file
-from reelcap.pipeline.weights.word_vectors import SOURCES, find_vectors
+from reelcap.pipeline.weights.errors import as_input_errors
 
 CODECS = ("h264", "hevc", "vp9", "av1", "mpeg4", "aac", "mp3", "opus")
 LOW_SPACE_GIGABYTES = 5
@@ -47,7 +41,7 @@ class Finding:
 
 
 def examine(recipes: dict[str, Recipe], cache: Path) -> Iterator[Finding]:
-    """`recipes` are by the name that `reelcap fetch` would be given."""
+    """Check the machine, and the weights of `recipes`, each of which is under the name that `reelcap fetch` takes."""
     models = [settings for recipe in recipes.values() for settings in recipe.values()]
     devices = {name for settings in models for name in (settings.extract.device, settings.machine.device)}
     yield from map(_device, sorted(devices))
@@ -55,22 +49,23 @@ def examine(recipes: dict[str, Recipe], cache: Path) -> Iterator[Finding]:
     yield _pyav()
     yield _decord()
     yield _space(cache)
-    seen = set()
+    fetch_arguments: dict[Need, str] = {}
     for preset, recipe in recipes.items():
-        for stream, settings in weighted_extractors(recipe, cache):
-            if (key := (stream.name, *settings.weights.items())) not in seen:
-                seen.add(key)
-                yield _weights(stream, settings, preset, cache)
-        for model in recipe.values():
-            if (wanted := pretrained_of(model)) and (wanted.repo,) not in seen:
-                seen.add((wanted.repo,))
-                yield _pretrained(model, wanted, preset, cache)
+        fetch_arguments |= dict.fromkeys(needs_of_recipe(recipe, cache), preset)
         if preset == PRETRAINED:
-            yield _default_captioner(cache)
-        for name in word_vectors(recipe):
-            if (name,) not in seen:
-                seen.add((name,))
-                yield _vectors(name, preset, cache)
+            fetch_arguments |= _needs_without_a_run(next(iter(recipe.values())), cache)
+    for need in distinct_needs(fetch_arguments):
+        yield _weights(need, fetch_arguments[need])
+
+
+def _needs_without_a_run(settings: Settings, cache: Path) -> dict[Need, str]:
+    """What the default captioner, speech and search need, each with the arguments of `reelcap fetch` that get it."""
+    (captioner,) = needs_of_captioning(None, untrained_settings(Choice()), cache)
+    return {
+        replace(captioner, subject="The captioner that needs no run"): PRETRAINED,
+        **dict.fromkeys(needs_of_speech(settings, cache), "--speech"),
+        **dict.fromkeys(needs_of_search(settings.extract, cache), "--match"),
+    }
 
 
 def _device(name: str) -> Finding:
@@ -135,49 +130,30 @@ def _space(cache: Path) -> Finding:
     return Finding("Cache", "ok", found)
 
 
-def _weights(stream: Stream, settings: ExtractSettings, preset: str, cache: Path) -> Finding:
+def _weights(need: Need, fetch_arguments: str) -> Finding:
+    """Whether some weights are on this machine and can be used, and if they are not here, how to get them."""
+    weights = need.weights
+    try:
+        weights.require_libraries()
+    except InputError as error:
+        return Finding(need.subject, "missing", "lacks a library", str(error))
+    try:
+        if path := weights.find():
+            return Finding(need.subject, "ok", _checked_path(need, path))
+        with as_input_errors():
+            url = address(weights.source())
+    except InputError as error:
+        return Finding(need.subject, "broken", "cannot be loaded", str(error))
+    fix = f"Run `reelcap fetch {fetch_arguments}`, or put {url} in {weights.location}"
+    return Finding(need.subject, "missing", "fetched on first use", fix)
+
+
+def _checked_path(need: Need, path: Path) -> str:
+    """The path of weights that are on this machine, with a remark if they are made up. Unusable ones are refused."""
+    if not need.stream:
+        need.obtain()  # which has nothing to download, and only checks them
+        return str(path)
     from reelcap.pipeline.features.build import build_extractor
 
-    name = stream.name
-    try:
-        if not (checkpoint := find_weights(name, settings, cache)):
-            with as_input_errors():
-                return _not_fetched(name, address(weights_source(name)), weights_folder(name, cache), preset)
-        seeded = build_extractor(name, checkpoint, stream.settings).seeded
-    except InputError as error:
-        return Finding(name, "broken", "cannot be loaded", str(error))
-    return Finding(name, "ok", f"{checkpoint}{' (seeded, not pretrained)' if seeded else ''}")
-
-
-def _pretrained(settings: Settings, wanted: Pretrained, preset: str, cache: Path) -> Finding:
-    try:
-        require_libraries(settings)
-    except InputError as error:
-        return Finding(settings.model, "missing", "lacks a library", str(error))
-    try:
-        if find_pretrained(settings, cache):
-            return Finding(settings.model, "ok", str(checked_pretrained(settings, cache)))
-        with as_input_errors():
-            files = address(pretrained_source(wanted))
-    except InputError as error:
-        return Finding(settings.model, "broken", "cannot be loaded", str(error))
-    return _not_fetched(settings.model, files, weights_folder(wanted.repo, cache), preset)
-
-
-def _default_captioner(cache: Path) -> Finding:
-    name = untrained_settings(Choice()).table(VLM).checkpoint
-    if lacking_file(folder := weights_folder(name, cache)):
-        return _not_fetched("The captioner that needs no run", f"all the files of {name}", folder, PRETRAINED)
-    return Finding("The captioner that needs no run", "ok", str(folder))
-
-
-def _vectors(name: str, preset: str, cache: Path) -> Finding:
-    if path := find_vectors(name, cache):
-        return Finding(name, "ok", str(path))
-    if name in SOURCES:
-        return _not_fetched(name, address(SOURCES[name]), weights_folder(name, cache), preset)
-    return Finding(name, "broken", "no such file", f"Give a file of word vectors, or {' or '.join(SOURCES)}.")
-
-
-def _not_fetched(name: str, url: str, folder: Path, preset: str) -> Finding:
-    return Finding(name, "missing", "fetched on first use", f"Run `reelcap fetch {preset}`, or put {url} in {folder}")
+    extractor = build_extractor(need.stream.name, path, need.stream.settings)
+    return f"{path} (seeded, not pretrained)" if extractor.seeded else str(path)

@@ -1,109 +1,144 @@
-"""Everything that a preset or a finished run would download, fetched ahead of time."""
+"""Everything that a preset, a finished run or a back end would download, fetched ahead of time."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from reelcap.data.errors import InputError
-from reelcap.data.store.identity import stored_identities
 from reelcap.extractors.registry import spec
-from reelcap.pipeline.captioning.backends.settings import Choice, model_and_settings
-from reelcap.pipeline.features.identity import Stream, checkpoint_of, streams_of
-from reelcap.pipeline.model_folder.card import ModelCard, model_folders
+from reelcap.pipeline.captioning.backends.model import model_of
+from reelcap.pipeline.captioning.backends.settings import Choice, model_and_settings, untrained_settings
+from reelcap.pipeline.features.identity import streams_of
+from reelcap.pipeline.model_folder.card import model_folders
 from reelcap.pipeline.model_folder.settings import PRETRAINED, run_settings, with_start_revisions
-from reelcap.pipeline.settings.extract import ExtractSettings
-from reelcap.pipeline.settings.loading import PRESETS, Recipe, load_recipe, names_in, split_override
-from reelcap.pipeline.settings.untrained import VLM
-from reelcap.pipeline.weights.locate import obtain_weights
-from reelcap.pipeline.weights.pretrained import checked_pretrained
-from reelcap.pipeline.weights.vlm import obtain_vlm
-from reelcap.pipeline.weights.word_vectors import vector_file
-
-Need = tuple[str, Callable[[], Path | None]]
+from reelcap.pipeline.needs import (
+    Need,
+    distinct_needs,
+    needs_of_captioning,
+    needs_of_recipe,
+    needs_of_search,
+    needs_of_speech,
+)
+from reelcap.pipeline.settings.backends import BACKENDS
+from reelcap.pipeline.settings.loading import PRESETS, load_recipe, names_in, split_override
+from reelcap.pipeline.settings.plugins import plugin_of
+from reelcap.pipeline.settings.records import Settings
+from reelcap.pipeline.weights.pretrained import pretrained_weights
 
 
 @dataclass(frozen=True)
 class Fetched:
-    files: list[tuple[str, Path]]
-    failures: list[str]
+    files: list[tuple[str, Path]] = field(default_factory=list)
+    """Each thing that is now on this machine, with its file or folder."""
+    failures: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+    """A sentence for each thing that may still need a network, though nothing failed."""
 
 
-def fetch_all(target: str, overrides: Sequence[str], cache: Path, model: str | None = None) -> Fetched:
-    """One failure does not stop the rest, so a single try lists all that must be brought by hand."""
-    is_run = target not in names_in(PRESETS) and Path(target).is_dir()
-    if model:
-        needs = _of_untrained(Choice(target, model, overrides=overrides), cache)
+def fetch_all(
+    target: str,
+    overrides: Sequence[str],
+    cache: Path,
+    model: str | None = None,
+    server: str | None = None,
+    speech: bool = False,
+    match: bool = False,
+) -> Fetched:
+    """Download what `target` needs, or else what `caption` needs with `model` or `server`, and what the options add.
+
+    One failure does not stop the rest, so a single try lists all that must be brought by hand.
+    """
+    if model or server:
+        _, settings = model_and_settings(Choice(target, model, server, overrides=overrides))
+        models = [settings]
+        needs = needs_of_captioning(None, settings, cache)
+    elif target not in names_in(PRESETS) and Path(target).is_dir():
+        models, needs = _models_and_needs_of_run(Path(target), overrides, cache)
     else:
-        needs = _of_run(Path(target), overrides, cache) if is_run else _of_preset(target, overrides, cache)
-    files, failures = [], []
-    for name, obtain in needs:
+        models, needs = _models_and_needs_of_preset(target, overrides, cache)
+    of_speech = needs_of_speech(models[0], cache)
+    of_search = needs_of_search(models[0].extract, cache)
+    if speech:
+        needs += of_speech
+    if match:
+        needs += of_search
+
+    fetched = Fetched()
+    for need in needs:
         try:
-            if path := obtain():
-                files.append((name, path))
+            path = need.obtain()
         except InputError as error:
-            failures.append(str(error))
-    return Fetched(files, failures)
+            fetched.failures.append(str(error))
+            continue
+        if path and (need.subject, path) not in fetched.files:
+            fetched.files.append((need.subject, path))
+    _try_plugins(models, cache, fetched)
+    if server:
+        fetched.caveats.append("Captioning will need the server.")
+    if not _are_here(of_speech):
+        fetched.caveats.append("Whisper, which --speech needs, is not there. To fetch it too, add --speech.")
+    if not _are_here(of_search):
+        fetched.caveats.append("SigLIP, which --match and search need, is not all there. To fetch it too, add --match.")
+    return fetched
 
 
-def weighted_extractors(recipe: Recipe, cache: Path) -> list[tuple[Stream, ExtractSettings]]:
-    """Each checkpoint that the recipe's extraction reads, once."""
-    imported = {identity.name for identity in stored_identities(cache) if identity.imported}
-    distinct = {
-        (stream.name, *settings.extract.weights.items()): (stream, settings.extract)
-        for settings in recipe.values()
-        for stream in streams_of(settings)
-        if spec(stream.name).files and stream.name not in imported
-    }
-    return list(distinct.values())
+def _models_and_needs_of_run(run: Path, overrides: Sequence[str], cache: Path) -> tuple[list[Settings], list[Need]]:
+    """The settings of a finished run's models, and what captioning with them needs."""
+    models = {folder: run_settings(folder, overrides) for folder in model_folders(run).values()}
+    needs = [need for folder, settings in models.items() for need in needs_of_captioning(folder, settings, cache)]
+    return list(models.values()), needs
 
 
-def word_vectors(recipe: Recipe) -> list[str]:
-    named = (name for model in recipe.values() for name in (model.words.vectors, model.words.category_vectors))
-    return list(dict.fromkeys(filter(None, named)))
+def _models_and_needs_of_preset(
+    preset: str, overrides: Sequence[str], cache: Path
+) -> tuple[list[Settings], list[Need]]:
+    """The settings of a preset's or a file's models, and what training them needs.
 
-
-def _of_untrained(choice: Choice, cache: Path) -> Iterator[Need]:
-    if (settings := model_and_settings(choice)[1]).model == VLM:
-        yield (name := settings.table(VLM).checkpoint), partial(obtain_vlm, name, cache)
-
-
-def _of_preset(preset: str, overrides: Sequence[str], cache: Path) -> Iterator[Need]:
-    """`pretrained` is also the name of the captioner that needs no run."""
-    yield from _of_recipe(load_recipe(preset, overrides), cache)
-    if preset == PRETRAINED:
-        named = [one for one in overrides if re.search(r"\.checkpoint$|^extract\.weights\.", split_override(one)[0])]
-        yield from _of_untrained(Choice(overrides=named), cache)
-
-
-def _of_recipe(recipe: Recipe, cache: Path) -> Iterator[Need]:
+    `pretrained` is also the name of the captioner that needs no run, so it stands for that one's needs too.
+    """
+    recipe = load_recipe(preset, overrides)
     with suppress(InputError):  # the run to be fine-tuned may be on another machine
         recipe = with_start_revisions(recipe)
-    for stream, settings in weighted_extractors(recipe, cache):
-        yield stream.name, partial(_loadable_weights, stream, settings, cache)
-    yield from ((model.model, partial(checked_pretrained, model, cache)) for model in recipe.values())
-    for name in word_vectors(recipe):
-        yield name, partial(vector_file, name, cache)
+    needs = distinct_needs(needs_of_recipe(recipe, cache))
+    if preset == PRETRAINED:
+        naming_weights = [override for override in overrides if _names_a_checkpoint(override)]
+        needs += needs_of_captioning(None, untrained_settings(Choice(overrides=naming_weights)), cache)
+    return list(recipe.values()), needs
 
 
-def _of_run(run: Path, overrides: Sequence[str], cache: Path) -> Iterator[Need]:
-    """What captioning needs. The saved model already holds its word vectors."""
-    streams = {}
-    for folder in model_folders(run).values():
-        settings = run_settings(folder, overrides)
-        yield settings.model, partial(checked_pretrained, settings, cache)
-        for identity in ModelCard.load(folder).streams:
-            if not identity.imported:
-                streams[identity.name, identity.weights] = partial(checkpoint_of, identity, settings.extract, cache)
-    yield from ((name, obtain) for (name, _), obtain in streams.items())
+def _names_a_checkpoint(override: str) -> bool:
+    key, _ = split_override(override)
+    return key.endswith(".checkpoint") or key.startswith("extract.weights.")
 
 
-def _loadable_weights(stream: Stream, settings: ExtractSettings, cache: Path) -> Path:
-    """A file that does not fit is better found now than on a machine with no way to replace it."""
-    from reelcap.pipeline.features.build import build_extractor
+def _try_plugins(models: Sequence[Settings], cache: Path, fetched: Fetched) -> None:
+    """Add a caveat to `fetched` for each part of a plug-in that declares no weights, and so may download its own.
 
-    checkpoint = obtain_weights(stream.name, settings, cache)
-    build_extractor(stream.name, checkpoint, stream.settings)
-    return checkpoint
+    Extractors and back ends are built once, which is when they would do that. A captioner cannot be without its data.
+    """
+    undeclared: dict[str, None] = {}
+    try:
+        for settings in models:
+            for stream in streams_of(settings):
+                if plugin_of(stream.name) and not spec(stream.name).files:
+                    from reelcap.pipeline.features.build import build_extractor
+
+                    undeclared[stream.name] = None
+                    build_extractor(stream.name, None, stream.settings)
+            if plugin_of(settings.model) and not pretrained_weights(settings, cache):
+                undeclared[settings.model] = None
+                if settings.model in BACKENDS:
+                    model_of(None, settings, cache).load()
+    except InputError as error:
+        fetched.failures.append(str(error))
+    for name in undeclared:
+        fetched.caveats.append(f"{name} declares no weights. Any that its plug-in downloads by itself are not there.")
+
+
+def _are_here(needs: Sequence[Need]) -> bool:
+    """Whether all these weights are on this machine. A copy that the settings name may be on another."""
+    try:
+        return all(need.weights.find() for need in needs)
+    except InputError:
+        return False

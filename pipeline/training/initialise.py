@@ -26,7 +26,7 @@ from reelcap.pipeline.settings.plugins import plugin_of
 from reelcap.pipeline.settings.records import Settings
 from reelcap.pipeline.training.batches import Caption
 from reelcap.pipeline.training.cut_captions import cut_captions_note
-from reelcap.pipeline.weights.locate import as_input_errors
+from reelcap.pipeline.weights.errors import as_input_errors
 from reelcap.pipeline.weights.pretrained import obtain_pretrained
 from reelcap.pipeline.weights.revisions import model_revisions
 from reelcap.pipeline.weights.word_vectors import vector_file

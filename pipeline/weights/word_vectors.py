@@ -8,9 +8,10 @@ from reelcap.data.atomic import written_aside
 from reelcap.data.errors import InputError
 from reelcap.extractors.spec import Download, HubFiles
 from reelcap.pipeline.storage.folders import WEIGHTS_FOLDER
-from reelcap.pipeline.weights.download import fetch
+from reelcap.pipeline.weights.download import Source
+from reelcap.pipeline.weights.record import Weights
 
-SOURCES: dict[str, Download | HubFiles] = {
+SOURCES: dict[str, Source] = {
     # Google's own copy sits behind a Drive confirmation page, so this is gensim's.
     "word2vec": Download(
         url="https://github.com/piskvorky/gensim-data/releases/download/word2vec-google-news-300/"
@@ -18,35 +19,48 @@ SOURCES: dict[str, Download | HubFiles] = {
     ),
     "glove": HubFiles(repo="stanfordnlp/glove", checkpoints=("glove.6B.zip",)),
 }
-MEMBERS = {"glove": "glove.6B.300d.txt"}
+_MEMBERS = {"glove": "glove.6B.300d.txt"}
 """The file to take from an archive of several."""
-DOWNLOAD_BYTES = {"word2vec": 1_743_563_840, "glove": 862_182_613}
-UNPACKED_BYTES = {"glove": 1_037_962_819}
+_DOWNLOAD_BYTES = {"word2vec": 1_743_563_840, "glove": 862_182_613}
+_UNPACKED_BYTES = {"glove": 1_037_962_819}
 
 
-def find_vectors(name_or_path: str, cache: Path) -> Path | None:
-    """The file, if it is ready on this machine."""
-    if source := SOURCES.get(name_or_path):
-        file = source.file if isinstance(source, Download) else MEMBERS[name_or_path]
-        path = cache / WEIGHTS_FOLDER / name_or_path / file
+def vector_weights(name: str, cache: Path, setting: str = "words.vectors") -> Weights:
+    """The file of the word vectors `name`: published ones, or else the user's at that path."""
+    source = SOURCES.get(name)
+    if source:
+        location = cache / WEIGHTS_FOLDER / name
+        file = location / (source.file if isinstance(source, Download) else _MEMBERS[name])
     else:
-        path = Path(name_or_path).expanduser()
-    return path if path.is_file() else None
+        location = file = Path(name).expanduser()
+
+    def find() -> Path | None:
+        if file.is_file():
+            return file
+        if not source:
+            raise InputError(f"{name}: no such file. Give a file of word vectors, or {' or '.join(SOURCES)}.")
+        return None
+
+    return Weights(
+        name=name,
+        location=location,
+        setting=setting,
+        otherwise=f"or give a path in place of {name}",
+        find=find,
+        source=lambda: SOURCES[name],
+        after_download=lambda download: _unpack(download, _MEMBERS[name]) if name in _MEMBERS else download,
+        download_bytes=_DOWNLOAD_BYTES.get(name),
+        unpacked_bytes=_UNPACKED_BYTES.get(name, 0),
+    )
 
 
-def vector_file(name_or_path: str, cache: Path) -> Path:
-    if found := find_vectors(name_or_path, cache):
-        return found
-    if name_or_path not in SOURCES:
-        raise InputError(f"{name_or_path}: no such file. Give a file of word vectors, or {' or '.join(SOURCES)}.")
-    source, folder = SOURCES[name_or_path], cache / WEIGHTS_FOLDER / name_or_path
-    if isinstance(source, HubFiles) and (brought := folder / source.checkpoints[0]).is_file():
-        return _unpack(brought, MEMBERS[name_or_path])
-    fetched = fetch(source, folder, f"or give a path in place of {name_or_path}")
-    return _unpack(fetched, MEMBERS[name_or_path]) if name_or_path in MEMBERS else fetched
+def vector_file(name: str, cache: Path) -> Path:
+    """The file of the word vectors of this name or path, downloaded first if this machine lacks it."""
+    return vector_weights(name, cache).obtain()
 
 
 def _unpack(archive: Path, member: str) -> Path:
+    """Write one file of a zip archive beside it, and give its path."""
     path = archive.with_name(member)
     try:
         with (

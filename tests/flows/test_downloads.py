@@ -15,7 +15,7 @@ from reelcap.extractors import inception_i3d
 from reelcap.extractors.sharded import SEEDED_KEY
 from reelcap.extractors.spec import Download
 from reelcap.pipeline.captioning.backends.settings import Choice, model_and_settings
-from reelcap.pipeline.model_folder.downloads import require_for_captioning
+from reelcap.pipeline.needs import obtain_for_trained_model
 from reelcap.pipeline.tools.fetch import fetch_all
 from reelcap.pipeline.weights import word_vectors
 from tests.support.checkpoints import write_seeded
@@ -23,6 +23,7 @@ from tests.support.file_server import publish
 from tests.support.smolvlm import write_tiny_smolvlm
 
 NET = "test_resnet.r160_in1k"
+SMALL_NET = "resnet18.a1_in1k"
 OLD, NEW = "1" * 40, "2" * 40
 WEIGHTS = "model.safetensors"
 
@@ -84,7 +85,7 @@ def test_a_model_gets_the_revision_that_it_was_trained_with_on_a_new_machine(tin
     publish_net(NEW, 0.01, ["main"])
     mirrored = tmp_path / "mirrored"
     assert "its main has another model.safetensors" in fetch_all(str(run), [], mirrored).failures[0]
-    assert refusal(require_for_captioning, *model_and_settings(Choice(run)), mirrored)[:2] == (
+    assert refusal(obtain_for_trained_model, *model_and_settings(Choice(run)), mirrored)[:2] == (
         [NET],
         [[str(run / "model")]],
     )
@@ -114,18 +115,30 @@ def test_the_pretrained_captioner_does_too(tiny, publisher, smolvlm, tmp_path):
 def test_all_that_is_missing_is_named_once_with_a_stand_in_that_works(tiny, nothing_published, tmp_path):
     given = ["steps=4", "train.epochs=1", "sbat.width=16", "sbat.heads=2", "words.max_words=4", "search.beam=1"]
     arguments = "sbat-msvd", tiny.captions, tiny.videos, tmp_path / "run"
-    names, commands, stand_in = refusal(reelcap.train, *arguments, given, tiny.cache)
+    names, commands, own_copies = refusal(reelcap.train, *arguments, given, tiny.cache)
     assert names == ["inception_resnet_v2.tf_in1k", "i3d-inception", "word2vec"]
     assert [command[0] for command in commands] == ["sbat-msvd"]
-    assert stand_in == ["streams.image=", "streams.motion=frame-difference", "words.vectors="]
+    assert own_copies == [*(f"extract.weights.{name}=PATH" for name in names[:2]), "words.vectors=PATH"]
+
+    write_seeded(SMALL_NET, tiny.cache / "weights" / SMALL_NET)
+    _, _, stand_in = refusal(reelcap.train, *arguments, given, tiny.cache)
+    assert stand_in == [f"streams.image={SMALL_NET}", "streams.motion=frame-difference", "words.vectors="]
     assert reelcap.train(*arguments, [*given, *stand_in], tiny.cache) == tmp_path / "run"
+
+
+def test_vectors_that_two_settings_name_are_listed_once_with_both(tiny, nothing_published, tmp_path):
+    given = ["words.vectors=word2vec", "words.category_vectors=word2vec", f"streams.image={NET}"]
+    names, _, own_copies = refusal(
+        reelcap.train, tiny.preset, tiny.captions, tiny.videos, tmp_path / "a", given, tiny.cache
+    )
+    assert (names, own_copies[1:]) == ([NET, "word2vec"], ["words.vectors=PATH", "words.category_vectors=PATH"])
 
 
 def test_other_commands_name_only_what_they_need(tiny, nothing_published, tmp_path):
     assert refusal(reelcap.extract, "sbat-msvd", tiny.videos, [f"streams.image={NET}"], tiny.cache) == (
         [NET, "i3d-inception"],
         [["sbat-msvd", "--set", f"streams.image={NET}"]],
-        ["streams.image=", "streams.motion=frame-difference"],
+        [f"extract.weights.{NET}=PATH", "extract.weights.i3d-inception=PATH"],
     )
     pytest.importorskip("peft")
     with pytest.raises(InputError, match=r"Could not get .*SmolVLM2.* Download it elsewhere .* as --model FOLDER"):
@@ -140,8 +153,8 @@ def test_a_sweep_names_the_weights_of_every_row(tiny, nothing_published, tmp_pat
         ["hf:google/siglip-base-patch16-224", "resnet18.a1_in1k"],
         [["best"], ["best", "--set", "streams.image=resnet18.a1_in1k"]],
     )
-    given = ["streams.motion=i3d-inception"]
+    given = ["streams.image=frame-difference", "streams.motion=i3d-inception"]
     _, _, stand_in = refusal(
         reelcap.sweep, "tdam-table", tiny.captions, tiny.videos, tmp_path / "b", overrides=given, cache=tiny.cache
     )
-    assert stand_in == ["streams.image=frame-difference", "streams.motion=frame-difference"]  # or two rows would be one
+    assert stand_in == ["streams.motion=frame-difference"]  # and not dropped, or two rows would be one

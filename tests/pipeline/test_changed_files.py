@@ -24,7 +24,7 @@ from reelcap.pipeline.features.checked_dataset import fitted_dataset
 from reelcap.pipeline.features.groups import extract_group
 from reelcap.pipeline.features.identity import Stream, identify
 from reelcap.pipeline.features.plan import plan
-from reelcap.pipeline.model_folder.stage_inputs import saved_model
+from reelcap.pipeline.model_folder.identity import model_as_output
 from reelcap.pipeline.runs import stages
 from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.storage.readings import picture_spans, video_readings
@@ -165,7 +165,7 @@ def test_replaced_word_vectors_leave_no_model_and_no_checkpoint(tiny, tmp_path, 
 
 def test_a_replaced_model_captions_and_predicts_nothing(tiny, tmp_path):
     (run := tmp_path / "run").symlink_to(RUNS / "sbat")
-    request, model = request_for(run, tiny.cache), saved_model(run, tiny.cache)
+    request, model = request_for(run, tiny.cache), model_as_output(run, tiny.cache)
     run.unlink()
     run.symlink_to(RUNS / "tdam")
     with pytest.raises(InputError, match=CHANGED):

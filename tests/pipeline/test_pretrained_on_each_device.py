@@ -12,7 +12,8 @@ from reelcap.data.errors import InputError
 from reelcap.pipeline.captioning.backends.settings import Choice, untrained_settings
 from reelcap.pipeline.captioning.speech.utterances import Utterance
 from reelcap.pipeline.features.live import DecodedClip
-from reelcap.pipeline.library.search.vectors import STREAM, Siglip
+from reelcap.pipeline.library.search.vectors import Siglip
+from reelcap.pipeline.needs import SEARCH_STREAM
 from reelcap.pipeline.settings.extract import ExtractSettings
 from tests.support.checkpoints import write_tiny_siglip
 from tests.support.network_inputs import blocky_frames, inputs_for, least_cosine, load
@@ -30,7 +31,7 @@ def captions(folder, device, precision):
     """Each clip's tokens and their probability. The clips have unlike numbers of frames, so a batch is padded."""
     from reelcap.pipeline.captioning.backends.vlm import VlmBackend
 
-    backend = VlmBackend(folder, settings_on(device, precision))
+    backend = VlmBackend(settings_on(device, precision), folder)
     clips = [DecodedClip(Path("a.mp4"), 0, 1, frames=blocky_frames(count, 32, 32)) for count in (1, 2, 3)]
     return [(best.ids, best.probability) for (best,) in backend.caption(clips, 1)]
 
@@ -83,8 +84,8 @@ def test_siglip_gives_the_vectors_that_it_does_on_the_cpu_in_fp32(tmp_path, devi
     write_tiny_siglip(folder := tmp_path / "siglip")
     found = []
     for its_device, precision in (("cpu", "fp32"), (device, "fp16")):
-        settings = ExtractSettings(weights={STREAM.name: str(folder)}, device=its_device, precision=precision)
-        network = load(STREAM.name, tmp_path, folder, device=its_device, precision=precision)
+        settings = ExtractSettings(weights={SEARCH_STREAM.name: str(folder)}, device=its_device, precision=precision)
+        network = load(SEARCH_STREAM.name, tmp_path, folder, device=its_device, precision=precision)
         texts = Siglip(settings, tmp_path).of_texts(["a dog", "dog"])
         found.append(np.concatenate([network.run(inputs_for(network, 2)), texts]))
     assert least_cosine(*found) > 0.999

@@ -24,7 +24,7 @@ CAPTIONS = ["A red scene.", "Бабушка на даче", "A green scene.", "B
 def released_library(example_plugin, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("5643dad"), tmp_path / "released"))
     monkeypatch.setenv("REELCAP_CACHE", "cache")
-    monkeypatch.setattr(transcripts, "_whisper_folder", lambda settings, cache: Path("whisper"))
+    monkeypatch.setattr(transcripts, "obtain_whisper", lambda name, cache: Path("whisper"))
     monkeypatch.setattr(transcripts.Transcriber, "transcribe", lambda *_: ([(0.5, 1.0, "Hello.")], ""))
 
 

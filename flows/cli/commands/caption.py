@@ -79,6 +79,7 @@ def caption(
     from reelcap.pipeline.library.outputs import library_outputs
     from reelcap.pipeline.library.paths import find_library, run_and_videos
     from reelcap.pipeline.library.sidecars import picture_saver
+    from reelcap.pipeline.needs import obtain_for_search
     from reelcap.pipeline.settings.plugins import load_plugins
     from reelcap.pipeline.storage.folders import cache_folder
 
@@ -105,6 +106,8 @@ def caption(
         print_cost(dry_caption(choice, ask, library.videos, forms, cache, speech, match), cache, folder, json)
         return
     request = ask(choose_model(choice, cache))
+    if match:
+        obtain_for_search(request.model.settings.extract, cache)
     with library_outputs(request, library, folder, forms, overwrite) as outputs:
         on_result = announce_cost(request, outputs.videos, outputs.left, forms, folder)
         save_picture = picture_saver(request, library, folder, outputs.record) if explain else None

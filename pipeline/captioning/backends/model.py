@@ -1,34 +1,36 @@
-"""Which model captions: a run's, a plug-in's, a vision-language model or a server's. Only `load` may import torch."""
+"""Which model captions: a run's, or a back end's that needs no run. Only `load` may import torch."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from reelcap.data.changes import CHANGED, unchanged
 from reelcap.data.digests import file_digests
 from reelcap.data.errors import InputError
-from reelcap.models.registry import BACKENDS, BUILT_IN
 from reelcap.pipeline.captioning.backends.backend import Backend
 from reelcap.pipeline.captioning.backends.settings import Choice, model_and_settings
 from reelcap.pipeline.model_folder.card import ModelCard
-from reelcap.pipeline.model_folder.downloads import require_for_captioning
-from reelcap.pipeline.model_folder.stage_inputs import captioner_files, captioner_identity, saved_model
+from reelcap.pipeline.model_folder.identity import captioner_files, captioner_identity, model_as_output
+from reelcap.pipeline.needs import obtain_for_trained_model
+from reelcap.pipeline.settings.backends import BACKENDS
 from reelcap.pipeline.settings.keys import keyed
 from reelcap.pipeline.settings.plugins import install
 from reelcap.pipeline.settings.records import Settings
-from reelcap.pipeline.settings.untrained import SERVER, VLM
-from reelcap.pipeline.weights.pretrained import find_pretrained, pretrained_of
-from reelcap.pipeline.weights.transformers_model import CONFIG, model_files, read_config, seeded_note
-from reelcap.pipeline.weights.vlm import obtain_vlm
+from reelcap.pipeline.weights.pretrained import lacks_pretrained, obtain_pretrained, pretrained_weights
+from reelcap.pipeline.weights.transformers_model import CONFIG, read_config, seeded_model_note
 
 UNTRAINED_VERSION = 1
-"""Raised whenever a model that needs no run would be shown other frames, or give other captions."""
+"""Raised whenever a built-in back end would be shown other frames, or give other captions."""
+FAMILY_WITHOUT_SPEECH = "smolvlm"
+"""SmolVLM describes what it is told as if it saw it, so it gets no speech unless the user says so."""
 
 
 @dataclass(frozen=True)
 class Model:
+    """A model that can caption, before it is loaded."""
+
     folder: Path | None
-    """None for one that was not trained here."""
+    """A trained model's folder; None for a back end that needs no run."""
     settings: Settings = field(repr=False)
     cache: Path
     identity: list[object]
@@ -39,99 +41,108 @@ class Model:
     @property
     def credit(self) -> dict[str, str]:
         """Which `model` wrote the captions, and to which `prompt` if it takes one."""
-        return credit_of(self.settings) if not self.folder else {"model": _run_name(self.folder, self.settings)}
+        if not self.folder:
+            return credit_of(self.settings)
+        run = self.folder.parent if self.folder.name == "model" else self.folder
+        return {"model": f"{self.settings.model} of {run.name}"}
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether it runs outside Reelcap, as a server's model does."""
+        return not self.folder and BACKENDS[self.settings.model].remote
 
     @cached_property
-    def hears(self) -> bool:
-        """Whether it is to be given the words spoken in a clip."""
-        settings, wanted = self.settings, self.settings.speech.in_prompt
-        if self.folder or wanted != "auto":
-            return not self.folder and bool(wanted)
-        name = self.credit["model"]
-        if settings.model == VLM:
-            name = read_config(name, _vlm_folder(settings, self.cache) / CONFIG).get("model_type", "")
-        # The family that Reelcap can fine-tune is too small for it.
-        return not any(spec.name in name.lower() for spec in BUILT_IN if spec.pretrained)
+    def takes_speech(self) -> bool:
+        """Whether it is to be given the words spoken in a clip. A trained model cannot be."""
+        if self.folder:
+            return False
+        if self.settings.speech.in_prompt != "auto":
+            return bool(self.settings.speech.in_prompt)
+        return FAMILY_WITHOUT_SPEECH not in _family(self.settings, self.cache).lower()
 
     def load(self) -> Backend:
-        """This may be long after the identity was taken, and on another machine."""
-        folder, settings, cache = self.folder, self.settings, self.cache
-        with unchanged(_files(folder, settings, cache)):
-            if _identity(folder, settings, cache) != self.identity:
-                raise InputError(f"{folder or self.credit['model']}: {CHANGED}.")
-            return _load_trained(folder, settings, cache) if folder else _load_untrained(settings, cache)
+        """Its back end, unless its files have changed since it was chosen, perhaps long ago and on another machine."""
+        with unchanged(captioner_files(self.folder, self.settings, self.cache)):
+            if _identity(self.folder, self.settings, self.cache) != self.identity:
+                raise InputError(f"{self.folder or self.credit['model']}: {CHANGED}.")
+            if self.folder:
+                return _load_trained(self.folder, self.settings, self.cache)
+            return _load_untrained(self.settings, self.cache)
 
 
 def choose_model(choice: Choice, cache: Path) -> Model:
-    """Whatever it needs and this machine lacks is fetched."""
+    """The model that the user's options name. Its pretrained files are downloaded if this machine lacks them."""
     return model_of(*model_and_settings(choice), cache)
 
 
 def model_of(folder: Path | None, settings: Settings, cache: Path) -> Model:
-    notes = ModelCard.load(folder).notes if folder else []
-    if folder and pretrained_of(settings) and not find_pretrained(settings, cache):
-        require_for_captioning(folder, settings, cache)
-    elif settings.model == VLM:
-        notes = seeded_note(settings.table(VLM).checkpoint, _vlm_folder(settings, cache))
-    elif settings.model == SERVER and not settings.table(SERVER).name:
-        from reelcap.pipeline.captioning.backends.server import only_model
-
-        table = settings.tables[SERVER] | {"name": only_model(settings.table(SERVER))}
-        settings = replace(settings, tables={SERVER: table})
+    """The trained model in `folder`, or else the back end `settings.model`. Its pretrained files are downloaded."""
+    notes = []
+    if folder:
+        notes = ModelCard.load(folder).notes
+        # Its identity needs only the pretrained files. Its extractors can wait until a video is not remembered.
+        if lacks_pretrained(settings, cache):
+            obtain_for_trained_model(folder, settings, cache)
+    else:
+        if complete := BACKENDS[settings.model].complete:
+            settings = replace(settings, tables={settings.model: asdict(complete(settings.model_config))})
+        if weights := pretrained_weights(settings, cache):
+            notes = seeded_model_note(weights.name, weights.obtain())
     return Model(folder, settings, cache, _identity(folder, settings, cache), notes)
 
 
 def credit_of(settings: Settings) -> dict[str, str]:
-    """For a model that needs no run."""
+    """The name of the `model` of a back end that needs no run, and its `prompt` if it has one."""
     table = settings.tables.get(settings.model, {})
-    name = table[{VLM: "checkpoint", SERVER: "name"}[settings.model]] if settings.model in (VLM, SERVER) else None
-    return {"model": name or settings.model} | ({"prompt": table["prompt"]} if table.get("prompt") else {})
+    credit = {"model": table.get(BACKENDS[settings.model].model_field) or settings.model}
+    if table.get("prompt"):
+        credit["prompt"] = table["prompt"]
+    return credit
 
 
-def _run_name(folder: Path, settings: Settings) -> str:
-    return f"{settings.model} of {(folder.parent if folder.name == 'model' else folder).name}"
-
-
-def _vlm_folder(settings: Settings, cache: Path) -> Path:
-    return obtain_vlm(settings.table(VLM).checkpoint, cache)
-
-
-def _files(folder: Path | None, settings: Settings, cache: Path) -> list[Path]:
-    return (
-        model_files(_vlm_folder(settings, cache)) if settings.model == VLM else captioner_files(folder, settings, cache)
-    )
+def _family(settings: Settings, cache: Path) -> str:
+    """A text that names the family of a back end's model: the type in its config.json, or else the model's name."""
+    name = credit_of(settings)["model"]
+    folder = obtain_pretrained(settings, cache)
+    if folder and (folder / CONFIG).is_file():
+        return read_config(name, folder / CONFIG).get("model_type", "")
+    return name
 
 
 def _identity(folder: Path | None, settings: Settings, cache: Path) -> list[object]:
+    """What the key of remembered captions covers of a model. The order of its parts is that of earlier releases."""
     install(settings.plugins)
     plugins = sorted(plugin.digest for plugin in settings.plugins)
-    table = keyed(settings.tables.get(settings.model, {}), settings.model)
     if folder:
-        return [saved_model(folder, cache).digest, captioner_identity(settings, cache), plugins]
-    if settings.model in BACKENDS:
-        return [(table, settings.steps), [settings.model], plugins]
-    weights = list(file_digests(_files(None, settings, cache), cache).values())
-    asked = {key: value for key, value in table.items() if key not in ("checkpoint", "requests", "timeout_seconds")}
-    return [UNTRAINED_VERSION, asked, settings.steps, weights, settings.extract.precision]
+        return [model_as_output(folder, cache).digest, captioner_identity(settings, cache), plugins]
+    spec = BACKENDS[settings.model]
+    table = keyed(settings.tables.get(spec.name, {}), spec.name)
+    table = {key: value for key, value in table.items() if key not in spec.unkeyed_fields}
+    weights = list(file_digests(captioner_files(None, settings, cache), cache).values())
+    if spec.takes_all_settings:
+        return [UNTRAINED_VERSION, table, settings.steps, weights, settings.extract.precision, *plugins]
+    return [(table, settings.steps), [spec.name], plugins, *weights]
 
 
 def _load_untrained(settings: Settings, cache: Path) -> Backend:
-    if settings.model == VLM:
-        from reelcap.pipeline.captioning.backends.vlm import VlmBackend
-
-        return VlmBackend(_vlm_folder(settings, cache), settings)
-    if settings.model == SERVER:
-        from reelcap.pipeline.captioning.backends.server import ServerBackend
-
-        return ServerBackend(settings.table(SERVER), settings.steps)
+    """Build the back end `settings.model`, from whichever of settings and a folder of weights its spec declares."""
     spec = BACKENDS[settings.model]
-    return spec.build(settings.model_config) if spec.settings else spec.build()
+    arguments: list[object] = []
+    if spec.takes_all_settings:
+        arguments.append(settings)
+    elif spec.settings:
+        arguments.append(settings.model_config)
+    if folder := obtain_pretrained(settings, cache):
+        arguments.append(folder)
+    return spec.build(*arguments)
 
 
 def _load_trained(folder: Path, settings: Settings, cache: Path) -> Backend:
+    """The back end of the trained model in `folder`. The weights of its extractors are downloaded first."""
     from reelcap.pipeline.captioning.backends.trained import TrainedBackend
     from reelcap.pipeline.devices.choice import choose_device
     from reelcap.pipeline.model_folder.saved_model import SavedModel
 
-    require_for_captioning(folder, settings, cache)
-    return TrainedBackend(SavedModel.load(folder, settings, cache, choose_device(settings.machine.device)), settings)
+    obtain_for_trained_model(folder, settings, cache)
+    device = choose_device(settings.machine.device)
+    return TrainedBackend(SavedModel.load(folder, settings, cache, device), settings)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from contextvars import copy_context
+from dataclasses import replace
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
@@ -18,7 +19,8 @@ from reelcap.pipeline.captioning.backends.backend import Backend, Candidate, NoC
 from reelcap.pipeline.captioning.backends.server_client import ServerClient, ServerError
 from reelcap.pipeline.features.live import DecodedClip
 from reelcap.pipeline.log import log
-from reelcap.pipeline.settings.untrained import ServerSettings
+from reelcap.pipeline.settings.backends import ServerSettings
+from reelcap.pipeline.settings.records import Settings
 
 FAILURES_BEFORE_A_CHECK = 3
 OLLAMA_FRAMES = 4
@@ -98,13 +100,20 @@ class ServerBackend(Backend):
         return caption_in(answer, False, self._settings.one_sentence)
 
 
-def only_model(settings: ServerSettings) -> str:
-    """The name of the server's model, for a user who gave none."""
+def server_backend(settings: Settings) -> ServerBackend:
+    """The back end of the server that `settings` name. Their `steps` is the most frames that it is sent."""
+    return ServerBackend(settings.model_config, settings.steps)
+
+
+def with_model_name(settings: ServerSettings) -> ServerSettings:
+    """The settings with the name of the server's only model, if the user gave none."""
+    if settings.name:
+        return settings
     names = [str(model["id"]) for model in ServerClient(settings.url, settings.timeout_seconds).models()]
     if len(names) != 1:
         listed = f"has {len(names):,} models, such as {', '.join(names[:8])}" if names else "lists no models"
         raise InputError(f"{settings.url}: {listed}. Name one with --model.")
-    return names[0]
+    return replace(settings, name=names[0])
 
 
 def _text(content: object) -> str:

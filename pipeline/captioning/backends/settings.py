@@ -6,26 +6,27 @@ from pathlib import Path
 
 from reelcap.data.errors import FROM_A_PLUGIN, InputError
 from reelcap.data.paths import listed, local
-from reelcap.models.registry import BACKENDS
 from reelcap.pipeline.model_folder.card import model_folder
 from reelcap.pipeline.model_folder.settings import allowed_changes, is_untrained, run_settings
+from reelcap.pipeline.settings.backends import BACKENDS, SERVER, VLM, ServerSettings, VlmSettings
 from reelcap.pipeline.settings.keys import build, known_keys
-from reelcap.pipeline.settings.loading import PRESETS, load_settings, split_override, values_of
-from reelcap.pipeline.settings.plugins import plugins_of
+from reelcap.pipeline.settings.loading import ONLY, PRESETS, load_recipe, load_settings, split_override, values_of
+from reelcap.pipeline.settings.plugins import plugin_of, plugins_of
 from reelcap.pipeline.settings.records import Settings
-from reelcap.pipeline.settings.untrained import SERVER, UNTRAINED_TABLES, VLM
 from reelcap.pipeline.weights.locate import own_folder
 
-PROMPTED_TOKENS, MOST_FRAMES = 200, 64
+PROMPTED_TOKENS = 200
+"""The longest answer to a user's own prompt."""
+MOST_FRAMES = 64
 NAMED_MODELS_FRAMES = 4
-"""The default model gets fewer, since more would cost a CPU much and gain it little."""
-_PRESETS_KEYS = ("checkpoint", "prompt", "one_sentence")
-_UNTRAINED = PRESETS.with_name("untrained.toml")
+"""How many frames a model that the user names is shown. More than its two would gain the default model little."""
+_DEFAULTS_FILE = PRESETS.with_name("untrained.toml")
+"""The default model, its prompt and its search. It builds on the preset `pretrained`, whose keys so apply here too."""
 
 
 @dataclass(frozen=True)
 class Choice:
-    """The options of the command, the flow or the Python call. With none, it is the pretrained captioner."""
+    """The options that choose a model, in the command, the flow or the Python call. With none, it is the default."""
 
     run: str | Path | None = None
     model: str | None = None
@@ -36,19 +37,21 @@ class Choice:
 
 
 def model_and_settings(choice: Choice) -> tuple[Path | None, Settings]:
-    """A run's model folder, or None for a model that was not trained here."""
-    if choice.run is None or is_untrained(choice.run):
-        is_plugin = choice.model in BACKENDS and not choice.server
-        return None, _plugin_settings(str(choice.model), choice) if is_plugin else untrained_settings(choice)
-    require_run_alone(choice)
-    folder = model_folder(Path(choice.run).expanduser())
-    return folder.absolute(), run_settings(folder, choice.overrides)
+    """The chosen model's folder, which is None unless it was trained in a run, and the settings to caption with."""
+    if choice.run is not None and not is_untrained(choice.run):
+        require_run_alone(choice)
+        folder = model_folder(Path(choice.run).expanduser())
+        return folder.absolute(), run_settings(folder, choice.overrides)
+    if choice.model in _plugin_backends() and not choice.server:
+        return None, _plugin_settings(str(choice.model), choice)
+    return None, untrained_settings(choice)
 
 
 def require_run_alone(choice: Choice) -> None:
+    """Refuse, beside a run, the options that are only for a model without one."""
     if choice.model or choice.server:
-        given = "--server" if choice.server else "--model"
-        raise InputError(f"{choice.run}: has a model of its own. Give a run or {given}, not both.")
+        option = "--server" if choice.server else "--model"
+        raise InputError(f"{choice.run}: has a model of its own. Give a run or {option}, not both.")
     if choice.prompt is not None:
         raise InputError(f"{choice.run}: writes as it was trained to. A prompt is for captioning without a run.")
     if choice.frames is not None:
@@ -58,66 +61,121 @@ def require_run_alone(choice: Choice) -> None:
 
 
 def untrained_settings(choice: Choice) -> Settings:
-    """The `pretrained` preset names the default model, so its keys for the checkpoint and the prompt apply here too."""
-    preset = _changed_preset(choice)
-    asked = {key: preset.tables[preset.model][key] for key in _PRESETS_KEYS}
-    checkpoint = asked.pop("checkpoint")
+    """The settings of the built-in back end that the options choose: a server's with `--server`, else transformers'."""
+    defaults = load_settings(_DEFAULTS_FILE)
+    changed = _changed_defaults(defaults, choice)
     if choice.server:
-        from reelcap.pipeline.captioning.backends.server_client import checked_url
-
-        name, asked = SERVER, asked | {"url": checked_url(choice.server), "name": choice.model or ""}
+        name = SERVER.name
+        table = asdict(_server_record(choice.server, choice, changed))
     else:
-        checkpoint = choice.model or preset.extract.weights.get(preset.model) or checkpoint
-        name, asked = VLM, asked | {"checkpoint": _hub_name_or_folder(checkpoint)}
-        asked["main_clause"] = not choice.model and asked["prompt"] == load_settings(_UNTRAINED).model_config.prompt
-    own = {key: value for key, value in map(split_override, listed(choice.overrides)) if key.startswith(f"{name}.")}
-    table = asdict(UNTRAINED_TABLES[name]()) | asked
-    table |= {key.partition(".")[2]: value for key, value in values_of(own, "--set", Path.cwd()).items()}
-    return replace(preset, model=name, tables={name: table}, streams={})
+        name = VLM.name
+        table = asdict(_vlm_record(choice, changed, defaults.model_config.prompt))
+    overrides = dict(map(split_override, listed(choice.overrides)))
+    own_overrides = {key: value for key, value in overrides.items() if key.startswith(f"{name}.")}
+    for key, value in values_of(own_overrides, "--set", Path.cwd()).items():
+        table[key.removeprefix(f"{name}.")] = value
+    return replace(changed, model=name, tables={name: table}, streams={})
 
 
-def _changed_preset(choice: Choice) -> Settings:
-    model, changes = (
-        load_settings(_UNTRAINED).model,
-        [f"steps={NAMED_MODELS_FRAMES}"] * bool(choice.model or choice.server),
+def _server_record(url: str, choice: Choice, settings: Settings) -> ServerSettings:
+    """The server's own settings, with the prompt of the default model's `settings`."""
+    from reelcap.pipeline.captioning.backends.server_client import checked_url
+
+    asked = settings.model_config
+    return ServerSettings(
+        url=checked_url(url), name=choice.model or "", prompt=asked.prompt, one_sentence=asked.one_sentence
     )
-    own = [f"{VLM}.one_sentence", f"{VLM}.main_clause", *(f"{model}.{key}" for key in _PRESETS_KEYS)]
-    limits = [f"{SERVER}.{key}" for key in ("one_sentence", "max_tokens", "requests", "timeout_seconds")]
-    subject = "a model behind a server" if choice.server else "the pretrained captioner"
-    overrides = allowed_changes(choice.overrides, subject, "steps", *(limits if choice.server else own))
-    if choice.server and (unused := [one for one in overrides if one.strip().startswith(("words.", "search."))]):
-        raise InputError(f"--set {unused[0]}: a server has its own search. For a longer reply, set server.max_tokens.")
-    if choice.prompt is not None:  # quoted, so that its own quotation marks stay
-        question = " ".join(choice.prompt.split())
-        changes += [f'{model}.prompt="{question}"', f"{model}.one_sentence=false", f"words.max_words={PROMPTED_TOKENS}"]
-    frames = [] if choice.frames is None else [f"steps={min(max(choice.frames, 1), MOST_FRAMES + 1)}"]
-    try:
-        preset = load_settings(_UNTRAINED, [*changes, *overrides, *frames])
-    except InputError as error:
-        message = str(error).replace(f"{_UNTRAINED}: {model}.prompt", "--prompt")
-        raise InputError(message.replace(str(_UNTRAINED), "The pretrained captioner")) from None
-    if not 1 <= (wanted := preset.steps if choice.frames is None else choice.frames) <= MOST_FRAMES:
-        raise InputError(f"--frames must be from 1 to {MOST_FRAMES}, not {wanted}.")
-    if preset.words.max_words == "auto":
+
+
+def _vlm_record(choice: Choice, settings: Settings, default_prompt: str) -> VlmSettings:
+    """A vision-language model's own settings. What `choice` leaves open comes from the default model's `settings`."""
+    asked = settings.model_config
+    checkpoint = choice.model or settings.extract.weights.get(settings.model) or asked.checkpoint
+    return VlmSettings(
+        checkpoint=_hub_name_or_folder(checkpoint),
+        prompt=asked.prompt,
+        one_sentence=asked.one_sentence,
+        main_clause=not choice.model and asked.prompt == default_prompt,
+    )
+
+
+def _changed_defaults(defaults: Settings, choice: Choice) -> Settings:
+    """The default model's settings with the user's `--prompt`, `--set` and `--frames`, of which the later wins."""
+    changes = []
+    if choice.model or choice.server:
+        changes.append(f"steps={NAMED_MODELS_FRAMES}")
+    if choice.prompt is not None:
+        changes += _prompt_changes(choice.prompt, defaults)
+    changes += _allowed_overrides(choice, defaults.model)
+    if choice.frames is not None:
+        _require_frames_in_range(choice.frames)
+        changes.append(f"steps={choice.frames}")
+    settings = load_recipe(_DEFAULTS_FILE, changes, called="The pretrained captioner")[ONLY]
+    _require_frames_in_range(settings.steps)
+    if settings.words.max_words == "auto":
         raise InputError("words.max_words=auto follows a model's training captions. Give a number here.")
-    return preset
+    return settings
+
+
+def _allowed_overrides(choice: Choice, default_table: str) -> list[str]:
+    """The user's overrides, refused if the chosen back end would ignore one. `default_table` is the default model's."""
+    if not choice.server:
+        own_keys = [f"{VLM.name}.{key}" for key in ("one_sentence", "main_clause")]
+        own_keys += [f"{default_table}.{key}" for key in ("checkpoint", "prompt", "one_sentence")]
+        return allowed_changes(choice.overrides, "the pretrained captioner", "steps", *own_keys)
+    own_keys = [f"{SERVER.name}.{key}" for key in ("one_sentence", "max_tokens", "requests", "timeout_seconds")]
+    overrides = allowed_changes(choice.overrides, "a model behind a server", "steps", *own_keys)
+    for override in overrides:
+        if override.strip().startswith(("words.", "search.")):
+            raise InputError(
+                f"--set {override}: a server has its own search. For a longer reply, set server.max_tokens."
+            )
+    return overrides
+
+
+def _prompt_changes(prompt: str, defaults: Settings) -> list[str]:
+    """The overrides for which `--prompt` stands: the question, and a whole answer in place of one sentence."""
+    question = " ".join(prompt.split())
+    try:
+        replace(defaults.model_config, prompt=question)
+    except ValueError as fault:  # a record's refusal begins with the field's name, which is the option's too
+        raise InputError(f"--{fault}.") from None
+    return [
+        f'{defaults.model}.prompt="{question}"',  # quoted, so that its own quotation marks stay
+        f"{defaults.model}.one_sentence=false",
+        f"words.max_words={PROMPTED_TOKENS}",
+    ]
+
+
+def _require_frames_in_range(frames: int) -> None:
+    if not 1 <= frames <= MOST_FRAMES:
+        raise InputError(f"--frames must be from 1 to {MOST_FRAMES}, not {frames}.")
 
 
 def _hub_name_or_folder(name: str) -> str:
+    """The value of `--model` as an absolute path if it is a folder, and else as it is if it can be a hub's name."""
     if folder := own_folder(local(str(name), "--model")):
         return str(folder.resolve())
     if "/" not in name:
-        known = f" The plug-ins have {', '.join(BACKENDS)}." if BACKENDS else FROM_A_PLUGIN
-        raise InputError(f"--model {name}: no such back end or folder, and a name on the hub is OWNER/NAME.{known}")
+        from_plugins = _plugin_backends()
+        advice = f" The plug-ins have {', '.join(from_plugins)}." if from_plugins else FROM_A_PLUGIN
+        raise InputError(f"--model {name}: no such back end or folder, and a name on the hub is OWNER/NAME.{advice}")
     return name
 
 
+def _plugin_backends() -> list[str]:
+    """The names of the back ends that the loaded plug-ins define."""
+    return [name for name in BACKENDS if plugin_of(name)]
+
+
 def _plugin_settings(name: str, choice: Choice) -> Settings:
-    given = dict(map(split_override, allowed_changes(choice.overrides, name, f"{name}.")))
+    """The settings of a plug-in's back end, with the user's `--set` and `--prompt`."""
+    overrides = dict(map(split_override, allowed_changes(choice.overrides, name, f"{name}.")))
     if choice.frames is not None:
         raise InputError(f"{name} says itself how many frames it sees. Leave out --frames.")
     if choice.prompt is not None:
         if f"{name}.prompt" not in known_keys():
             raise InputError(f"{name} takes no prompt. Leave out --prompt.")
-        given[f"{name}.prompt"] = choice.prompt
-    return replace(build(values_of(given, "--set", Path.cwd()) | {"model": name}, "--set"), plugins=plugins_of([name]))
+        overrides[f"{name}.prompt"] = choice.prompt
+    settings = build(values_of(overrides, "--set", Path.cwd()) | {"model": name}, "--set")
+    return replace(settings, plugins=plugins_of([name]))

@@ -20,9 +20,10 @@ from reelcap.pipeline.devices.choice import choose_device, computes_bf16, extrac
 from reelcap.pipeline.devices.overflow import OverflowGuard
 from reelcap.pipeline.devices.resources import if_out_of_memory
 from reelcap.pipeline.features.live import DecodedClip
+from reelcap.pipeline.settings.backends import VlmSettings
 from reelcap.pipeline.settings.records import MOST_BEAMS, Settings
-from reelcap.pipeline.settings.untrained import VLM, VlmSettings
-from reelcap.pipeline.weights.transformers_model import first_line, load_model
+from reelcap.pipeline.weights.errors import first_line
+from reelcap.pipeline.weights.transformers_model import load_model
 from reelcap.pipeline.weights.vlm import chat_inputs, load_processor
 
 GPU_CLIPS, BF16_CLIPS, FP32_CLIPS = 32, 8, 4
@@ -33,8 +34,8 @@ class VlmBackend(Backend):
     most_candidates, short_side, chooses_frames = MOST_BEAMS, 512, True
 
     @if_out_of_memory("Loading the model", "give a smaller --model")
-    def __init__(self, folder: Path, settings: Settings) -> None:
-        self._asked: VlmSettings = settings.table(VLM)
+    def __init__(self, settings: Settings, folder: Path) -> None:
+        self._asked: VlmSettings = settings.model_config
         self.frames, self._search, self._most_tokens = settings.steps, settings.search, int(settings.words.max_words)
         device = choose_device(settings.machine.device)
         dtype = model_dtype(settings.extract.precision, device)

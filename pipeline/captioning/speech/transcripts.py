@@ -23,7 +23,8 @@ from reelcap.pipeline.settings.records import Settings
 from reelcap.pipeline.storage.folders import LIBRARY
 from reelcap.pipeline.storage.readings import Reading
 from reelcap.pipeline.storage.sealed import digest_of
-from reelcap.pipeline.weights.transformers_model import CONFIG, model_files, obtain_model, read_config, seeded_note
+from reelcap.pipeline.weights.transformers_model import seeded_model_note, transformers_files
+from reelcap.pipeline.weights.whisper import obtain_whisper
 
 if TYPE_CHECKING:
     from reelcap.pipeline.captioning.speech.whisper import Whisper
@@ -46,12 +47,12 @@ class Transcriber:
         """Whisper is fetched if this machine lacks it, and loaded only when a video needs it."""
         if not find_spec("silero_vad"):
             raise InputError("--speech needs silero-vad. Install Reelcap's `encoders` extra again.")
-        folder = _whisper_folder(settings, cache)
-        weights = list(file_digests(model_files(folder), cache).values())
+        folder = obtain_whisper(settings.speech.checkpoint, cache)
+        weights = list(file_digests(transformers_files(folder), cache).values())
         table = keyed(settings.speech, "speech")
         del table["checkpoint"], table["in_prompt"]  # the weights stand for one, and the other changes no word
         key = digest_of(VERSION, "speech", weights, table.pop("language"), *table.items())[:24]
-        return cls(settings, cache, key, seeded_note(settings.speech.checkpoint, folder))
+        return cls(settings, cache, key, seeded_model_note(settings.speech.checkpoint, folder))
 
     def recall(self, reading: Reading) -> list[Cue] | None:
         with suppress(OSError, *RECORD_ERRORS):
@@ -87,7 +88,7 @@ class Transcriber:
 
         if (key := repr((self.key, self.settings.machine.device))) not in _loaded:
             forget_whisper()
-            _loaded[key] = Whisper(_whisper_folder(self.settings, self.cache), self.settings)
+            _loaded[key] = Whisper(obtain_whisper(self.settings.speech.checkpoint, self.cache), self.settings)
         return _loaded[key]
 
     def _record(self, reading: Reading) -> Path:
@@ -96,15 +97,3 @@ class Transcriber:
 
 def forget_whisper() -> None:
     _loaded.clear()
-
-
-def _whisper_folder(settings: Settings, cache: Path) -> Path:
-    name = settings.speech.checkpoint
-
-    def check(arrived: Path) -> None:
-        if arrived.name == CONFIG and (kind := read_config(name, arrived).get("model_type")) != "whisper":
-            raise InputError(f"speech.checkpoint: {name} is a {kind!r} model, and not Whisper.")
-
-    folder = obtain_model(name, cache, check, "--set speech.checkpoint=FOLDER")
-    check(folder / CONFIG)
-    return folder

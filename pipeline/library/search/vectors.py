@@ -12,25 +12,20 @@ import numpy as np
 from reelcap.data.ids import counted_note
 from reelcap.data.spans import Span
 from reelcap.data.store.store import Store
-from reelcap.extractors.registry import HUB_CHECKPOINTS, hub_model
-from reelcap.extractors.spec import HubFiles
 from reelcap.pipeline.captioning.results import VideoCaptions
 from reelcap.pipeline.features.groups import extract_group
-from reelcap.pipeline.features.identity import Stream, checkpoint_of, identify
+from reelcap.pipeline.features.identity import checkpoint_of, identify
 from reelcap.pipeline.features.plan import merged, plan, store_key
 from reelcap.pipeline.log import log
 from reelcap.pipeline.model_folder.card import seeded_note
+from reelcap.pipeline.needs import SEARCH_STREAM, obtain_for_search
 from reelcap.pipeline.progress import Update, unshown
 from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.storage.in_use import hold
-from reelcap.pipeline.weights.download import fetch
-from reelcap.pipeline.weights.locate import as_input_errors, named_weights
+from reelcap.pipeline.weights.errors import as_input_errors
 
 if TYPE_CHECKING:
     from reelcap.extractors.hub.siglip_text import SiglipText
-
-STREAM = Stream("hf:google/siglip-base-patch16-224", 6)
-"""That of the `best` preset, so that a library that was trained on needs no extraction."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +46,8 @@ class Siglip:
     def __init__(self, settings: ExtractSettings, cache: Path) -> None:
         settings = replace(settings, precision="fast") if settings.precision == "auto" else settings
         self._settings, self._cache = settings, cache
-        self.identity = identify(STREAM, settings, cache)
+        obtain_for_search(settings, cache)
+        self.identity = identify(SEARCH_STREAM, settings, cache)
         for note in seeded_note([self.identity]):
             log.warning(note)
         self._text: SiglipText | None = None
@@ -82,8 +78,8 @@ class Siglip:
     def _extract(self, clips: Sequence[ClipOf], update: Update) -> None:
         paths = {clip.key: clip.video.video for clip in clips}
         spans = {clip.key: clip.span for clip in clips if clip.span}
-        planned = plan(paths, [STREAM], self._settings, self._cache, preferred=[self.identity], spans=spans)
-        self.identity, done = planned.identities[STREAM], 0
+        planned = plan(paths, [SEARCH_STREAM], self._settings, self._cache, preferred=[self.identity], spans=spans)
+        self.identity, done = planned.identities[SEARCH_STREAM], 0
         if total := sum(len(group.videos) for group in planned.groups):
             log.info(f"Extracting what {total:,} clips show, with SigLIP. This is done once.")
 
@@ -95,7 +91,7 @@ class Siglip:
             extract_group(group, self._settings, self._cache, count)
 
     def _load_text_tower(self) -> SiglipText:
-        from reelcap.extractors.hub.siglip_text import TOKENIZER, SiglipText
+        from reelcap.extractors.hub.siglip_text import SiglipText
         from reelcap.pipeline.devices.choice import choose_device, extraction_dtype
 
         checkpoint, device = (
@@ -104,9 +100,6 @@ class Siglip:
         )
         assert checkpoint
         with as_input_errors():
-            if not (checkpoint.with_name(TOKENIZER).is_file() or named_weights(STREAM.name, self._settings)):
-                source = HubFiles(repo=hub_model(STREAM.name), checkpoints=HUB_CHECKPOINTS, configs=(TOKENIZER,))
-                fetch(source, checkpoint.parent, "beside the weights")
             return SiglipText(checkpoint, device, extraction_dtype(self._settings.precision, device))
 
 

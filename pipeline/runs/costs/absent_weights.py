@@ -3,17 +3,19 @@
 The seeded ones are in a scratch folder, and nothing that is made with them is kept.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from reelcap.extractors.registry import network_file, spec
 from reelcap.extractors.spec import HubFiles
 from reelcap.pipeline.settings.records import Settings
-from reelcap.pipeline.weights.download import DownloadError, fetch
+from reelcap.pipeline.weights.download import fetch
+from reelcap.pipeline.weights.errors import DownloadError, as_input_errors
 from reelcap.pipeline.weights.hub import checkpoint_bytes
-from reelcap.pipeline.weights.locate import as_input_errors, weights_name, weights_source
-from reelcap.pipeline.weights.pretrained import find_pretrained, pretrained_of, pretrained_source, require_libraries
-from reelcap.pipeline.weights.transformers_model import CONFIG, model_source
+from reelcap.pipeline.weights.locate import weights_name
+from reelcap.pipeline.weights.record import Weights
+from reelcap.pipeline.weights.transformers_model import CONFIG
 
 
 @dataclass
@@ -23,53 +25,58 @@ class AbsentWeights:
     """The bytes to download, by the weights' name."""
     faults: list[str] = field(default_factory=list)
     """Why no stand-in could be made for some."""
-    _made: dict[str, Path] = field(default_factory=dict)
+    _stand_ins: dict[str, Path] = field(default_factory=dict)
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(self.faults)) or [
-            f"The trial ran on seeded weights in place of {', '.join(self._made)}."
-        ] * bool(self._made)
+        """Why there could be no trial, or else for which weights it had stand-ins."""
+        if self.faults:
+            return list(dict.fromkeys(self.faults))
+        if self._stand_ins:
+            return [f"The trial ran on seeded weights in place of {', '.join(self._stand_ins)}."]
+        return []
 
-    def for_extractor(self, name: str, settings: Settings) -> Settings:
-        """The settings with a stand-in named for this extractor's weights."""
-        its = spec(name)
-        if not its.build and not its.configs:
-            return _with_weights(settings, name, self._of_architecture(name))
-        source = weights_source(name)
-        folder = self._of_transformers(weights_name(name), source)
-        return settings if self.faults else _with_weights(settings, name, folder)
+    def count(self, weights: Weights) -> None:
+        """Add the size of weights that no trial uses, if this machine lacks them."""
+        name = weights_name(weights.name)
+        if weights.find() or name in self.sizes:
+            return
+        self.sizes[name] = None
+        if isinstance(source := weights.source(), HubFiles):
+            with suppress(OSError):  # the size is then not known
+                self.sizes[name] = checkpoint_bytes(source, self.scratch / f"counted-{len(self.sizes)}")
 
-    def for_captioner(self, settings: Settings, cache: Path) -> Settings:
-        """The same for the pretrained files on which a captioner builds, if it does and they are absent."""
-        require_libraries(settings)
-        if not (wanted := pretrained_of(settings)) or find_pretrained(settings, cache):
+    def with_stand_in(self, weights: Weights, settings: Settings) -> Settings:
+        """The settings with a seeded stand-in named for these weights, if this machine lacks them."""
+        weights.require_libraries()
+        if weights.find():
             return settings
-        folder = self._of_transformers(wanted.repo, pretrained_source(wanted))
-        return settings if self.faults else _with_weights(settings, settings.model, folder)
+        if weights.name in settings.extractors and not spec(weights.name).build and not spec(weights.name).configs:
+            return _naming(settings, weights.setting, self._seeded_network(weights.name))
+        folder = self._seeded_model(weights_name(weights.name), weights.source())
+        return settings if self.faults else _naming(settings, weights.setting, folder)
 
-    def for_model(self, name: str) -> Path:
-        """The folder of a stand-in for a whole model of transformers."""
-        return self._of_transformers(name, model_source(name))
-
-    def _of_architecture(self, name: str) -> Path:
+    def _seeded_network(self, extractor: str) -> Path:
+        """A seeded checkpoint of a built-in extractor whose architecture needs no download."""
         import safetensors.torch
         import torch
 
         from reelcap.pipeline.weights.seeded import seeded
 
-        if (key := weights_name(name)) not in self._made:
+        name = weights_name(extractor)
+        if name not in self._stand_ins:
             with as_input_errors(), torch.device("meta"):
-                network_file(name).source(name)  # which refuses a name that nobody publishes
-                state = network_file(name).architecture(name).state_dict()
-            self._made[key] = path = self.scratch / f"{len(self._made)}.safetensors"
+                network_file(extractor).source(extractor)  # which refuses a name that nobody publishes
+                state = network_file(extractor).architecture(extractor).state_dict()
+            path = self.scratch / f"{len(self._stand_ins)}.safetensors"
             safetensors.torch.save_file(seeded({key: tuple(value.shape) for key, value in state.items()}), path)
-            self.sizes[key] = path.stat().st_size
-        return self._made[key]
+            self._stand_ins[name] = path
+            self.sizes[name] = path.stat().st_size
+        return self._stand_ins[name]
 
-    def _of_transformers(self, name: str, source: object) -> Path:
-        """Only the model's small files are fetched, which say what shape it has."""
-        folder = self._made.setdefault(name, self.scratch / f"seeded-{len(self._made)}")
+    def _seeded_model(self, name: str, source: object) -> Path:
+        """The folder of a seeded model of transformers. Only its small files are fetched, which give its shape."""
+        folder = self._stand_ins.setdefault(name, self.scratch / f"seeded-{len(self._stand_ins)}")
         self.sizes.setdefault(name, None)
         try:
             if not isinstance(source, HubFiles) or CONFIG not in source.configs:
@@ -85,8 +92,15 @@ class AbsentWeights:
         return folder
 
 
-def _with_weights(settings: Settings, name: str, path: Path) -> Settings:
-    return replace(settings, extract=replace(settings.extract, weights=settings.extract.weights | {name: str(path)}))
+def _naming(settings: Settings, key: str, path: Path) -> Settings:
+    """The settings with `path` as the value of `key`, which is a setting that names a copy of some weights."""
+    table, _, name = key.partition(".")
+    if table == "extract":
+        weights = settings.extract.weights | {name.removeprefix("weights."): str(path)}
+        return replace(settings, extract=replace(settings.extract, weights=weights))
+    if table in settings.tables:
+        return replace(settings, tables=settings.tables | {table: settings.tables[table] | {name: str(path)}})
+    return replace(settings, **{table: replace(getattr(settings, table), **{name: str(path)})})
 
 
 def _write_seeded_model(folder: Path) -> None:

@@ -10,10 +10,10 @@ from reelcap.data.datasets.dataset import Dataset
 from reelcap.data.ids import counted_note
 from reelcap.pipeline.devices.gpus import gpus_for, one_gpu
 from reelcap.pipeline.features.corpus import Corpus
-from reelcap.pipeline.features.identity import streams_of
 from reelcap.pipeline.features.plan import plan_dataset
 from reelcap.pipeline.metrics.java import java_available
 from reelcap.pipeline.model_folder.settings import require_like_start
+from reelcap.pipeline.needs import needs_of_recipe
 from reelcap.pipeline.runs.costs.absent_weights import AbsentWeights
 from reelcap.pipeline.runs.costs.cost import Cost
 from reelcap.pipeline.runs.costs.disk import disk_cost_of_widths, feature_widths, known_failures_note
@@ -23,8 +23,6 @@ from reelcap.pipeline.settings.loading import Recipe
 from reelcap.pipeline.settings.records import Settings
 from reelcap.pipeline.storage.folders import CHECKPOINT
 from reelcap.pipeline.storage.sealed import Redo, Stage, redoes
-from reelcap.pipeline.weights.locate import lacks_weights
-from reelcap.pipeline.weights.word_vectors import DOWNLOAD_BYTES, UNPACKED_BYTES, find_vectors, vector_file
 
 # What no trial covers, as it is on two cores: the start of torch, Prefect and Java, and scoring with the baselines.
 _STARTING_SECONDS = 9.0
@@ -35,9 +33,9 @@ _SCORING_SECONDS_A_CAPTION = 4e-4
 def dry_run(recipe: Recipe, dataset: Dataset, cache: Path, redo: Redo | None) -> Cost:
     """No weights are fetched, and no features or stages are stored."""
     extract, machine = shared_extraction(recipe), next(iter(recipe.values())).machine
-    named = {name for one in recipe.values() for name in (one.words.vectors, one.words.category_vectors) if name}
-    for own in named - DOWNLOAD_BYTES.keys():
-        vector_file(own, cache)  # which refuses one that is not there
+    needs = needs_of_recipe(recipe, cache)
+    # Finding word vectors refuses a file that is not there.
+    vectors = {need.weights.name: need.weights for need in needs if not need.is_network and not need.weights.find()}
     for settings in recipe.values():
         require_like_start(settings)
     options = {"redo": redoes(redo, "extract"), "preferred": known_streams(start_models(recipe)), "fetch": False}
@@ -46,23 +44,22 @@ def dry_run(recipe: Recipe, dataset: Dataset, cache: Path, redo: Redo | None) ->
     )
     with TemporaryDirectory(prefix="reelcap-trial-") as scratch:
         absent, seeded = AbsentWeights(Path(scratch)), dict(recipe)
-        for name in recipe:
-            seeded[name] = absent.for_captioner(seeded[name], cache) if work.left[name].names else seeded[name]
-            for stream in streams_of(recipe[name]):
-                if work.plan.identities[stream] in work.plan.lacking and lacks_weights(
-                    stream.name, seeded[name].extract, cache
-                ):
-                    seeded[name] = absent.for_extractor(stream.name, seeded[name])
+        for need in needs:
+            if need.stream:
+                is_tried = work.plan.identities[need.stream] in work.plan.lacking
+            else:
+                is_tried = need.is_network and bool(work.left[need.model].names)
+            if is_tried:
+                seeded[need.model] = absent.with_stand_in(need.weights, seeded[need.model])
         if absent.faults:
             cost = replace(work.uncounted, seconds=None)
         else:
             with one_gpu(machine.device if work.needs_network else "cpu"):
                 cost = _timed_cost(replace(work, recipe=seeded), cache, stood_in=bool(absent.sizes))
-    vectors = {name: its for name, its in DOWNLOAD_BYTES.items() if name in named and not find_vectors(name, cache)}
     return replace(
         cost,
-        downloads=absent.sizes | vectors,
-        cache_bytes=cost.cache_bytes + sum(UNPACKED_BYTES.get(name, 0) for name in vectors),
+        downloads=absent.sizes | {name: weights.download_bytes for name, weights in vectors.items()},
+        cache_bytes=cost.cache_bytes + sum(weights.unpacked_bytes for weights in vectors.values()),
         notes=cost.notes
         + absent.notes
         + ["The time is that of this machine alone, not of the cluster."] * bool(machine.ray_address),

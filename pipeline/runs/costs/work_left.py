@@ -20,7 +20,7 @@ from reelcap.pipeline.settings.loading import Recipe
 from reelcap.pipeline.settings.plugins import install
 from reelcap.pipeline.settings.records import Settings
 from reelcap.pipeline.storage.sealed import Output, Redo, Stage, redoes
-from reelcap.pipeline.weights.pretrained import find_pretrained, pretrained_of
+from reelcap.pipeline.weights.pretrained import lacks_pretrained
 
 
 @dataclass(frozen=True)
@@ -94,8 +94,7 @@ def _stages_left(
     names: list[Redo] = [*phases, "predict", "score"] if scored else phases
     identities = {plan.identities[stream] for stream in streams_of(settings)}
     growing_splits = {dataset.clips[clip.video].split for clip in plan.wanted if identities & set(clip.identities)}
-    lacks_pretrained = pretrained_of(settings) and not find_pretrained(settings, cache)
-    if growing_splits - {"test"} or lacks_pretrained:
+    if growing_splits - {"test"} or lacks_pretrained(settings, cache):
         return StagesLeft(names)  # not even training's key can be known yet
 
     done: list[Output] = []

@@ -23,7 +23,7 @@ from reelcap.pipeline.features.preprocessing import is_blurred
 from reelcap.pipeline.features.stored import open_features
 from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.settings.loading import load_settings
-from reelcap.pipeline.weights import locate
+from reelcap.pipeline.weights import record
 from reelcap.pipeline.weights.locate import find_weights, weights_folder
 from tests.support.checkpoints import write_seeded, write_tiny_encoder
 from tests.support.videos import write_film, write_video
@@ -38,7 +38,7 @@ def no_downloads(monkeypatch):
     def refuse(*_):
         raise InputError("tried to download")
 
-    monkeypatch.setattr(locate, "fetch", refuse)
+    monkeypatch.setattr(record, "fetch", refuse)
 
 
 def naming(path, name=TINY):

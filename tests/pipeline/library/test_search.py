@@ -13,8 +13,9 @@ from reelcap.data.store.store import Store
 from reelcap.pipeline.captioning.backends.backend import Candidate
 from reelcap.pipeline.captioning.results import Captioned
 from reelcap.pipeline.library.search.library import SearchableLibrary
-from reelcap.pipeline.library.search.vectors import STREAM, Siglip
-from reelcap.pipeline.weights.download import DownloadError
+from reelcap.pipeline.library.search.vectors import Siglip
+from reelcap.pipeline.needs import SEARCH_STREAM
+from reelcap.pipeline.weights.errors import DownloadError
 from tests.support.checkpoints import write_tiny_siglip
 from tests.support.commands import caption, command
 from tests.support.library import EXAMPLE, correct, film, run, table
@@ -27,7 +28,7 @@ SHOTS = ("--window", 2)
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):
     model = write_tiny_siglip(folder := tmp_path_factory.mktemp("siglip"))
-    return model, ("--set", f"extract.weights.{STREAM.name}={folder}")
+    return model, ("--set", f"extract.weights.{SEARCH_STREAM.name}={folder}")
 
 
 def hits(*arguments):

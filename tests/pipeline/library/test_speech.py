@@ -13,7 +13,7 @@ from reelcap.pipeline.captioning.speech import transcripts
 from reelcap.pipeline.captioning.speech.cues import with_correction, words_within
 from reelcap.pipeline.captioning.speech.transcripts import Transcriber
 from reelcap.pipeline.captioning.speech.utterances import FRAME_SAMPLES, utterances
-from reelcap.pipeline.weights.download import DownloadError
+from reelcap.pipeline.weights.errors import DownloadError
 from tests.support.chat_server import chat_server
 from tests.support.library import EXAMPLE, correct, run, save, table
 from tests.support.videos import write_video
@@ -67,7 +67,7 @@ def heard(monkeypatch):
             lengths.append(len(samples := np.concatenate([[], *sound])))
             yield from [(0.5, 1.0, "Hello <b>."), (1.5, 2.5, "Good day")] if samples.any() else []
 
-    monkeypatch.setattr(transcripts, "_whisper_folder", lambda settings, cache: Path("whisper"))
+    monkeypatch.setattr(transcripts, "obtain_whisper", lambda name, cache: Path("whisper"))
     monkeypatch.setattr(Transcriber, "_whisper", lambda transcriber: Listener())
     write_video(Path("videos/talk.mp4"), 4, sound=True)
     return lengths

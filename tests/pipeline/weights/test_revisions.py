@@ -13,7 +13,6 @@ from reelcap.pipeline.captioning.backends.settings import Choice, untrained_sett
 from reelcap.pipeline.runs.sweep.definition import SWEEPS, load_sweep
 from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.settings.loading import PRESETS, load_recipe, load_settings, names_in
-from reelcap.pipeline.settings.untrained import VLM
 from reelcap.pipeline.weights.download import fetch
 from reelcap.pipeline.weights.hub import commit_in
 from reelcap.pipeline.weights.locate import (
@@ -187,7 +186,7 @@ def test_the_hub_models_of_presets_and_sweeps_are_pinned_but_for_two():
     names = {name for recipe in recipes for settings in recipe.values() for name in settings.extractors}
     sources = [*(weights_source(name) for name in names if spec(name).files), *SOURCES.values()]
     repos = {source.repo for source in sources if isinstance(source, HubFiles)}
-    repos.add(untrained_settings(Choice()).table(VLM).checkpoint)
+    repos.add(untrained_settings(Choice()).model_config.checkpoint)
     assert repos ^ PINS.keys() == {"timm/inception_v3.tf_in1k", "stanfordnlp/glove"}
 
 
