@@ -102,7 +102,7 @@ def caption(
             outputs.add_matches(partial(_match_in_a_task, request))
     rows, failed = outputs.rows, outputs.failures
     artifacts.show_captions(outputs.parts, rows, out / JSON_TABLE)
-    artifacts.show_failures([(failure.path, failure.reason) for failure in failed])
+    artifacts.show_failures(failed)
     if failed and not rows:
         raise InputError(f"No video could be captioned. {failed[0].message}")
     return rows

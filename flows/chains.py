@@ -143,7 +143,7 @@ class Stages:
             log.warning(f"{failure.message} Skipped; {len(failed)} of {len(plan.videos)} videos failed.")
         if len(failed) > MOST_FAILURE_LINES:
             log.warning(f"And {len(failed) - MOST_FAILURE_LINES:,} more videos failed.")
-        artifacts.show_failures([(failure.path, failure.reason) for failure in failed])
+        artifacts.show_failures(failed)
         manifests = {}
         for stream in plan.identities:
             features = tasks.features.with_options(task_run_name=literal(f"features {stream.name} x{stream.steps}"))

@@ -18,6 +18,7 @@ FLOWS: list[Flow] = [end_to_end, extract, train, evaluate, caption, sweep]
 
 
 def deployments() -> list[RunnerDeployment]:
+    """A deployment of each flow. That of `extract` leaves alone the files that may still be being copied."""
     return [
         _deployment(flow, NAME, parameters={"settle_seconds": SETTLE_SECONDS} if flow is extract else {})
         for flow in FLOWS
@@ -25,7 +26,7 @@ def deployments() -> list[RunnerDeployment]:
 
 
 def watching(flow: Flow, parameters: dict[str, object], every: timedelta) -> RunnerDeployment:
-    """`extract` or `caption` on a schedule. A scan is skipped if the previous one is still running."""
+    """A deployment of `extract` or `caption` on a schedule. A scan is skipped if the previous one is still running."""
     return _deployment(
         flow,
         "watch",
@@ -36,7 +37,7 @@ def watching(flow: Flow, parameters: dict[str, object], every: timedelta) -> Run
 
 
 def _deployment(flow: Flow, name: str, **options: Any) -> RunnerDeployment:
-    """By module, so that a run imports the installed Reelcap from whatever folder it starts in."""
+    """A deployment that names its flow by module, so that a run imports the installed Reelcap from any folder."""
     deployment = flow.to_deployment(name, entrypoint_type=EntrypointType.MODULE_PATH, **options)
     assert isinstance(deployment, RunnerDeployment)  # it is a coroutine only in asynchronous code
     return deployment

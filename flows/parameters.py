@@ -1,11 +1,11 @@
 """The flows' parameters, described for the form in the Prefect UI."""
 
-import re
 import uuid
+from collections.abc import Mapping
 from datetime import datetime
 from inspect import Parameter, Signature
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from prefect.context import FlowRunContext
 from pydantic import BeforeValidator, Field, WithJsonSchema
@@ -17,17 +17,20 @@ from reelcap.pipeline.settings.loading import PRESETS, names_in
 from reelcap.pipeline.storage import sealed
 from reelcap.pipeline.storage.folders import runs_folder
 
-ACCEPT_SINGLE_VALUE = BeforeValidator(lambda given: listed(given) if isinstance(given, str | Path) else given)
-"""For a list, in place of which a program may give its one item."""
-ACCEPT_PATH = BeforeValidator(lambda given: str(given) if isinstance(given, Path) else given)
+ACCEPT_SINGLE_VALUE = BeforeValidator(lambda value: listed(value) if isinstance(value, str | Path) else value)
+"""Lets a program give one item in place of a list."""
+ACCEPT_PATH = BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)
+"""Lets a program give a `Path` in place of text."""
+ACCEPT_NUMBER = BeforeValidator(lambda value: str(value) if type(value) is int else value)
+"""Lets a program give a whole number in place of text."""
 
 PLAIN_BOX = WithJsonSchema({"type": "string"})
-"""For an optional path, which the form would otherwise hide behind a choice between a path and nothing."""
-EMPTY_IS_NONE = BeforeValidator(lambda given: None if given == "" else given)
+"""Shows an optional path as a box. The form would otherwise hide it behind a choice between a path and nothing."""
+EMPTY_IS_NONE = BeforeValidator(lambda value: None if value == "" else value)
 
 
 def name_or_file(noun: str, folder: Path) -> WithJsonSchema:
-    """In the form, a list of the built-in ones beside a box for a path."""
+    """A field of the form that offers the names of the TOML files in `folder`, beside a box for a path."""
     choices = [{"title": noun, "type": "string", "enum": names_in(folder)}, {"title": "TOML file", "type": "string"}]
     return WithJsonSchema({"anyOf": choices})
 
@@ -72,13 +75,12 @@ SomeCaptions = Annotated[
     ACCEPT_SINGLE_VALUE,
     Field(description="Caption files, to take their clips and spans in place of all videos."),
 ]
-_AS_TEXT = BeforeValidator(lambda given: str(given) if type(given) is int else given)
 VideoField = Annotated[
     str | None,
-    _AS_TEXT,
+    ACCEPT_NUMBER,
     Field(description="The caption files' field for the video: a name, a dotted path or a number."),
 ]
-CaptionField = Annotated[str | None, _AS_TEXT, Field(description="The same for the caption.")]
+CaptionField = Annotated[str | None, ACCEPT_NUMBER, Field(description="The caption files' field for the caption.")]
 Out = Annotated[
     Path | None,
     EMPTY_IS_NONE,
@@ -103,7 +105,7 @@ Redo = Annotated[sealed.Redo | None, Field(description="Run this stage and those
 
 
 def out_folder(out: Path | None) -> Path:
-    """The folder given, else a new one under `REELCAP_RUNS` or the user's data folder.
+    """The folder for a flow's results: `out`, else a new one under `REELCAP_RUNS` or the user's data folder.
 
     A deployment's run has no working directory that the user knows of, so a relative name is taken to be there too.
     """
@@ -115,28 +117,48 @@ def out_folder(out: Path | None) -> Path:
 
 
 def run_name() -> str:
-    """Such as "best on msvd/captions.csv". Any name but two words, as Prefect draws them, is the user's own."""
+    """A name for the current flow run, such as "best on msvd/captions.csv". A name that the user chose is kept."""
     run = FlowRunContext.get()
     assert run and run.flow_run
-    if not re.fullmatch("[a-z]+-[a-z]+|[A-Z][a-z]+-[A-Z][a-z]+", run.flow_run.name):
+    if not _is_random_name(run.flow_run.name):
         return run.flow_run.name
-    given = run.parameters or {}
-    model = next(
-        filter(None, map(given.get, ("sweep", "preset", "model", "run"))),
-        "server" if given.get("server") else "pretrained",
-    )
-    source = next(iter(listed(given.get("captions") or given.get("videos") or ())), "")
-    name = f"{Path(model).name.removesuffix('.toml')} on {'/'.join(Path(source).absolute().parts[1:][-2:])}"
-    return printable(name)[:200]
+    parameters = run.parameters or {}
+    return printable(f"{_model_name(parameters)} on {_data_name(parameters)}")[:200]
+
+
+def _is_random_name(name: str) -> bool:
+    """Whether a run's name looks like one that Prefect drew: two words, as in brave-otter or Brave-Otter."""
+    words = name.split("-")
+    if len(words) != 2 or not all(word.isascii() and word.isalpha() for word in words):
+        return False
+    return name.islower() or name.istitle()
+
+
+def _model_name(parameters: Mapping[str, Any]) -> str:
+    """A short name for what a flow with these parameters trains or runs."""
+    for parameter in ("sweep", "preset", "model", "run"):
+        if parameters.get(parameter):
+            return Path(parameters[parameter]).name.removesuffix(".toml")
+    return "server" if parameters.get("server") else "pretrained"
+
+
+def _data_name(parameters: Mapping[str, Any]) -> str:
+    """The last two parts of the path of a flow's first caption file or, without any, of its first videos."""
+    paths = listed(parameters.get("captions") or parameters.get("videos") or ())
+    first = Path(paths[0] if paths else "").absolute()
+    return "/".join(first.relative_to(first.anchor).parts[-2:])
 
 
 def form_signature(signature: Signature) -> Signature:
-    """For a deployment's schema. The server takes null for a plain box only if the schema does not name its default."""
+    """A flow's signature as its deployment's schema needs it: with no stated default for any plain box.
 
-    def shown(parameter: Parameter) -> Parameter:
+    The server takes null for a plain box only if the schema does not name its default.
+    """
+
+    def in_form(parameter: Parameter) -> Parameter:
         if PLAIN_BOX not in getattr(parameter.annotation, "__metadata__", ()):
             return parameter
-        unnamed = Field(default_factory=lambda: None)
-        return parameter.replace(annotation=Annotated[parameter.annotation, unnamed], default=Field())
+        unstated_default = Field(default_factory=lambda: None)
+        return parameter.replace(annotation=Annotated[parameter.annotation, unstated_default], default=Field())
 
-    return signature.replace(parameters=list(map(shown, signature.parameters.values())))
+    return signature.replace(parameters=[in_form(parameter) for parameter in signature.parameters.values()])

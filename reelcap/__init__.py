@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from reelcap.pipeline.settings.loading import load_settings as load_settings
     from reelcap.pipeline.settings.plugins import load_plugins as load_plugins
 
-_NAMES = {
+_NAMES_BY_MODULE = {
     "reelcap.flows.main": ("end_to_end", "extract", "train", "evaluate"),
     "reelcap.flows.sweep": ("sweep",),
     "reelcap.flows.caption": ("caption",),
@@ -64,14 +64,15 @@ _NAMES = {
     "reelcap.pipeline.features.identity": ("streams_of",),
     "reelcap._calls": ("load", "search", "score", "compare"),
 }
-_HOMES = {name: module for module, names in _NAMES.items() for name in names}
-__all__ = list(_HOMES)
+_MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+__all__ = list(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Import a public name from the module that defines it."""
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'reelcap' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    return getattr(importlib.import_module(_MODULE_OF[name]), name)
 
 
 def __dir__() -> list[str]:

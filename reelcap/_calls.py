@@ -25,7 +25,7 @@ def load(
     frames: int | None = None,
     remember: bool = True,
 ) -> LoadedModel:
-    """A finished run's model, the pretrained captioner, another `model` or a `server`, loaded once for many calls."""
+    """Load a finished run's model, the pretrained captioner, another `model` or a `server`, once for many calls."""
     from reelcap.data.paths import local
     from reelcap.pipeline.captioning.backends.model import choose_model
     from reelcap.pipeline.captioning.backends.settings import Choice
@@ -49,7 +49,10 @@ def search(
     overrides: str | Sequence[str] = (),
     cache: str | Path | None = None,
 ) -> list[dict[str, object]]:
-    """The hits that `reelcap search --json` prints, best first. The library stays in memory for the next query."""
+    """Search a library, which then stays in memory for the next query.
+
+    Gives the hits that `reelcap search --json` prints, best first.
+    """
     from reelcap.data.paths import local
     from reelcap.pipeline.library.search.library import search_library, search_settings
     from reelcap.pipeline.storage.folders import cache_folder
@@ -69,7 +72,7 @@ def score(
     caption_field: str = "",
     spans: bool = True,
 ) -> dict[str, Any]:
-    """What `reelcap score --json` prints: each metric times 100, and which videos were scored.
+    """Score captions. Gives what `reelcap score --json` prints: each metric times 100, and which videos were scored.
 
     Each side is a caption file, a list of them, or a mapping from a video's id to its caption or captions.
     """
@@ -77,7 +80,8 @@ def score(
     from reelcap.data.settings import DataSettings
     from reelcap.pipeline.metrics.score_files import score_files
 
-    predictions, references = local(predictions, "predictions"), local(references, "references")
+    predictions = local(predictions, "predictions")
+    references = local(references, "references")
     settings = DataSettings(video_field=video_field, caption_field=caption_field, spans=spans, language=language)
     return score_files(predictions, references, meteor, settings).to_json()
 
@@ -85,12 +89,17 @@ def score(
 def compare(
     a: Captions, b: Captions, references: Captions, *, meteor: bool = True, language: str = ""
 ) -> dict[str, Any]:
-    """What `reelcap compare --json` prints. Each system is a run's folder, or predictions as `score` takes them."""
+    """Score two systems on the same clips. Gives what `reelcap compare --json` prints.
+
+    Each system is a run's folder, or predictions as `score` takes them.
+    """
     from reelcap.data.paths import local
     from reelcap.data.settings import DataSettings
     from reelcap.pipeline.evaluation import compare as comparing
 
-    a, b, references = local(a, "a"), local(b, "b"), local(references, "references")
+    a = local(a, "a")
+    b = local(b, "b")
+    references = local(references, "references")
     result = comparing.compare(a, b, references, meteor, DataSettings(language=language))
     for note in result.notes:
         warnings.warn(note, stacklevel=2)

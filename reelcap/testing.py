@@ -21,24 +21,27 @@ __all__ = ["TinyDataset", "TinyRun", "tiny_dataset"]
 
 @dataclass(frozen=True)
 class TinyDataset:
+    """A folder of videos, and their caption file."""
+
     videos: Path
-    """The folder."""
     captions: Path
 
 
 def tiny_dataset(folder: str | Path) -> TinyDataset:
-    """Renders 40 clips with sound into `folder`/tiny-dataset: 24 to train on, 8 to validate on and 8 to test on."""
+    """Render 40 clips with sound into `folder`/tiny-dataset: 24 to train on, 8 to validate on and 8 to test on."""
     return TinyDataset(*render_tiny(Path(local(folder, "folder")).expanduser().absolute() / "tiny-dataset"))
 
 
 class TinyRun:
-    """What each task takes. The tasks before it are run when their result is first read, without a server."""
+    """The arguments for any task, on the tiny dataset. Earlier tasks run, without a server, when they are needed."""
 
     def __init__(self, folder: str | Path, overrides: str | Sequence[str] = (), preset: str | Path = "tiny") -> None:
         self.settings = load_settings(preset, overrides)
         self.streams: list[Stream] = streams_of(self.settings)
         self.data = tiny_dataset(folder)
-        self.cache, self.out = (self.data.captions.parents[1] / name for name in ("tiny-cache", "tiny-run"))
+        folder = self.data.captions.parents[1]  # now absolute
+        self.cache = folder / "tiny-cache"
+        self.out = folder / "tiny-run"
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -63,7 +66,7 @@ class TinyRun:
 
     @cached_property
     def model(self) -> Output:
-        """Of step 1, which is what `tasks.step2` takes."""
+        """The model after step 1, which is what `tasks.step2` takes."""
         return tasks.train.fn(self.settings, self.corpus, self.cache)
 
     @cached_property

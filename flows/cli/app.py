@@ -58,33 +58,36 @@ app.add_typer(cache.commands, name="cache")
 
 
 def spread_captions(arguments: Sequence[str]) -> list[str]:
-    """`--captions a b`, as a shell's wildcard gives it, to the `--captions a --captions b` that Typer reads.
+    """Turn `--captions a b`, as a shell's wildcard gives it, into the `--captions a --captions b` that Typer reads.
 
     `--references` is spread in the same way.
     """
     spread: list[str] = []
-    listing = ""
+    list_option = ""
     for argument in arguments:
         if argument.startswith("-"):
-            listing = option if (option := argument.partition("=")[0]) in ("--captions", "--references") else ""
-        elif listing and spread[-1] != listing:
-            spread.append(listing)
+            option = argument.partition("=")[0]
+            list_option = option if option in ("--captions", "--references") else ""
+        elif list_option and spread[-1] != list_option:
+            spread.append(list_option)
         spread.append(argument)
     return spread
 
 
 def main() -> None:
+    """The `reelcap` program. If a flow has lost its server, it exits without Python's usual clearing up."""
     try:
         _run_command()
     except SystemExit as end:
-        outbox = sys.modules.get("reelcap.flows.display.outbox")
-        if outbox and outbox.outbox.lost:  # Prefect would go on trying to send its logs and events, perhaps for ever
+        module = sys.modules.get("reelcap.flows.display.outbox")  # importing it would import Prefect
+        if module and module.outbox.lost:  # Prefect would go on trying to send its logs and events, perhaps for ever
             sys.stdout.flush()
             os._exit(int(end.code or 0))
         raise
 
 
 def _run_command() -> None:
+    """Run the command that was typed. Bad input or a failing disk gives one message and exit status 2."""
     show_notices()
     try:
         app(spread_captions(sys.argv[1:]), prog_name="reelcap")

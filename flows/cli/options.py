@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -93,7 +92,7 @@ Subtitles = Annotated[SubtitleFormat | None, typer.Option(help="Write subtitles:
 VideoField = Annotated[
     str, typer.Option(metavar="F", help="The caption files' field for the video: a name, a.dotted.path or a number.")
 ]
-CaptionField = Annotated[str, typer.Option(metavar="F", help="The same for the caption.")]
+CaptionField = Annotated[str, typer.Option(metavar="F", help="The caption files' field for the caption.")]
 Spans = Annotated[bool, typer.Option(help="Start and end times say which part of its file a caption is about.")]
 Language = Annotated[str, typer.Option(metavar="CODE", help="Such as en or de, if it is not to be guessed.")]
 Meteor = Annotated[bool, typer.Option(help="METEOR needs Java, and takes some seconds to load.")]
@@ -104,7 +103,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else
 
 
 def with_own_output(command: Callable[..., None]) -> Callable[..., None]:
-    """Only `console` reaches standard output, so that no print in a plug-in or a library can spoil `--json`."""
+    """Wrap a command so that only `console` reaches standard output, and no stray print can spoil `--json`."""
 
     @wraps(command)
     def run(*arguments: Any, **options: Any) -> None:
@@ -126,16 +125,20 @@ class _LocalPaths:
     """Refuses an address in place of a path, before the command does anything."""
 
     def parse_args(self: Any, context: Any, arguments: list[str]) -> list[str]:
-        """From the words as they were typed, since a `Path` has lost an address's second slash and a leading `./`."""
+        """Parse the arguments, and check each path as it was typed.
+
+        A `Path` would be too late to check: it has lost an address's second slash, and a leading `./`.
+        """
         typed, _, _ = self.make_parser(context).parse_args(list(arguments))
         rest = super().parse_args(context, arguments)  # type: ignore[misc]
         types = get_type_hints(self.callback)
         for parameter in self.params:
-            name, given = parameter.name, typed.get(parameter.name)
-            if takes_paths(types.get(name)) or re.search("FILE|DIR|FOLDER", parameter.metavar or ""):
-                checked = local(given, parameter.opts[0] if parameter.param_type_name == "option" else "")
-                if checked is not given:
-                    context.params[name] = parameter.process_value(context, checked)
+            may_be_path = any(word in (parameter.metavar or "") for word in ("FILE", "DIR", "FOLDER"))
+            if may_be_path or takes_paths(types.get(parameter.name)):
+                value = typed.get(parameter.name)
+                checked = local(value, parameter.opts[0] if parameter.param_type_name == "option" else "")
+                if checked is not value:
+                    context.params[parameter.name] = parameter.process_value(context, checked)
         return rest
 
 

@@ -18,26 +18,45 @@ if TYPE_CHECKING:
 
 
 def print_results(models: dict[str, Results]) -> None:
-    from reelcap.pipeline.evaluation.baselines import MEANINGS
-
+    """Print the models' scores, then the notes, the advice, and where their files are."""
     console.print(_score_table(models))
-    shown = {name for results in models.values() for some in results.baselines.values() for name in some}
-    if legend := [f"{name} is {MEANINGS[name]}" for name in MEANINGS if name in shown]:
-        console.print(f"Baselines: {'; '.join(legend)}.", style="dim")
+    _print_legend(models)
     for note in dict.fromkeys(note for results in models.values() for note in results.notes):
         console.print(note, style="yellow")
-    if advice := [f"{name}: " * bool(name) + line for name, results in models.items() for line in results.advice]:
-        console.print("What to try next", style="bold")
-        console.print(*(f"- {line}" for line in advice), sep="\n")
+    _print_advice(models)
     for results in models.values():
         for name in ("model", "predictions.json", "metrics.json", "report.html"):
             if (results.folder / name).exists():
                 console.print(f"{name.partition('.')[0]:12} {results.folder / name}")
 
 
+def _print_legend(models: dict[str, Results]) -> None:
+    """Say what each baseline in the table is."""
+    from reelcap.pipeline.evaluation.baselines import MEANINGS
+
+    shown: set[str] = set()
+    for results in models.values():
+        shown.update(*results.baselines.values())
+    if legend := [f"{name} is {meaning}" for name, meaning in MEANINGS.items() if name in shown]:
+        console.print(f"Baselines: {'; '.join(legend)}.", style="dim")
+
+
+def _print_advice(models: dict[str, Results]) -> None:
+    """List what to try next. A line begins with its model's name, if there are several."""
+    lines = []
+    for name, results in models.items():
+        lines += [f"- {name}: {advice}" if name else f"- {advice}" for advice in results.advice]
+    if lines:
+        console.print("What to try next", style="bold")
+        console.print(*lines, sep="\n")
+
+
 def print_cost(cost: Cost, cache: Path, out: Path, json: bool) -> None:
-    """Then it refuses what the real run would, for want of room."""
-    print_json(cost.to_json()) if json else console.print(cost.line)
+    """Print a dry run's cost. Then refuse it if the disk has no room, as the real run would."""
+    if json:
+        print_json(cost.to_json())
+    else:
+        console.print(cost.line)
     for note in cost.notes:
         notices.print(note, style="yellow")
     cost.require_room(cache, out)

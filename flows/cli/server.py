@@ -15,20 +15,22 @@ _QUIET = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "PREFECT_LOGGING
 
 
 def connect_to_prefect() -> None:
-    """`PREFECT_API_URL` if it is set, else the embedded server. Call this before importing Prefect."""
-    os.environ.update(_QUIET | dict(os.environ))
+    """Use the server at `PREFECT_API_URL`, or else start the embedded one. Call this before importing Prefect."""
+    for name, value in _QUIET.items():
+        os.environ.setdefault(name, value)
     logging.raiseExceptions = False  # or Prefect reports each log that a lost server did not take
-    ours = None if os.environ.get("PREFECT_API_URL") else embedded_server()
-    if ours:
-        os.environ.update(ours.environment)
-    else:
+    if os.environ.get("PREFECT_API_URL"):
+        own_server = None
         sign_in_environment()
+    else:
+        own_server = embedded_server()
+        os.environ.update(own_server.environment)
     _import_prefect()
-    require_server(ours)
+    require_server(own_server)
 
 
 def _import_prefect() -> None:
-    """While an embedded server starts, and with no collecting of garbage, which would take a fifth of the time."""
+    """Import Prefect with the garbage collector off, which would take a fifth of the time."""
     gc.disable()
     from prefect import flow, task  # noqa: F401
 

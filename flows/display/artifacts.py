@@ -19,6 +19,7 @@ from reelcap.flows.display.run_log import in_form_words, watched
 from reelcap.pipeline.captioning.results import Captioned
 from reelcap.pipeline.evaluation.score_table import metrics_in
 from reelcap.pipeline.features.corpus import Corpus
+from reelcap.pipeline.features.plan import Failure
 from reelcap.pipeline.runs.publish import Results, filmstrip_of
 from reelcap.pipeline.runs.report.charts import EpochRecords
 from reelcap.pipeline.runs.report.run_report import curves_svg
@@ -28,12 +29,14 @@ from reelcap.pipeline.storage.sealed import Output, read
 SAMPLES = 8
 MOST_ROWS = 500
 T = TypeVar("T")
+_ESCAPES = str.maketrans({mark: "\\" + mark for mark in "\\`*_[]<>|~#&!$"})
 
 _created: dict[tuple[UUID, str | None], UUID] = {}
-"""By flow run and key."""
+"""The id of each artifact that has been made, by its flow run and its key."""
 
 
 def show_progress(label: str, share: float, description: str) -> None:
+    """Show a progress bar at `share`, from 0 to 1."""
     percent = round(100 * min(share, 1.0), 1)
     _show(ProgressArtifact(progress=percent, key=_key("progress", label), description=as_text(description)))
 
@@ -41,9 +44,11 @@ def show_progress(label: str, share: float, description: str) -> None:
 def show_table(
     key: str, description: str, header: Sequence[str], rows: Iterable[Sequence[object]], notes: Sequence[str] = ()
 ) -> None:
-    lines = [[as_text(str(cell)) for cell in row] for row in [header, *islice(rows, MOST_ROWS)]]
-    table = "\n".join(f"| {' | '.join(line)} |" for line in [lines[0], ["---"] * len(header), *lines[1:]])
-    _show_markdown(key, description, "\n\n".join([table, *(as_text(in_form_words(note)) for note in notes)]))
+    """Show a table of at most `MOST_ROWS` rows, with a paragraph below it for each note."""
+    lines = [_table_line(header), _table_line(["---" for _ in header])]
+    lines += [_table_line(row) for row in islice(rows, MOST_ROWS)]
+    paragraphs = [as_text(in_form_words(note)) for note in notes]
+    _show_markdown(key, description, "\n\n".join(["\n".join(lines), *paragraphs]))
 
 
 def show_scores(name: str, results: Results) -> None:
@@ -58,64 +63,79 @@ def show_scores(name: str, results: Results) -> None:
 
 
 def show_samples(name: str, corpus: Corpus, predictions: Output, cache: Path) -> None:
-    """Evenly spaced through the last split predicted, so that they are not the best or the worst."""
-    if watched():
-        split, entries = list(read(predictions, CAPTIONS).items())[-1]
-        shown = []
-        for clip in _some(corpus.clips[split]):
-            reference = [f"A reference: {text}" for text in clip.captions[:1]]
-            strip = filmstrip_of(clip.id, entries[clip.id], corpus, cache)
-            shown.append(_beside_frames(entries[clip.id]["caption"], strip, clip.id, *reference))
-        _show_markdown(_key("captions", name), f"Some captions of the {split} split", "\n\n".join(shown))
+    """Show a few captions of the last split that was predicted, each with its frames and a reference."""
+    if not watched():
+        return
+    split, entries = list(read(predictions, CAPTIONS).items())[-1]
+    shown = []
+    for clip in _evenly_spaced(corpus.clips[split]):
+        reference = [f"A reference: {text}" for text in clip.captions[:1]]
+        strip = filmstrip_of(clip.id, entries[clip.id], corpus, cache)
+        shown.append(_beside_frames(entries[clip.id]["caption"], strip, clip.id, *reference))
+    _show_markdown(_key("captions", name), f"Some captions of the {split} split", "\n\n".join(shown))
 
 
-def show_failures(failed: Sequence[tuple[str, str]]) -> None:
-    if failed:
-        show_table("failed-videos", f"Videos that failed: {len(failed)}", ["Video", "Reason"], failed)
+def show_failures(failures: Sequence[Failure]) -> None:
+    """Show a table of the videos that failed, if any did."""
+    if failures:
+        rows = [(failure.path, failure.reason) for failure in failures]
+        show_table("failed-videos", f"Videos that failed: {len(rows)}", ["Video", "Reason"], rows)
 
 
 def show_curves(name: str, history: EpochRecords) -> None:
+    """Show a model's training curves."""
     if watched():
         show_picture(_key("curves", name), f"Training of {name}", curves_svg(history).encode(), "image/svg+xml")
 
 
 def show_picture(key: str, description: str, picture: bytes, media_type: str) -> None:
-    """As Markdown, since under an image artifact the UI prints its whole address, which here is the picture."""
+    """Show a picture. It goes in Markdown, since an image artifact prints its address, which here is all its bytes."""
     _show_markdown(key, description, _image(picture, media_type, description))
 
 
 def show_captions(parts: Sequence[Captioned], rows: Sequence[Mapping[str, object]], file: Path) -> None:
-    if rows and watched():
-        names = [name for name in ("video", "start", "end", "caption") if name in rows[0]]
-        header, cells = [name.capitalize() for name in names], ([row[name] for name in names] for row in rows)
-        show_table("captions", f"Captions written: {len(rows)}", header, cells, [f"All are in {file}"])
-        shown = (
-            _beside_frames(part.caption, part.filmstrip, "{}, {:.1f} to {:.1f} s".format(part.video.name, *part.span))
-            for part in _some(parts)
-        )
-        _show_markdown("captions-and-frames", "Some captions, with their frames", "\n\n".join(shown))
+    """Show a library's table of captions, and a few of them with their frames. `file` holds them all."""
+    if not (rows and watched()):
+        return
+    columns = [name for name in ("video", "start", "end", "caption") if name in rows[0]]
+    header = [name.capitalize() for name in columns]
+    cells = ([row[name] for name in columns] for row in rows)
+    show_table("captions", f"Captions written: {len(rows)}", header, cells, [f"All are in {file}"])
+    shown = []
+    for part in _evenly_spaced(parts):
+        start, end = part.span
+        shown.append(_beside_frames(part.caption, part.filmstrip, f"{part.video.name}, {start:.1f} to {end:.1f} s"))
+    _show_markdown("captions-and-frames", "Some captions, with their frames", "\n\n".join(shown))
 
 
 def as_text(text: str) -> str:
     """Markdown that shows just this text, on one line: no tag, picture or table cell of its own."""
-    return re.sub(r"[\\`*_\[\]<>|~#&!$]", r"\\\g<0>", printable(" ".join(text.split())))
+    return printable(" ".join(text.split())).translate(_ESCAPES)
+
+
+def _table_line(cells: Sequence[object]) -> str:
+    """One row of a Markdown table."""
+    return f"| {' | '.join(as_text(str(cell)) for cell in cells)} |"
 
 
 def _key(*words: str) -> str:
-    """Prefect allows only lower-case letters, digits and dashes."""
+    """An artifact's key, made of these words. Prefect allows only lower-case letters, digits and dashes."""
     return "-".join(re.findall(r"[a-z0-9]+", " ".join(words).lower()))
 
 
-def _some(items: Sequence[T]) -> Sequence[T]:
+def _evenly_spaced(items: Sequence[T]) -> Sequence[T]:
+    """A few items from all through the sequence, so that they are neither the best nor the worst."""
     return items[:: max(1, len(items) // SAMPLES)][:SAMPLES]
 
 
 def _beside_frames(caption: str, filmstrip: bytes | None, *details: str) -> str:
+    """Markdown for one clip: its caption as a heading, its frames, and a line of details."""
     frames = [_image(filmstrip, "image/jpeg", "Frames")] if filmstrip else []
     return "\n\n".join([f"#### {as_text(caption)}", *frames, " · ".join(map(as_text, details)), "---"])
 
 
 def _image(picture: bytes, media_type: str, description: str) -> str:
+    """Markdown that holds a picture in itself."""
     return f"![{as_text(description)}](data:{media_type};base64,{base64.b64encode(picture).decode()})"
 
 
@@ -124,8 +144,9 @@ def _show_markdown(key: str, description: str, markdown: str) -> None:
 
 
 def _show(artifact: Artifact) -> None:
-    """A second one with the same key, in the same flow run, takes the first one's place."""
-    if not ((run := FlowRunContext.get()) and run.flow_run and watched()):
+    """Send an artifact to the UI. A second one with the same key, in the same flow run, takes the first one's place."""
+    run = FlowRunContext.get()
+    if not (run and run.flow_run and watched()):
         return
     name = run.flow_run.id, artifact.key
 

@@ -12,7 +12,7 @@ from reelcap.pipeline.log import log
 
 
 class PlainConsole(Console):
-    """A caption or a file's name stays text, even if it is "[red]" or holds a terminal's escapes."""
+    """A console on which a caption or a file's name stays text, even if it is "[red]" or holds a terminal's escapes."""
 
     def __init__(self, stderr: bool = False) -> None:
         super().__init__(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=stderr)
@@ -25,6 +25,8 @@ notices = PlainConsole(stderr=True)
 
 
 class _Notices(logging.Handler):
+    """Prints the pipeline's notices, with warnings in yellow."""
+
     def emit(self, record: logging.LogRecord) -> None:
         notices.print(record.getMessage(), style="yellow" if record.levelno >= logging.WARNING else None)
 

@@ -14,6 +14,8 @@ PATIENCE_SECONDS = 15.0
 
 
 class Outbox:
+    """Requests that wait to be sent to the server. One that fails or hangs costs one warning, and nothing more."""
+
     def __init__(self) -> None:
         self._waiting: dict[Hashable, tuple[Context, Callable[[], object]]] = {}
         self._lock = threading.Lock()
@@ -24,30 +26,32 @@ class Outbox:
         """Whether the last flow ended without its server."""
 
     def post(self, send: Callable[[], object], topic: Hashable = None) -> None:
-        """Sent in order. Of several on one `topic` that are still waiting, only the last is."""
+        """Have `send` called in the background, in its turn. It replaces any that still waits on the same `topic`."""
         with self._lock:
             self._waiting[topic or object()] = copy_context(), send
             if self._sender is None:
-                self._sender, self._sending_since = threading.Thread(target=self._send, daemon=True), time.monotonic()
+                self._sending_since = time.monotonic()
+                self._sender = threading.Thread(target=self._send, daemon=True)
                 self._sender.start()
             stuck = time.monotonic() - self._sending_since > PATIENCE_SECONDS
         if stuck:
             self.warn()
 
     def wait(self, seconds: float) -> None:
-        """For what is waiting to go out, at most this long."""
+        """Wait until all that was posted has been sent, but at most this long."""
         if sender := self._sender:
             sender.join(seconds)
 
     def warn(self) -> None:
+        """Say that the server does not answer, unless that has been said in this run."""
         with self._lock:
-            first, self.warned = not self.warned, True
-        if first:
-            log.warning(
-                "The Prefect server does not answer. The run goes on and writes its outputs; the UI may miss it."
-            )
+            if self.warned:
+                return
+            self.warned = True
+        log.warning("The Prefect server does not answer. The run goes on and writes its outputs; the UI may miss it.")
 
     def _send(self) -> None:
+        """Send requests, oldest first, until none is left. This is the background thread."""
         while True:
             with self._lock:
                 if not self._waiting:
@@ -58,6 +62,7 @@ class Outbox:
             context.run(self._try, send)
 
     def _try(self, send: Callable[[], object]) -> None:
+        """Make one attempt at a request, and only warn if it fails."""
         try:
             with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
                 send()

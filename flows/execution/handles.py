@@ -22,6 +22,8 @@ R = TypeVar("R", covariant=True)
 
 @dataclass(frozen=True)
 class Handle(Generic[R]):
+    """A task's result, and the run that made it."""
+
     value: R
     made_by: UUID | None = None
     """The task run; None for a value that no task of this flow made."""
@@ -37,21 +39,26 @@ class Call(Generic[R]):
     """Results that the task depends on without being given them."""
 
     def values(self) -> dict[str, Any]:
-        def opened(given: Any) -> Any:
-            return given.value if isinstance(given, Handle) else given
+        """The arguments, with each handle replaced by its value."""
+
+        def opened(argument: Any) -> Any:
+            return argument.value if isinstance(argument, Handle) else argument
 
         return {
-            name: list(map(opened, given)) if isinstance(given, list) else opened(given)
-            for name, given in self.arguments.items()
+            name: [opened(item) for item in argument] if isinstance(argument, list) else opened(argument)
+            for name, argument in self.arguments.items()
         }
 
     def wait_for(self) -> list[State]:
         """States that name the earlier runs and hold no result, so that they are small enough to send to Ray."""
-        given = [one for value in self.arguments.values() for one in (value if isinstance(value, list) else [value])]
-        runs = {one.made_by for one in [*given, *self.after] if isinstance(one, Handle) and one.made_by}
+        inputs = list(self.after)
+        for argument in self.arguments.values():
+            inputs += argument if isinstance(argument, list) else [argument]
+        runs = {handle.made_by for handle in inputs if isinstance(handle, Handle) and handle.made_by}
         return [Completed(data=run, state_details=StateDetails(task_run_id=run)) for run in runs]
 
     def run(self) -> Handle[R]:
+        """Run the task in this thread."""
         quoted = {name: quote(value) for name, value in self.values().items()}
         state = self.task(**quoted, wait_for=self.wait_for(), return_state=True)
         value = state.result()
@@ -63,4 +70,5 @@ class Call(Generic[R]):
 
 
 def call(task: Task[..., R], /, after: Sequence[Handle] = (), **arguments: Any) -> Handle[R]:
+    """Run a task now, with arguments that may be handles."""
     return Call(task, arguments, after).run()

@@ -21,7 +21,10 @@ TASKS_A_WORKER = 3
 def run_all(
     calls: Sequence[Call[R]], machine: MachineSettings, on_result: Callable[[R], None] = lambda result: None
 ) -> list[Handle[R]]:
-    """Each call's result, in order. `on_result` is given them as they finish; the first error ends the rest."""
+    """Run the calls where `machine` says, and give their results in order.
+
+    `on_result` is given each result as it comes. The first error ends the rest.
+    """
     if not calls:
         return []
     if machine.ray_address:
@@ -29,8 +32,10 @@ def run_all(
 
         return run_on_ray(calls, machine.ray_address, machine.device, machine.jobs, on_result)
     # A GPU is always used from a worker, whose end gives all its memory back for the next run to take.
-    if (gpus := gpus_for(machine.device)) or min(machine.jobs, len(calls)) > 1:
-        return _run_on(Workers(gpus, min(machine.jobs or len(calls), len(calls))), calls, on_result)
+    gpus = gpus_for(machine.device)
+    if gpus or (machine.jobs > 1 and len(calls) > 1):
+        jobs = min(machine.jobs, len(calls)) if machine.jobs else len(calls)
+        return _run_on(Workers(gpus, jobs), calls, on_result)
     results = []
     for call in calls:
         results.append(call.run())
@@ -46,16 +51,19 @@ def most_tasks(machine: MachineSettings, group_size: int = 0) -> Iterator[int | 
     """
     if not machine.ray_address:
         workers = Workers(gpus_for(machine.device), machine.jobs).size
-        yield None if group_size else 1 if workers == 1 else TASKS_A_WORKER * workers
+        if group_size:
+            yield None
+        else:
+            yield 1 if workers == 1 else TASKS_A_WORKER * workers
         return
     from reelcap.flows.execution.ray_cluster import cluster_gpus
 
     with cluster_gpus(machine.ray_address, machine.device) as gpus:
-        yield TASKS_A_WORKER * gpus or None
+        yield TASKS_A_WORKER * gpus if gpus else None
 
 
 def require_device(machine: MachineSettings) -> None:
-    """Rehearse on a GPU that a later stage will need. A process of its own does it, and gives the memory back."""
+    """Fail now if a GPU that a later stage names does not work. A process of its own tries it, and frees its memory."""
     if not machine.ray_address and machine.device not in ("auto", "cpu"):
         worker = Worker({})
         try:
@@ -65,6 +73,8 @@ def require_device(machine: MachineSettings) -> None:
 
 
 def _run_on(pool: Workers, calls: Sequence[Call[R]], on_result: Callable[[R], None]) -> list[Handle[R]]:
+    """Run the calls in threads, one for each worker of the pool, and then close the pool."""
+
     def run(context: Context, call: Call[R]) -> Handle[R]:
         context.run(current_pool.set, pool)
         return context.run(call.run)

@@ -24,18 +24,24 @@ ATTEMPTS = 3
 
 
 class Workers:
-    """Workers start when they are first needed, and keep their networks and their GPU until `close`."""
+    """A pool of workers. Each starts when it is first needed, and keeps its networks and its GPU until `close`."""
 
     def __init__(self, gpus: Sequence[Gpu], jobs: int) -> None:
-        self.size = min(jobs or len(gpus), len(gpus)) if gpus else max(jobs, 1)
+        """There is a worker for each GPU, but no more than `jobs` unless that is 0. Without GPUs there are `jobs`."""
+        if gpus:
+            self.size = min(jobs, len(gpus)) if jobs else len(gpus)
+        else:
+            self.size = max(jobs, 1)
         self._gpus = gpus
-        self._held: dict[Worker, FileLock | None] = {}
+        self._workers: dict[Worker, FileLock | None] = {}
+        """Every live worker, with the lock on its GPU."""
         self._idle: list[Worker] = []
         self._changed = threading.Condition()
-        self._closed = self._told_of_waiting = False
+        self._closed = False
+        self._told_of_waiting = False
 
     def call(self, function: Callable[..., R], arguments: tuple, watcher: Callable[..., None] | None = None) -> R:
-        """Work whose process is killed starts again in another, and goes on from what it had stored."""
+        """Run a function on a free worker. If that is killed, it starts again on another, from what it had stored."""
         for _ in range(ATTEMPTS):
             worker = self._take()
             try:
@@ -61,41 +67,46 @@ class Workers:
         )
 
     def close(self) -> None:
+        """End every worker, even one that is at work."""
         with self._changed:
             self._closed = True
-            for worker in list(self._held):
+            for worker in list(self._workers):
                 self._dismiss(worker)
             self._changed.notify_all()
 
     def _take(self) -> Worker:
+        """An idle worker or a new one. It waits if all are busy, or if other runs hold the GPUs."""
         with self._changed:
             while not self._closed:
                 if self._idle:
                     return self._idle.pop()
-                if len(self._held) < self.size and (worker := self._start()):
+                if len(self._workers) < self.size and (worker := self._start()):
                     return worker
-                if not self._held and not self._told_of_waiting:
+                if not self._workers and not self._told_of_waiting:
                     log.warning(ALL_TAKEN)
                     self._told_of_waiting = True
                 self._changed.wait(POLL_SECONDS)
         raise InterruptedError("The run has ended.")
 
     def _start(self) -> Worker | None:
-        environment = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(max(1, usable_cores() // self.size))}
-        environment[SHARERS] = str(self.size)
-        gpu, lock = lock_any(self._gpus) or (None, None)
-        if gpu:
+        """Start a worker with its share of the cores, and a GPU if the pool has any. None if all those are locked."""
+        threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, usable_cores() // self.size))
+        environment = {"OMP_NUM_THREADS": threads, SHARERS: str(self.size)}
+        lock = None
+        if locked := lock_any(self._gpus):
+            gpu, lock = locked
             environment["CUDA_VISIBLE_DEVICES"] = gpu.visible
         elif self._gpus:
             return None
         worker = Worker(environment)
-        self._held[worker] = lock
+        self._workers[worker] = lock
         return worker
 
     def _dismiss(self, worker: Worker) -> None:
+        """End a worker, and release its GPU."""
         with self._changed:
             worker.end()
-            if lock := self._held.pop(worker, None):
+            if lock := self._workers.pop(worker, None):
                 lock.release()
 
 
@@ -103,7 +114,7 @@ current_pool: ContextVar[Workers | None] = ContextVar("workers", default=None)
 
 
 def on_worker(function: Callable[..., R], *arguments: Any, watcher: Callable[..., None] | None = None) -> R:
-    """`function(*arguments, watcher)` on one of the flow's workers if it has any, else here."""
+    """Call `function(*arguments, watcher)` on one of the flow's workers if it has any, else here."""
     if workers := current_pool.get():
         return workers.call(function, arguments, watcher)
     return function(*arguments, watcher) if watcher else function(*arguments)

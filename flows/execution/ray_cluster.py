@@ -19,7 +19,7 @@ from reelcap.pipeline.log import log
 def run_on_ray(
     calls: Sequence[Call], address: str, device: str, jobs: int, on_result: Callable[[Any], None]
 ) -> list[Handle]:
-    """Ray itself gives a task to another worker when one is killed."""
+    """Run the calls on a Ray cluster, and give their results in order. Ray itself retries a killed worker's task."""
     with _connected(address), ExitStack() as stack:
         import ray
         from prefect_ray import RayTaskRunner
@@ -29,20 +29,29 @@ def run_on_ray(
         runner = stack.enter_context(RayTaskRunner())
         _require_reachable_server({node["NodeManagerAddress"] for node in nodes})
         options = task_resources([node["Resources"] for node in nodes], device, jobs)
-        gpu = "a GPU" if "num_gpus" in options else "no GPU"
+        on_gpu = "num_gpus" in options
+        gpu = "a GPU" if on_gpu else "no GPU"
         log.info(f"On Ray, each task gets {gpu} and {options['num_cpus']:g} cores.")
-        sharers = {SHARERS: str(int(max(node["Resources"].get("GPU", 1) for node in nodes)))}
-        on_gpu = {"max_calls": 1, "runtime_env": {"env_vars": sharers}} if "num_gpus" in options else {"max_calls": 0}
-        # CUDA reads its GPU once a process, so a worker that was kept would stay on its first whatever Ray allots it.
-        # Without a GPU the worker is kept, and with it its networks.
-        with remote_options(**options, **on_gpu, max_retries=ATTEMPTS):
+        with remote_options(**options, **_worker_options(nodes, on_gpu), max_retries=ATTEMPTS):
             # Unquoted, since a quote does not survive the trip. Nothing large that is sent here is a dataclass.
             futures = [runner.submit(call.task, call.values(), call.wait_for()) for call in calls]
         results = {}
         for future in as_completed(futures):
-            results[future.task_run_id] = result = future.result()
+            result = future.result()
+            results[future.task_run_id] = result
             on_result(result)
         return [Handle(results[future.task_run_id], future.task_run_id) for future in futures]
+
+
+def _worker_options(nodes: Sequence[dict[str, Any]], on_gpu: bool) -> dict[str, Any]:
+    """Ray's options for a task's process: a new one for each task on a GPU, and else one that keeps its networks.
+
+    CUDA reads its GPU once a process, so a worker that was kept would stay on its first whatever Ray allots it.
+    """
+    if not on_gpu:
+        return {"max_calls": 0}
+    most_gpus = int(max(node["Resources"].get("GPU", 1) for node in nodes))
+    return {"max_calls": 1, "runtime_env": {"env_vars": {SHARERS: str(most_gpus)}}}
 
 
 @contextmanager
@@ -57,7 +66,10 @@ def cluster_gpus(address: str, device: str) -> Iterator[int]:
 
 
 def task_resources(nodes: Sequence[dict[str, float]], device: str, jobs: int) -> dict[str, float]:
-    """One GPU and its share of a node's cores; without GPUs, the smallest node's cores shared among `jobs`."""
+    """What each task asks Ray for: one GPU and its share of a node's cores.
+
+    Without GPUs it is the smallest node's cores, shared among `jobs`.
+    """
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"On Ray the device is auto, cpu or cuda, not {device}: the cluster chooses the GPU.")
     with_gpus = [node for node in nodes if node.get("GPU")]
@@ -70,6 +82,7 @@ def task_resources(nodes: Sequence[dict[str, float]], device: str, jobs: int) ->
 
 @contextmanager
 def _connected(address: str) -> Iterator[None]:
+    """Be connected to the Ray cluster during the block. A connection that was there before is left open."""
     try:
         import prefect_ray  # noqa: F401
         import ray
@@ -87,6 +100,7 @@ def _connected(address: str) -> Iterator[None]:
 
 
 def _require_reachable_server(hosts: set[str]) -> None:
+    """Refuse a cluster of several machines if Prefect's server listens only on this one."""
     if len(hosts) > 1 and urlsplit(get_current_settings().api.url or "").hostname in ("127.0.0.1", "localhost"):
         raise InputError(
             f"The Ray cluster has {len(hosts)} machines, and Prefect's server listens only on this one. "

@@ -12,7 +12,8 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -28,30 +29,27 @@ class WorkerDiedError(Exception):
 
 
 class Worker:
-    """Lives no longer than the thread that made it."""
+    """A worker process, seen from its parent. It lives no longer than the thread that made it."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
-        ours, theirs = socket.socketpair()
-        with theirs:
+        parent_end, worker_end = socket.socketpair()
+        with worker_end:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "reelcap.flows.execution.worker_process", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "reelcap.flows.execution.worker_process", str(worker_end.fileno())],
                 stdin=subprocess.DEVNULL,
                 env=os.environ | environment,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[worker_end.fileno()],
                 process_group=0,  # Ctrl-C is for the parent, which then ends us
             )
-        self._connection = Connection(ours.detach())
+        self._connection = Connection(parent_end.detach())
 
     def call(self, function: Callable[..., Any], arguments: tuple, watcher: Callable[..., None] | None) -> Any:
-        """`function(*arguments, watcher)`, with its progress, its notices and its error brought back here."""
-        request: tuple | None = (function, arguments, watcher is not None)
+        """Call `function(*arguments, watcher)` in the worker, and bring its progress, notices and error back here."""
+        with self._noticing_death():
+            self._connection.send((function, arguments, watcher is not None))
         while True:
-            try:
-                if request:
-                    self._connection.send(request)
+            with self._noticing_death():
                 kind, value = self._connection.recv()
-            except (EOFError, ConnectionError):
-                raise WorkerDiedError(self._process.wait()) from None
             if kind == "result":
                 return value
             if kind == "error":
@@ -60,14 +58,22 @@ class Worker:
                 log.log(*value)
             elif watcher:
                 watcher(*value)
-            request = None
 
     def end(self) -> None:
         self._process.kill()
         self._process.wait()
 
+    @contextmanager
+    def _noticing_death(self) -> Iterator[None]:
+        """Turn a broken connection into a `WorkerDiedError`."""
+        try:
+            yield
+        except (EOFError, ConnectionError):
+            raise WorkerDiedError(self._process.wait()) from None
+
 
 def _work(connection: Connection) -> None:
+    """The worker's main loop: run each function that arrives, and send back its result or its error."""
     sending = threading.Lock()
 
     def send(kind: str, value: object) -> None:

@@ -12,8 +12,10 @@ import psutil
 
 from reelcap.data.errors import InputError
 
-SERVER_MODULE, HOST = "reelcap.flows.server.process", "127.0.0.1"
+SERVER_MODULE = "reelcap.flows.server.process"
+HOST = "127.0.0.1"
 OTHERS = stat.S_IRWXG | stat.S_IRWXO
+"""The permissions of everybody but the owner."""
 _USER = "reelcap-serve"
 
 
@@ -23,7 +25,7 @@ def password_file(home: Path, port: int) -> Path:
 
 @contextmanager
 def kept_password(file: Path) -> Iterator[str]:
-    """The user's own, else a new one, in `file` during the block.
+    """Give the server's password, and keep it in `file` during the block. It is the user's own, or else a new one.
 
     It is new at each start because anybody can take the port of a stopped server, and an open page would send it there.
     """
@@ -45,42 +47,47 @@ def sign_in(url: str, password: str) -> dict[str, str]:
     A server gets our password only if a process of this user's `reelcap serve` is listening at that address now.
     """
     loopback = re.fullmatch(r"(?i)http://(?:127\.0\.0\.1|localhost):(\d+)/api/?", url)
-    passwords = dict(_running_servers()) if loopback or password.startswith(f"{_USER}:") else {}
-    if loopback and (port := int(loopback[1])) in passwords:
+    port = int(loopback[1]) if loopback else None
+    is_from_serve = password.startswith(f"{_USER}:")
+    passwords = dict(_running_servers()) if loopback or is_from_serve else {}
+    if port is not None and port in passwords:
         bypass_proxy()
         # Not localhost, which may also mean ::1, where another user can listen on the same port.
         return {"PREFECT_API_URL": f"http://{HOST}:{port}/api", "PREFECT_API_AUTH_STRING": passwords[port]}
-    if password.startswith(f"{_USER}:") and password in passwords.values():  # exported, and then the address changed
+    if is_from_serve and password in passwords.values():  # exported, and then the address changed
         return {"PREFECT_API_AUTH_STRING": ""}
     return {}
 
 
 def sign_in_environment() -> None:
-    """`sign_in` for this process and its children. Call this before importing Prefect."""
+    """Give this process and its children the password of the user's own server. Call this before importing Prefect."""
     os.environ.update(sign_in(os.environ["PREFECT_API_URL"], os.environ.get("PREFECT_API_AUTH_STRING", "")))
 
 
 def bypass_proxy() -> None:
-    """A proxy cannot reach our loopback, and would be sent the password."""
+    """Add loopback to `no_proxy`. A proxy cannot reach our server, and would be sent the password."""
     bypassed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
     if bypassed != "*":
-        os.environ["no_proxy"] = ",".join(dict.fromkeys(filter(None, [*bypassed.split(","), HOST])))
+        hosts = [host for host in bypassed.split(",") if host]
+        os.environ["no_proxy"] = ",".join(dict.fromkeys([*hosts, HOST]))
 
 
 def _running_servers() -> Iterator[tuple[int, str]]:
-    """The port and the password of each. A server's working directory is its home."""
+    """The port and the password of each of this user's running servers. A server's working directory is its home."""
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if process.uids().effective == os.geteuid() and SERVER_MODULE in process.cmdline():
-                for one in process.net_connections("tcp4"):
-                    if one.status == psutil.CONN_LISTEN and one.laddr.ip == HOST:
-                        yield one.laddr.port, password_file(Path(process.cwd()), one.laddr.port).read_text()
+                for connection in process.net_connections("tcp4"):
+                    if connection.status == psutil.CONN_LISTEN and connection.laddr.ip == HOST:
+                        port = connection.laddr.port
+                        yield port, password_file(Path(process.cwd()), port).read_text()
 
 
 def make_private(folder: Path) -> bool:
-    """Create the folder or close it. False if it is another user's, is common like /tmp, or cannot be closed.
+    """Create a folder that is closed to other users, or close it to them. Gives whether it is now private.
 
-    Whoever can write Prefect's files can run code as their owner.
+    One that is another user's, or is common like /tmp, is not. Whoever can write Prefect's files can run code as
+    their owner.
     """
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     status = folder.stat()

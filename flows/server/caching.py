@@ -24,21 +24,26 @@ from reelcap.pipeline.storage.sealed import Output, Stage, digest_of
 
 @dataclass
 class StagePolicy(CachePolicy):
-    """Prefect never checks that a recorded output still exists. So the key includes a token that is kept with the
+    """The cache policy of a stage's task, which finds a record only while the stage's output is whole.
+
+    Prefect never checks that a recorded output still exists. So the key includes a token that is kept with the
     output, and is replaced whenever that output is not whole: no earlier record is then found.
     """
 
     stage_of: Callable[..., Stage] = field(kw_only=True)
-    """Takes some of the task's arguments, by name."""
+    """Gives the stage, from those of the task's arguments that it names."""
 
     def stage(self, arguments: Mapping[str, Any]) -> Stage:
+        """The stage that the task runs when it has these arguments."""
         return self.stage_of(**{name: arguments[name] for name in inspect.signature(self.stage_of).parameters})
 
     def compute_key(
         self, task_ctx: TaskRunContext, inputs: dict[str, Any], flow_parameters: dict[str, Any], **kwargs: Any
     ) -> str | None:
+        """The name of Prefect's record of this stage. It is a new name whenever the output is missing or damaged."""
         stage = self.stage(inputs)
-        token, records = stage.folder / ATTEMPT, stage.folder.parents[1] / RECORDS
+        token = stage.folder / ATTEMPT
+        records = stage.folder.parents[1] / RECORDS
         if not make_private(records):
             return None  # A record is a pickle, so none is read. The task runs, and finds its stage if that is done.
 
@@ -69,11 +74,12 @@ def cached(task: Task[..., Output], run_name: str, cache: Path, **arguments: Any
 
 
 def stage_of(call: Call[Output]) -> Stage:
+    """The stage that a call of a cached task would run."""
     policy = call.task.cache_policy
     assert isinstance(policy, StagePolicy)
     return policy.stage(call.values())
 
 
 def literal(name: str) -> str:
-    """Prefect reads a run's name as a format string."""
+    """A run's name with its braces doubled, since Prefect reads it as a format string."""
     return name.replace("{", "{{").replace("}", "}}")

@@ -40,18 +40,24 @@ for name in ("prefect.flow_runs", "prefect.task_runs"):
 
 @contextmanager
 def _some_server() -> Iterator[None]:
+    """Have a server during the block: that of the enclosing run, else the configured one, else the embedded one."""
     if FlowRunContext.get() or TaskRunContext.get():
         yield
-    elif (api := prefect.settings.get_current_settings().api).url:
-        with _changed(sign_in(api.url, api.auth_string.get_secret_value() if api.auth_string else "")):
+        return
+    api = prefect.settings.get_current_settings().api
+    if api.url:
+        password = api.auth_string.get_secret_value() if api.auth_string else ""
+        with _prefect_settings(sign_in(api.url, password)):
             yield
     else:
-        with _changed((server := embedded_server()).settings):
+        server = embedded_server()
+        with _prefect_settings(server.settings):
             require_server(server)
             yield
 
 
-def _changed(settings: dict[str, str]) -> AbstractContextManager:
+def _prefect_settings(settings: dict[str, str]) -> AbstractContextManager:
+    """Change Prefect's settings during a block. They are named as in the environment."""
     changes: dict[Any, str] = {getattr(prefect.settings, name): value for name, value in settings.items()}
     return prefect.settings.temporary_settings(changes) if changes else nullcontext()
 
@@ -61,68 +67,77 @@ class BadParameters(InputError, ParameterTypeError):
 
 
 class _Served:
+    """What our flows and tasks add to Prefect's: a call checks its arguments, and finds itself a server."""
+
     fn: Callable[..., Any]
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         parameters = inspect.signature(self.fn).parameters
         names = iter(parameters)
 
-        def taken(name: str, value: Any) -> Any:
-            return self._argument(parameters[name], value) if name in parameters else value
+        def checked(name: str, value: Any) -> Any:
+            return self._checked_argument(parameters[name], value) if name in parameters else value
 
-        arguments = tuple(taken(next(names, ""), value) for value in arguments)
-        options = {name: taken(name, value) for name, value in options.items()}
+        arguments = tuple(checked(next(names, ""), value) for value in arguments)
+        options = {name: checked(name, value) for name, value in options.items()}
         with _some_server():
             try:
                 return super().__call__(*arguments, **options)  # type: ignore[misc]
             except ParameterTypeError as error:
                 raise BadParameters(str(error)) from None
 
-    def _argument(self, parameter: inspect.Parameter, value: Any) -> Any:
+    def _checked_argument(self, parameter: inspect.Parameter, value: Any) -> Any:
+        """An argument as the function should get it. An address in place of a path is refused."""
         if parameter.name == "server" and isinstance(value, str) and value:
             checked_url(value)  # before Prefect can record a key in it
         return local(value, parameter.name) if takes_paths(parameter.annotation) else value
 
     def with_options(self, **options: Any) -> Any:
-        changed = object.__new__(type(self))  # where Prefect would give a plain flow or task
+        """A copy with other options, of this same class. Prefect would give a plain flow or task."""
+        changed = object.__new__(type(self))
         vars(changed).update(vars(super().with_options(**options)))  # type: ignore[misc]
         return changed
 
 
 class _ServedFlow(_Served, Flow):
+    """A flow that gives its result even if its server is lost."""
+
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         call = partial(super().__call__, *arguments, **options)
         return call() if options.get("return_state") else outliving_the_server(call)
 
     @property
     def __signature__(self) -> inspect.Signature:
+        """The signature from which Prefect makes a deployment's form."""
         return form_signature(inspect.signature(self.fn))
 
     def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """A deployment's run does not pass through `__call__`, so its addresses are refused here."""
+        """Refuse addresses here too, since a deployment's run does not pass through `__call__`."""
         for name, parameter in inspect.signature(self.fn).parameters.items():
-            self._argument(parameter, parameters.get(name))
+            self._checked_argument(parameter, parameters.get(name))
         return super().validate_parameters(parameters)
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """For the server to show, which cannot be sent a file's name that is not UTF-8."""
+        """The parameters for the server to show, with `?` for each byte of a file's name that is not UTF-8."""
         shown = json.dumps(super().serialize_parameters(parameters), ensure_ascii=False, default=str)
         return json.loads(shown.encode(errors="replace"))
 
 
 class _ServedTask(_Served, Task):
-    def _argument(self, parameter: inspect.Parameter, value: Any) -> Any:
-        """A path may be given as text. Prefect converts a flow's arguments, but not a task's."""
-        value = super()._argument(parameter, value)
+    def _checked_argument(self, parameter: inspect.Parameter, value: Any) -> Any:
+        """Check an argument, and turn text into a `Path` where one is wanted. Prefect does that only for flows."""
+        value = super()._checked_argument(parameter, value)
         is_path = parameter.annotation in (Path, Path | None) and isinstance(value, str)
         return Path(value).expanduser().absolute() if is_path else value
 
 
 def flow(**options: Any) -> Callable[[Callable[P, R]], Flow[P, R]]:
+    """The decorator for Reelcap's flows. `options` are Prefect's, and must include a name."""
     our_flows.add(options["name"])
     return lambda function: _ServedFlow(with_ending(function), flow_run_name=run_name, **options)
 
 
 def task(**options: Any) -> Callable[[Callable[P, R]], Task[P, R]]:
+    """The decorator for Reelcap's tasks. `options` are Prefect's, and must include a name."""
     our_tasks.add(options["name"])
     return lambda function: _ServedTask(function, **options)

@@ -27,11 +27,12 @@ _HOW_TO_RESUME = (
 )
 
 _outcomes: ContextVar[list[tuple[Any, Exception | None]] | None] = ContextVar("outcomes", default=None)
-"""Set while a flow is called in this process, and not in a deployment's run, whose result only the server wants."""
+"""Where a flow that is called in this process leaves its result or its error, in case the server is lost. It is None
+in a deployment's run, whose result only the server wants."""
 
 
 def with_ending(function: Callable[P, R]) -> Callable[P, R]:
-    """A flow's function, which holds what it uses of the cache, and ends with its artifacts sent."""
+    """Wrap a flow's function, so that it holds what it uses of the cache, and ends with its artifacts sent."""
 
     @functools.wraps(function)
     def run(*arguments: P.args, **options: P.kwargs) -> R:
@@ -42,7 +43,9 @@ def with_ending(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _run_to_end(work: Callable[[], R]) -> R:
-    outbox.warned = outbox.lost = False
+    """Do a flow's work. If it is stopped, say how to resume; if a deployment's input is bad, fail with one message."""
+    outbox.warned = False
+    outbox.lost = False
     try:
         with holding():
             result = work()
@@ -61,7 +64,9 @@ def _run_to_end(work: Callable[[], R]) -> R:
 
 
 def _end(result: object, error: Exception | None) -> None:
-    if (outcomes := _outcomes.get()) is not None and FlowRunContext.get():
+    """Keep a flow's outcome for its caller, and wait for its last artifacts. If the server is lost, abort the run."""
+    outcomes = _outcomes.get()
+    if outcomes is not None and FlowRunContext.get():
         outcomes.append((result, error))
         if not _server_answers():
             raise Abort  # or Prefect would spend minutes trying to report the end
@@ -69,6 +74,7 @@ def _end(result: object, error: Exception | None) -> None:
 
 
 def _server_answers() -> bool:
+    """Whether the server passes one check of its health, with no retry."""
     with (
         temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}),
         get_client(sync_client=True, httpx_settings={"timeout": PATIENCE_SECONDS}) as client,
@@ -77,6 +83,7 @@ def _server_answers() -> bool:
 
 
 def outliving_the_server(call: Callable[[], R]) -> R:
+    """Call a flow, and give its result or raise its error even if the server was lost before the flow ended."""
     outcomes: list[tuple[Any, Exception | None]] = []
     token = _outcomes.set(outcomes)
     try:

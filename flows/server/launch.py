@@ -28,17 +28,21 @@ class Server:
     def __init__(
         self, listener: socket.socket, home: Path, mode: str, password: str, settings: Mapping[str, str]
     ) -> None:
-        """Other users can reach loopback too, so there is always a password. `home` must be closed to them."""
+        """Start a server on this socket, with its files in `home`. `mode` is "temporary" or "lasting".
+
+        Other users can reach loopback too, so there is always a password. `home` must be closed to them.
+        """
         port = listener.getsockname()[1]
-        self.log, self.password_file = home / LOG, password_file(home, port)
+        self.log = home / LOG
+        self.password_file = password_file(home, port)
         self.settings = {
             **settings,
             "PREFECT_API_URL": f"http://{HOST}:{port}/api",
             "PREFECT_API_AUTH_STRING": password,
         }
-        """What a client needs."""
+        """The Prefect settings that a client of this server needs."""
         self.environment = {**self.settings, "PREFECT_HOME": str(home)}
-        """The same, for a process that should use no Prefect folder or profile of the user's."""
+        """The variables for a client process that should use no Prefect folder or profile of the user's."""
         bypass_proxy()
         environment = os.environ | self.environment | {"PREFECT_SERVER_API_AUTH_STRING": password}
         if mode == "temporary":
@@ -63,7 +67,10 @@ class Server:
         threading.Thread(target=self._keep_port, args=[listener], daemon=True).start()
 
     def _keep_port(self, listener: socket.socket) -> None:
-        """If the server dies, another user could listen in its place, read the password and hand `serve` a run."""
+        """If the server dies, hold its port and answer every request with an error, until `close`.
+
+        Otherwise another user could listen in its place, read the password and hand `serve` a run.
+        """
         self._process.wait()
         with listener:
             listener.settimeout(1)
@@ -83,13 +90,14 @@ _starting = threading.Lock()
 
 
 def embedded_server() -> Server:
-    """This process's own, with no UI and no history. It starts at the first call and stays until the process exits."""
+    """This process's own server, with no UI and no history. It starts at the first call and stays until the exit."""
     with _starting:
         return _embedded_server()
 
 
 @cache
 def _embedded_server() -> Server:
+    """Start a server in a temporary folder. Both go when this process exits."""
     home = Path(tempfile.mkdtemp(prefix="reelcap-prefect-"))
     atexit.register(shutil.rmtree, home, ignore_errors=True)
     settings = {"PREFECT_SERVER_UI_ENABLED": "false", "PREFECT_LOGGING_TO_API_ENABLED": "false"}
@@ -121,7 +129,8 @@ def server_with_ui(home: Path, port: int) -> Iterator[Server]:
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"http://127.0.0.1:{port}",  # the default is any web page
     }
-    os.environ.update(settings | dict(os.environ))
+    for name, value in settings.items():
+        os.environ.setdefault(name, value)
     with (
         kept_password(password_file(home, port)) as password,
         closing(Server(listener, home, "lasting", password, {})) as server,
@@ -130,13 +139,13 @@ def server_with_ui(home: Path, port: int) -> Iterator[Server]:
         yield server
 
 
-def require_server(ours: Server | None) -> None:
+def require_server(own_server: Server | None) -> None:
     """Wait for a server of ours to start; refuse somebody else's if it does not answer."""
     import httpx
     from prefect.client.orchestration import get_client
 
     try:
-        client = get_client(sync_client=True, httpx_settings={"timeout": START_SECONDS if ours else 15})
+        client = get_client(sync_client=True, httpx_settings={"timeout": START_SECONDS if own_server else 15})
     except ValueError as error:
         if "proxy" not in str(error):
             raise
@@ -147,8 +156,8 @@ def require_server(ours: Server | None) -> None:
         try:
             client.api_version()
         except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-            if ours:
-                last_words = "\n".join(ours.log.read_text(errors="replace").splitlines()[-3:])
+            if own_server:
+                last_words = "\n".join(own_server.log.read_text(errors="replace").splitlines()[-3:])
                 raise InputError(f"Prefect's server did not start.\n{last_words}") from None
             cause = f"status {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else error
             raise InputError(

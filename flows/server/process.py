@@ -15,7 +15,7 @@ import threading
 
 
 def _end_with_parent(temporary: bool) -> None:
-    """Standard input is a pipe from the parent, which the kernel closes however the parent ends."""
+    """Wait for the parent to end, and then exit. Standard input is a pipe from it, which closes however it ends."""
     os.read(0, 1)
     if temporary:
         shutil.rmtree(os.environ["PREFECT_HOME"], ignore_errors=True)
@@ -23,7 +23,7 @@ def _end_with_parent(temporary: bool) -> None:
 
 
 async def _create_tables() -> None:
-    """A database that will be thrown away needs only the tables, not the seconds of migrations that led to them."""
+    """Create the tables of a database that will be thrown away, without the seconds of migrations that led to them."""
     from prefect.server.database import provide_database_interface
     from sqlalchemy.schema import CreateIndex, CreateTable
 
@@ -37,6 +37,7 @@ async def _create_tables() -> None:
 
 
 async def _serve(listener: socket.socket, temporary: bool) -> None:
+    """Run Prefect's server on this socket."""
     gc.disable()  # importing the server makes many objects and no garbage
     import uvicorn
     from prefect.server.api.server import create_app

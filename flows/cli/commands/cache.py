@@ -39,7 +39,8 @@ def list_cache(cache: Cache = None, json: Json = False) -> None:
     from reelcap.pipeline.storage.store_upkeep import list_store
 
     cache = cache_folder(cache)
-    streams, stages = list_store(cache), list_stages(cache)
+    streams = list_store(cache)
+    stages = list_stages(cache)
     weights = sum(path.lstat().st_size for path in (cache / WEIGHTS_FOLDER).rglob("*") if path.is_file())
     captioned, captions_bytes = remembered_captions(cache)
     if json:
@@ -47,20 +48,29 @@ def list_cache(cache: Cache = None, json: Json = False) -> None:
             asdict(stream) | {"identity": stream.identity.record(), "key": stream.identity.key} for stream in streams
         ]
         print_json(
-            {"folder": str(cache), "features": features, "stages": list(map(asdict, stages)), "weights_bytes": weights}
-            | {"captioned_videos": captioned, "captions_bytes": captions_bytes}
+            {
+                "folder": str(cache),
+                "features": features,
+                "stages": [asdict(stage) for stage in stages],
+                "weights_bytes": weights,
+                "captioned_videos": captioned,
+                "captions_bytes": captions_bytes,
+            }
         )
         return
     table = Table(Column("What", overflow="fold"), "Holds", "Size", box=box.SIMPLE_HEAD, pad_edge=False)
     for stream in streams:
-        damaged = f", {stream.damaged_shards} damaged shards" if stream.damaged_shards else ""
-        holds = f"{stream.videos:,} videos, {stream.identity.steps} x {stream.width}{damaged}"
+        holds = f"{stream.videos:,} videos, {stream.identity.steps} x {stream.width}"
+        if stream.damaged_shards:
+            holds += f", {stream.damaged_shards} damaged shards"
         table.add_row(stream.identity.key, holds, decimal(stream.size_bytes))
     for kind in dict.fromkeys(stage.kind for stage in stages):
-        some = [stage for stage in stages if stage.kind == kind]
-        finished = sum(stage.finished for stage in some)
-        holds = f"{finished} finished" + (f", {len(some) - finished} unfinished" if finished < len(some) else "")
-        table.add_row(f"{kind} stages", holds, decimal(sum(stage.size_bytes for stage in some)))
+        of_kind = [stage for stage in stages if stage.kind == kind]
+        finished = sum(stage.finished for stage in of_kind)
+        holds = f"{finished} finished"
+        if finished < len(of_kind):
+            holds += f", {len(of_kind) - finished} unfinished"
+        table.add_row(f"{kind} stages", holds, decimal(sum(stage.size_bytes for stage in of_kind)))
     if captioned:
         table.add_row("captions", f"{captioned:,} videos", decimal(captions_bytes))
     table.add_row("weights", "", decimal(weights))
@@ -99,10 +109,11 @@ def prune(older_than: Days = None, features: Streams = None, cache: Cache = None
     removed = [remove_features(cache, name) for name in dict.fromkeys(features or [])]
     age = None if older_than is None else older_than * SECONDS_A_DAY
     removed += [prune_store(cache), prune_stages(cache, age), prune_captions(cache, age)]
-    files, size = sum(one.files for one in removed), sum(one.size_bytes for one in removed)
+    files = sum(part.files for part in removed)
+    size = sum(part.size_bytes for part in removed)
     if json:
         print_json({"files": files, "size_bytes": size})
     else:
         console.print(f"{cache}: removed {files:,} files, {decimal(size)}.")
-    if spared := sum(one.spared for one in removed):
+    if spared := sum(part.spared for part in removed):
         notices.print(f"{spared:,} stages stay, since running flows use them.")

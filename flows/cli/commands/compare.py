@@ -1,7 +1,7 @@
 """`reelcap compare`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich import box
@@ -19,6 +19,9 @@ from reelcap.flows.cli.options import (
     print_json,
 )
 from reelcap.flows.display.console import notices
+
+if TYPE_CHECKING:
+    from reelcap.pipeline.evaluation.compare import Comparison
 
 Out = Annotated[
     Path | None,
@@ -40,36 +43,53 @@ def compare(
     json: Json = False,
 ) -> None:
     """Score two systems on the same clips, with a 95% interval for each difference."""
-    from reelcap.data.atomic import json_bytes
     from reelcap.data.settings import DataSettings
     from reelcap.flows.display.bars import bar
     from reelcap.pipeline.evaluation import compare as comparing
-    from reelcap.pipeline.runs.report.comparison import comparison_page
     from reelcap.pipeline.storage.output_folder import output_folder
 
-    if out:
-        page = out if out.suffix.lower() == ".html" else out / "compare.html"
-        paths = [page] if page == out else [page, page.with_suffix(".json")]
-        with output_folder(page.parent, "compare", overwrite) as folder:
-            folder.require_replaceable(paths)
+    if out:  # a refusal should not wait for the scores
+        files = _output_files(out)
+        with output_folder(files[0].parent, "compare", overwrite) as folder:
+            folder.require_replaceable(files)
     settings = DataSettings(video_field=video_field, caption_field=caption_field, spans=spans, language=language)
     with bar("score") as update:
         result = comparing.compare(a, b, references, meteor, settings, update)
     for note in result.notes:
         notices.print(note, style="yellow")
     if out:
-        saved = {"version": 1, **result.names, "clips": len(result.references), "notes": result.notes}
-        contents = comparison_page(result).encode(), json_bytes(saved | {"scores": result.to_json()})
-        with output_folder(page.parent, "compare", overwrite) as folder:
-            for path, content in zip(paths, contents, strict=False):
-                folder.write(path, content)
-        notices.print(f"page  {page}")
+        _write_files(result, out, overwrite)
     if json:
         print_json(result.to_json())
-        return
+    else:
+        console.print(f"A  {a}", f"B  {b}", _table(result), sep="\n")
+        console.print(f"Scored {len(result.references):,} clips. The intervals leave out the variation between seeds.")
+
+
+def _output_files(out: Path) -> list[Path]:
+    """The files that `--out` asks for: the page that it names, or a page and its JSON in the folder that it names."""
+    return [out] if out.suffix.lower() == ".html" else [out / "compare.html", out / "compare.json"]
+
+
+def _write_files(result: "Comparison", out: Path, overwrite: bool) -> None:
+    """Write the comparison's page and, if `out` is a folder, its scores as JSON."""
+    from reelcap.data.atomic import json_bytes
+    from reelcap.pipeline.runs.report.comparison import comparison_page
+    from reelcap.pipeline.storage.output_folder import output_folder
+
+    files = _output_files(out)
+    record = {"version": 1, **result.names, "clips": len(result.references), "notes": result.notes}
+    contents = [comparison_page(result).encode(), json_bytes(record | {"scores": result.to_json()})]
+    with output_folder(files[0].parent, "compare", overwrite) as folder:
+        for path, content in zip(files, contents, strict=False):
+            folder.write(path, content)
+    notices.print(f"page  {files[0]}")
+
+
+def _table(result: "Comparison") -> Table:
+    """For each metric: both scores, their difference, its interval, and a verdict."""
     table = Table("Metric", "A", "B", "B - A", "95% interval", "", box=box.SIMPLE_HEAD)
     for metric, (gain, low, high) in result.differences.items():
-        scores = (f"{one.values[metric]:5.1f}" for one in result.scores.values())
-        table.add_row(metric, *scores, f"{gain:+5.1f}", f"{low:+5.1f} to {high:+.1f}", result.verdict(metric))
-    console.print(f"A  {a}", f"B  {b}", table, sep="\n")
-    console.print(f"Scored {len(result.references):,} clips. The intervals leave out the variation between seeds.")
+        values = [f"{scores.values[metric]:5.1f}" for scores in result.scores.values()]
+        table.add_row(metric, *values, f"{gain:+5.1f}", f"{low:+5.1f} to {high:+.1f}", result.verdict(metric))
+    return table

@@ -53,7 +53,9 @@ def run(
     from reelcap.pipeline.settings.loading import load_recipe
     from reelcap.pipeline.settings.plugins import load_plugins
 
-    overrides = [*(overrides or []), *([f"limit={limit}"] if limit is not None else [])]
+    overrides = list(overrides or [])
+    if limit is not None:
+        overrides.append(f"limit={limit}")
     if start_from:
         overrides.append(f"train.start_from={model_folder(start_from)}")
     if json and not dry_run:
@@ -82,6 +84,7 @@ def _dry_run(
     redo: Redo,
     json: bool,
 ) -> None:
+    """Check the dataset and `out` as a run would, and print what is left to do and what it would cost."""
     from reelcap.pipeline.features.checked_dataset import checked_dataset
     from reelcap.pipeline.log import log
     from reelcap.pipeline.model_folder.settings import with_start_revisions
@@ -89,7 +92,8 @@ def _dry_run(
     from reelcap.pipeline.runs.folder import require_claimable, run_identity
     from reelcap.pipeline.storage.folders import cache_folder
 
-    first, cache = next(iter(recipe.values())), cache_folder(cache)
+    cache = cache_folder(cache)
+    first = next(iter(recipe.values()))  # the models share their dataset's settings
     dataset = checked_dataset(captions, videos, cache, first.limit, settings=first.data)
     for note in dataset.notes:
         log.warning(note)

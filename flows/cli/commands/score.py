@@ -29,7 +29,7 @@ def score(
     settings = DataSettings(video_field=video_field, caption_field=caption_field, spans=spans, language=language)
     with bar("score") as update:
         result = score_files(predictions, references, meteor, settings, update)
-    scores, scored = result.scores, len(result.scores.per_video)
+    scores = result.scores
     for note in scores.notes:
         notices.print(note, style="yellow")
     if json:
@@ -39,4 +39,4 @@ def score(
     for metric, (low, high) in intervals(scores.per_video).items():
         table.add_row(metric, f"{scores.values[metric]:5.1f}", f"{low:5.1f} to {high:.1f}")
     console.print(table)
-    console.print(f"Scored {scored:,} of {result.expected:,} videos. Tokenizer: {scores.tokenizer}.")
+    console.print(f"Scored {len(scores.per_video):,} of {result.expected:,} videos. Tokenizer: {scores.tokenizer}.")

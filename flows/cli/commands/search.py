@@ -1,12 +1,17 @@
 """`reelcap search`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from reelcap.flows.cli.options import Cache, Json, Overrides, console, print_json
 from reelcap.flows.display.console import notices
+
+if TYPE_CHECKING:
+    from reelcap.pipeline.captioning.results import Captioned
+
+MOST_SPEECH_LETTERS = 120
 
 
 def search(
@@ -27,17 +32,23 @@ def search(
 
     settings = search_settings(overrides or ())
     with one_gpu(settings.device), bar("extract") as update:
-        found = search_library(library, queries, top, settings, cache_folder(cache), update)
-    for query, hits in zip(queries, found, strict=True):
+        hits_by_query = search_library(library, queries, top, settings, cache_folder(cache), update)
+    answers = list(zip(queries, hits_by_query, strict=True))
+    for query, hits in answers:
         if not hits:
             notices.print(f"Nothing fits “{query}”.")
         elif not json:
             console.print(f"{query}:")
-            for part, score in hits:
-                said = f" “{part.speech[:120]}{'…' * (len(part.speech) > 120)}”" if part.speech else ""
-                time = f"{part.start_seconds:.1f}-{part.end_seconds:.1f} s"
-                console.print(f"  {score:.3f}  {part.video} {time}: {part.caption}{said}")
+            for clip, score in hits:
+                console.print(_hit_line(clip, score))
     if json:
-        print_json(
-            [{"query": query, "hits": [hit.row() for hit in hits]} for query, hits in zip(queries, found, strict=True)]
-        )
+        print_json([{"query": query, "hits": [hit.row() for hit in hits]} for query, hits in answers])
+
+
+def _hit_line(clip: "Captioned", score: float) -> str:
+    """A hit's score, video, times and caption, and the start of its speech."""
+    line = f"  {score:.3f}  {clip.video} {clip.start_seconds:.1f}-{clip.end_seconds:.1f} s: {clip.caption}"
+    if not clip.speech:
+        return line
+    ellipsis = "…" if len(clip.speech) > MOST_SPEECH_LETTERS else ""
+    return f"{line} “{clip.speech[:MOST_SPEECH_LETTERS]}{ellipsis}”"

@@ -46,9 +46,9 @@ def sweep(
     load_plugins(plugins or ())
     load_sweep(name, preset).settings(overrides or ())  # a mistake here should not wait for the server to start
     connect_to_prefect()
-    from reelcap.flows.sweep import sweep
+    from reelcap.flows.sweep import sweep as sweep_flow
 
-    summary = sweep(
+    summary = sweep_flow(
         name,
         captions,
         videos,

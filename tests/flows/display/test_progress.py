@@ -45,11 +45,13 @@ def test_epochs_are_logged_and_the_curve_is_whole_after_a_stop(epochs, lines, cl
     [
         ("Add --set train.epochs=3, or --overwrite.", "Add `overrides`: train.epochs=3, or `overwrite`."),
         ("Add --videos DIR.", "Add `videos`."),
+        ("Add --redo extract.\n--out: full (or --overwrite).", "Add `redo`: extract.\n`out`: full (or `overwrite`)."),
+        ("Add --plugin FILE.py, or give --out. Then a=b.", "Add `plugins`, or give `out`. Then a=b."),
         ("See `reelcap fetch --set a=b`, a--out.mp4 and --out.mp4; --json", None),
     ],
 )
 def test_a_deployments_messages_name_its_parameters(message, in_the_form, monkeypatch):
-    parameters = dict.fromkeys(["overrides", "overwrite", "videos", "out"])
+    parameters = dict.fromkeys(["overrides", "overwrite", "videos", "out", "redo", "plugins"])
     run = SimpleNamespace(flow_run=SimpleNamespace(deployment_id=1), parameters=parameters)
     monkeypatch.setattr(run_log.FlowRunContext, "get", lambda: run)
     assert run_log.in_form_words(message) == (in_the_form or message)

@@ -32,13 +32,17 @@ def export(
     from reelcap.pipeline.storage.folders import cache_folder
 
     require_folder(out.parent)
-    cache, files, spans = cache_folder(cache), find_videos(videos) if videos else None, {}
+    cache = cache_folder(cache)
+    files = find_videos(videos) if videos else None
+    spans = {}
     if captions and videos:
         settings = DataSettings(video_field=video_field, caption_field=caption_field)
-        clips = fitted_dataset(captions, videos, cache, settings=settings)[0].clips.values()
-        files, spans = {c.id: c.path for c in clips if c.path}, {c.id: c.span for c in clips if c.span}
+        dataset, _ = fitted_dataset(captions, videos, cache, settings=settings)
+        files = {clip.id: clip.path for clip in dataset.clips.values() if clip.path}
+        spans = {clip.id: clip.span for clip in dataset.clips.values() if clip.span}
     exported = export_features(stream, steps, files, out, cache, overwrite, spans)
-    if missing := exported.missing:
+    missing = exported.missing
+    if missing:
         notices.print(f"Left out {len(missing):,} videos that the store lacks, such as {missing[0]}.")
     if json:
         print_json({"out": str(out), "videos": exported.videos, "missing": missing})

@@ -64,5 +64,5 @@ def extract(
         print_json({"extracted": result.extracted, "cached": result.cached, "failed": failed})
     else:
         console.print(f"{result.extracted} videos extracted, {result.cached} cached, {len(result.failed)} failed.")
-    if result.failed and not result.extracted + result.cached:
+    if result.failed and not result.extracted and not result.cached:
         raise typer.Exit(2)

@@ -19,7 +19,9 @@ def frames(
 
     clip, notes = write_frames(video, steps, out, overwrite)
     sound = f"and {SOUND_FILE}" if clip.has_sound else "(it has no sound)"
-    late = f"pictures from {clip.start_seconds:.2f} to " * (clip.start_seconds > 0)
-    console.print(f"{video}: {late}{clip.end_seconds:.2f} s. Wrote {steps} frames {sound} to {out}")
+    length = f"{clip.end_seconds:.2f} s"
+    if clip.start_seconds > 0:
+        length = f"pictures from {clip.start_seconds:.2f} to {length}"
+    console.print(f"{video}: {length}. Wrote {steps} frames {sound} to {out}")
     for note in notes:
         console.print(note, style="yellow")

@@ -50,6 +50,7 @@ def import_features(
     from reelcap.pipeline.storage.folders import cache_folder
 
     settings = DataSettings(video_field=video_field, caption_field=caption_field)
+    clips = list(load_dataset(captions, None, settings=settings).clips.values()) if captions else []
     imported = importing.import_features(
         sources,
         name,
@@ -59,7 +60,7 @@ def import_features(
         ids_file=ids,
         trim_padding=trim_padding,
         overwrite=overwrite,
-        clips=list(load_dataset(captions, None, settings=settings).clips.values()) if captions else [],
+        clips=clips,
         rows_per_second=rows_per_second,
     )
     for note in counted_note("Spans that begin after the end of their video, left out", imported.outside):
