@@ -15,12 +15,13 @@ PARTIAL_SUFFIX = ".partial"
 
 @contextmanager
 def writing(path: Path, alias: Path | None = None) -> Iterator[None]:
-    """Have an error in the block name `path`. A write that finds no room names no file by itself."""
+    """Make an OSError in the block name `path`, if it names `alias` or is a full disk's, which names no file."""
     try:
         yield
     except OSError as error:
         no_room = error.errno in (errno.EFBIG, errno.ENOSPC, errno.EDQUOT)
-        if (no_room and not error.filename) or (alias and str(alias) in (str(error.filename), str(error.filename2))):
+        names_alias = alias is not None and str(alias) in (str(error.filename), str(error.filename2))
+        if names_alias or (no_room and not error.filename):
             error.filename = str(path)
         raise
 
@@ -46,7 +47,7 @@ def written_aside(path: Path, durable: bool = True) -> Iterator[Path]:
 
 def nearest_existing(path: Path) -> Path:
     """The path itself, or else the last of its parents that is there."""
-    return next(one for one in (path, *path.absolute().parents) if one.exists())
+    return next(place for place in (path, *path.absolute().parents) if place.exists())
 
 
 def require_folder(out: Path) -> None:
@@ -59,7 +60,7 @@ def require_folder(out: Path) -> None:
 
 
 def encoded(text: str) -> bytes:
-    """A file's name need not be UTF-8. Its other bytes become escapes, which JSON reads back as they were."""
+    """`text` as UTF-8. A file name's bytes that are not UTF-8 become escapes, which JSON reads back as they were."""
     return text.encode("utf-8", "backslashreplace")
 
 

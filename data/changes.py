@@ -14,7 +14,7 @@ GLANCE_SECONDS = 0.005
 
 
 class Watch:
-    """Files as they are now. Make one before hashing them, and ask it after reading them."""
+    """Notices changes to some files and to the links on their paths. Make it before hashing them, and ask it after."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
         self._states = {path: state_of(path) for path in paths}
@@ -22,21 +22,25 @@ class Watch:
         self._links = {place: _link_state(place) for place in places if place.is_symlink()}
 
     def require_unchanged(self) -> None:
-        """A file or a link that was changed and changed back has a new change time, and so counts too."""
-        changed = [path for path, state in self._states.items() if state_of(path) != state]
-        if changed := changed or [link for link, state in self._links.items() if _link_state(link) != state]:
-            raise InputError(f"{changed[0]}: {CHANGED}.")
+        """Raise if a file or link has changed. One that was changed back has a new change time, and counts too."""
+        for path, state in self._states.items():
+            if state_of(path) != state:
+                raise InputError(f"{path}: {CHANGED}.")
+        for link, link_state in self._links.items():
+            if _link_state(link) != link_state:
+                raise InputError(f"{link}: {CHANGED}.")
 
 
 @contextmanager
 def unchanged(paths: Iterable[Path]) -> Iterator[None]:
-    """For a block that hashes these files and reads them."""
+    """Raise at the end of the block if any of these files changed during it."""
     watch = Watch(paths)
     yield
     watch.require_unchanged()
 
 
 def _link_state(link: Path) -> tuple[str, int] | None:
+    """Where a link leads and when it last changed, or None if it is no longer a link."""
     with suppress(OSError):
         return str(link.readlink()), os.lstat(link).st_ctime_ns
     return None
@@ -46,20 +50,24 @@ class HashedFile:
     """A file that was hashed earlier, perhaps by another process, and is now opened by its path several times."""
 
     def __init__(self, path: Path, hashed: Hashed, tick: Callable[[], None]) -> None:
-        self._path, self._next_glance = path, 0.0
+        self._path = path
+        self._next_glance = 0.0
         self._state: State = hashed.state
         if not hashed.state or state_of(path) != hashed.state:  # it may only have been touched, or put back
-            now = hash_file(path, tick)
-            self._state = now.state if now and now.digest == hashed.digest else ()
+            rehashed = hash_file(path, tick)
+            self._state = rehashed.state if rehashed and rehashed.digest == hashed.digest else ()
 
     def is_intact(self) -> bool:
-        """Once false, it stays so."""
+        """Whether the file has had the hashed content at every check so far. Once false, it stays so."""
         if state_of(self._path) != self._state:
             self._state = ()
         return bool(self._state)
 
     def glance(self) -> None:
-        """Cheap enough for every packet. It catches a link or a folder that is swapped and later swapped back."""
+        """Check the file if `GLANCE_SECONDS` have passed since the last glance, and remember any change.
+
+        It is cheap enough for every packet, and catches a link or a folder that is swapped and later swapped back.
+        """
         if (now := time.monotonic()) >= self._next_glance:
             self._next_glance = now + GLANCE_SECONDS
             self.is_intact()

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import TypeVar
 
 from reelcap.data.errors import InputError
@@ -20,14 +21,15 @@ _NUMBERED = re.compile(r"(?:[A-Za-z]+[_-]?)?([0-9]{1,18})")
 
 
 def without_extension(name: str) -> str:
+    """`name` without a video's extension. Any other ending stays."""
     stem, dot, suffix = name.rpartition(".")
     return stem if stem and f"{dot}{suffix}".lower() in VIDEO_SUFFIXES else name
 
 
 def distinct_names(choices: Mapping[Key, tuple[str, str]], fold: Callable[[str], str] = str) -> dict[Key, str]:
-    """Each one's short name, or its long one where the short one is anybody else's. The long names must differ.
+    """Choose between each key's short and long name: the short one, unless another key has it too.
 
-    Names are compared after `fold`.
+    The long names must differ. Names are compared after `fold`.
     """
     owners = defaultdict(list)
     for key, (short, _) in choices.items():
@@ -46,95 +48,125 @@ def match_ids(
 ) -> dict[str, list[str]]:
     """For each wanted id, the known ids that it may mean: none, one, or several if it is ambiguous.
 
-    Both map an id to all of its names. A wanted id's names are tried in turn.
+    Both map an id to all of its names. A wanted id's names are tried in turn. With `by_number`, the ids that are
+    then left over are paired by their numbers, as `7010` is with `video7010`.
     """
     index = IdIndex(known)
-    found = {key: next(filter(None, map(index.closest, names)), []) for key, names in wanted.items()}
+    matches = {key: next(filter(None, map(index.closest, names)), []) for key, names in wanted.items()}
     if not by_number:
-        return found
-    taken = {match for matches in found.values() for match in matches}
-    return found | _match_numbers([key for key in wanted if not found[key]], known.keys() - taken)
+        return matches
+    unmatched = [key for key in wanted if not matches[key]]
+    taken = {key for keys in matches.values() for key in keys}
+    return matches | _match_numbers(unmatched, known.keys() - taken)
 
 
 def some(names: Iterable[str], shown: int = 3) -> str:
-    """A few names for a message."""
+    """The first few names for a message, as in "a, b, c and 4 more"."""
     listed = list(names)
-    return ", ".join(listed[:shown]) + (f" and {len(listed) - shown:,} more" if len(listed) > shown else "")
+    text = ", ".join(listed[:shown])
+    if len(listed) > shown:
+        text += f" and {len(listed) - shown:,} more"
+    return text
 
 
 def counted_note(what: str, names: Collection[str], advice: str = "") -> list[str]:
-    """A note that counts these and names a few, if there are any."""
+    """A list of one note, which counts `names` and shows a few. Without names, the list is empty."""
     return [f"{what} ({len(names):,}): {some(names)}. {advice}".strip()] if names else []
 
 
 def _parts(name: str) -> tuple[str, ...]:
+    """A video's name as its folders and its stem, in one spelling for all systems."""
     # macOS stores accents in file names as separate marks, and Windows writes its paths with backslashes.
     path = without_extension(unicodedata.normalize("NFC", name)).replace("\\", "/")
     return tuple(path.removeprefix("./").split("/")[-_DEEPEST:])
 
 
+_NameAndId = tuple[str, str]
+
+
 class IdIndex:
-    """Names by their last parts, so that a lookup costs the same however many share a file name."""
+    """Ids by the last parts of their names, so that a lookup costs the same however many share a file name."""
 
     def __init__(self, known: Mapping[str, Sequence[str]]) -> None:
-        self._ending: dict[tuple[str, ...], list[tuple[str, str]]] = defaultdict(list)
-        self._whole: dict[tuple[str, ...], list[tuple[str, str]]] = defaultdict(list)
+        self._by_ending: dict[tuple[str, ...], list[_NameAndId]] = defaultdict(list)
+        self._by_whole_name: dict[tuple[str, ...], list[_NameAndId]] = defaultdict(list)
         for key, names in known.items():
             for name in names:
-                self._whole[parts := _parts(name)].append((name, key))
+                parts = _parts(name)
+                self._by_whole_name[parts].append((name, key))
                 for start in range(len(parts)):
-                    self._ending[parts[start:]].append((name, key))
+                    self._by_ending[parts[start:]].append((name, key))
 
     def closest(self, name: str) -> list[str]:
-        """Of those whose folders do not contradict `name`, the ones that agree with it furthest."""
-        parts, extension = _parts(name), name.removeprefix(without_extension(name)).lower()
+        """The ids whose names agree furthest with `name`, among those whose folders do not contradict it."""
+        parts = _parts(name)
+        extension = name.removeprefix(without_extension(name))
+        candidates = _with_extension(self._by_whole_name.get(parts, []), extension) or self._overlapping(parts)
+        if extension:
+            if not _with_extension(candidates, extension):
+                # a.mov is a.mov.mp4 without its extension, sooner than it is a.mp4
+                candidates = self._by_ending.get((*parts[:-1], parts[-1] + extension), candidates)
+            candidates = _with_extension(candidates, extension) or candidates
+            exact = [(other, key) for other, key in candidates if other == name]  # a.mp4 beside a.MP4
+            candidates = exact or candidates
+        return sorted({key for _, key in candidates})
 
-        def alike(candidates: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-            return [pair for pair in candidates if extension and pair[0].lower().endswith(extension)]
-
-        shorter = (self._whole.get(parts[start:]) for start in range(1, len(parts)))
-        found = alike(self._whole.get(parts, ())) or self._ending.get(parts) or next(filter(None, shorter), [])
-        if extension and not alike(found):  # a.mov is a.mov.mp4 without its extension, sooner than it is a.mp4
-            found = self._ending.get((*parts[:-1], parts[-1] + name[-len(extension) :])) or found
-        found = alike(found) or found
-        exact = [pair for pair in found if extension and pair[0] == name]  # a.mp4 beside a.MP4
-        return sorted({key for _, key in exact or found})
+    def _overlapping(self, parts: tuple[str, ...]) -> list[_NameAndId]:
+        """The names that end in `parts`, or else the longest that `parts` ends in."""
+        if parts in self._by_ending:
+            return self._by_ending[parts]
+        for start in range(1, len(parts)):
+            if parts[start:] in self._by_whole_name:
+                return self._by_whole_name[parts[start:]]
+        return []
 
 
-def require_aligned(ours: Collection[str], theirs: Collection[str], matches: Mapping[str, Sequence[str]]) -> None:
+def _with_extension(candidates: list[_NameAndId], extension: str) -> list[_NameAndId]:
+    """The candidates whose names end in `extension`, in either case. An empty extension fits none."""
+    if not extension:
+        return []
+    return [(name, key) for name, key in candidates if name.lower().endswith(extension.lower())]
+
+
+def require_aligned(wanted: Collection[str], known: Collection[str], matches: Mapping[str, Sequence[str]]) -> None:
     """Refuse numbered ids of which one has no match, and which would all have one if they counted from 0 or from 1."""
-    if len(ours) < 3 or sum(not matches[name] for name in ours) != 1:
+    if len(wanted) < 3 or sum(not matches[name] for name in wanted) != 1:
         return
-    numbers, known = ({int(number) for number in _by_number(names)} for names in (ours, theirs))
-    if len(numbers) == len(ours) and any({number + shift for number in numbers} <= known for shift in (-1, 1)):
-        raise _one_apart(ours, theirs)
+    wanted_numbers = {int(number) for number in _by_number(wanted)}
+    known_numbers = {int(number) for number in _by_number(known)}
+    if len(wanted_numbers) != len(wanted):
+        return
+    for shift in (-1, 1):
+        if {number + shift for number in wanted_numbers} <= known_numbers:
+            raise _one_apart_error(wanted, known)
 
 
-def _one_apart(ours: Iterable[str], theirs: Iterable[str]) -> InputError:
-    in_order = sorted(theirs, key=lambda name: (len(name), name))
+def _one_apart_error(wanted: Iterable[str], known: Iterable[str]) -> InputError:
+    in_order = sorted(known, key=lambda name: (len(name), name))
     return InputError(
-        f"The ids {some(ours)} seem to be numbered one apart from {some(in_order)}: "
+        f"The ids {some(wanted)} seem to be numbered one apart from {some(in_order)}: "
         "one side may count from 0 and the other from 1. Use the same ids on both sides."
     )
 
 
-def _match_numbers(wanted: Iterable[str], known: Iterable[str]) -> dict[str, list[str]]:
+def _match_numbers(wanted_ids: Iterable[str], known_ids: Iterable[str]) -> dict[str, list[str]]:
     """Pair bare numbers with prefixed ones, in either direction. `7` is not `007`, and `vid7` is not `video7`."""
-    ours, theirs = _by_number(wanted), _by_number(known)
-    found = {
-        key: sorted(other for other in theirs[number] if _is_bare(other) != _is_bare(key))
-        for number in ours.keys() & theirs.keys()
-        for key in ours[number]
-    }
-    matched = sum(map(bool, found.values()))
+    wanted = _by_number(wanted_ids)
+    known = _by_number(known_ids)
+    matches = {}
+    for number in wanted.keys() & known.keys():
+        for key in wanted[number]:
+            matches[key] = sorted(other for other in known[number] if _is_bare_number(other) != _is_bare_number(key))
     # Copies of MSVD count from 0 or from 1: matching those by number would pair each clip with its neighbour.
-    for shift in (-1, 1):
-        if matched > 1 and matched < len(ours) == sum(str(int(number) + shift) in theirs for number in ours):
-            raise _one_apart(*([key for keys in side.values() for key in keys] for side in (ours, theirs)))
-    return found
+    if 1 < sum(map(bool, matches.values())) < len(wanted):
+        for shift in (-1, 1):
+            if all(str(int(number) + shift) in known for number in wanted):
+                raise _one_apart_error(chain(*wanted.values()), chain(*known.values()))
+    return matches
 
 
 def _by_number(names: Iterable[str]) -> dict[str, list[str]]:
+    """The names that are a number, bare or after a word, grouped by its digits."""
     numbered = defaultdict(list)
     for name in names:
         if match := _NUMBERED.fullmatch(_parts(name)[-1]):
@@ -142,5 +174,5 @@ def _by_number(names: Iterable[str]) -> dict[str, list[str]]:
     return dict(numbered)
 
 
-def _is_bare(name: str) -> bool:
+def _is_bare_number(name: str) -> bool:
     return _parts(name)[-1].isdigit()

@@ -16,22 +16,26 @@ _ADDRESS = re.compile(rf"(?i)\s*(?:[a-z][a-z0-9+:-]*://|[\w.-]+@[\w.-]+:[/~]|(?:
 """`Path` turns s3://b into s3:/b. In that form only a known scheme tells an address from a folder such as `take:`."""
 
 
-def local(given: Any, where: str = "") -> Any:
-    """`given`, which is a path, several or none, unless one is an address. `where` names it in the refusal.
+def local(paths: Any, where: str = "") -> Any:
+    """Refuse an address among `paths`, which is a path, several or none. `where` names them in the refusal.
 
-    A local name that `Path` would make look like an address, such as ./s3:/b, comes back absolute.
+    They come back as they are, except that a name that `Path` would make look like an address, such as ./s3:/b, is
+    made absolute.
     """
-    if isinstance(given, str | os.PathLike):
-        text = os.fsdecode(given)
+    if isinstance(paths, str | os.PathLike):
+        text = os.fsdecode(paths)
         if _ADDRESS.match(text):
             raise InputError(f"{where} {text}: an address, where a local path is needed. {_remedy(text)}".lstrip())
-        return str(Path(text).absolute()) if ":" in text and _ADDRESS.match(str(Path(text))) else given
-    if isinstance(given, Mapping) or not isinstance(given, Iterable):
-        return given
-    several = list(given)
-    checked = [local(one, where) for one in several]
-    unchanged = all(new is old for new, old in zip(checked, several, strict=True))
-    return given if unchanged and not isinstance(given, Iterator) else checked
+        if ":" in text and _ADDRESS.match(str(Path(text))):
+            return str(Path(text).absolute())
+        return paths
+    if isinstance(paths, Mapping) or not isinstance(paths, Iterable):
+        return paths
+    originals = list(paths)
+    checked = [local(path, where) for path in originals]
+    unchanged = all(new is old for new, old in zip(checked, originals, strict=True))
+    used_up = isinstance(paths, Iterator)
+    return paths if unchanged and not used_up else checked
 
 
 def takes_paths(annotation: Any) -> bool:
@@ -40,22 +44,26 @@ def takes_paths(annotation: Any) -> bool:
 
 
 def _remedy(address: str) -> str:
+    """Advice for a user who gave an address for a path."""
     if address.lower().startswith("file:"):
         return "Give the path without file://."
-    return (
+    advice = (
         "Mount the storage (as with `rclone mount`) and give the mounted path, or use a local path and copy the files "
         "(as with `rclone copy` or `curl -O`)."
-    ) + " For a local folder of this name, give its full path." * ("://" not in address)
+    )
+    if "://" not in address:
+        advice += " For a local folder of this name, give its full path."
+    return advice
 
 
 OneOrMore = str | Path | Iterable[str | Path]
 
 
 def listed(values: Any) -> list:
-    """A bare string or path is a list of one, and not a list of its letters."""
+    """`values` as a list. A bare string or path is a list of one, and not a list of its letters."""
     return [values] if isinstance(values, str | os.PathLike) else list(values)
 
 
 def whole_path(path: Path) -> Path:
-    """Absolute and with no `..`. Links stay, since a library may be put together from them."""
+    """`path` made absolute, with no `..`. Links stay, since a library may be put together from them."""
     return Path(os.path.normpath(path.absolute()))

@@ -17,11 +17,14 @@ def die_with_parent() -> None:
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+# The options of glibc's `mallopt`.
+_M_TRIM_THRESHOLD = -1
+_M_TOP_PAD = -2
+_M_MMAP_THRESHOLD = -3
 
 
 def keep_freed_memory() -> None:
-    """From now on, glibc keeps up to 256 MB for the next array, where it would ask the kernel for zeroed pages."""
+    """Have glibc keep up to 256 MB for the next array, where it would ask the kernel for zeroed pages."""
     if platform.libc_ver()[0] == "glibc":
         for option, megabytes in ((_M_MMAP_THRESHOLD, 32), (_M_TRIM_THRESHOLD, 256), (_M_TOP_PAD, 64)):
             ctypes.CDLL(None).mallopt(option, megabytes << 20)
@@ -29,7 +32,7 @@ def keep_freed_memory() -> None:
 
 @contextmanager
 def keeping_all_freed_memory() -> Iterator[None]:
-    """For work that frees gigabytes and asks for them again, as each update of training does."""
+    """Have glibc keep all freed memory until the block ends, as training frees gigabytes in each update."""
     if platform.libc_ver()[0] != "glibc":
         yield
         return

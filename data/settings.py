@@ -9,7 +9,7 @@ class DataSettings:
     video_field: str = ""
     """The field that names the video: a name, a dotted path, or a column's number from 1. Empty for a usual name."""
     caption_field: str = ""
-    """The same for the caption."""
+    """The field that holds the caption, given as `video_field` is."""
     spans: bool = True
     """Start and end times say which part of its file a caption is about."""
     language: str = ""

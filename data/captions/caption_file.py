@@ -16,6 +16,8 @@ MAX_FILE_MB = 256  # ten times MSR-VTT's
 
 @dataclass(frozen=True)
 class CaptionFile:
+    """A caption file's text, with its path for messages and the settings by which it is read."""
+
     path: Path
     text: str
     settings: DataSettings
@@ -37,7 +39,9 @@ class CaptionFile:
             parse_constant=lambda _: None,  # and the gaps as NaN
             object_pairs_hook=self._without_repeated_keys,
         )
-        values, end, start_of_value = [], 0, re.compile(r"\S")
+        start_of_value = re.compile(r"\S")
+        values = []
+        end = 0
         try:
             while start := start_of_value.search(self.text, end):
                 value, end = decoder.raw_decode(self.text, start.start())
@@ -52,7 +56,8 @@ class CaptionFile:
         return values[0] if len(values) == 1 else values
 
     def _without_repeated_keys(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(members := dict(pairs)) < len(pairs):
+        members = dict(pairs)
+        if len(members) < len(pairs):
             [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
             raise InputError(f"{self.path}: the key {key!r} appears twice in one object. Give it once, with a list.")
         return members

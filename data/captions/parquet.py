@@ -12,17 +12,19 @@ FORM = "Parquet table"
 
 
 def as_json(path: Path) -> str:
-    """Without its columns of bytes, such as the videos themselves."""
+    """A Parquet table as JSON text, without its columns of bytes, such as the videos themselves."""
     try:
         from pyarrow import ArrowException, parquet
     except ImportError:
         raise InputError(f"{path}: a Parquet table, which needs pyarrow. Install Reelcap's `parquet` extra.") from None
     try:
         with parquet.ParquetFile(path) as table:
-            wanted = [at for at, column in enumerate(table.schema) if not _holds_bytes(column)]
+            wanted = [position for position, column in enumerate(table.schema) if not _holds_bytes(column)]
             groups = map(table.metadata.row_group, range(table.num_row_groups))
-            require_size(path, sum(group.column(at).total_uncompressed_size for group in groups for at in wanted))
-            rows = table.read([table.schema.column(at).path for at in wanted]).to_pylist()
+            require_size(
+                path, sum(group.column(position).total_uncompressed_size for group in groups for position in wanted)
+            )
+            rows = table.read([table.schema.column(position).path for position in wanted]).to_pylist()
     except (OSError, ArrowException) as error:
         raise InputError(f"{path}: cannot be read as a Parquet table ({error}). Copy it again.") from None
     if not rows:
@@ -35,7 +37,7 @@ def _holds_bytes(column: Any) -> bool:
 
 
 def _plain(value: object) -> object:
-    """Hugging Face's datasets store a video as its bytes and its path."""
+    """A cell as JSON can hold it: a duration as seconds, and a video of Hugging Face's datasets as its path."""
     if isinstance(value, timedelta):
         return value.total_seconds()
     return value["path"] if isinstance(value, dict) and value.keys() == {"path"} else value

@@ -1,6 +1,6 @@
 """From a table's rows and from JSON records, which are read alike, to what they say of each clip."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, groupby
 from operator import itemgetter
@@ -26,201 +26,275 @@ from reelcap.data.spans import Span
 
 Where = Callable[[int], str]
 """A row's place for a message, from its number."""
-Timed = tuple[Span | None, str]
-_SAMPLE = 200
+TimedCaption = tuple[Span | None, str]
+_SAMPLED_MENTIONS = 200
+_SAMPLED_HEADERS = 20
 _ASSISTANTS = ("gpt", "assistant", "model", "bot")
 
 
 class Reader:
-    """Gathers one file's mentions."""
+    """Gathers one file's mentions and notes: give it rows or records, and then ask for its `contents`."""
 
     def __init__(self, path: Path, settings: DataSettings) -> None:
-        self.path, self.settings = path, settings
+        self.path = path
+        self.settings = settings
         self.mentions: list[Mention] = []
-        self.notes: dict[str, None] = {}
+        self._notes: list[str] = []
         self._samples: dict[tuple[str, ...], dict[str, object]] = {}
         """By header: each field's first value among the first mentions."""
-        self._clips: list[tuple[Mention, str]] = []
-        """Those that have a name of their own beside their video's, with the latter."""
+        self._named_clips: list[tuple[Mention, str]] = []
+        """The clips that have a name of their own, each with its video's name."""
         self._latest: dict[object, tuple[object, list[str]]] = {}
         """By a video's name as written: what its latest row was about, and that mention's captions."""
 
+    def note(self, text: str) -> None:
+        """Add a note for the user, unless it is there already."""
+        if text not in self._notes:
+            self._notes.append(text)
+
     def contents(self, form: str) -> Contents:
-        settle_clip_names(self._clips)
+        """All that was gathered, with notes on the fields that were passed over."""
+        settle_clip_names(self._named_clips)
         settle_cut_files(self.mentions)
         for header, sample in self._samples.items():
-            self.notes |= dict.fromkeys(
-                passed_over(sample, find_columns(header, self.settings), self.settings, str(self.path))
-            )
-        return Contents(form, self.mentions, notes=list(self.notes))
+            for note in passed_over(sample, find_columns(header, self.settings), self.settings, str(self.path)):
+                self.note(note)
+        return Contents(form, self.mentions, notes=list(self._notes))
 
     def rows(
         self, header: tuple[str, ...], rows: Iterable[tuple[int, Sequence]], where: Where, split: str | None = None
     ) -> None:
-        """Most rows only add a plain caption to a clip that has been seen, which needs no checks but these."""
+        """Add a table's numbered rows. `split` is for those that name none.
+
+        Most rows only add a plain caption to the clip of their video's last row. For speed, those skip other checks.
+        """
         columns = find_columns(header, self.settings)
-        about, video, latest = itemgetter(*columns.about), columns.videos[0], self._latest
-        text = columns.captions[0] if len(columns.captions) == 1 else None
+        clip_cells = itemgetter(*columns.about)
+        video_column = columns.videos[0]
+        caption_column = columns.captions[0] if len(columns.captions) == 1 else None
         for number, cells in rows:
-            name = cells[video]
-            caption: Any = None if text is None else cells[text]
-            plain = type(caption) is str and type(name) is str and "##" not in caption
-            if plain and (seen := latest.get(name)) and seen[0] == (header, split, about(cells)):
-                tidy = caption.isprintable() and "  " not in caption and len(caption) <= MAX_CAPTION_CHARACTERS
-                seen[1].append(caption.strip() if tidy else clean_caption(caption, where(number)))
-                continue
-            found = self._read(header, columns, cells, where(number), split)
-            self.mentions += found
-            if type(name) is str:
-                latest[name] = ((header, split, about(cells)) if plain else None, found[0].captions)
+            video = cells[video_column]
+            caption: Any = None if caption_column is None else cells[caption_column]
+            is_plain = type(caption) is str and type(video) is str and "##" not in caption
+            about = (header, split, clip_cells(cells)) if is_plain else None
+            if is_plain and video in self._latest:
+                latest_about, captions = self._latest[video]
+                if about == latest_about:
+                    is_tidy = caption.isprintable() and "  " not in caption and len(caption) <= MAX_CAPTION_CHARACTERS
+                    captions.append(caption.strip() if is_tidy else clean_caption(caption, where(number)))
+                    continue
+            self._sample(header, cells)
+            mentions = self._add_row(columns, cells, where(number), split)
+            if type(video) is str:
+                self._latest[video] = (about, mentions[0].captions)
 
     def records(
         self, records: Iterable[object], where: Where, split: str | None = None, captioned: bool = True
     ) -> None:
-        """Only those of a test split, and those that are not said to be `captioned`, may lack a caption."""
+        """Add JSON records. If they are said to be `captioned`, only those of a test split may lack a caption."""
         numbered = ((number, self.flattened(record, where, number)) for number, record in enumerate(records))
-        for header, run in groupby(numbered, lambda pair: tuple(pair[1])):
-            rest = iter(run)
-            columns, (number, sample) = find_columns(header, self.settings), next(rest)
-            rows = chain([(number, sample)], rest)
-            if not columns.videos or (captioned and not columns.captions and not self._tested(sample, columns, split)):
-                raise missing_field(sample, self.settings, where(number), video=not columns.videos)
-            self.rows(header, ((number, list(record.values())) for number, record in rows), where, split)
+        for header, with_same_keys in groupby(numbered, lambda pair: tuple(pair[1])):
+            columns = find_columns(header, self.settings)
+            rest = iter(with_same_keys)
+            first_number, first = next(rest)
+            if not columns.videos:
+                raise missing_field(first, self.settings, where(first_number), video=True)
+            if captioned and not columns.captions and not self._is_bare_test_clip(first, columns, split):
+                raise missing_field(first, self.settings, where(first_number), video=False)
+            rows = ((number, list(record.values())) for number, record in chain([(first_number, first)], rest))
+            self.rows(header, rows, where, split)
 
-    def flattened(self, record: object, where: Where, number: int) -> dict:
-        """With what a dotted path leads to as a field of that name, and records within it as its captions."""
+    def flattened(self, record: object, where: Where = str, number: int = 0) -> dict:
+        """`record` with its nested video and captions brought to the top, where `find_columns` looks for them.
+
+        What a dotted path of the settings leads to becomes a field of that name.
+        """
         if not isinstance(record, dict):
             raise InputError(
                 f'{where(number)}: expected an object such as {{"video": ..., "caption": ...}}, not {record!r:.60}.'
             )
-        video, caption = self.settings.video_field, self.settings.caption_field
-        if "." in video and video not in record and (names := _walk(record, video.split("."))):
-            record = record | {video: names[0]}
-        if "." in caption and caption not in record and caption.partition(".")[0] in record:
-            *above, leaf = caption.split(".")
-            holders = [one for one in _walk(record, above) if isinstance(one, dict)]
-            found = [one | {caption: one[leaf]} for one in holders if leaf in one]
-            if found or not record[above[0]]:  # a task that nobody has captioned yet has an empty list
-                record = record | {caption: found or ""}
-        if not caption and not find_columns(tuple(record), self.settings).captions:
+        video_field = self.settings.video_field
+        if "." in video_field and video_field not in record and (names := _walk(record, video_field.split("."))):
+            record = record | {video_field: names[0]}
+        if self.settings.caption_field:
+            return _with_nested_captions(record, self.settings.caption_field)
+        if not self.holds_caption(record):
             for key, value in record.items():  # such as YouCook2's `annotations`
                 if isinstance(value, list) and value and self.holds_caption(value[0]):
-                    return {name: one for name, one in record.items() if name != key} | {"captions": value}
+                    return {name: field for name, field in record.items() if name != key} | {"captions": value}
         return record
 
     def holds_caption(self, value: object) -> bool:
+        """Whether a JSON value is an object with a field for captions."""
         return isinstance(value, dict) and bool(find_columns(tuple(value), self.settings).captions)
 
-    def _tested(self, sample: Mapping[str, object], columns: Columns, split: str | None) -> bool:
-        """A challenge publishes its test videos without captions. A field that holds sentences is another matter."""
-        own = None if columns.split is None else split_named(str(list(sample.values())[columns.split]))
-        return (own or split or split_in_path(self.path)) == "test" and not holds_sentences(sample)
+    def _is_bare_test_clip(self, record: Mapping[str, object], columns: Columns, split: str | None) -> bool:
+        """Whether a record is of the test split and holds no sentence, as those are that a challenge publishes."""
+        own_split = None if columns.split is None else split_named(str(list(record.values())[columns.split]))
+        return (own_split or split or split_in_path(self.path)) == "test" and not holds_sentences(record)
 
-    def _read(
-        self, header: tuple[str, ...], columns: Columns, cells: Sequence, where: str, split: str | None
-    ) -> list[Mention]:
-        def text(position: int | None) -> str:
-            return "" if position is None else clean_name(cells[position], where)
-
-        if (header not in self._samples and len(self._samples) < 20) or len(self.mentions) < _SAMPLE:
+    def _sample(self, header: tuple[str, ...], cells: Sequence) -> None:
+        """Keep each field's first value among the first rows, for the notes on fields that are passed over."""
+        is_new_header = header not in self._samples and len(self._samples) < _SAMPLED_HEADERS
+        if is_new_header or len(self.mentions) < _SAMPLED_MENTIONS:
             sample = self._samples.setdefault(header, dict.fromkeys(header))
             sample |= {key: cell for key, cell in zip(header, cells, strict=True) if not sample[key]}
-        video = text(columns.videos[0])
-        if not video:
-            raise InputError(f"{where}: no video id. Every caption needs one; fill it in, also under merged cells.")
-        others = {at: name for at in columns.videos[1:] if isinstance(cells[at], str) and (name := text(at))}
-        whole = Mention(
-            video,
-            split=known_split(text(columns.split), where) or split,
-            category=text(columns.category) or None,
-            group=text(columns.group) or None,
-            aliases=tuple(name for name in others.values() if name != without_extension(name)),
-            duration=None if columns.duration is None else seconds_of(cells[columns.duration]),
-        )
+
+    def _add_row(self, columns: Columns, cells: Sequence, where: str, split: str | None) -> list[Mention]:
+        """Add and return a row's mentions: one for each of its spans, or else one for its whole video."""
+        whole, source = _whole_video(columns, cells, where, split)
         by_span: dict[Span | None, list[str]] = {}
-        for span, caption in self._timed(columns, cells, where):
+        for span, caption in self._timed_captions(columns, cells, where):
             by_span.setdefault(span if self.settings.spans else None, []).append(caption)
-        source = others.get(-1 if columns.source is None else columns.source)
-        if by_span.keys() <= {None}:
-            whole.captions = by_span.get(None, [])
-            spans = [] if whole.captions else _spans(columns, cells, where)
-            found = [replace(whole, captions=[], span=span) for span in spans] or [whole]
-        else:
+        if any(by_span):  # some caption has a span
             if source:
                 whole = replace(whole, source=source, aliases=tuple(name for name in whole.aliases if name != source))
-            found = [replace(whole, captions=captions, span=span) for span, captions in by_span.items()]
-        if columns.rate is not None and (rate := seconds_of(cells[columns.rate])):
-            self._from_frames(found, rate)
-        self._clips += [(mention, source) for mention in found if source]
-        return found
+            mentions = [replace(whole, captions=captions, span=span) for span, captions in by_span.items()]
+        elif not by_span and (spans := _spans(columns, cells, where)):
+            mentions = [replace(whole, captions=[], span=span) for span in spans]
+        else:
+            whole.captions = by_span.get(None, [])
+            mentions = [whole]
+        if columns.frame_rate is not None and (frame_rate := seconds_of(cells[columns.frame_rate])):
+            self._frames_to_seconds(mentions, frame_rate)
+        if source:
+            self._named_clips += [(mention, source) for mention in mentions]
+        self.mentions += mentions
+        return mentions
 
-    def _from_frames(self, mentions: list[Mention], rate: float) -> None:
-        if (spans := [one.span for one in mentions if one.span]) and all(at % 1 == 0 for span in spans for at in span):
-            self.notes[
-                f"{self.path}: whole times beside a frame rate and a frame count are taken for frame numbers."
-            ] = None
-            for mention in mentions:
-                mention.span = mention.span and (round(mention.span[0] / rate, 3), round(mention.span[1] / rate, 3))
+    def _frames_to_seconds(self, mentions: list[Mention], frame_rate: float) -> None:
+        """If the mentions' times are all whole, take them for frame numbers and convert them in place."""
+        times = [time for mention in mentions if mention.span for time in mention.span]
+        if not times or not all(time % 1 == 0 for time in times):
+            return
+        self.note(f"{self.path}: whole times beside a frame rate and a frame count are taken for frame numbers.")
+        for mention in mentions:
+            if mention.span:
+                start, end = mention.span
+                mention.span = (round(start / frame_rate, 3), round(end / frame_rate, 3))
 
-    def _timed(self, columns: Columns, cells: Sequence, where: str) -> list[Timed]:
-        """Each caption with its span. A list of times goes with a list of captions, item by item."""
-        values = [cells[at] for at in columns.captions]
+    def _timed_captions(self, columns: Columns, cells: Sequence, where: str) -> list[TimedCaption]:
+        """Each caption of a row with its span. A list of times goes with a list of captions, item by item."""
+        items = self._caption_items(columns, cells)
+        spans = _spans(columns, cells, where)
+        if not items:
+            return []
+        if len(spans) <= 1:
+            spans = [spans[0] if spans else None] * len(items)
+        elif len(items) == 1:
+            items = items * len(spans)
+        elif len(spans) != len(items):
+            raise InputError(f"{where}: {len(spans)} pairs of times for {len(items)} captions. Give one for each.")
+        timed = []
+        for item, row_span in zip(items, spans, strict=True):
+            for own_span, caption in self._captions_in(item, where):
+                timed.append((own_span or row_span, caption))
+        return timed
+
+    def _caption_items(self, columns: Columns, cells: Sequence) -> list:
+        """What a row's caption fields hold, as one list of texts or of records within the record."""
+        values = [cells[position] for position in columns.captions]
         if len(values) > 1:  # with columns caption1, caption2, ..., a video need not fill them all
             values = [value for value in values if value] or [""]
-        items = [item for value in values for item in (self._answers(value) if isinstance(value, list) else [value])]
-        spans = _spans(columns, cells, where)
-        if len(spans) > 1 and len(items) == 1:
-            items *= len(spans)
-        if len(spans) > 1 and items and len(spans) != len(items):
-            raise InputError(f"{where}: {len(spans)} pairs of times for {len(items)} captions. Give one for each.")
-        spans = spans if len(spans) > 1 else [spans[0] if spans else None] * len(items)
-        return [
-            (own or span, caption)
-            for item, span in zip(items, spans, strict=False)
-            for own, caption in self._item(item, where)
-        ]
+        items = []
+        for value in values:
+            items += self._first_answer(value) if _is_chat(value) else _as_list(value)
+        return items
 
-    def _item(self, item: object, where: str) -> Iterator[Timed]:
+    def _captions_in(self, item: object, where: str) -> list[TimedCaption]:
+        """The captions in one item of a caption field, which is a text or a record, each with any span of its own."""
         if isinstance(item, dict):
-            inner = replace(self.settings, video_field="")
-            columns = find_columns(tuple(item), inner)
-            columns = columns if columns.captions else find_columns(tuple(item), replace(inner, caption_field=""))
+            settings = replace(self.settings, video_field="")
+            columns = find_columns(tuple(item), settings)
+            if not columns.captions:
+                columns = find_columns(tuple(item), replace(settings, caption_field=""))
             if columns.captions:
-                yield from self._timed(columns, list(item.values()), where)
-                return
+                return self._timed_captions(columns, list(item.values()), where)
         caption, span = without_times(clean_caption(item, where), where)
-        yield span, caption
+        return [(span, caption)]
 
-    def _answers(self, items: list) -> list:
-        """Of a chat's turns, the assistant's first. Any other list is left as it is."""
-        if not items or not all(
-            isinstance(turn, dict) and turn.keys() & {"from", "role"} and turn.keys() & {"value", "content"}
-            for turn in items
-        ):
-            return items
-        said = [turn for turn in items if str(turn.get("from") or turn.get("role")).lower() in _ASSISTANTS]
-        if len(said) > 1:
-            self.notes[f"{self.path}: where the assistant has several turns, only the first is taken."] = None
-        answers = [turn.get("value") or turn.get("content") for turn in said[:1]]
-        return [part for answer in answers for part in (answer if isinstance(answer, list) else [answer])] or [""]
+    def _first_answer(self, turns: list[dict]) -> list:
+        """The parts of the assistant's first turn in a chat, or one empty caption if it says nothing."""
+        answers = [turn for turn in turns if str(turn.get("from") or turn.get("role")).lower() in _ASSISTANTS]
+        if not answers:
+            return [""]
+        if len(answers) > 1:
+            self.note(f"{self.path}: where the assistant has several turns, only the first is taken.")
+        parts = _as_list(answers[0].get("value") or answers[0].get("content"))
+        return parts or [""]
+
+
+def _whole_video(columns: Columns, cells: Sequence, where: str, split: str | None) -> tuple[Mention, str]:
+    """A row's mention without captions or span; and, if the row names a clip of a long video, that video's name."""
+
+    def text(position: int | None) -> str:
+        return "" if position is None else clean_name(cells[position], where)
+
+    video = text(columns.videos[0])
+    if not video:
+        raise InputError(f"{where}: no video id. Every caption needs one; fill it in, also under merged cells.")
+    other_names = {position: text(position) for position in columns.videos[1:] if isinstance(cells[position], str)}
+    mention = Mention(
+        video,
+        split=known_split(text(columns.split), where) or split,
+        category=text(columns.category) or None,
+        group=text(columns.group) or None,
+        aliases=tuple(name for name in other_names.values() if name != without_extension(name)),
+        duration=None if columns.duration is None else seconds_of(cells[columns.duration]),
+    )
+    source = "" if columns.source is None else other_names.get(columns.source, "")
+    return mention, source
 
 
 def _spans(columns: Columns, cells: Sequence, where: str) -> list[Span | None]:
+    """A row's spans: from its start and end fields, or else from the first field that holds pairs of times."""
     if columns.start is not None and columns.end is not None:
-        starts, ends = (
-            value if isinstance(value, list) else [value] for value in (cells[columns.start], cells[columns.end])
-        )
+        starts = _as_list(cells[columns.start])
+        ends = _as_list(cells[columns.end])
         if len(starts) != len(ends):
             raise InputError(f"{where}: {len(starts)} start times and {len(ends)} end times.")
         return [span_of(start, end, where, columns.unit) for start, end in zip(starts, ends, strict=True)]
-    pairs = next(filter(None, (pairs_in(cells[at]) for at in columns.pairs)), [])
-    return [span_of(start, end, where) for start, end in pairs]
+    for position in columns.pairs:
+        if pairs := pairs_in(cells[position]):
+            return [span_of(start, end, where) for start, end in pairs]
+    return []
+
+
+def _is_chat(value: object) -> bool:
+    """Whether a value is a list of turns, each with a speaker and what was said, as in LLaVA's files."""
+    if not isinstance(value, list) or not value:
+        return False
+    return all(
+        isinstance(turn, dict) and turn.keys() & {"from", "role"} and turn.keys() & {"value", "content"}
+        for turn in value
+    )
+
+
+def _as_list(value: object) -> list:
+    return value if isinstance(value, list) else [value]
+
+
+def _with_nested_captions(record: dict, field: str) -> dict:
+    """`record` with a field named by this dotted path, which lists the inner records that the path ends in."""
+    if "." not in field or field in record:
+        return record
+    *parents, leaf = field.split(".")
+    if parents[0] not in record:
+        return record
+    holders = [inner for inner in _walk(record, parents) if isinstance(inner, dict) and leaf in inner]
+    if holders:
+        return record | {field: [holder | {field: holder[leaf]} for holder in holders]}
+    if not record[parents[0]]:  # a task that nobody has captioned yet has an empty list
+        return record | {field: ""}
+    return record
 
 
 def _walk(value: object, path: Sequence[str]) -> list:
-    """All that a path leads to, through every item of the lists on its way."""
+    """All that a path of keys leads to, through every item of the lists on its way."""
     if isinstance(value, list):
-        return [found for item in value for found in _walk(item, path)]
+        return [leaf for item in value for leaf in _walk(item, path)]
     if not path:
         return [value]
-    return _walk(value[path[0]], path[1:]) if isinstance(value, dict) and path[0] in value else []
+    if isinstance(value, dict) and path[0] in value:
+        return _walk(value[path[0]], path[1:])
+    return []

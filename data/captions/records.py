@@ -26,6 +26,8 @@ class Mention:
 
 @dataclass(frozen=True)
 class Contents:
+    """What one caption file says, whatever its form."""
+
     form: str
     rows: list[Mention] = field(default_factory=list)
     renames: list[tuple[str, str]] = field(default_factory=list)  # pairs of names for one video
@@ -34,26 +36,35 @@ class Contents:
     lists_a_split: bool = False  # it is there to say which videos make up a split, whatever sentences it has
 
 
-def settle_clip_names(named: Sequence[tuple[Mention, str]]) -> None:
-    """Each is a clip with its video. Names such as 1, 2 or `intro` only count a video's parts, and name no file."""
-    videos = defaultdict(set)
-    for mention, video in named:
-        videos[mention.video].add(video)
-    beside_files = all(mention.video.isdecimal() and video != without_extension(video) for mention, video in named)
-    if beside_files or any(len(some) > 1 for some in videos.values()):
-        for mention, video in named:
-            mention.video, mention.source = video, ""
+def settle_clip_names(named_clips: Sequence[tuple[Mention, str]]) -> None:
+    """Rename clips after their videos if their own names, such as 1, 2 or `intro`, only count a video's parts.
+
+    Each clip comes with the name of its video, and is changed in place.
+    """
+    videos_by_name = defaultdict(set)
+    for mention, video in named_clips:
+        videos_by_name[mention.video].add(video)
+    names_recur = any(len(videos) > 1 for videos in videos_by_name.values())
+    numbers_beside_files = all(
+        mention.video.isdecimal() and video != without_extension(video) for mention, video in named_clips
+    )
+    if names_recur or numbers_beside_files:
+        for mention, video in named_clips:
+            mention.video = video
+            mention.source = ""
 
 
 def settle_cut_files(mentions: Sequence[Mention]) -> None:
-    """A file whose name ends in the times of its only span was cut out already."""
-    spans = defaultdict(set)
+    """Drop, in place, the span of each file whose name ends in the times of its only span: it was cut out already."""
+    spans_by_video = defaultdict(set)
     for mention in mentions:
         if mention.span:
-            spans[mention.video].add(mention.span)
-    cut = {video for video, some in spans.items() if len(some) == 1 and in_name(min(some), without_extension(video))}
-    for mention in mentions if cut else ():
+            spans_by_video[mention.video].add(mention.span)
+    only_spans = {video: spans.pop() for video, spans in spans_by_video.items() if len(spans) == 1}
+    cut = {video for video, span in only_spans.items() if in_name(span, without_extension(video))}
+    for mention in mentions:
         if mention.video in cut:
-            if mention.source:
-                mention.aliases += (mention.source,) * (mention.source != without_extension(mention.source))
-            mention.span, mention.source = None, ""
+            if mention.source != without_extension(mention.source):
+                mention.aliases += (mention.source,)
+            mention.span = None
+            mention.source = ""

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from reelcap.data.captions.caption_file import read_text
@@ -26,78 +26,102 @@ _FORM = "captions of one video"
 _ENDS_A_SENTENCE = re.compile(r"[.!?。！？][\"'”’)]?$")
 _SEVERAL_SENTENCES = re.compile(r"\w{3}[.!?] +[A-Z]|[。！？].")
 _HEADING = re.compile(r"#+ |[*-] |\*\*|[A-Z]\w*( \w+)?: |.*[:：]\**$")
-"""Or a point of a list."""
+"""A heading, or a point of a list."""
 
 
 def is_sidecar(path: Path) -> bool:
-    """A .txt file is one only beside its video."""
-    if (suffix := path.suffix.lower()) != ".txt":
+    """Whether a file holds one video's captions. A .txt file does only if it is a.mp4.txt, or is beside a.mp4."""
+    suffix = path.suffix.lower()
+    if suffix != ".txt":
         return suffix in SUFFIXES
     return path.stem != without_extension(path.stem) or _has_video(path.parent, path.stem)
 
 
 def read_sidecars(paths: Sequence[Path], settings: DataSettings) -> dict[Path, Contents]:
-    """Files that are named one by one, as by a shell's `*.srt`."""
-    named = [sidecar_of(path, path.stem, lambda name, at=path.parent: _has_video(at, name)) for path in paths]  # type: ignore[misc]
-    usable, notes = _usable(named, settings)
+    """Read files that were named one by one, as by a shell's `*.srt`: for each video, the best of each format."""
+    sidecars = [sidecar_of(path, path.stem, partial(_has_video, path.parent)) for path in paths]
+    usable, notes = _usable(sidecars, settings)
     best: dict[object, Sidecar] = {}
-    for one in sorted(usable, key=_preference(usable, settings)):
-        best.setdefault((one.path.parent, one.video, one.path.suffix.lower()), one)
-    chosen, files = set(best.values()), {}
-    notes += counted_note(
-        "Not read, being a video's second file", [one.path.name for one in usable if one not in chosen]
-    )
+    for sidecar in _best_first(usable, settings):
+        best.setdefault((sidecar.path.parent, sidecar.video, sidecar.path.suffix.lower()), sidecar)
+    chosen = set(best.values())
+    unread = [sidecar.path.name for sidecar in usable if sidecar not in chosen]
+    notes += counted_note("Not read, being a video's second file", unread)
+    files = {}
     for sidecar in best.values():
         reader = Reader(sidecar.path, DataSettings(spans=settings.spans))
-        _read(reader, sidecar, None)
+        _read(reader, sidecar, split=None)
         contents = reader.contents(_FORM)
         files[sidecar.path] = replace(contents, notes=contents.notes + notes)
     return files
 
 
 def read_folder(folder: Path, settings: DataSettings) -> Contents:
-    """Where the folder also holds videos, a file beside none of them is something else, such as a README."""
-    files = {path: path.relative_to(folder) for path in sorted(list_folder(folder).files)}
-    videos = {
-        name.as_posix()
-        for place in files.values()
-        if place.suffix.lower() in VIDEO_SUFFIXES
-        for name in (place, place.with_suffix(""))
-    }
-    found = [
-        sidecar_of(path, place.with_suffix("").as_posix(), videos.__contains__)
-        for path, place in files.items()
-        if path.suffix.lower() in SUFFIXES and not path.stem.endswith(".reelcap.speech")
-    ]
-    if not (beside := [one for one in found if one.video in videos] or found):
-        suffixes = {path.suffix.lower() for path in files}
-        hint = " Name each Parquet table." * (".parquet" in suffixes) + " Unpack each archive." * (".tar" in suffixes)
-        raise InputError(f"{folder}: a folder with no NAME.txt, NAME.srt or NAME.vtt in it. Give a caption file.{hint}")
-    usable, notes = _usable(beside, settings)
+    """Read the best caption file of each video under a folder. Subfolders such as train/ and test/ are splits."""
+    sidecars, strays = _sidecars_under(folder)
+    usable, notes = _usable(sidecars, settings)
+    best: dict[str, Sidecar] = {}
+    for sidecar in _best_first(usable, settings):
+        best.setdefault(sidecar.video, sidecar)
 
-    by_video = defaultdict[str, list[Sidecar]](list)
-    for one in sorted(usable, key=_preference(usable, settings)):
-        by_video[one.video].append(one)
-    splits = {video: split_named(video.partition("/")[0]) if "/" in video else None for video in by_video}
+    splits = {video: split_named(video.partition("/")[0]) for video in best if "/" in video}
+    if len(set(splits.values()) - {None}) < 2:
+        splits = {}
     reader = Reader(folder, DataSettings(spans=settings.spans))
-    for video, (first, *_) in sorted(by_video.items()):
-        _read(reader, first, splits[video] if len(set(splits.values()) - {None}) > 1 else None)
-    unread = {*found} - {*beside} | {one for its in by_video.values() for one in its[1:]}
-    what = f"{folder}: not read, being beside no video or a video's second file"
-    reader.notes |= dict.fromkeys(notes + counted_note(what, sorted(str(files[one.path]) for one in unread)))
+    for video in sorted(best):
+        _read(reader, best[video], splits.get(video))
+
+    unread = strays + [sidecar for sidecar in usable if sidecar != best[sidecar.video]]
+    names = sorted(str(sidecar.path.relative_to(folder)) for sidecar in unread)
+    notes += counted_note(f"{folder}: not read, being beside no video or a video's second file", names)
+    for note in notes:
+        reader.note(note)
     return reader.contents("a caption file for each video")
 
 
-def _preference(usable: Sequence[Sidecar], settings: DataSettings) -> Callable[[Sidecar], tuple]:
-    """Subtitles that name no language come first only if every video has such, so that all are in one."""
-    bare = {one.video for one in usable if not (one.language or one.is_last_resort)}
-    by_language = bool(settings.language) or any(one.video not in bare for one in usable)
+def _sidecars_under(folder: Path) -> tuple[list[Sidecar], list[Sidecar]]:
+    """The caption files under a folder, and the strays that are taken for something else, such as a README.
 
-    def rank(one: Sidecar) -> tuple:
-        form = SUFFIXES.index(one.path.suffix.lower())
-        return one.is_last_resort, form > 0, bool(one.language) != by_language, form, one.marks
+    If any file is beside its video, the strays are those that are beside none.
+    """
+    relative = {path: path.relative_to(folder) for path in sorted(list_folder(folder).files)}
+    videos = set()
+    for path in relative.values():
+        if path.suffix.lower() in VIDEO_SUFFIXES:
+            videos |= {path.as_posix(), path.with_suffix("").as_posix()}
+    sidecars = [
+        sidecar_of(path, relative[path].with_suffix("").as_posix(), videos.__contains__)
+        for path in relative
+        if path.suffix.lower() in SUFFIXES and not path.stem.endswith(".reelcap.speech")
+    ]
+    if not sidecars:
+        suffixes = {path.suffix.lower() for path in relative}
+        message = f"{folder}: a folder with no NAME.txt, NAME.srt or NAME.vtt in it. Give a caption file."
+        if ".parquet" in suffixes:
+            message += " Name each Parquet table."
+        if ".tar" in suffixes:
+            message += " Unpack each archive."
+        raise InputError(message)
+    if beside_videos := [sidecar for sidecar in sidecars if sidecar.video in videos]:
+        return beside_videos, [sidecar for sidecar in sidecars if sidecar.video not in videos]
+    return sidecars, []
 
-    return rank
+
+def _best_first(sidecars: Sequence[Sidecar], settings: DataSettings) -> list[Sidecar]:
+    """Caption files in order of preference.
+
+    Subtitles that name no language come before the others only if every video has such, so that all are in one.
+    """
+    unlabelled = {sidecar.video for sidecar in sidecars if not (sidecar.language or sidecar.is_last_resort)}
+    wants_language = bool(settings.language) or any(sidecar.video not in unlabelled for sidecar in sidecars)
+
+    def rank(sidecar: Sidecar) -> tuple:
+        suffix = sidecar.path.suffix.lower()
+        is_subtitles = suffix != ".txt"
+        is_other_naming = bool(sidecar.language) != wants_language
+        return sidecar.is_last_resort, is_subtitles, is_other_naming, SUFFIXES.index(suffix), sidecar.marks
+
+    return sorted(sidecars, key=rank)
 
 
 def _has_video(folder: Path, name: str) -> bool:
@@ -106,52 +130,72 @@ def _has_video(folder: Path, name: str) -> bool:
 
 
 def _usable(sidecars: Sequence[Sidecar], settings: DataSettings) -> tuple[list[Sidecar], list[str]]:
-    """Those that hold captions, in one language; and notes on the others."""
+    """The files that are in the chosen language and are not a camera's telemetry; and notes on the others."""
     chosen, notes = in_one_language(sidecars, settings.language)
-    readings = {one: None for one in chosen if one.path.suffix.lower() != ".txt" and is_telemetry(one.path)}
-    if chosen and len(readings) == len(chosen):
-        names = some(str(one.path) for one in readings)
+    usable = []
+    telemetry = []
+    for sidecar in chosen:
+        if sidecar.path.suffix.lower() != ".txt" and is_telemetry(sidecar.path):
+            telemetry.append(sidecar.path)
+        else:
+            usable.append(sidecar)
+    if telemetry and not usable:
+        names = some(map(str, telemetry))
         raise InputError(f"{names}: a camera's or a drone's telemetry, and no captions. Give a caption file.")
-    notes += counted_note("A camera's or a drone's telemetry, not read", [one.path.name for one in readings])
-    return [one for one in chosen if one not in readings], notes
+    notes += counted_note("A camera's or a drone's telemetry, not read", [path.name for path in telemetry])
+    return usable, notes
 
 
 def _read(reader: Reader, sidecar: Sidecar, split: str | None) -> None:
-    path, video, text = sidecar.path, sidecar.video, read_text(sidecar.path)
-    if path.suffix.lower() != ".txt":
-        cues = [(video, *cue) for cue in cues_of(path, text)] or [(video, "", "", "")]
-        reader.rows(_HEADER, enumerate(cues, start=1), lambda at: f"{path}, cue {at}", split)
-        return
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), start=1) if line.strip()]
+    """Give the reader the captions of one video's file. A file that has none gives one empty caption."""
+    path = sidecar.path
+    text = read_text(path)
+    if path.suffix.lower() == ".txt":
+        lines = _captions_of_text(text, reader.note) or [(1, "")]
+        rows = [(number, (sidecar.video, line, "", "")) for number, line in lines]
+        reader.rows(_HEADER, rows, lambda number: f"{path}, line {number}", split)
+    else:
+        cues = cues_of(path, text) or [("", "", "")]
+        rows = [(number, (sidecar.video, *cue)) for number, cue in enumerate(cues, start=1)]
+        reader.rows(_HEADER, rows, lambda number: f"{path}, cue {number}", split)
+
+
+def _captions_of_text(text: str, note: Callable[[str], None]) -> list[tuple[int, str]]:
+    """The captions of a video's .txt file, with their line numbers: one a line, or all its paragraphs as one."""
     if _has_paragraphs(text):
-        reader.notes["A video's .txt file of several paragraphs is taken for one caption."] = None
+        note("A video's .txt file of several paragraphs is taken for one caption.")
         caption = one_line(text)
-        lines = [(1, _within_limit(caption))]
         if len(caption) > MAX_CAPTION_CHARACTERS:
-            reader.notes[f"Paragraphs beyond {MAX_CAPTION_CHARACTERS:,} characters are cut at a sentence's end."] = None
-    elif sum(not TIMES_BEFORE.match(line) for _, line in lines) > 1:
-        reader.notes["Each line of a video's .txt file is taken for a caption of its own."] = None
-    rows = [(number, (video, line, "", "")) for number, line in lines or [(1, "")]]
-    reader.rows(_HEADER, rows, lambda at: f"{path}, line {at}", split)
+            note(f"Paragraphs beyond {MAX_CAPTION_CHARACTERS:,} characters are cut at a sentence's end.")
+            caption = _to_last_sentence_end(caption[:MAX_CAPTION_CHARACTERS])
+        return [(1, caption)]
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), start=1) if line.strip()]
+    if sum(not TIMES_BEFORE.match(line) for _, line in lines) > 1:
+        note("Each line of a video's .txt file is taken for a caption of its own.")
+    return lines
 
 
 def _has_paragraphs(text: str) -> bool:
-    """As against a caption a line, with some empty lines among them."""
+    """Whether a text is prose in paragraphs, and not a caption a line with some empty lines among them."""
     blocks = [[line.strip() for line in block.split("\n")] for block in re.split(r"\n\s*\n", text.strip())]
     lines = [line for block in blocks for line in block]
     if len(blocks) == 1 or any(map(TIMES_BEFORE.match, lines)):
         return False
-    if any(map(_HEADING.match, lines)) or _share(_SEVERAL_SENTENCES, lines) > 0.5:
+    if any(map(_HEADING.match, lines)) or _share_with(_SEVERAL_SENTENCES, lines) > 0.5:
         return True
-    if not (followed := [line for block in blocks for line in block[:-1]]):
-        return _share(_ENDS_A_SENTENCE, lines) >= 0.5
-    return _share(_ENDS_A_SENTENCE, followed) < 0.5 and _share(_ENDS_A_SENTENCE, [one[-1] for one in blocks]) == 1
+    inner_lines = [line for block in blocks for line in block[:-1]]
+    if not inner_lines:
+        return _share_with(_ENDS_A_SENTENCE, lines) >= 0.5
+    # In wrapped prose, sentences end where blocks do, and seldom where the other lines do.
+    last_lines = [block[-1] for block in blocks]
+    return _share_with(_ENDS_A_SENTENCE, inner_lines) < 0.5 and _share_with(_ENDS_A_SENTENCE, last_lines) == 1
 
 
-def _share(pattern: re.Pattern[str], lines: Sequence[str]) -> float:
+def _share_with(pattern: re.Pattern[str], lines: Sequence[str]) -> float:
     return sum(bool(pattern.search(line)) for line in lines) / len(lines)
 
 
-def _within_limit(text: str) -> str:
-    whole = re.match(r".*[.!?](?= )|.*[。！？]", text[:MAX_CAPTION_CHARACTERS])
-    return whole[0] if whole and len(text) > MAX_CAPTION_CHARACTERS else text[:MAX_CAPTION_CHARACTERS]
+def _to_last_sentence_end(text: str) -> str:
+    """`text` up to the end of its last whole sentence, or all of it if it has none."""
+    sentences = re.match(r".*[.!?](?= )|.*[。！？]", text)
+    return sentences[0] if sentences else text

@@ -44,23 +44,33 @@ _COMMON = {
 
 
 class Sidecar(NamedTuple):
+    """A file of one video's captions, and what its name says of them."""
+
     path: Path
     video: str
     language: str = ""
     marks: tuple[int, ...] = ()
-    """Their places among the `_MARKS`."""
+    """The positions in `_MARKS` of the marks in its name."""
 
     @property
     def is_last_resort(self) -> bool:
-        """A model's captions, or the subtitles of only the foreign lines."""
+        """Whether it holds a model's captions, or the subtitles of only the foreign lines."""
         return max(self.marks, default=0) >= _MARKS.index("reelcap")
 
 
 def sidecar_of(path: Path, name: str, is_video: Callable[[str], bool]) -> Sidecar:
-    """`name` is the file's without its extension. Its last parts are taken off until a video's is left."""
-    parts, language, marks = name.split("."), "", list[int]()
-    while path.suffix.lower() != ".txt" and len(parts) > 1 and not is_video(".".join(parts)):
-        last, follows_language = parts[-1].lower(), len(parts) > 2 and language_code(parts[-2])
+    """Read the video, language and marks from `name`, which is the file's name without its extension.
+
+    The last parts of a subtitle file's name are taken off until a video's name is left.
+    """
+    if path.suffix.lower() == ".txt":
+        return Sidecar(path, name)
+    parts = name.split(".")
+    language = ""
+    marks = []
+    while len(parts) > 1 and not is_video(".".join(parts)):
+        last = parts[-1].lower()
+        follows_language = len(parts) > 2 and language_code(parts[-2])
         if last in _MARKS and (last != "hi" or follows_language):
             marks.append(_MARKS.index(last))
         elif not language and (code := language_code(last)):
@@ -74,7 +84,10 @@ def sidecar_of(path: Path, name: str, is_video: Callable[[str], bool]) -> Sideca
 
 
 def language_code(tag: str) -> str:
-    """`en` for en, eng, en_US and English; else empty. Rare languages, which most three letters name, do not count."""
+    """The code of the language that a tag names, such as `en` for en, eng, en_US and English; else empty.
+
+    Rare languages, which most sets of three letters name, do not count.
+    """
     import langcodes
 
     if tag.lower() in _COMMON:
@@ -86,20 +99,39 @@ def language_code(tag: str) -> str:
 
 
 def in_one_language(sidecars: Sequence[Sidecar], asked: str) -> tuple[list[Sidecar], list[str]]:
-    """Those in the language that is `asked` for, or else in the commonest, with those that name none; and a note."""
-    videos = Counter(language for _, language in {(one.video, one.language) for one in sidecars if one.language})
-    found = sorted(videos, key=lambda language: (-videos[language], language != ENGLISH, language))
-    wanted = language_code(asked) or asked or next(iter(found), "")
-    if not (kept := [one for one in sidecars if one.language in ("", wanted)]) and sidecars:
-        raise InputError(f"data.language is {asked!r}, and the subtitles are in {some(found, 20)}. Name one of those.")
-    if variant := [one for one in kept if _variant(asked) in _variant(one.path.name)] * ("-" in _variant(asked)):
-        kept = [one for one in kept if not one.language] + variant  # zh-Hant, and not zh-Hans
-    if not (others := [language for language in found if language != wanted]):
+    """The files that name no language or the one `asked` for, by default the commonest; and a note on the others."""
+    languages = _languages_of(sidecars)
+    commonest = languages[0] if languages else ""
+    wanted = language_code(asked) or asked or commonest
+    kept = [sidecar for sidecar in sidecars if sidecar.language in ("", wanted)]
+    if sidecars and not kept:
+        raise InputError(
+            f"data.language is {asked!r}, and the subtitles are in {some(languages, 20)}. Name one of those."
+        )
+    unlabelled = [sidecar for sidecar in kept if not sidecar.language]
+    if "-" in _between_dots(asked):  # zh-Hant is asked for, and not zh-Hans
+        of_variant = [sidecar for sidecar in kept if _between_dots(asked) in _between_dots(sidecar.path.name)]
+        if of_variant:
+            kept = unlabelled + of_variant
+
+    others = [language for language in languages if language != wanted]
+    if not others:
         return kept, []
-    taken = f"The subtitles in {wanted} are read, and not those in {some(others, 20)}."
-    taken += " Files that name no language are taken to be in it." * any(not one.language for one in kept)
-    return kept, [taken + f" To choose another language, add --set data.language={others[0]}." * (not asked)]
+    note = f"The subtitles in {wanted} are read, and not those in {some(others, 20)}."
+    if unlabelled:
+        note += " Files that name no language are taken to be in it."
+    if not asked:
+        note += f" To choose another language, add --set data.language={others[0]}."
+    return kept, [note]
 
 
-def _variant(name: str) -> str:
+def _languages_of(sidecars: Sequence[Sidecar]) -> list[str]:
+    """The languages that the files name, beginning with the one that most videos have. English wins a tie."""
+    pairs = {(sidecar.video, sidecar.language) for sidecar in sidecars if sidecar.language}
+    videos = Counter(language for _, language in pairs)
+    return sorted(videos, key=lambda language: (-videos[language], language != ENGLISH, language))
+
+
+def _between_dots(name: str) -> str:
+    """`zh_Hant` as `.zh-hant.`, so that a tag is found only as a whole part of a file's name."""
     return f".{name}.".lower().replace("_", "-")

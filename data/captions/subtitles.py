@@ -29,18 +29,19 @@ class _Cue(NamedTuple):
 
 
 def cues_of(path: Path, text: str) -> list[tuple[str, str, str]]:
-    """Each one's text, start and end."""
+    """The text, start and end of each cue in a subtitle file's `text`."""
     import webvtt
 
     form = "vtt" if text.lstrip().startswith("WEBVTT") else "srt"
-    if form == "srt":  # in which YouTube's blank first line would end its cue
+    if form == "srt":  # YouTube's cues may begin with a blank line, which in SRT would end them
         text = "\n".join(map(str.rstrip, text.split("\n")))
         text = re.sub(r"(-->.*\n)\n(?= *\S)(?! *(\d+\s+)?[\d:.,]+ *-->)", r"\1", text)
     try:
         cues = webvtt.from_buffer(io.StringIO(text.lstrip()), format=form).captions if text.strip() else []
     except (webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError) as error:
         raise InputError(f"{path}: not subtitles in SRT or WebVTT ({error}).") from None
-    timed, blank = len(re.findall(r"(?m)^[ \d:.,]+-->", text)), len(re.findall(r"-->.*(\n\s*\n|\s*\Z)", text))
+    timed = len(re.findall(r"(?m)^[ \d:.,]+-->", text))
+    blank = len(re.findall(r"-->.*(\n\s*\n|\s*\Z)", text))
     if timed > len(cues) + blank:
         raise InputError(
             f"{path}: only {len(cues):,} of its {timed:,} cues can be read. Check their numbers and times."
@@ -50,43 +51,65 @@ def cues_of(path: Path, text: str) -> list[tuple[str, str, str]]:
 
 
 def is_telemetry(path: Path) -> bool:
-    """Whether its first cues are readings, such as a drone's of its height and exposure, and not sentences."""
+    """Whether a file's first cues are readings, such as a drone's of its height and exposure, and not sentences."""
     text = ""
     with suppress(OSError), path.open(encoding="utf-8", errors="replace") as file:  # reading it whole will say why
         text = file.read(20_000)
     cues = re.findall(r"-->.*\n((?:.+\n)+)", _TAG.sub("", text) + "\n")
-    named = sum(len(set(_READING.findall(cue))) >= 2 for cue in cues)
+    with_readings = sum(len(set(_READING.findall(cue))) >= 2 for cue in cues)
     # Or else they are one form that is filled in again and again, as with a date and a time.
     forms = Counter(_NUMBER.sub("", cue) for cue in set(cues) if len(_NUMBER.findall(cue)) >= 4)
-    alike = max(forms.values(), default=0)
-    return named > 0.8 * len(cues) or alike > max(2, 0.8 * len(set(cues)))
+    of_commonest_form = max(forms.values(), default=0)
+    return with_readings > 0.8 * len(cues) or of_commonest_form > max(2, 0.8 * len(set(cues)))
 
 
 def _lines(text: str, escaped: bool) -> list[str]:
+    """A cue's lines, without tags or blank ones. `escaped` text has HTML's entities."""
     text = _TAG.sub("", text)
-    return [line for line in map(str.strip, (html.unescape(text) if escaped else text).split("\n")) if line]
+    if escaped:
+        text = html.unescape(text)
+    return [line for line in map(str.strip, text.split("\n")) if line]
 
 
 def _joined(lines: list[str]) -> str:
-    joints = ["" if is_unspaced(before[-2:]) and is_unspaced(after[:2]) else " " for before, after in pairwise(lines)]
-    return "".join(joint + line for joint, line in zip(["", *joints], lines, strict=False))
+    """Lines joined by spaces, except within a script that has none."""
+    text = lines[0] if lines else ""
+    for before, after in pairwise(lines):
+        if not (is_unspaced(before[-2:]) and is_unspaced(after[:2])):
+            text += " "
+        text += after
+    return text
 
 
 def _unrolled(cues: list[_Cue]) -> list[_Cue]:
-    """In rolling subtitles, as YouTube's and television's are, a cue begins with the last lines of the one before."""
-    repeated = [0, *(_repeated(before, cue) for before, cue in pairwise(cues))]
-    rolled = [cue for cue, count in zip(cues, repeated, strict=False) if 0 < count < len(cue.lines) + _is_flash(cue)]
-    if not rolled or 3 * len(rolled) < sum(bool(cue.lines) for cue in cues) - 1:
+    """The cues without their repeated lines, if the subtitles roll as YouTube's and television's do.
+
+    In those, a third or more of the cues begin with the last lines of the one before.
+    """
+    repeats = [0, *(_repeated_lines(before, cue) for before, cue in pairwise(cues))]
+    rolling = sum(_rolls(cue, repeated) for cue, repeated in zip(cues, repeats, strict=False))
+    with_text = sum(bool(cue.lines) for cue in cues)
+    if not rolling or 3 * rolling < with_text - 1:
         return cues
-    new = (cue._replace(lines=cue.lines[count:]) for cue, count in zip(cues, repeated, strict=True))
-    return [cue for cue in new if cue.lines]
+    shortened = (cue._replace(lines=cue.lines[repeated:]) for cue, repeated in zip(cues, repeats, strict=True))
+    return [cue for cue in shortened if cue.lines]
 
 
-def _repeated(before: _Cue, cue: _Cue) -> int:
-    """How many of its lines. If a line may be said twice, a cue that stays on screen has a new one."""
+def _repeated_lines(before: _Cue, cue: _Cue) -> int:
+    """How many of a cue's first lines are the last ones of the cue before.
+
+    If several counts fit, because a line is said twice, the largest with which the cue `_rolls` is taken.
+    """
     counts = [count for count in range(len(cue.lines), 0, -1) if before.lines[-count:] == cue.lines[:count]]
-    return next((count for count in counts if count < len(cue.lines) + _is_flash(cue)), max(counts, default=0))
+    for count in counts:
+        if _rolls(cue, count):
+            return count
+    return max(counts, default=0)
 
 
-def _is_flash(cue: _Cue) -> bool:
-    return (seconds_of(cue.end) or 0) - (seconds_of(cue.start) or 0) <= _FLASH_SECONDS
+def _rolls(cue: _Cue, repeated_lines: int) -> bool:
+    """Whether a cue that repeats so many lines looks like a rolling one: it adds a line, or only flashes by."""
+    if not repeated_lines:
+        return False
+    seconds = (seconds_of(cue.end) or 0) - (seconds_of(cue.start) or 0)
+    return repeated_lines < len(cue.lines) or seconds <= _FLASH_SECONDS

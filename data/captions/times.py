@@ -14,7 +14,7 @@ TIMES_BEFORE = re.compile(r"([\d.,:]+) ([\d.,:]+) ?##\s*")
 
 
 def seconds_of(text: object) -> float | None:
-    """From seconds or [hh:]mm:ss, with a point or a comma; None for anything else."""
+    """The time that is written as seconds or [hh:]mm:ss, with a point or a comma; None for anything else."""
     if not isinstance(text, str):
         return None
     if dotted := _DOTTED.fullmatch(text):  # LSMDC's
@@ -22,14 +22,16 @@ def seconds_of(text: object) -> float | None:
     if not (match := _TIME.fullmatch(text.strip())):
         return None
     minus, hours, minutes, seconds = match.groups()
-    return (-1 if minus else 1) * (3600 * int(hours or 0) + 60 * int(minutes or 0) + float(seconds.replace(",", ".")))
+    total = 3600 * int(hours or 0) + 60 * int(minutes or 0) + float(seconds.replace(",", "."))
+    return -total if minus else total
 
 
 def span_of(start: object, end: object, where: str, unit: float = 1.0) -> Span | None:
-    """An empty start or end is the video's own. Without both, and with dates, there is no span."""
+    """The span between two written times, of which an empty one is the video's own. None without both, or for dates."""
     if not (start or end) or _DATE.match(str(start or end)):
         return None
-    first, last = (seconds_of(text) if text else blank for text, blank in ((start, 0.0), (end, math.inf)))
+    first = seconds_of(start) if start else 0.0
+    last = seconds_of(end) if end else math.inf
     if first is None or last is None:
         raise InputError(
             f"{where}: {start if first is None else end!r:.60} is not a time. Write seconds or [hh:]mm:ss; or, to have "
@@ -39,7 +41,7 @@ def span_of(start: object, end: object, where: str, unit: float = 1.0) -> Span |
 
 
 def pairs_in(value: object) -> list[list] | None:
-    """[start, end], "start-end", or a list of pairs, as such a list. A `timestamp` may well be something else."""
+    """The [start, end] pairs in a value that is one pair, "start-end" or a list of pairs. None for any other."""
     if isinstance(value, str) and (match := _PAIR.fullmatch(value.strip())):
         return [list(match.groups())]
     if isinstance(value, dict) and value.keys() >= {"start", "end"}:
@@ -52,7 +54,7 @@ def pairs_in(value: object) -> list[list] | None:
 
 
 def without_times(caption: str, where: str) -> tuple[str, Span | None]:
-    """Charades-STA writes `0.5 4.0##` before a sentence."""
+    """A caption without the `0.5 4.0##` that Charades-STA writes before it, and the span that those give."""
     if match := TIMES_BEFORE.match(caption):
         return caption[match.end() :], span_of(match[1], match[2], where)
     return caption, None

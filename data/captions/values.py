@@ -21,6 +21,7 @@ _STRINGS = re.compile(rf"\[\s*(?:{_STRING}\s*,?\s*)*+\]")
 
 
 def clean_name(value: object, where: str) -> str:
+    """A cell or JSON value as a name, such as a video's id. A list of one item counts as that item."""
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     if value is not None and not isinstance(value, str):
@@ -36,7 +37,7 @@ def spelled(name: str) -> str:
 
 
 def clean_caption(caption: object, where: str) -> str:
-    """On one line: a line break inside it would shift the scorer's input."""
+    """A caption on one line, since a break would shift the scorer's input. It must be text, within the limit."""
     if caption is not None and not isinstance(caption, str):
         raise InputError(f"{where}: a caption must be text, not {caption!r:.60}.")
     if caption and len(caption) > MAX_CAPTION_CHARACTERS:
@@ -52,42 +53,45 @@ def one_line(text: str) -> str:
 
 
 def listed_in(cell: str) -> list | None:
-    """The list that Python, NumPy or JSON would write so, with its numbers as text; None for any other cell."""
-    if cell.startswith("[") and cell.endswith("]"):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            if _STRINGS.fullmatch(cell):  # one by one, since NumPy writes no commas
-                return [ast.literal_eval(string) for string in re.findall(_STRING, cell)]
-            numbers = re.fullmatch(r"[\d\s.,\[\]]*", cell)
-            return _numbers_as_text(
-                ast.literal_eval(re.sub(r"(?<=[\d.\]])\s+(?=[\d\[])", ",", cell) if numbers else cell)
-            )
+    """The list that Python, NumPy or JSON would write as `cell`, with its numbers as text; None for any other cell."""
+    if not (cell.startswith("[") and cell.endswith("]")):
+        return None
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        # NumPy writes no commas, so strings are read one by one, and numbers get their commas back.
+        if _STRINGS.fullmatch(cell):
+            return [ast.literal_eval(string) for string in re.findall(_STRING, cell)]
+        if re.fullmatch(r"[\d\s.,\[\]]*", cell):
+            cell = re.sub(r"(?<=[\d.\]])\s+(?=[\d\[])", ",", cell)
+        return _numbers_as_text(ast.literal_eval(cell))
     return None
 
 
 def _numbers_as_text(value: Any) -> Any:
     if isinstance(value, dict):
-        return {str(key): _numbers_as_text(one) for key, one in value.items()}
+        return {str(key): _numbers_as_text(member) for key, member in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_numbers_as_text, value))
     return value if value is None else str(value)
 
 
 def split_named(name: str) -> str | None:
+    """The split, train, val or test, that a word such as `dev` stands for. None for any other word."""
     return _SPLITS.get(name.casefold())
 
 
 def split_in_file_name(path: Path) -> str | None:
-    """`sents_val_lc_nopunc.txt` names one split; `train_val_videodatainfo.json` does not."""
+    """The one split that a file's name has, as sents_val.txt does. None for train_val_videodatainfo.json."""
     splits = {split for word in re.findall("[a-z]+", path.stem.lower()) if (split := split_named(word))}
     return splits.pop() if len(splits) == 1 else None
 
 
 def split_in_path(path: Path) -> str | None:
-    """From its name, or else from a folder that is called just that, as in train/metadata.csv."""
+    """The split in a file's name, or else that of a folder which is called just that, as in train/metadata.csv."""
     return split_in_file_name(path) or split_named(path.absolute().parent.name)
 
 
 def known_split(name: str, where: str) -> str | None:
+    """The split that a cell names, or None if it is empty. Any other word is refused."""
     if name and not split_named(name):
         raise InputError(
             f"{where}: the split {name!r:.60} is not train, val or test. "

@@ -3,9 +3,11 @@
 import csv
 import io
 import zipfile
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import time, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from reelcap.data.captions.caption_file import require_size
 from reelcap.data.errors import InputError
@@ -13,8 +15,14 @@ from reelcap.data.errors import InputError
 SUFFIXES = {".xlsx", ".xlsm", ".xls", ".ods"}
 
 
-def sheets_of(path: Path) -> tuple[dict[str, str], bool]:
-    """Those that are not empty, by name; and whether it has cells with times, which are all whole minutes."""
+class Workbook(NamedTuple):
+    sheets: dict[str, str]
+    """The CSV text of each sheet that is not empty, by its name."""
+    only_whole_minutes: bool
+    """Whether it has cells that hold times, and none of them has seconds."""
+
+
+def read_workbook(path: Path) -> Workbook:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -25,22 +33,28 @@ def sheets_of(path: Path) -> tuple[dict[str, str], bool]:
             sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
     except (OSError, CalamineError) as error:
         raise InputError(f"{path}: cannot be read as a spreadsheet ({error}). Save it again, or as CSV.") from None
-    texts = {}
-    for name, rows in sheets.items():
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(map(_text, row) for row in rows)
-        texts[name] = text.getvalue()
+    texts = {name: _as_csv(rows) for name, rows in sheets.items()}
+    filled = {name: text for name, text in texts.items() if text.strip(',"\n ')}
     cells = (cell for rows in sheets.values() for row in rows for cell in row)
-    seconds = [
-        cell.seconds % 60 if isinstance(cell, timedelta) else cell.second
-        for cell in cells
-        if isinstance(cell, time | timedelta)
-    ]
-    return {name: text for name, text in texts.items() if text.strip(',"\n ')}, bool(seconds) and not any(seconds)
+    return Workbook(filled, _only_whole_minutes(cells))
 
 
-def _text(value: object) -> str:
-    """A spreadsheet keeps every number as a float. A line break would put its row on two lines."""
+def _as_csv(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
+    return text.getvalue()
+
+
+def _cell_text(value: object) -> str:
+    """A cell on one line. Whole numbers lose the `.0` that they have because a spreadsheet keeps all as floats."""
     if isinstance(value, timedelta):
         value = value.total_seconds()
-    return str(value).removesuffix(".0") if isinstance(value, float) else " ".join(str(value).splitlines())
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return " ".join(str(value).splitlines())
+
+
+def _only_whole_minutes(cells: Iterable[object]) -> bool:
+    times = (cell for cell in cells if isinstance(cell, time | timedelta))
+    seconds = {cell.seconds % 60 if isinstance(cell, timedelta) else cell.second for cell in times}
+    return seconds == {0}

@@ -15,6 +15,7 @@ from reelcap.data.video.files import without_videos
 FEW_VIDEOS = 20  # with fewer, CIDEr's word weights are mostly chance
 TOO_FEW = "CIDEr means little on too few videos"
 FOR_TRAINING = ("train", "val")
+_LEAK_ADVICE = "Scores would be too high. Keep each in one split; copies stay together if they share a `group`."
 # What spreadsheets make of -4wsuPCjDBc_5_15, of long numbers, and of ids such as 1-2.
 _MANGLED = re.compile(
     r"#(NAME\?|REF!|VALUE!|N/A)|Err:\d+|['=][-+].*|\d([.,]\d+)?E\+\d+|\d+\.0+"
@@ -47,33 +48,25 @@ class DatasetSummary:
 def check_dataset(
     dataset: Dataset, digests: Mapping[Path, str] | None = None, needs: Sequence[str] = FOR_TRAINING
 ) -> DatasetSummary:
-    """`digests` reveal copies of one video under several names. `needs` are the splits that must not be empty."""
+    """Count what a dataset holds, and list its warnings and errors.
+
+    `digests` reveal copies of one video under several names. `needs` are the splits that must not be empty.
+    """
     clips = list(dataset.clips.values())
-    counter, lengths = WordCounter(), dict[str, list[int]]()
-    lengths |= {clip.id: counter.lengths(clip.captions) for clip in clips if clip.split == "train"}
-    vocabulary = len(counter.words)
+    counter = WordCounter()
+    lengths = {clip.id: counter.lengths(clip.captions) for clip in clips if clip.split == "train"}
+    vocabulary = len(counter.words)  # before the counter sees the other splits
     lengths |= {clip.id: counter.lengths(clip.captions) for clip in clips if clip.split != "train"}
-    wordless = [name for name, counts in lengths.items() if 0 in counts]
     captions = sum(map(len, lengths.values()))
-    missing = [clip.id for clip in clips if dataset.videos and not clip.path and clip.id not in dataset.ambiguous]
-    uncaptioned = [str(path) for path in dataset.uncaptioned]
     sizes = Counter(clip.split for clip in clips)
+    warnings = _warnings(dataset, lengths)
     # Papers are compared on a standard split as it is, so copies across its splits do not stop a run.
-    copies = _copies(clips, digests or {})
-    tolerated, leaked = (copies, []) if dataset.published_split else ([], copies)
-    warnings = [
-        *dataset.notes,
-        *counted_note("Captions without a video, left out", missing),
-        *counted_note("Videos without captions, left out", uncaptioned),
-        *counted_note(
-            "Ids that a spreadsheet seems to have changed", _mangled(dataset), "Import the id column as text."
-        ),
-        *counted_note("Captions without a word", wordless),
-        *counted_note("Groups in more than one split", _straddling((clip.group, clip) for clip in clips if clip.group)),
-        *counted_note("Videos with spans in more than one split", _parted(clips), "Their scores may be too high."),
-        *counted_note("The same video in two parts of the standard split", tolerated),
-        *_small_splits(dataset, needs),
-    ]
+    leaks = list(dataset.contested)
+    copies = _copies_across_splits(clips, digests or {})
+    if dataset.published_split:
+        warnings += counted_note("The same video in two parts of the standard split", copies)
+    else:
+        leaks += copies
     return DatasetSummary(
         videos=len({clip.video or clip.id for clip in clips}),
         clips=sum(bool(clip.captions) for clip in clips),
@@ -85,93 +78,127 @@ def check_dataset(
         words_per_caption=round(sum(map(sum, lengths.values())) / max(1, captions), 1),
         longest_caption=max((max(counts) for counts in lengths.values() if counts), default=0),
         lengths=lengths,
-        missing=missing,
-        uncaptioned=uncaptioned,
+        missing=_missing_videos(dataset),
+        uncaptioned=[str(path) for path in dataset.uncaptioned],
         files={str(path): form for path, form in dataset.forms.items()},
-        warnings=warnings,
+        warnings=[*warnings, *_small_splits(dataset, needs)],
         errors=[
             *_ambiguities(dataset),
-            *_leaks(dataset.contested + leaked),
+            *counted_note("The same video in two splits", leaks, _LEAK_ADVICE),
             *_empty_splits(dataset, needs),
             *_wordless_splits(dataset, lengths),
         ],
     )
 
 
-def _usable(dataset: Dataset, split: str) -> int:
+def _warnings(dataset: Dataset, lengths: Mapping[str, list[int]]) -> list[str]:
+    """The dataset's own notes, and warnings on what is left out, misspelled or shared between splits."""
+    clips = list(dataset.clips.values())
+    wordless = [clip for clip, counts in lengths.items() if 0 in counts]
+    parted_groups = _in_several_splits((clip.group, clip) for clip in clips if clip.group)
+    return [
+        *dataset.notes,
+        *counted_note("Captions without a video, left out", _missing_videos(dataset)),
+        *counted_note("Videos without captions, left out", [str(path) for path in dataset.uncaptioned]),
+        *counted_note(
+            "Ids that a spreadsheet seems to have changed", _mangled_ids(dataset), "Import the id column as text."
+        ),
+        *counted_note("Captions without a word", wordless),
+        *counted_note("Groups in more than one split", parted_groups),
+        *counted_note(
+            "Videos with spans in more than one split", _parted_videos(clips), "Their scores may be too high."
+        ),
+    ]
+
+
+def _missing_videos(dataset: Dataset) -> list[str]:
+    """The ids that fit no file in the videos' folder, if a folder was given."""
+    if not dataset.videos:
+        return []
+    return [clip.id for clip in dataset.clips.values() if not clip.path and clip.id not in dataset.ambiguous]
+
+
+def _usable_count(dataset: Dataset, split: str) -> int:
+    """How many of a split's clips have a file. All count if no folder of videos was given."""
     return sum(1 for clip in dataset.split(split) if clip.path or dataset.videos is None)
 
 
-def _mangled(dataset: Dataset) -> list[str]:
+def _mangled_ids(dataset: Dataset) -> list[str]:
+    """The ids without a file that look like a spreadsheet's work: an error, a date, or a number without its zeros."""
     padded = {path.stem.lstrip("0"): path.name for path in dataset.uncaptioned if re.fullmatch(r"0\d+", path.stem)}
     without_file = [clip.id for clip in dataset.clips.values() if not clip.path]
     lost_zeros = [f"{video} (for {padded[video]}?)" for video in without_file if video in padded]
     return [video for video in without_file if _MANGLED.fullmatch(video)] + lost_zeros
 
 
-def _straddling(keyed: Iterable[tuple[object, Clip]]) -> list[str]:
-    """Clips that have the same key and different splits."""
+def _in_several_splits(keyed: Iterable[tuple[object, Clip]]) -> list[str]:
+    """A text such as "a (train) = b (test)" for each key whose clips are in different splits."""
     by_key: dict[object, dict[str, str]] = defaultdict(dict)
     for key, clip in keyed:
         by_key[key].setdefault(clip.split, f"{clip.id} ({clip.split})")
-    return [" = ".join(named.values()) for named in by_key.values() if len(named) > 1]
+    return [" = ".join(by_split.values()) for by_split in by_key.values() if len(by_split) > 1]
+
+
+def _copies_across_splits(clips: Sequence[Clip], digests: Mapping[Path, str]) -> list[str]:
+    """The clips in different splits that are the same span of the same content, named for a message."""
+    return _in_several_splits(((digests.get(clip.path, clip.path), clip.span), clip) for clip in clips if clip.path)
+
+
+def _parted_videos(clips: Sequence[Clip]) -> list[str]:
+    """The videos that have spans, and whose clips are not all in one split."""
+    with_spans = {clip.video for clip in clips if clip.span}
+    splits = defaultdict(set)
+    for clip in clips:
+        if clip.video in with_spans:
+            splits[clip.video].add(clip.split)
+    return sorted(video for video in splits if len(splits[video]) > 1)
 
 
 def _small_splits(dataset: Dataset, needs: Sequence[str]) -> Iterator[str]:
-    small = []
-    for split in ("val", "test"):
-        clips = dataset.split(split)
-        if split not in needs and (split == "val" or "train" not in needs):
-            continue
-        if not clips and split not in needs:
+    """Warnings on the splits that will be scored, if they are missing or too small for CIDEr."""
+    scored = [split for split in ("val", "test") if split in needs]
+    if "train" in needs and "test" not in needs:  # a run scores the test split if there is one
+        scored.append("test")
+        if not dataset.split("test"):
             yield "There is no test split, so only validation is scored, and predictions.json is empty."
-        elif clips and split not in needs and not _usable(dataset, split):
+        elif not _usable_count(dataset, "test"):
             yield f"None of the test split's videos is in {dataset.videos}, so only validation is scored."
-        elif any(clip.captions for clip in clips) and 0 < (size := _usable(dataset, split)) < FEW_VIDEOS:
+    small = []
+    for split in scored:
+        size = _usable_count(dataset, split)
+        if 0 < size < FEW_VIDEOS and any(clip.captions for clip in dataset.split(split)):
             small.append(f"the {split} split has {size}")
     if small:
         yield f"{TOO_FEW}: {' and '.join(small)}. It needs {FEW_VIDEOS} or more, and is always 0 on one."
 
 
 def _ambiguities(dataset: Dataset) -> list[str]:
+    """An error for the ids that fit several files, if there are any."""
     clashes = [f"{video} ({' and '.join(map(str, paths))})" for video, paths in dataset.ambiguous.items()]
     return counted_note(
         "Two files with one id", clashes, "Remove one, or write its folder or extension in the captions."
     )
 
 
-def _copies(clips: Sequence[Clip], digests: Mapping[Path, str]) -> list[str]:
-    return _straddling(((digests.get(clip.path, clip.path), clip.span), clip) for clip in clips if clip.path)
-
-
-def _parted(clips: Sequence[Clip]) -> list[str]:
-    timed = {clip.video for clip in clips if clip.span}
-    splits = {(clip.video, clip.split) for clip in clips if clip.video in timed}
-    return sorted(video for video, count in Counter(video for video, _ in splits).items() if count > 1)
-
-
-def _leaks(videos: Sequence[str]) -> list[str]:
-    advice = "Scores would be too high. Keep each in one split; copies stay together if they share a `group`."
-    return counted_note("The same video in two splits", videos, advice)
-
-
 def _empty_splits(dataset: Dataset, needs: Sequence[str]) -> Iterator[str]:
+    """An error for each needed split that has no usable clip, or a single one if no clip has a file."""
     if dataset.videos and not any(clip.path for clip in dataset.clips.values()):
         if not dataset.clips:
             yield "No clip is left."
         elif not dataset.ambiguous:
             names = some(path.name for path in dataset.uncaptioned)
-            found = f"its videos are {names}" if names else f"it {without_videos(dataset.videos)}"
-            yield f"No caption's id ({some(dataset.clips)}) names a video in {dataset.videos}; {found}."
+            contents = f"its videos are {names}" if names else f"it {without_videos(dataset.videos)}"
+            yield f"No caption's id ({some(dataset.clips)}) names a video in {dataset.videos}; {contents}."
         return
     for split in needs:
         if not dataset.split(split):
             yield f"The {split} split is empty. Add its caption file, more videos, or rows whose split is {split}."
-        elif not _usable(dataset, split):
+        elif not _usable_count(dataset, split):
             yield f"The {split} split is empty: none of its videos is in {dataset.videos}."
 
 
 def _wordless_splits(dataset: Dataset, lengths: Mapping[str, list[int]]) -> Iterator[str]:
+    """An error for each split whose captions have no words. `lengths` counts each caption's, by clip."""
     for split in SPLITS:
         clips = [clip for clip in dataset.split(split) if clip.captions]
         if clips and not any(any(lengths[clip.id]) for clip in clips):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reelcap.data.captions.sidecars import SUFFIXES, is_sidecar
 from reelcap.data.datasets.annotations import read_annotations
-from reelcap.data.datasets.entries import Entry, names_of
+from reelcap.data.datasets.entries import ClipEntry, names_of
 from reelcap.data.datasets.joining import Joined, join_files
 from reelcap.data.datasets.splits import choose_splits, stable_fraction
 from reelcap.data.datasets.standard_splits import SPLITS
@@ -55,7 +55,7 @@ class Dataset:
 def load_dataset(
     caption_files: Sequence[Path], videos: Path | None, limit: int | None = None, settings: DataSettings | None = None
 ) -> Dataset:
-    """Read and join. What is wrong with the result is for `check_dataset` to say.
+    """Read the captions, find each clip's file in `videos`, and give it a split. `check_dataset` says what is wrong.
 
     `limit` keeps about that many clips that have files, some from every split.
     """
@@ -69,30 +69,12 @@ def load_dataset(
     joined = join_files(entries, listing) if listing else Joined([], {clip: [] for clip in entries}, set())
     entries, unscored_notes = _without_strays(entries, joined)
     splits = choose_splits(entries)
+    clips = _clips(entries, joined, splits.by_video)
 
-    names = names_of(entries)
-    clips = {
-        clip: Clip(
-            clip,
-            tuple(filter(None, entry.captions)),
-            splits.by_video[clip],
-            joined.found[clip][0] if len(joined.found[clip]) == 1 else None,
-            entry.category,
-            entry.group,
-            tuple(name for name in names[clip] if name != clip),
-            None if clip in joined.cut_already else entry.span,
-            clip if clip in joined.cut_already else entry.whole_video,
-            entry.duration,
-        )
-        for clip, entry in entries.items()
-    }
-    matched = {path for clip in entries for path in joined.found[clip]}
-    blank = [
-        clip
-        for clip, entry in annotations.entries.items()
-        if not all(entry.captions) and (clip not in clips or clips[clip].captions)
-    ]
-    blank_notes = [f"Empty captions are left out: {some(blank)}."] if blank else []
+    matched = {path for clip in clips for path in joined.by_clip[clip]}
+    notes = annotations.notes + unscored_notes + splits.notes + _empty_caption_notes(annotations.entries, clips)
+    if listing:
+        notes += _other_file_notes(listing, annotations.forms)
     dataset = Dataset(
         clips,
         standard=splits.standard if videos is None or all(clip.path for clip in clips.values()) else None,
@@ -103,38 +85,71 @@ def load_dataset(
         published_split=splits.published,
         forms=annotations.forms,
         uncaptioned=[path for path in joined.files if path not in matched],
-        ambiguous={clip: joined.found[clip] for clip in entries if len(joined.found[clip]) > 1},
+        ambiguous={clip: joined.by_clip[clip] for clip in clips if len(joined.by_clip[clip]) > 1},
         contested=splits.contested,
-        notes=annotations.notes
-        + unscored_notes
-        + splits.notes
-        + blank_notes
-        + _passed_over(listing, annotations.forms),
+        notes=notes,
     )
     return dataset if limit is None else limited(dataset, limit)
 
 
-def _passed_over(listing: Listing | None, caption_files: Collection[Path]) -> list[str]:
-    """Caption files among the videos are no news, nor is any that may be one if each video has its own."""
+def _clips(entries: Mapping[str, ClipEntry], joined: Joined, splits: Mapping[str, str]) -> dict[str, Clip]:
+    """A clip for each entry, with its file and its split. A span whose file is that part alone is a whole video."""
+    names = names_of(entries)
+    clips = {}
+    for clip_id, entry in entries.items():
+        paths = joined.by_clip[clip_id]
+        is_cut = clip_id in joined.cut_already
+        clips[clip_id] = Clip(
+            clip_id,
+            captions=tuple(filter(None, entry.captions)),
+            split=splits[clip_id],
+            path=paths[0] if len(paths) == 1 else None,
+            category=entry.category,
+            group=entry.group,
+            aliases=tuple(name for name in names[clip_id] if name != clip_id),
+            span=None if is_cut else entry.span,
+            video=clip_id if is_cut else entry.whole_video,
+            duration=entry.duration,
+        )
+    return clips
+
+
+def _empty_caption_notes(entries: Mapping[str, ClipEntry], clips: Mapping[str, Clip]) -> list[str]:
+    """A note on the entries with an empty caption, except test clips that are kept with no captions at all."""
+    unscored = {clip.id for clip in clips.values() if not clip.captions}
+    names = [clip for clip, entry in entries.items() if not all(entry.captions) and clip not in unscored]
+    return [f"Empty captions are left out: {some(names)}."] if names else []
+
+
+def _other_file_notes(listing: Listing, caption_files: Collection[Path]) -> list[str]:
+    """Notes on what the videos' folder holds besides videos and caption files."""
     names = {path.name for path in caption_files}
-    sidecars = SUFFIXES * any(path.is_dir() or is_sidecar(path) for path in caption_files)
-    return listing.notes(lambda path: path.name in names or path.suffix.lower() in sidecars) if listing else []
+    has_sidecars = any(path.is_dir() or is_sidecar(path) for path in caption_files)
+
+    def is_caption_file(path: Path) -> bool:
+        return path.name in names or (has_sidecars and path.suffix.lower() in SUFFIXES)
+
+    return listing.notes(is_caption_file)
 
 
-def _without_strays(entries: dict[str, Entry], joined: Joined) -> tuple[dict[str, Entry], list[str]]:
-    """Test clips without captions are predicted, as for a challenge. A few among others that have them need a file."""
-    bare = {clip for clip, entry in entries.items() if not any(entry.captions)}
-    challenge = bool(bare) and all(clip in bare for clip, entry in entries.items() if entry.is_tested)
-    strays = [] if challenge else [clip for clip in entries if clip in bare and not joined.found[clip]]
+def _without_strays(entries: dict[str, ClipEntry], joined: Joined) -> tuple[dict[str, ClipEntry], list[str]]:
+    """The entries without the test clips that have neither captions nor a file; and notes.
+
+    If no test clip has captions, as in a challenge, all are kept. Those that are kept are predicted and not scored.
+    """
+    uncaptioned = {clip for clip, entry in entries.items() if not any(entry.captions)}
+    is_challenge = all(clip in uncaptioned for clip, entry in entries.items() if entry.is_tested)
+    strays = [] if is_challenge else [clip for clip in entries if clip in uncaptioned and not joined.by_clip[clip]]
     notes = counted_note("Listed without captions, and left out", strays)
-    if kept := bare.difference(strays):
+    if kept := uncaptioned.difference(strays):
         notes.append(f"{len(kept):,} test clips have no captions, so they are predicted and not scored.")
     for clip in kept:
         entries[clip].splits = {"test"}
-    return {clip: entry for clip, entry in entries.items() if clip not in bare or clip in kept}, notes
+    return {clip: entry for clip, entry in entries.items() if clip not in uncaptioned or clip in kept}, notes
 
 
 def limited(dataset: Dataset, limit: int) -> Dataset:
+    """The dataset with about `limit` of its clips that have files, chosen by a hash from each split in proportion."""
     if limit < 1:
         raise InputError(f"The limit must be 1 video or more, not {limit}.")
     usable = [clip for clip in dataset.clips.values() if clip.path or dataset.videos is None]
@@ -157,20 +172,29 @@ _ROUNDING_SECONDS = 0.05
 
 
 def fit_spans(dataset: Dataset, pictures: Mapping[Path, Span]) -> Dataset:
-    """`pictures` says when those of each file begin and end."""
+    """The dataset with each span trimmed to its file's pictures, or left out if it has none, and notes on those.
+
+    `pictures` says when the pictures of each file begin and end.
+    """
     spans_in = Counter(clip.path for clip in dataset.clips.values() if clip.path)
-    clips, whole, trimmed, outside = {}, [], [], []
+    clips = {}
+    whole = []
+    trimmed = []
+    outside = []
     for name, clip in dataset.clips.items():
         if clip.span and clip.path and clip.path in pictures:
-            (start, end), (first, last) = clip.span, pictures[clip.path]
+            start, end = clip.span
+            first, last = pictures[clip.path]
             if spans_in[clip.path] == 1 and is_all_of(clip.span, last):
-                whole += [name] if start > _ROUNDING_SECONDS else []
+                if start > _ROUNDING_SECONDS:
+                    whole.append(name)
                 clip = replace(clip, span=None)
             elif start >= last - 0.001 or end <= first + 0.001:
                 outside.append(name)
                 continue
             else:
-                trimmed += [name] if start < first or last + _ROUNDING_SECONDS < end < math.inf else []
+                if start < first or last + _ROUNDING_SECONDS < end < math.inf:
+                    trimmed.append(name)
                 clip = replace(clip, span=(max(first, start), min(end, last)))
         clips[name] = clip
     notes = [

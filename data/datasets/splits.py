@@ -1,10 +1,10 @@
 """Which videos train, validate and test: the user's choice, else the standard one, else a stable hash."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from reelcap.data.datasets.entries import Entry
+from reelcap.data.datasets.entries import ClipEntry
 from reelcap.data.datasets.standard_splits import SPLITS, recognise
 from reelcap.data.ids import counted_note
 
@@ -22,34 +22,37 @@ class Splits:
     hashed: bool = False  # nobody chose these splits
 
 
-def choose_splits(entries: Mapping[str, Entry]) -> Splits:
-    standard, usual = recognise(entries) or (None, {})
-    given = _given_splits(entries, by_file_name=standard is None)
-    contested = [video for video, splits in given.items() if len(splits) > 1]
-    chosen = {video: min(splits, key=SPLITS.index) for video, splits in given.items()}
-    all_train = set(chosen.values()) == {"train"} and set(usual.values()) == set(SPLITS)
-    if standard and (all_train or chosen.items() <= usual.items()):
-        whole = standard.name if len(usual) == sum(standard.sizes) else None
-        notes = [f"All of {standard.title} is marked train, so it gets the standard split."] if all_train else []
-        return Splits(usual, f"the standard split of {standard.title}", whole, contested, notes, published=True)
-
-    groups = {clip: entry.group or (entry.whole_video if entry.span else clip) for clip, entry in entries.items()}
-    timed = {clip for clip, entry in entries.items() if entry.span and not entry.group}
+def choose_splits(entries: Mapping[str, ClipEntry]) -> Splits:
+    """Give every clip a split: the one that the caption files give, else its dataset's standard one, else by a hash."""
+    standard, standard_splits = recognise(entries) or (None, {})
+    stated = _stated_splits(entries, by_file_name=standard is None)
+    contested = [clip for clip, splits in stated.items() if len(splits) > 1]
+    chosen = {clip: min(splits, key=SPLITS.index) for clip, splits in stated.items()}
+    all_train = set(chosen.values()) == {"train"} and set(standard_splits.values()) == set(SPLITS)
+    if standard and (all_train or chosen.items() <= standard_splits.items()):
+        is_whole = len(standard_splits) == sum(standard.sizes)
+        return Splits(
+            standard_splits,
+            origin=f"the standard split of {standard.title}",
+            standard=standard.name if is_whole else None,
+            contested=contested,
+            notes=[f"All of {standard.title} is marked train, so it gets the standard split."] if all_train else [],
+            published=True,
+        )
     if not chosen:
-        drawn = _hold_out(groups, ["val", "test"], timed)
-        hashed = "group" if any(entry.group for entry in entries.values()) else "video" if timed else "id"
-        return Splits(drawn, f"a hash of each {hashed}", hashed=True)
+        by_hash = _hold_out(entries, ["val", "test"])
+        return Splits(by_hash, origin=f"a hash of each {_what_is_hashed(entries.values())}", hashed=True)
 
     notes = []
-    if rest := [video for video in entries if video not in chosen]:
-        of_group = {groups[video]: split for video, split in chosen.items()}
-        chosen |= {video: of_group.get(groups[video], "train") for video in rest}
+    if rest := [clip for clip in entries if clip not in chosen]:
+        split_of_group = {_group_of(clip, entries[clip]): split for clip, split in chosen.items()}
+        chosen |= {clip: split_of_group.get(_group_of(clip, entries[clip]), "train") for clip in rest}
         notes += counted_note("Given no split, so put with their group or else in train", rest)
     if set(chosen.values()) in ({"train", "test"}, {"train"}):
-        chosen |= _hold_out({video: groups[video] for video in entries if chosen[video] == "train"}, ["val"], timed)
+        chosen |= _hold_out({clip: entry for clip, entry in entries.items() if chosen[clip] == "train"}, ["val"])
         taken = sum(split == "val" for split in chosen.values())
         notes.append(f"No validation split was given, so one was taken from train ({taken:,} of its videos).")
-    return Splits(chosen, "the caption files", None, contested, notes)
+    return Splits(chosen, origin="the caption files", contested=contested, notes=notes)
 
 
 def stable_fraction(name: str) -> float:
@@ -57,21 +60,41 @@ def stable_fraction(name: str) -> float:
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:6]) / 2**48
 
 
-def _given_splits(entries: Mapping[str, Entry], by_file_name: bool) -> dict[str, set[str]]:
-    """Splits from columns and lists, or from names such as train.csv and test.csv where files name several."""
-    named = {split for entry in entries.values() for split in entry.file_splits if split}
-    use_names = by_file_name and len(named) > 1
-    given = {
-        video: entry.splits or {split for split in entry.file_splits if split and use_names}
-        for video, entry in entries.items()
-    }
-    return {video: splits for video, splits in given.items() if splits}
+def _stated_splits(entries: Mapping[str, ClipEntry], by_file_name: bool) -> dict[str, set[str]]:
+    """Each clip's splits from columns and lists, or else from names such as train.csv, if the files name several."""
+    in_file_names = {split for entry in entries.values() for split in entry.file_splits if split}
+    use_file_names = by_file_name and len(in_file_names) > 1
+    stated = {}
+    for clip, entry in entries.items():
+        splits = entry.splits
+        if not splits and use_file_names:
+            splits = {split for split in entry.file_splits if split}
+        if splits:
+            stated[clip] = splits
+    return stated
 
 
-def _hold_out(groups: Mapping[str, str], held_out: list[str], timed: set[str]) -> dict[str, str]:
-    """The `timed` clips of one file are parted only if there are too few files to fill the splits."""
+def _group_of(clip: str, entry: ClipEntry) -> str:
+    """The name that a clip shares with those that belong in its split: its group's, else its video's, else its own."""
+    if entry.group:
+        return entry.group
+    return entry.whole_video if entry.span else clip
+
+
+def _what_is_hashed(entries: Collection[ClipEntry]) -> str:
+    if any(entry.group for entry in entries):
+        return "group"
+    return "video" if any(entry.span for entry in entries) else "id"
+
+
+def _hold_out(entries: Mapping[str, ClipEntry], held_out: list[str]) -> dict[str, str]:
+    """Each clip's split by a hash of its group: a share for each of the `held_out` splits, and the rest for train.
+
+    The spans of one file are parted only if there are too few files to fill the splits.
+    """
+    groups = {clip: _group_of(clip, entry) for clip, entry in entries.items()}
     if len(set(groups.values())) <= len(held_out):
-        groups = {clip: clip if clip in timed else group for clip, group in groups.items()}
+        groups = {clip: entry.group or clip for clip, entry in entries.items()}
     fractions = {group: stable_fraction(group) for group in groups.values()}
     splits = {}
     for group, fraction in fractions.items():
@@ -81,6 +104,7 @@ def _hold_out(groups: Mapping[str, str], held_out: list[str], timed: set[str]) -
     for split in ["train", *held_out]:
         members = {name: [group for group in splits if splits[group] == name] for name in ["train", *held_out]}
         fullest = max(members.values(), key=len)
-        if not members[split] and len(fullest) > (split != "train"):
+        must_keep = 0 if split == "train" else 1
+        if not members[split] and len(fullest) > must_keep:
             splits[min(fullest, key=fractions.__getitem__)] = split
-    return {video: splits[group] for video, group in groups.items()}
+    return {clip: splits[group] for clip, group in groups.items()}

@@ -11,11 +11,17 @@ SPLITS = ("train", "val", "test")
 
 @dataclass(frozen=True)
 class Standard:
+    """A dataset's published split, as two places in the order of its ids."""
+
     name: str
     title: str
     sizes: tuple[int, int, int]
     id_pattern: str  # its group is what the clips are ordered by
     starts: tuple[int, int] | tuple[str, str]  # of the validation and test splits, in that order
+
+    @property
+    def is_numbered(self) -> bool:
+        return isinstance(self.starts[0], int)
 
     def assign(self, ids: Collection[str]) -> dict[str, str] | None:
         """The standard split of `ids`, if they make up one or more of its parts in full.
@@ -26,7 +32,7 @@ class Standard:
         for video in ids:
             if not (match := re.fullmatch(self.id_pattern, video)):
                 return None
-            place = type(self.starts[0])(match[1])
+            place = int(match[1]) if self.is_numbered else match[1]
             splits[video] = SPLITS[bisect.bisect_right(self.starts, place)]
         counts = Counter(splits.values())
         in_full = all(counts[split] in (0, size) for split, size in zip(SPLITS, self.sizes, strict=True))
@@ -49,9 +55,10 @@ STANDARDS = (
 
 
 def recognise(ids: Collection[str]) -> tuple[Standard, dict[str, str]] | None:
+    """The standard dataset whose parts these ids make up, with each one's split; or None."""
     for standard in STANDARDS:
         splits = standard.assign(ids)
         # Any 100 or 670 YouTube clips might fall in one range, so a named part must begin with its own first clip.
-        if splits and (isinstance(standard.starts[0], int) or any(start in splits for start in standard.starts)):
+        if splits and (standard.is_numbered or any(start in splits for start in standard.starts)):
             return standard, splits
     return None

@@ -17,6 +17,7 @@ def record_damage(cache: Path, key: str, frames: int) -> None:
 
 
 def recorded_damage(cache: Path, keys: Iterable[str]) -> dict[str, int]:
+    """The number of damaged frames for each of these keys that has any on record."""
     counts = {}
     for key in {path.name for path in (cache / FOLDER).glob("*")}.intersection(keys):
         with suppress(OSError, ValueError):
@@ -24,14 +25,13 @@ def recorded_damage(cache: Path, keys: Iterable[str]) -> dict[str, int]:
     return counts
 
 
-def damage_note(frames: Mapping[str, int]) -> list[str]:
-    """`frames` is by the name of each clip."""
-    if not (frames := {name: count for name, count in frames.items() if count}):
+def damage_note(frames_by_clip: Mapping[str, int]) -> list[str]:
+    """A note that counts the clips' damaged frames, if they have any."""
+    damaged = [f"{name} ({count:,})" for name, count in frames_by_clip.items() if count]
+    if not damaged:
         return []
-    return [
-        f"{sum(frames.values()):,} damaged frames cannot be decoded, and earlier ones stand in for them: "
-        f"{some(f'{name} ({count:,})' for name, count in frames.items())}."
-    ]
+    total = sum(frames_by_clip.values())
+    return [f"{total:,} damaged frames cannot be decoded, and earlier ones stand in for them: {some(damaged)}."]
 
 
 class Refusals:
@@ -45,7 +45,7 @@ class Refusals:
         return {path.stem: path for path in self._folder.glob("*.txt")}
 
     def reason(self, key: str) -> str:
-        """Empty if the file has not been refused."""
+        """Why the file was refused. Empty if it has not been."""
         return self._reasons[key].read_text("utf-8", "replace") if key in self._reasons else ""
 
     def add(self, key: str, reason: str) -> None:

@@ -35,18 +35,19 @@ class Identity:
     """The digest of a plug-in extractor's file."""
 
     def can_replace(self, trained_on: "Identity") -> bool:
-        """Whether a model of those features may be used on these.
+        """Whether a model that was trained on the features `trained_on` may be used on these.
 
         Another dataset's import is taken on trust, and so is a plug-in that has been edited or has gained settings.
         """
         if self.imported and trained_on.imported:
             return (self.name, self.steps) == (trained_on.name, trained_on.steps)
-        ours, theirs = (json.loads(one.settings or "{}") for one in (self, trained_on))
+        settings = json.loads(self.settings or "{}")
+        trained_settings = json.loads(trained_on.settings or "{}")
         same_network = replace(self, settings="", plugin="") == replace(trained_on, settings="", plugin="")
-        return same_network and theirs.items() <= ours.items()
+        return same_network and trained_settings.items() <= settings.items()
 
     def record(self) -> dict[str, object]:
-        """For files and keys. Empty fields of format 2 are left out, so that format 1's features keep their keys."""
+        """The fields for files and keys. Format 2's are left out if empty, so that format 1's keys stay."""
         return {name: value for name, value in asdict(self).items() if value or name not in ("settings", "plugin")}
 
     def save(self, folder: Path) -> None:
@@ -55,12 +56,14 @@ class Identity:
 
     @property
     def key(self) -> str:
+        """The name of the features' folder: the extractor's name, the steps, and a digest of all fields."""
         digest = hashlib.sha256(json.dumps(self.record(), sort_keys=True).encode()).hexdigest()
         label = re.sub(r"[^A-Za-z0-9_.]+", "-", self.name)[-60:].strip("-.")
         return f"{label}-{self.steps}-{digest[:16]}"
 
 
 def stored_identities(cache: Path) -> list[Identity]:
+    """The identities of all features in the cache."""
     identities = []
     for path in sorted((cache / FOLDER).glob(f"*/{FILE}")):
         with suppress(FileNotFoundError, *RECORD_ERRORS):  # a damaged one is written again by the next run to use it
@@ -71,5 +74,5 @@ def stored_identities(cache: Path) -> list[Identity]:
 
 
 def last_written(identities: Iterable[Identity], cache: Path) -> Identity:
-    """Of stored identities, the one that gained features last."""
+    """The stored identity, among these, that gained features last."""
     return max(identities, key=lambda identity: (cache / FOLDER / identity.key / FILE).stat().st_mtime_ns)

@@ -3,30 +3,33 @@
 import math
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import h5py
 import numpy as np
 
 from reelcap.data.errors import InputError
 
-T = TypeVar("T")
-
-EXPORTED_BY, EXPORTED_ID = "reelcap", "id"
-"""Attributes of a file that Reelcap exported, and of each of its datasets whose name could not be its id."""
+EXPORTED_BY = "reelcap"
+"""An attribute of every file that Reelcap exported."""
+EXPORTED_ID = "id"
+"""An attribute of each exported dataset whose name could not be its video's id."""
 SUFFIXES = {".npy", ".npz", ".h5", ".hdf5", ".hdf"}
 MAX_VALUES = 1 << 27
-"""For one video: 2,048 values for every frame of a 36-minute video."""
+"""The most values of one video: 2,048 values for every frame of a 36-minute video."""
 
 _ID_LISTS = {"ids", "video_ids", "vids", "names", "video_names", "keys"}
 
 
 @dataclass(frozen=True)
 class Published:
+    """One video's features, as read from another repository's file."""
+
     video: str
     path: Path
     features: np.ndarray  # float32 (rows in order of time, width)
@@ -39,22 +42,27 @@ def feature_files(sources: Sequence[Path]) -> list[Path]:
     for source in sources:
         if not source.exists():
             raise InputError(f"{source}: no such file or folder.")
-        inside = (path for path in source.rglob("*") if path.suffix.lower() in SUFFIXES and path.name[0] != ".")
-        found = sorted(inside) if source.is_dir() else [source]
-        if not found:
+        if not source.is_dir():
+            files.append(source)
+            continue
+        inside = [path for path in source.rglob("*") if path.suffix.lower() in SUFFIXES and path.name[0] != "."]
+        if not inside:
             raise InputError(f"{source}: holds no .npy, .npz or HDF5 files.")
-        files += found
+        files += sorted(inside)
     return list(dict.fromkeys(files))
 
 
 @dataclass(frozen=True)
-class _Found:
+class _VideoArray:
+    """A video's place in an open file. Its array is read only on request."""
+
     video: str
-    array: Callable[[], Any]
+    load: Callable[[], Any]
     named: bool = False
 
 
 def is_export(path: Path) -> bool:
+    """Whether Reelcap exported this file."""
     if not h5py.is_hdf5(path):
         return False
     with h5py.File(path, "r", locking=False) as file:
@@ -62,32 +70,35 @@ def is_export(path: Path) -> bool:
 
 
 def read_ids(path: Path, key: str | None = None, ids: Sequence[str] | None = None) -> list[str]:
-    """Those of `read_features`, without reading the features."""
-    return list(_read(path, key, ids, lambda found: found.video))
+    """The ids of the videos that `read_features` would give, without reading their features."""
+    with _opened(path, key, ids) as videos:
+        return [video.video for video in videos]
 
 
 def read_features(path: Path, key: str | None = None, ids: Sequence[str] | None = None) -> Iterator[Published]:
-    """One video at a time. `key` picks among several arrays; `ids` names the rows of one array of all videos."""
-    return _read(path, key, ids, lambda found: _checked(found.video, path, found.array(), found.named))
+    """A file's features, one video at a time.
+
+    `key` picks among several arrays, and `ids` names the rows of one array of all videos.
+    """
+    with _opened(path, key, ids) as videos:
+        for video in videos:
+            yield Published(video.video, path, _as_features(video.load(), f"{path}: {video.video}"), video.named)
 
 
-def _read(path: Path, key: str | None, ids: Sequence[str] | None, take: Callable[[_Found], T]) -> Iterator[T]:
+@contextmanager
+def _opened(path: Path, key: str | None, ids: Sequence[str] | None) -> Iterator[Iterable[_VideoArray]]:
+    """The videos in an HDF5, .npy or .npz file. Any failure to read it within the block becomes an `InputError`."""
     try:
         if h5py.is_hdf5(path):
             with h5py.File(path, "r", locking=False) as file:
-                names: list[str] = []
-                file.visit(names.append)
-                arrays = {name: item for name in names if isinstance(item := file[name], h5py.Dataset)}
-                if EXPORTED_BY in file.attrs and not key and ids is None:
-                    for name, array in arrays.items():
-                        yield take(_Found(array.attrs.get(EXPORTED_ID, name), partial(arrays.get, name), named=True))
-                else:
-                    yield from map(take, _videos(path, list(arrays), arrays, key, ids))
-        elif isinstance(loaded := np.load(path, mmap_mode="r", allow_pickle=False), np.ndarray):
-            yield from map(take, _videos(path, [path.stem], {path.stem: loaded}, None, ids))
+                yield _hdf5_videos(path, file, key, ids)
+            return
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            yield _videos(path, {path.stem: loaded}, None, ids)
         else:
             with loaded:
-                yield from map(take, _videos(path, loaded.files, loaded, key, ids))
+                yield _videos(path, loaded, key, ids)
     except (ValueError, EOFError, OSError, KeyError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{path}: not a whole NumPy or HDF5 file of numbers. Pickled files (.pkl, .pt, object arrays) can run "
@@ -95,11 +106,27 @@ def _read(path: Path, key: str | None, ids: Sequence[str] | None, take: Callable
         ) from error
 
 
-def _videos(path: Path, names: list[str], arrays: Any, key: str | None, ids: Sequence[str] | None) -> Iterator[_Found]:
-    # An array of real numbers is the features of a video that happens to have such a name.
-    if listed := [name for name in names if name.lower() in _ID_LISTS and not _is_features(arrays[name])]:
-        ids = ids or [one.decode() if isinstance(one, bytes) else str(one) for one in arrays[listed[0]][:].tolist()]
-        names = [name for name in names if name not in listed]
+def _hdf5_videos(path: Path, file: h5py.File, key: str | None, ids: Sequence[str] | None) -> list[_VideoArray]:
+    """The videos in an HDF5 file. In one that Reelcap exported, each dataset is a video and knows its id."""
+    names: list[str] = []
+    file.visit(names.append)
+    items = {name: file[name] for name in names}
+    arrays = {name: item for name, item in items.items() if isinstance(item, h5py.Dataset)}
+    if EXPORTED_BY not in file.attrs or key or ids is not None:
+        return _videos(path, arrays, key, ids)
+    return [
+        _VideoArray(array.attrs.get(EXPORTED_ID, name), partial(arrays.get, name), named=True)
+        for name, array in arrays.items()
+    ]
+
+
+def _videos(path: Path, arrays: Mapping[str, Any], key: str | None, ids: Sequence[str] | None) -> list[_VideoArray]:
+    """The videos among a file's named arrays: the rows of one array if there are ids, and else an array each."""
+    # An array of real numbers is the features of a video that happens to have the name of a list of ids.
+    id_lists = [name for name in arrays if name.lower() in _ID_LISTS and not _is_features(arrays[name])]
+    if id_lists and not ids:
+        ids = [id_.decode() if isinstance(id_, bytes) else str(id_) for id_ in arrays[id_lists[0]][:].tolist()]
+    names = [name for name in arrays if name not in id_lists]
     leaves = sorted({name.rpartition("/")[2] for name in names})
     if key:
         names = [name for name in names if name.rpartition("/")[2] == key]
@@ -108,28 +135,34 @@ def _videos(path: Path, names: list[str], arrays: Any, key: str | None, ids: Seq
     if ids is not None:
         if len(names) > 1:
             raise InputError(f"{path}: holds several arrays ({', '.join(leaves[:8])}). Choose one with --key.")
-        table = arrays[names[0]]
-        if len(ids) == 1 and table.ndim in (1, 2):
-            yield _Found(ids[0], lambda: table, named=True)
-            return
-        if table.ndim < 2 or len(table) != len(ids):
-            raise InputError(f"{path}: an array of shape {table.shape} does not have a row for each of {len(ids)} ids.")
-        yield from (_Found(video, partial(table.__getitem__, row), named=True) for row, video in enumerate(ids))
-        return
-    grouped = len(leaves) < len(names) and all("/" in name for name in names)  # a group of arrays for each video
-    if grouped and not key and len(leaves) > 1:
+        return _rows_as_videos(path, arrays[names[0]], ids)
+    has_a_group_a_video = len(leaves) < len(names) and all("/" in name for name in names)
+    if has_a_group_a_video and not key and len(leaves) > 1:
         raise InputError(f"{path}: each video has several arrays ({', '.join(leaves[:8])}). Choose one with --key.")
+    videos = []
     for name in names:
-        video = (name.rpartition("/")[0] or path.stem) if key or grouped else name
-        yield _Found(video, partial(arrays.__getitem__, name))
+        group = name.rpartition("/")[0] or path.stem
+        videos.append(_VideoArray(group if key or has_a_group_a_video else name, partial(arrays.__getitem__, name)))
+    return videos
+
+
+def _rows_as_videos(path: Path, array: Any, ids: Sequence[str]) -> list[_VideoArray]:
+    """A video for each id and row. With a single id, an array of one or two dimensions is all that video's."""
+    if len(ids) == 1 and array.ndim in (1, 2):
+        return [_VideoArray(ids[0], lambda: array, named=True)]
+    if array.ndim < 2 or len(array) != len(ids):
+        raise InputError(f"{path}: an array of shape {array.shape} does not have a row for each of {len(ids)} ids.")
+    return [_VideoArray(video, partial(array.__getitem__, row), named=True) for row, video in enumerate(ids)]
 
 
 def _is_features(array: Any) -> bool:
+    """Whether an array holds floats that cannot be a list of ids, by their shape or their fractions."""
     return array.dtype.kind == "f" and (array.ndim > 1 or bool((array[()] % 1).any()))
 
 
-def _checked(video: str, path: Path, array: Any, named: bool) -> Published:
-    where, shape = f"{path}: {video}", array.shape or ()
+def _as_features(array: Any, where: str) -> np.ndarray:
+    """Read one video's array as float32 (time, width), or refuse it."""
+    shape = array.shape or ()
     sides = [side for side in shape if side != 1]
     if array.dtype.kind not in "fiu" or not shape or 0 in shape:
         raise InputError(f"{where} holds no numbers (shape {shape}, type {array.dtype}).")
@@ -144,5 +177,6 @@ def _checked(video: str, path: Path, array: Any, named: bool) -> Published:
         features = np.asarray(array[()], np.float32)
     if not np.isfinite(features).all():
         raise InputError(f"{where} holds values that are not finite. Mend or remove it.")
-    features = features if features.ndim == 2 else features.reshape(-1, sides[-1] if sides else 1)
-    return Published(video, path, features, named)
+    if features.ndim == 2:
+        return features
+    return features.reshape(-1, sides[-1] if sides else 1)

@@ -19,6 +19,8 @@ _POSITIONS = np.arange(257)
 
 @dataclass(frozen=True)
 class Rows:
+    """Where each video's features lie in a shard's file."""
+
     path: Path
     shape: tuple[int, int]
     offsets: dict[int, int]
@@ -31,26 +33,29 @@ class Rows:
         chunks: list = []
         with opened(path) as shard:
             shard["features"].id.chunk_iter(chunks.append)
-            return cls(
-                path, shard["features"].shape[1:], {chunk.chunk_offset[0]: chunk.byte_offset for chunk in chunks}
-            )
+            offsets = {chunk.chunk_offset[0]: chunk.byte_offset for chunk in chunks}
+            return cls(path, shard["features"].shape[1:], offsets)
 
     def read_into(self, row: int, out: np.ndarray) -> None:
-        """`out` is contiguous float32, of this shard's shape."""
-        stored, file = np.empty(2, "<u2"), os.open(self.path, os.O_RDONLY)
+        """Read a row into `out`, which is contiguous float32 of this shard's shape. Raises if the row is damaged."""
+        checksum = np.empty(2, "<u2")
+        file = os.open(self.path, os.O_RDONLY)
         try:
-            count = os.preadv(file, [out.data, stored.data], self.offsets[row])
+            bytes_read = os.preadv(file, [out.data, checksum.data], self.offsets[row])
         finally:
             os.close(file)
-        found = _fingerprint(out)
-        intact = found == self._passed[row] if row in self._passed else fletcher_sums(out) == tuple(stored % _MODULUS)
-        if count != out.nbytes + stored.nbytes or not intact:
+        fingerprint = _fingerprint(out)
+        if row in self._passed:
+            intact = fingerprint == self._passed[row]
+        else:
+            intact = fletcher_sums(out) == tuple(checksum % _MODULUS)
+        if bytes_read != out.nbytes + checksum.nbytes or not intact:
             raise damaged(self.path)
-        self._passed[row] = found
+        self._passed[row] = fingerprint
 
 
 def _fingerprint(values: np.ndarray) -> int:
-    """From each step's sum of its numbers' bits, each with an odd weight of its own, so that their order counts too."""
+    """A quick hash of a row. Each step's numbers are summed as bits, with odd weights so that their order counts."""
     return hash(np.einsum("ij,j->i", values.view(np.uint32), _weights(values.shape[1])).tobytes())
 
 
@@ -71,6 +76,7 @@ def fletcher_sums(values: np.ndarray) -> tuple[int, int]:
     folded = words[:whole].reshape(-1, _MODULUS).sum(axis=0, dtype=wide)
     folded[: len(words) - whole] += words[whole:]
     columns, rows = (folded.reshape(255, 257).sum(axis, dtype=wide).astype(np.int64) for axis in (0, 1))
-    total, positions = int(rows.sum()), 257 * int(rows @ _POSITIONS[:255]) + int(columns @ _POSITIONS)
+    total = int(rows.sum())
+    positions = 257 * int(rows @ _POSITIONS[:255]) + int(columns @ _POSITIONS)
     # HDF5 reads each word with its high byte first, and swapping the bytes is multiplying by 256.
     return 256 * total % _MODULUS, 256 * (len(words) * total - positions) % _MODULUS

@@ -36,7 +36,10 @@ class ShardContents:
 
 
 def write_shard(path: Path, rows: Sequence[StoredVideo], precision: str) -> ShardContents:
-    """Built in memory, because HDF5 cannot recover from a failed write: a full disk is then a plain OSError."""
+    """Write these videos as one shard.
+
+    It is built in memory, because HDF5 cannot recover from a failed write: a full disk is then a plain OSError.
+    """
     features = np.stack([row.features for row in rows], dtype=np.float32)
     image = io.BytesIO()
     with h5py.File(image, "w", libver=("v110", "v110")) as shard:  # from 1.10, metadata has checksums too
@@ -52,7 +55,7 @@ def write_shard(path: Path, rows: Sequence[StoredVideo], precision: str) -> Shar
 
 
 def check_shard(path: Path) -> ShardContents:
-    """Read every value, so that every checksum is tested."""
+    """A shard's contents, after reading every value so that every checksum is tested."""
     with opened(path) as shard:
         require_readable(int(shard.attrs["format"]), FORMAT, path)
         shard["features"][:]
@@ -67,6 +70,7 @@ def _contents(shard: h5py.File) -> ShardContents:
 
 @contextmanager
 def opened(path: Path) -> Iterator[h5py.File]:
+    """Open a shard. Any failure of HDF5's within the block becomes a `DamagedShard`."""
     try:
         with h5py.File(path, "r", locking=False) as shard:
             yield shard

@@ -41,7 +41,7 @@ class Store:
     """One identity's features by key (see `store_key`; a video's id if imported), as they stood when first asked."""
 
     def __init__(self, cache: Path, identity: Identity, since_ns: int = 0) -> None:
-        """With `since_ns`, only shards written after that time are seen."""
+        """Open an identity's folder in the cache. With `since_ns`, only shards written after that time are seen."""
         self.identity = identity
         self._since = f"{since_ns:016x}" if since_ns else ""
         self.folder = cache / FOLDER / identity.key
@@ -49,43 +49,45 @@ class Store:
 
     @cached_property
     def shards(self) -> dict[Path, ShardContents]:
-        paths = sorted(path for path in self.folder.glob("*.h5") if not self._since or path.name > self._since)
-        found = {path: self._indexed(path) or self._reindex(path) for path in paths}
-        return {path: contents for path, contents in found.items() if contents}
+        """The contents of each shard that is whole, the oldest first."""
+        paths = sorted(path for path in self.folder.glob("*.h5") if path.name > self._since)
+        shards = {path: self._indexed(path) or self._reindex(path) for path in paths}
+        return {path: contents for path, contents in shards.items() if contents}
 
     @cached_property
     def places(self) -> dict[str, tuple[Path, int]]:
         """Each key's shard and row. The oldest copy wins, so a second writer never changes what is read."""
-        newest_first = reversed(self.shards.items())
-        retired = {(shard, key) for keys in self._retired.values() for shard in keys for key in keys[shard]}
-        return {
-            key: (path, row)
-            for path, contents in newest_first
-            for row, key in enumerate(contents.keys)
-            if not retired or (path.name, key) not in retired
-        }
+        places = {}
+        for path, contents in reversed(self.shards.items()):
+            retired = {key for by_shard in self._retired.values() for key in by_shard.get(path.name, ())}
+            places.update({key: (path, row) for row, key in enumerate(contents.keys) if key not in retired})
+        return places
 
     @cached_property
     def editions(self) -> dict[str, str]:
         """For each key that has been retired, a name that changes every time that it is."""
-        return {key: name for name, keys in self._retired.items() for shard in keys for key in keys[shard]}
+        editions = {}
+        for list_name, by_shard in self._retired.items():
+            for keys in by_shard.values():
+                editions.update(dict.fromkeys(keys, list_name))
+        return editions
 
     @cached_property
     def _retired(self) -> dict[str, dict[str, list[str]]]:
-        """By the list's name, oldest first: each shard's keys that no longer count."""
+        """The lists of retired features by name, the oldest first. Each has every shard's keys that no longer count."""
         lists = {}
         for path in sorted((self.folder / "retired").glob("*.json")):
             try:
                 lists[path.stem] = read_record(path, FORMAT)["keys"]
             except RECORD_ERRORS:  # it may have named any feature older than itself
                 lists[path.stem] = {
-                    shard.name: held.keys for shard, held in self.shards.items() if shard.stem < path.stem
+                    shard.name: contents.keys for shard, contents in self.shards.items() if shard.stem < path.stem
                 }
         return lists
 
     @property
     def width(self) -> int:
-        """That of the newest shard."""
+        """The features' width in the newest shard, or 0 if there is none."""
         return next((contents.width for contents in reversed(self.shards.values())), 0)
 
     @property
@@ -94,13 +96,14 @@ class Store:
 
     @property
     def soundless(self) -> set[str]:
+        """The keys of the videos that have no sound."""
         return {key for contents in self.shards.values() for key in contents.soundless}
 
     def __contains__(self, key: str) -> bool:
         return key in self.places
 
     def read(self, key: str, out: np.ndarray | None = None) -> np.ndarray:
-        """float32 (steps, width), in `out` if that is given. Several threads may read at once."""
+        """A key's features as float32 (steps, width), in `out` if that is given. Several threads may read at once."""
         path, row = self.places[key]
         try:
             if path not in self._rows:
@@ -128,7 +131,7 @@ class Store:
         """Stop serving these keys' present features, so that the next ones written for them count."""
         held = {path.name: sorted(keys & set(contents.keys)) for path, contents in self.shards.items()}
         if any(held.values()):
-            record = {"format": FORMAT, "keys": {shard: some for shard, some in held.items() if some}}
+            record = {"format": FORMAT, "keys": {shard: shard_keys for shard, shard_keys in held.items() if shard_keys}}
             write_json(self.folder / "retired" / f"{_new_name()}.json", with_checksum(record))
             self._forget()
 
@@ -138,6 +141,7 @@ class Store:
         return [path for path in sorted(self.folder.glob("*.h5")) if not self._reindex(path)]
 
     def _indexed(self, path: Path) -> ShardContents | None:
+        """A shard's contents from its index entry, or None if that is missing, damaged or stale."""
         with suppress(FileNotFoundError, *RECORD_ERRORS):
             entry = read_record(self._entry(path), FORMAT)
             if entry["stamp"] == stamp(path):
@@ -145,6 +149,7 @@ class Store:
         return None
 
     def _reindex(self, path: Path) -> ShardContents | None:
+        """Read a whole shard and index it again. A damaged one is set aside, and gives None."""
         try:
             before = stamp(path)
             contents = check_shard(path)
@@ -168,10 +173,11 @@ class Store:
         return self.folder / "index" / f"{path.stem}.json"
 
     def _forget(self) -> None:
+        """Drop what was read from the folder, so that the next question reads it again."""
         for view in ("shards", "places", "editions", "_retired"):
             self.__dict__.pop(view, None)
 
 
 def _new_name() -> str:
-    """Names sort by age, and never collide."""
+    """A name for a shard or a list. Such names sort by age, and never collide."""
     return f"{time.time_ns():016x}-{uuid.uuid4().hex[:8]}"

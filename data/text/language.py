@@ -15,12 +15,14 @@ _DOUBT = 1e-4
 
 
 def language_of(captions: Sequence[str]) -> str:
-    """A code such as `de`, guessed from a sample."""
+    """The code of the captions' language, such as `de`, guessed from a sample."""
     sample = captions[:: 1 + len(captions) // _SAMPLE]
-    text, scripts = " ".join(sample).lower(), script_shares(sample)
-    latin = not scripts or scripts.get("Latin", 0) >= _MOSTLY
-    words = text.split()
-    if latin and (not scripts or _plainly_english(words)):
+    scripts = script_shares(sample)
+    if not scripts:
+        return ENGLISH
+    text = " ".join(sample).lower()
+    latin = scripts.get("Latin", 0) >= _MOSTLY
+    if latin and _plainly_english(text.split()):  # this spares the usual case the loading of a model
         return ENGLISH
     chances = dict(_identifier().rank(text))
     if latin and chances[ENGLISH] >= _DOUBT:
@@ -33,9 +35,9 @@ def is_english(language: str) -> bool:
 
 
 def _plainly_english(words: list[str]) -> bool:
-    """Which spares the usual case the loading of a model. Dutch has two of these words, so three are asked for."""
-    found = [word for word in words if word in _PLAINLY_ENGLISH]
-    return len(set(found)) >= 3 and len(found) >= 0.08 * len(words)
+    """Whether common English words are frequent. Dutch shares two of them, so three different ones are needed."""
+    common = [word for word in words if word in _PLAINLY_ENGLISH]
+    return len(set(common)) >= 3 and len(common) >= 0.08 * len(words)
 
 
 @functools.cache

@@ -16,12 +16,12 @@ _NAMES = dict.fromkeys(["CJK", "HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "IDE
 
 
 def is_unspaced(text: str) -> bool:
-    """Whether it holds any character of such a script."""
+    """Whether a text holds any character of a script that has no spaces between words, such as Chinese or Thai."""
     return not text.isascii() and _CHARACTER.search(text) is not None
 
 
 def spaced_out(text: str) -> str:
-    """With spaces around each character of a script that has none."""
+    """`text` with spaces around each character of a script that has none."""
     return text if text.isascii() else _CHARACTER.sub(r" \g<0> ", text)
 
 

@@ -22,14 +22,15 @@ class Vocabulary:
 
     @classmethod
     def build(cls, captions: Iterable[Sequence[str]], min_count: int, first: Sequence[str] = SPECIAL) -> "Vocabulary":
-        """The words of `first` in their places, then the captions' other words, commonest first."""
+        """A vocabulary of `first`, in order, and then the words seen `min_count` times, the commonest first."""
         counts: Counter[str] = Counter()
         endings: Counter[str] = Counter()
         for caption in captions:
             counts.update(caption)
             endings.update(caption[-1:])
         common = sorted((word for word in counts if counts[word] >= min_count), key=lambda word: (-counts[word], word))
-        never_last = [w for w in common if counts[w] >= _ENOUGH_TO_JUDGE and endings[w] < _RARELY * counts[w]]
+        frequent = [word for word in common if counts[word] >= _ENOUGH_TO_JUDGE]
+        never_last = [word for word in frequent if endings[word] < _RARELY * counts[word]]
         return cls(list(dict.fromkeys([*first, *common])), never_last)
 
     def __len__(self) -> int:

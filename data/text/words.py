@@ -35,12 +35,12 @@ def tokenize(text: str) -> list[str]:
 
 
 def scored_words(text: str) -> list[str]:
-    """What every metric counts: `tokenize`, with each character a word in scripts that have no spaces."""
+    """The words that every metric counts: `tokenize`'s, with each character a word in scripts without spaces."""
     return tokenize(spaced_out(text))
 
 
 def scored_text(text: str) -> str:
-    """`scored_words`, joined by spaces."""
+    """The words that every metric counts, joined by spaces."""
     return " ".join(scored_words(text))
 
 
@@ -54,16 +54,20 @@ def detokenize(tokens: Sequence[str]) -> str:
 
 @functools.lru_cache(maxsize=1 << 16)
 def _split_chunk(chunk: str) -> tuple[str, ...]:
+    """The tokens in a run of characters without spaces."""
     pieces = [chunk] if chunk.isalnum() else _token_pattern().findall(chunk)
     return tuple(token for piece in pieces for token in _split_piece(piece))
 
 
 def _split_piece(piece: str) -> tuple[str, ...]:
+    """A word or sign as PTB tokens: "doesn't" gives does n't, "gonna" gives gon na, and "(" gives -lrb-."""
     clitics: list[str] = []
     while match := _ENDS_IN_CLITIC.fullmatch(piece):
         piece = match[1]
         clitics.insert(0, match[2])
-    return (*_FUSED.get(piece, (_BRACKETS.get(piece, piece),)), *clitics)
+    if piece in _FUSED:
+        return (*_FUSED[piece], *clitics)
+    return (_BRACKETS.get(piece, piece), *clitics)
 
 
 @functools.cache
@@ -85,10 +89,11 @@ def _token_pattern() -> re.Pattern[str]:
 
 
 class WordCounter(dict[str, int]):
-    """From a run without spaces to its number of words."""
+    """Counts captions' words quickly, by remembering how many are in each run of characters without spaces."""
 
     def __init__(self) -> None:
         self.words: set[str] = set()
+        """All the different words so far."""
 
     def __missing__(self, run: str) -> int:
         words = scored_words(run)
@@ -97,5 +102,6 @@ class WordCounter(dict[str, int]):
         return len(words)
 
     def lengths(self, captions: Iterable[str]) -> list[int]:
+        """The number of words in each caption."""
         count = self.__getitem__
         return [sum(map(count, caption.split())) for caption in captions]

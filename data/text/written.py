@@ -27,6 +27,7 @@ def split_written(text: str) -> tuple[list[str], list[str]]:
 
 
 def usual_gap(before: str | None, word: str) -> str:
+    """What usually stands between the word `before` and `word`: a space, unless their script has none."""
     return "" if before is None or is_unspaced(before) or is_unspaced(word) else " "
 
 
@@ -36,7 +37,10 @@ def case_of(word: str, usual: str) -> str | None:
 
 
 def usual_spellings(captions: Iterable[tuple[list[str], list[str]]]) -> dict[str, list[str]]:
-    """For each word in lower case, its spellings, the usual one first. A capital that starts a sentence says little."""
+    """For each word in lower case, its spellings, the usual one first. Captions come from `split_written`.
+
+    A capital that starts a sentence says little, so the spellings inside sentences count first.
+    """
     anywhere: Counter[str] = Counter()
     inside: Counter[str] = Counter()
     for words, gaps in captions:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import av
 import numpy as np
@@ -13,7 +14,7 @@ from reelcap.data.spans import Span
 from reelcap.data.video import filmstrips
 from reelcap.data.video.container.opening import Tick
 from reelcap.data.video.faults import Unreadable
-from reelcap.data.video.grid import SHORT_SIDE, Cutting, Scenes, frames_shown, spans, step_centres
+from reelcap.data.video.grid import SHORT_SIDE, Cutting, Sampling, Scenes, frames_shown, spans, step_centres
 from reelcap.data.video.kinds import video_kinds
 from reelcap.data.video.messages import (
     PIECE_BYTES,
@@ -32,11 +33,14 @@ from reelcap.data.video.messages import (
 from reelcap.data.video.pictures import Pictures
 from reelcap.data.video.scan import Scan, scan_video
 from reelcap.data.video.shots.scenes import find_scenes
-from reelcap.data.video.sound import Sound
+from reelcap.data.video.sound import Patch, Sound
 
 
 def decode(request: DecodeRequest, tick: Tick = lambda: None) -> Iterator[Message]:
-    """No span ends, and no verdict is given, unless the file has had the requested content all along."""
+    """Read a video, and yield the messages that answer the request. The last is a `Done` or a `Failed`.
+
+    No span ends, and no verdict is given, unless the file has had the requested content all along.
+    """
     if not request.hashed:
         yield from _decode(request, tick)
         return
@@ -57,16 +61,18 @@ def decode(request: DecodeRequest, tick: Tick = lambda: None) -> Iterator[Messag
 
 
 def _decode(request: DecodeRequest, tick: Tick) -> Iterator[Message]:
+    """The messages that answer a request, with any fault of the file's turned into a `Failed`."""
     try:
         if request.kinds_only:
             yield Done(kinds=video_kinds(request.path, tick))
             return
         scan = scan_video(request.path, tick)
         listening = request.listening if request.listening and scan.has_sound else Listening(rate_hz=0)
-        if parts := _spans(scan, request.cutting, tick):
-            pictures, sound = Pictures(scan, tick), Sound(scan, listening.rate_hz, tick)
-            for together in _overlapping(parts):
-                yield from _read(request, listening, pictures, sound, together)
+        if clips := _clip_spans(scan, request.cutting, tick):
+            pictures = Pictures(scan, tick)
+            sound = Sound(scan, listening.rate_hz, tick)
+            for together in _overlapping(clips):
+                yield from _read_together(together, request.samplings, listening, pictures, sound)
         yield Done((scan.start_seconds, scan.end_seconds))
     except InputError as error:
         yield Failed(str(error), lasting=isinstance(error, Unreadable))
@@ -76,9 +82,10 @@ def _decode(request: DecodeRequest, tick: Tick) -> Iterator[Message]:
         yield Failed(f"damaged (FFmpeg says: {error.strerror})")
 
 
-def _spans(scan: Scan, cutting: Cutting, tick: Tick) -> Sequence[Span]:
-    """In a player's time, and within the pictures."""
-    first, last = scan.start_seconds, scan.end_seconds
+def _clip_spans(scan: Scan, cutting: Cutting, tick: Tick) -> Sequence[Span]:
+    """The spans into which `cutting` divides the video, in a player's time and trimmed to the pictures."""
+    first = scan.start_seconds
+    last = scan.end_seconds
     if isinstance(cutting, Scenes):
         return find_scenes(scan, cutting, tick)
     if not isinstance(cutting, tuple):
@@ -91,11 +98,11 @@ def _spans(scan: Scan, cutting: Cutting, tick: Tick) -> Sequence[Span]:
     return [(max(first, start), min(end, last)) for start, end in cutting]
 
 
-def _overlapping(parts: Sequence[Span]) -> list[list[Span]]:
+def _overlapping(clips: Sequence[Span]) -> list[list[Span]]:
     """Runs of spans that must be read together, since the decoder never goes back."""
     runs: list[list[Span]] = []
     reached = -math.inf
-    for start, end in parts:
+    for start, end in clips:
         if start >= reached:
             runs.append([])
         runs[-1].append((start, end))
@@ -103,63 +110,100 @@ def _overlapping(parts: Sequence[Span]) -> list[list[Span]]:
     return runs
 
 
-def _read(
-    request: DecodeRequest, listening: Listening, pictures: Pictures, sound: Sound, parts: list[Span]
+@dataclass(frozen=True)
+class _ClipPlan:
+    """What one span needs from the video. Frames are given by their numbers."""
+
+    span: Span
+    windows: dict[Sampling, list[tuple[int, ...]]]
+    filmstrip: tuple[int, ...]
+    patches: dict[int, list[Patch]]
+    """For each number of steps, the patch of sound that each step hears."""
+
+
+def _plan(span: Span, samplings: Sequence[Sampling], listening: Listening, scan: Scan, sound: Sound) -> _ClipPlan:
+    """Choose the frames and the patches of sound for a span, without reading any."""
+    start, end = span
+    duration = end - start
+    windows = {}
+    for sampling in samplings:
+        windows[sampling] = [
+            frames_shown(scan.frame_seconds, seconds, start, end) for seconds in sampling.seconds(duration)
+        ]
+    filmstrip = frames_shown(scan.frame_seconds, step_centres(filmstrips.FRAMES, duration), start, end)
+    patches = {}
+    for steps in listening.grids:
+        centres = start + step_centres(steps, duration)
+        patches[steps] = [sound.patch_at(listening.patch_samples, centre, start, end) for centre in centres]
+    return _ClipPlan(span, windows, filmstrip, patches)
+
+
+def _read_together(
+    clips: list[Span], samplings: Sequence[Sampling], listening: Listening, pictures: Pictures, sound: Sound
 ) -> Iterator[Message]:
-    scan, wanted, seen, strips = pictures.scan, defaultdict[int, set[int]](set), [], []
-    heard = [
-        {
-            n: [
-                sound.patch_at(listening.patch_samples, span[0] + at, *span)
-                for at in step_centres(n, span[1] - span[0])
-            ]
-            for n in listening.grids
-        }
-        for span in parts
-    ]
-    patches = {
-        patch: n for n, patch in enumerate(sorted({p for grids in heard for grid in grids.values() for p in grid}))
-    }
-    for (start, end), grids in zip(parts, heard, strict=True):
-        windows = {
-            sampling: [frames_shown(scan.frame_seconds, one, start, end) for one in sampling.seconds(end - start)]
-            for sampling in request.samplings
-        }
-        for sampling, stream in windows.items():
-            wanted[sampling.short_side].update(*stream)
-        seen.append({number for stream in windows.values() for window in stream for number in window})
-        strips.append(frames_shown(scan.frame_seconds, step_centres(filmstrips.FRAMES, end - start), start, end))
-        patch_numbers = {n: [patches[p] for p in grid] for n, grid in grids.items()}
-        yield Start(start, end, scan.has_sound, windows, patch_numbers, scan.end_seconds)
+    """The messages for overlapping spans: a `Start` for each, then their frames and sound, then an `End` for each."""
+    scan = pictures.scan
+    plans = [_plan(span, samplings, listening, scan, sound) for span in clips]
+    all_patches = {patch for plan in plans for patches in plan.patches.values() for patch in patches}
+    patch_numbers = {patch: number for number, patch in enumerate(sorted(all_patches))}
+    for plan in plans:
+        heard = {steps: [patch_numbers[patch] for patch in patches] for steps, patches in plan.patches.items()}
+        yield Start(*plan.span, scan.has_sound, plan.windows, heard, scan.end_seconds)
 
-    in_strips, thumbnails = set[int]().union(*strips), {}
-
-    def frames() -> Iterator[tuple[int, int, np.ndarray]]:
-        for number in sorted(in_strips.union(*wanted.values())):
-            sized = {side: pictures.frame(number, side) for side, numbers in wanted.items() if number in numbers}
-            if number in in_strips:
-                usual = sized[SHORT_SIDE] if SHORT_SIDE in sized else pictures.frame(number)
-                thumbnails[number] = filmstrips.thumbnail(usual)
-            yield from ((side, number, frame) for side, frame in sized.items())
-
-    yield from (Frames(numbers, pixels, side) for side, numbers, pixels in _pieces(frames()))
-    sounds = ((0, number, sound.patch(patch)) for patch, number in patches.items())
-    yield from (Patches(numbers, samples) for _, numbers, samples in _pieces(sounds))
+    thumbnails: dict[int, np.ndarray] = {}
+    for short_side, numbers, pixels in _pieces(_frames(plans, pictures, thumbnails)):
+        yield Frames(numbers, pixels, short_side)
+    for _, numbers, samples in _pieces((0, number, sound.patch(patch)) for patch, number in patch_numbers.items()):
+        yield Patches(numbers, samples)
     if listening.whole:
-        ((start, end),) = parts
-        stop, size = round(end * sound.rate_hz), PIECE_BYTES // np.float32().nbytes
-        for first in range(0 if listening.from_zero else round(start * sound.rate_hz), stop, size):
-            yield Samples(sound.samples(first, min(first + size, stop)))
-    for strip, numbers in zip(strips, seen, strict=True):
-        yield End(filmstrips.filmstrip_jpeg([thumbnails[number] for number in strip]), len(numbers & pictures.bridged))
+        [(start, end)] = clips
+        yield from _all_samples(sound, 0 if listening.from_zero else start, end)
+
+    for plan in plans:
+        frames = {number for windows in plan.windows.values() for window in windows for number in window}
+        filmstrip = filmstrips.filmstrip_jpeg([thumbnails[number] for number in plan.filmstrip])
+        yield End(filmstrip, damaged_frames=len(frames & pictures.bridged))
+
+
+def _frames(
+    plans: list[_ClipPlan], pictures: Pictures, thumbnails: dict[int, np.ndarray]
+) -> Iterator[tuple[int, int, np.ndarray]]:
+    """The short side, number and pixels of each frame that the plans want, in order of time.
+
+    On the way, it puts the frames of their filmstrips into `thumbnails`, by number.
+    """
+    wanted_by_side: dict[int, set[int]] = defaultdict(set)
+    for plan in plans:
+        for sampling, windows in plan.windows.items():
+            wanted_by_side[sampling.short_side].update(*windows)
+    in_filmstrips = {number for plan in plans for number in plan.filmstrip}
+    for number in sorted(in_filmstrips.union(*wanted_by_side.values())):
+        by_side = {side: pictures.frame(number, side) for side, wanted in wanted_by_side.items() if number in wanted}
+        if number in in_filmstrips:
+            frame = by_side[SHORT_SIDE] if SHORT_SIDE in by_side else pictures.frame(number, SHORT_SIDE)
+            thumbnails[number] = filmstrips.thumbnail(frame)
+        for side, frame in by_side.items():
+            yield side, number, frame
+
+
+def _all_samples(sound: Sound, start_seconds: float, end_seconds: float) -> Iterator[Samples]:
+    """All the sound between two times, in pieces that each fit in a message."""
+    stop = round(end_seconds * sound.rate_hz)
+    piece_samples = PIECE_BYTES // np.float32().nbytes
+    for first in range(round(start_seconds * sound.rate_hz), stop, piece_samples):
+        yield Samples(sound.samples(first, min(first + piece_samples, stop)))
 
 
 def _pieces(arrays: Iterable[tuple[int, int, np.ndarray]]) -> Iterator[tuple[int, list[int], np.ndarray]]:
-    """Each array comes with its kind and its number. A piece holds one kind."""
+    """Stack arrays into pieces that each fit in a message.
+
+    Each array comes with its kind, such as a frame's size, and its number. A piece is one kind, numbers and a stack.
+    """
     pieces: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
     for kind, number, array in arrays:
         pieces[kind][number] = array
         if (len(pieces[kind]) + 1) * array.nbytes > PIECE_BYTES or len(pieces[kind]) == PIECE_LENGTH:
             piece = pieces.pop(kind)
             yield kind, list(piece), np.stack(list(piece.values()))
-    yield from ((kind, list(piece), np.stack(list(piece.values()))) for kind, piece in pieces.items())
+    for kind, piece in pieces.items():
+        yield kind, list(piece), np.stack(list(piece.values()))

@@ -14,6 +14,7 @@ from reelcap.data.video.messages import End, Failed, Message, Start
 
 
 def main(shared_fd: int) -> None:
+    """Answer requests until the parent goes. `shared_fd` is the file of the memory through which arrays travel."""
     die_with_parent()
     keep_freed_memory()
     channel = Channel(socket.socket(fileno=sys.stdin.fileno()), shared_fd)
@@ -22,14 +23,14 @@ def main(shared_fd: int) -> None:
     unsent: list[Message] = []
 
     def flush() -> None:
-        """With nothing to send, this says that we are at work."""
+        """Send the messages that are waiting. If there are none, the empty list says that the decoder is at work."""
         nonlocal next_beat
         channel.send(unsent)
         unsent.clear()
         next_beat = time.monotonic() + beat_seconds
 
     def send(message: Message) -> None:
-        """A span's `Start` and `End` go with what follows them, which spares the parent a waking."""
+        """Send a message. A span's `Start` and `End` wait for the next one, which spares the parent a waking."""
         unsent.append(message)
         if not isinstance(message, Start | End):
             flush()

@@ -27,7 +27,7 @@ QUEUED_MESSAGES = 12
 HEARTBEATS = 20
 """How often a decoder that is at work says so, within the time that counts as a stall."""
 
-# -P and our own folder first: neither the working directory nor PYTHONPATH can supply another `data`.
+# -P and our own folder first: neither the working directory nor PYTHONPATH can supply another `reelcap`.
 _CODE = """
 import sys
 sys.path.insert(0, sys.argv[1])
@@ -42,22 +42,24 @@ _launcher = ThreadPoolExecutor(1, thread_name_prefix="decoder-launcher")
 
 
 class Decoder:
+    """One decoding process, and the channel to it. Making one waits until the process is ready."""
+
     def __init__(self) -> None:
-        ours, theirs = socket.socketpair()
-        with theirs, shared_file() as shared:
-            self._channel = Channel(ours, shared.fileno())
+        parent_end, child_end = socket.socketpair()
+        with child_end, shared_file() as shared:
+            self._channel = Channel(parent_end, shared.fileno())
             self.process = _launcher.submit(
                 lambda: subprocess.Popen(
                     [*_COMMAND, str(shared.fileno())],
-                    stdin=theirs.fileno(),
+                    stdin=child_end.fileno(),
                     stdout=subprocess.DEVNULL,
                     pass_fds=[shared.fileno()],
                     cwd="/",
                     env=os.environ | _ENVIRONMENT,
-                    process_group=0,  # Ctrl-C is for the parent, which then ends us
+                    process_group=0,  # Ctrl-C is for the parent, which then ends the decoder
                 )
             ).result()
-        ours.settimeout(START_SECONDS)
+        parent_end.settimeout(START_SECONDS)
         try:
             self._channel.receive()
         except (EOFError, OSError) as error:
@@ -69,13 +71,17 @@ class Decoder:
         return self.process.poll() is None
 
     def decode(self, request: DecodeRequest, stall_seconds: float, keep: Keep) -> Iterator[Message]:
-        """Only time spent waiting on the decoder counts as a stall, not time that it spends waiting on us."""
+        """The decoder's messages for one request. If it crashes or stalls, it is ended and a `Failed` comes last.
+
+        Only time spent waiting for the decoder counts as a stall, and not time that it spends waiting for the caller.
+        """
         self._channel.socket.settimeout(stall_seconds)
         messages: list[Message] = []
         try:
             self._channel.send((request, stall_seconds / HEARTBEATS))
             while not (messages and isinstance(messages[-1], Done | Failed)):
-                yield from (messages := self._channel.receive(keep))
+                messages = self._channel.receive(keep)
+                yield from messages
         except TimeoutError:
             self.close()
             yield Failed(f"the decoder made no progress for {stall_seconds:g} s and was ended")
@@ -94,6 +100,7 @@ _idle: deque[Decoder] = deque()
 
 @atexit.register
 def close_idle() -> None:
+    """End the decoders that are being kept for later work."""
     while _idle:
         _idle.pop().close()
 
@@ -101,60 +108,81 @@ def close_idle() -> None:
 def decode_all(
     requests: Sequence[DecodeRequest], workers: int, stall_seconds: float, keep: Keep = np.copy
 ) -> Generator[tuple[int, Message] | None, None, None]:
-    """Messages with their request's position, interleaved between videos. Decoding runs ahead by a bounded amount.
+    """Decode videos in several processes, and yield each message with its request's position.
 
-    Yields None after a second without news, so that the caller can keep its own deadlines.
-    Closing the generator early kills the decoders still at work.
+    The videos' messages are interleaved, and decoding runs ahead by a bounded amount. After a second without news it
+    yields None, so that the caller can keep its own deadlines. Closing it early kills the decoders still at work.
     """
-    waiting: deque[tuple[int, DecodeRequest]] = deque(enumerate(requests))
-    arrived: Queue[tuple[int, Message] | Exception] = Queue(QUEUED_MESSAGES)
-    stopped = threading.Event()
-    busy: dict[int, Decoder] = {}
-
-    def feed() -> None:
-        try:
-            while not stopped.is_set() and (taken := _take(waiting)):
-                position, request = taken
-                decoder = busy[position] = _ready_decoder()
-                try:
-                    for message in () if stopped.is_set() else decoder.decode(request, stall_seconds, keep):
-                        put_unless_stopped(arrived, (position, message), stopped)
-                except Exception:
-                    decoder.close()  # or a GPU would go on reading its pages, at an address that is given out again
-                    raise
-                if busy.pop(position, None):
-                    _idle.append(decoder)
-                else:
-                    decoder.close()
-        except Exception as error:
-            put_unless_stopped(arrived, error, stopped)
-
-    feeders = [threading.Thread(target=feed, daemon=True) for _ in range(min(workers, len(requests)))]
+    work = _SharedWork(requests, stall_seconds, keep)
+    feeders = [threading.Thread(target=work.feed, daemon=True) for _ in range(min(workers, len(requests)))]
     for feeder in feeders:
         feeder.start()
+    unfinished = len(requests)
     try:
-        unfinished = len(requests)
         while unfinished:
             try:
-                item = arrived.get(timeout=1)
+                item = work.arrived.get(timeout=1)
             except Empty:
                 yield None
                 continue
             if isinstance(item, Exception):
                 raise item
-            unfinished -= isinstance(item[1], Done | Failed)
-            yield item
+            position, message = item
+            if isinstance(message, Done | Failed):
+                unfinished -= 1
+            yield position, message
     finally:
-        stopped.set()
-        for position in list(busy):
-            if unfinished and (decoder := busy.pop(position, None)):
-                decoder.process.kill()
+        work.stopped.set()
+        if unfinished:
+            work.kill_busy()
         for feeder in feeders:
             feeder.join()
 
 
+class _SharedWork:
+    """Requests that several threads hand to decoders, and the queue in which the decoders' messages arrive."""
+
+    def __init__(self, requests: Sequence[DecodeRequest], stall_seconds: float, keep: Keep) -> None:
+        self.arrived: Queue[tuple[int, Message] | Exception] = Queue(QUEUED_MESSAGES)
+        self.stopped = threading.Event()
+        self._waiting = deque(enumerate(requests))
+        self._stall_seconds = stall_seconds
+        self._keep = keep
+        self._busy: dict[int, Decoder] = {}
+        """By the position of the request that each is reading. Whoever takes one out decides its fate."""
+
+    def feed(self) -> None:
+        """Have one request after another decoded, until none is left or the work is stopped. An error is queued."""
+        try:
+            while not self.stopped.is_set() and (numbered := _take(self._waiting)):
+                self._decode(*numbered)
+        except Exception as error:
+            put_unless_stopped(self.arrived, error, self.stopped)
+
+    def kill_busy(self) -> None:
+        for position in list(self._busy):
+            if decoder := self._busy.pop(position, None):
+                decoder.process.kill()
+
+    def _decode(self, position: int, request: DecodeRequest) -> None:
+        """Queue all the messages for one request, and then keep its decoder for later unless it was killed."""
+        decoder = _ready_decoder()
+        self._busy[position] = decoder
+        try:
+            if not self.stopped.is_set():
+                for message in decoder.decode(request, self._stall_seconds, self._keep):
+                    put_unless_stopped(self.arrived, (position, message), self.stopped)
+        except Exception:
+            decoder.close()  # or a GPU would go on reading its pages, at an address that is given out again
+            raise
+        if self._busy.pop(position, None):
+            _idle.append(decoder)
+        else:
+            decoder.close()
+
+
 def put_unless_stopped(queue: Queue[T], item: T, stopped: threading.Event) -> None:
-    """Wait for room, but not for a reader that has gone."""
+    """Put an item in a queue. It waits for room, but gives up once `stopped` says that the reader has gone."""
     while not stopped.is_set():
         with suppress(Full):
             return queue.put(item, timeout=0.1)
@@ -162,6 +190,7 @@ def put_unless_stopped(queue: Queue[T], item: T, stopped: threading.Event) -> No
 
 
 def _ready_decoder() -> Decoder:
+    """An idle decoder that is still alive, or else a new one."""
     while decoder := _take(_idle):
         if decoder.alive:
             return decoder
@@ -170,6 +199,7 @@ def _ready_decoder() -> Decoder:
 
 
 def _take(shared: deque[T]) -> T | None:
+    """Remove and return the first item of a queue that threads share, or None if it is empty."""
     try:
         return shared.popleft()
     except IndexError:

@@ -2,7 +2,7 @@
 
 import struct
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from reelcap.data.errors import InputError
 
@@ -11,11 +11,18 @@ MAX_FRAMES = 3_000_000
 MAX_PIXELS = 8192 * 8192
 MAX_ASPECT = 20
 
-_MATROSKA, _SEGMENT = bytes.fromhex("1a45dfa3"), bytes.fromhex("18538067")
+_MATROSKA = bytes.fromhex("1a45dfa3")
+_SEGMENT = bytes.fromhex("18538067")
 _CUT_OFF = "cut off: {}. Copy or download it again"
 _LARGEST_FIRST_INDEX = 1 << 20
-Box = tuple[bytes, int, int]
-"""Its kind, and where it begins and ends."""
+
+
+class _Box(NamedTuple):
+    """A part of an MP4 file, and the bytes at which it begins and ends."""
+
+    kind: bytes
+    start: int
+    end: int
 
 
 class Unreadable(InputError):
@@ -38,7 +45,7 @@ def require_whole(path: Path) -> int:
         promised = 0
         if head[4:8] == b"ftyp":
             boxes = _boxes(file, size)
-            ends = {kind: end for kind, _, end in boxes}
+            ends = {box.kind: box.end for box in boxes}
             if b"moov" not in ends and b"meta" not in ends:
                 raise Unreadable(_CUT_OFF.format("the index is missing"))
             promised = max(ends.get(kind, 0) for kind in (b"moov", b"moof", b"mdat"))
@@ -66,28 +73,34 @@ def require_length(seconds: float, frames: int) -> None:
         raise Unreadable(f"longer than the limit of {limit}. Split it into parts")
 
 
-def _boxes(file: BinaryIO, size: int) -> list[Box]:
-    """An MP4's top-level ones."""
-    boxes, start = list[Box](), 0
+def _boxes(file: BinaryIO, size: int) -> list[_Box]:
+    """An MP4's top-level boxes. The last may claim to end beyond the file."""
+    boxes = []
+    start = 0
     while start + 8 <= size:
         file.seek(start)
         length, kind, long_length = struct.unpack(">I4sQ", file.read(16).ljust(16, b"\0"))
-        length = long_length if length == 1 else length
-        boxes.append((kind, start, start := start + length if length >= 8 else size))
+        if length == 1:
+            length = long_length
+        end = start + length if length >= 8 else size
+        boxes.append(_Box(kind, start, end))
+        start = end
     return boxes
 
 
-def _is_unfinished(last: Box, size: int) -> bool:
-    """It ends in a part of a box, in an index without its fragment, or in the zeros that a loss of power leaves."""
-    kind, _, end = last
-    return end < size or kind in (b"moof", b"sidx", b"styp", bytes(4)) or (kind == b"mdat" and end > size)
+def _is_unfinished(last: _Box, size: int) -> bool:
+    """Whether an MP4 ends within a box, in an index without its fragment, or in the zeros that a power cut leaves."""
+    if last.end < size or last.kind in (b"moof", b"sidx", b"styp", bytes(4)):
+        return True
+    return last.kind == b"mdat" and last.end > size
 
 
-def _is_fragmented(file: BinaryIO, boxes: list[Box], size: int) -> bool:
-    for kind, start, end in boxes:
-        if kind == b"moov" and end <= size:
-            file.seek(start)
-            return b"mvex" in file.read(min(end - start, _LARGEST_FIRST_INDEX))
+def _is_fragmented(file: BinaryIO, boxes: list[_Box], size: int) -> bool:
+    """Whether an MP4's first index is whole, and says that fragments follow."""
+    for box in boxes:
+        if box.kind == b"moov" and box.end <= size:
+            file.seek(box.start)
+            return b"mvex" in file.read(min(box.end - box.start, _LARGEST_FIRST_INDEX))
     return False
 
 

@@ -28,11 +28,11 @@ class Listing:
     folder: Path
     files: list[Path]
     system_folders: list[Path]
-    """These are not entered."""
+    """The folders that a NAS or a desktop keeps for itself, which are not entered."""
 
     @property
     def videos(self) -> dict[str, Path]:
-        """By id, in order of path.
+        """The videos by id, in order of path.
 
         A video's id is its name without the extension. Where that is another's id too, it is its whole relative path.
         """
@@ -42,15 +42,17 @@ class Listing:
         return {video: path for path, video in ids.items()}
 
     def notes(self, is_expected: Callable[[Path], bool] = lambda path: False) -> list[str]:
-        """On what is passed over. The caller may know of files that are no news."""
+        """Notes on the files and folders that are passed over, except for files that the caller says are expected."""
+        notes = []
         others = (path for path in self.files if not (_is_video(path) or is_expected(path)))
-        counts = Counter(path.suffix.lower() or "without an extension" for path in others)
-        each = [f"{counts[suffix]:,} {suffix}" for suffix in sorted(counts, key=lambda one: (-counts[one], one))]
-        files = f"{self.folder}: files that are not videos, passed over ({counts.total():,}): {some(each, 12)}."
-        folders = sorted({path.name for path in self.system_folders})
-        return [files] * bool(counts) + [
-            f"{self.folder}: folders that a NAS or desktop keeps for itself, passed over: {some(folders, 12)}."
-        ] * bool(folders)
+        if counts := Counter(path.suffix.lower() or "without an extension" for path in others):
+            commonest_first = sorted(counts, key=lambda suffix: (-counts[suffix], suffix))
+            kinds = some((f"{counts[suffix]:,} {suffix}" for suffix in commonest_first), 12)
+            notes.append(f"{self.folder}: files that are not videos, passed over ({counts.total():,}): {kinds}.")
+        if self.system_folders:
+            names = some(sorted({path.name for path in self.system_folders}), 12)
+            notes.append(f"{self.folder}: folders that a NAS or desktop keeps for itself, passed over: {names}.")
+        return notes
 
 
 def find_videos(folder: Path) -> dict[str, Path]:
@@ -58,25 +60,29 @@ def find_videos(folder: Path) -> dict[str, Path]:
 
 
 def list_folder(folder: Path) -> Listing:
-    """Linked folders are followed, since big datasets are often put together from links.
+    """List all that is under a folder. Linked folders are followed, since big datasets are often made of links.
 
-    They come last, so that a folder is entered only once, and by its own name if it has one here.
+    Links come last, so that a folder is entered only once, and by its own name if it has one here.
     """
     if not folder.is_dir():
         raise InputError(f"{folder}: not a folder. Give the folder that holds the videos.")
-    listing, visited, tops = Listing(folder, [], []), set[str](), deque([str(folder)])
-    while tops:
-        for parent, subfolders, names in os.walk(tops.popleft(), onerror=_refuse_unreadable):
-            if (real := os.path.realpath(parent)) in visited:
+    files: list[Path] = []
+    system_folders: list[Path] = []
+    visited = set()
+    to_walk = deque([str(folder)])
+    while to_walk:
+        for parent, subfolders, names in os.walk(to_walk.popleft(), onerror=_refuse_unreadable):
+            real_path = os.path.realpath(parent)
+            if real_path in visited:
                 subfolders.clear()
                 continue
-            visited.add(real)
+            visited.add(real_path)
             system = {name for name in subfolders if name.lower() in _SYSTEM_FOLDERS}
-            listing.system_folders.extend(Path(parent, name) for name in system)
+            system_folders += (Path(parent, name) for name in system)
             subfolders[:] = sorted(name for name in subfolders if not (name.startswith(".") or name in system))
-            tops += (str(link) for name in subfolders if (link := Path(parent, name)).is_symlink())
-            listing.files.extend(Path(parent, name) for name in names if not name.startswith("."))
-    return listing
+            to_walk += (str(Path(parent, name)) for name in subfolders if Path(parent, name).is_symlink())
+            files += (Path(parent, name) for name in names if not name.startswith("."))
+    return Listing(folder, files, system_folders)
 
 
 def without_videos(folder: Path) -> str:
@@ -87,8 +93,12 @@ def without_videos(folder: Path) -> str:
             "holds pictures and no videos. Folders of pictures cannot be read; make a video of each, as with "
             "ffmpeg -framerate 25 -pattern_type glob -i 'clip/*.jpg' clip.mp4"
         )
-    others = f", only files that end in {some(suffix for suffix, _ in suffixes.most_common())}" if suffixes else ""
-    return f"holds no videos{others}" + ". Unpack its archives first" * bool(suffixes.keys() & _ARCHIVES)
+    text = "holds no videos"
+    if suffixes:
+        text += f", only files that end in {some(suffix for suffix, _ in suffixes.most_common())}"
+    if suffixes.keys() & _ARCHIVES:
+        text += ". Unpack its archives first"
+    return text
 
 
 def _is_video(path: Path) -> bool:

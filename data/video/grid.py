@@ -66,6 +66,7 @@ class Spread:
 
 
 def step_centres(steps: int, duration: float) -> np.ndarray:
+    """The time of each step: the middles of `steps` equal parts of `duration`."""
     return (np.arange(steps) + 0.5) / steps * duration
 
 
@@ -80,7 +81,8 @@ def spans(end_seconds: float, window_seconds: float | None, start_seconds: float
     if window_seconds is None:
         return [(start_seconds, end_seconds)]
     count = max(1, int((end_seconds - start_seconds) / window_seconds + 0.5))
-    return list(pairwise([*(start_seconds + index * float(window_seconds) for index in range(count)), end_seconds]))
+    starts = [start_seconds + index * float(window_seconds) for index in range(count)]
+    return list(pairwise([*starts, end_seconds]))
 
 
 def resample(features: np.ndarray, steps: int) -> np.ndarray:

@@ -19,15 +19,19 @@ if TYPE_CHECKING:
 
     from reelcap.data.video.scan import Scan
 
+# Two of FFmpeg's field orders. The others are those of interlaced video.
+_UNKNOWN_ORDER = 0
+_PROGRESSIVE = 1
+
 
 def _follows_a_still(scan: Scan, film: VideoStream) -> bool:
-    """The first track that is not cover art used to be read, even if it was a still picture."""
+    """Whether a track that is not cover art comes before the film. It used to be read, even if it was a still."""
     earlier = (track for track in film.container.streams.video if track.index < film.index)
     return any(not track.disposition & track.disposition.attached_pic for track in earlier)
 
 
 def _has_a_richer_twin(scan: Scan, film: VideoStream) -> bool:
-    """decord used to be given small files of several tracks, and took one as long as the film that had more bits."""
+    """Whether a small film has another track of its length with more bits, which decord used to take for it."""
     codec = film.codec_context
     form = film.container.format.name.split(",")[0], codec.name, codec.pix_fmt
     return (
@@ -43,11 +47,17 @@ def _has_a_richer_twin(scan: Scan, film: VideoStream) -> bool:
 
 
 def _is_interlaced(scan: Scan, film: VideoStream) -> bool:
-    """DV and MPEG-4 say so only in their frames, and Matroska's header may be wrong."""
+    """Whether the film is interlaced, by its header or else its first frame.
+
+    DV and MPEG-4 say so only in their frames, and Matroska's header may be wrong.
+    """
     import av
 
-    if (order := film.codec_context.field_order) > 1 or (order and scan.container != "matroska"):
-        return order > 1
+    field_order = film.codec_context.field_order
+    if field_order not in (_UNKNOWN_ORDER, _PROGRESSIVE):
+        return True
+    if field_order == _PROGRESSIVE and scan.container != "matroska":
+        return False
     with suppress(av.FFmpegError, StopIteration), scan.open() as again:
         return next(again.decode(again.streams.video[scan.tracks.film])).interlaced_frame
     return False
@@ -76,16 +86,16 @@ _WORTH_A_NOTE = {
 
 
 def video_kinds(path: Path, tick: Callable[[], None] = lambda: None) -> tuple[str, ...]:
+    """The names of the `KINDS` that a video is of."""
     from reelcap.data.video.scan import scanned  # not above, since only the decoding processes need PyAV
 
     with scanned(path, tick, briefly=True) as (scan, film):
         return tuple(name for name, fits in KINDS.items() if fits(scan, film))
 
 
-def notes_on_kinds(kinds: Mapping[str, Collection[str]]) -> list[str]:
-    """`kinds` is by the name of each video."""
-    return [
-        note
-        for kind, what in _WORTH_A_NOTE.items()
-        for note in counted_note(what, [name for name, its in kinds.items() if kind in its])
-    ]
+def notes_on_kinds(kinds_by_video: Mapping[str, Collection[str]]) -> list[str]:
+    """A note for each kind that users should know of, naming its videos."""
+    notes = []
+    for kind, what in _WORTH_A_NOTE.items():
+        notes += counted_note(what, [video for video, kinds in kinds_by_video.items() if kind in kinds])
+    return notes

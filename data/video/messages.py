@@ -15,8 +15,10 @@ from reelcap.data.digests import Hashed
 from reelcap.data.spans import Span
 from reelcap.data.video.grid import Cutting, Sampling
 
-PIECE_BYTES, PIECE_LENGTH = 16 << 20, 80
-"""The most that a message holds, unless one frame is larger; and its most frames, which grow when they are prepared."""
+PIECE_BYTES = 16 << 20
+"""The most that a message holds, unless one frame is larger."""
+PIECE_LENGTH = 80
+"""The most frames in a message. Small frames need this limit, since they grow when they are prepared for a network."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,13 @@ class Listening:
     whole: bool = False
     """Send all the sound, as `Samples`."""
     from_zero: bool = False
-    """Begin those at a player's time 0, and not at the first picture."""
+    """Begin the `Samples` at a player's time 0, and not at the first picture."""
 
 
 @dataclass(frozen=True)
 class DecodeRequest:
+    """What a decoder is to read of one video."""
+
     path: Path
     samplings: tuple[Sampling, ...] = ()
     listening: Listening | None = None
@@ -48,6 +52,8 @@ class DecodeRequest:
 
 @dataclass(frozen=True)
 class Start:
+    """The first message about a span."""
+
     start_seconds: float
     end_seconds: float
     has_sound: bool
@@ -64,7 +70,7 @@ class Frames:
     numbers: list[int]
     pixels: np.ndarray  # uint8 (n, height, width, 3)
     short_side: int
-    """That of the samplings that these are for."""
+    """The short side of the samplings that these frames are for."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,8 @@ class Samples:
 
 @dataclass(frozen=True)
 class End:
+    """The last message about a span."""
+
     filmstrip: bytes
     damaged_frames: int = 0
     """Wanted frames that do not decode, and for which an earlier one stands in."""
@@ -90,13 +98,13 @@ class Done:
     """The last message about a video that was read to its end."""
 
     pictures: Span = field(default=(0.0, 0.0), compare=False)
-    """When they begin and end."""
+    """When the pictures begin and end."""
     kinds: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Failed:
-    """The last message about any other."""
+    """The last message about a video that could not be read to its end."""
 
     reason: str
     lasting: bool = False

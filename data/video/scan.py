@@ -17,14 +17,16 @@ from reelcap.data.video.faults import Unreadable, require_size, require_whole
 from reelcap.data.video.look import Look, decoder_name, look_of
 
 _FIRST_FRAMES = 32
-"""The one that is shown first is among so many."""
+"""The frame that is shown first is among a file's first so many."""
 
 
 @dataclass(frozen=True)
 class Scan(Timeline):
+    """A video's timeline, and all else that must be known before its frames are decoded."""
+
     path: Path
     usable_bytes: int
-    """0 unless it is a recording that was cut off."""
+    """How much of a recording that was cut off can be read. 0 for a whole file."""
     container: str
     codec: str
     """The name of its decoder."""
@@ -33,7 +35,7 @@ class Scan(Timeline):
     has_sound: bool
     tracks: Tracks
     other_films: int
-    """Its other video streams."""
+    """How many other video streams the file has."""
 
     def open(self) -> InputContainer:
         return open_video(self.path, self.usable_bytes)
@@ -46,8 +48,12 @@ def scan_video(path: Path, tick: Tick = lambda: None) -> Scan:
 
 @contextmanager
 def scanned(path: Path, tick: Tick, briefly: bool = False) -> Iterator[tuple[Scan, VideoStream]]:
-    """With the film's stream in the open file. `briefly` takes only its first frames, unless its clock may jump."""
-    with open_video(path, usable_bytes := require_whole(path)) as container:
+    """Open a video, and give its scan and the film's stream in the open file.
+
+    `briefly` scans only the first frames, unless the clock may jump.
+    """
+    usable_bytes = require_whole(path)
+    with open_video(path, usable_bytes) as container:
         most_frames = _FIRST_FRAMES if briefly and not may_jump(container) else math.inf
         scan = _scan(container, path, usable_bytes, tick, most_frames)
         yield scan, container.streams.video[scan.tracks.film]

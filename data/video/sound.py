@@ -20,7 +20,7 @@ Chunk = tuple[int, np.ndarray]  # the first sample's position, and the samples
 
 
 class Patch(NamedTuple):
-    """In samples. Patches sort in an order in which they can be read."""
+    """A stretch of sound and the silence around it, in samples. Patches sort in an order in which they can be read."""
 
     start: int
     stop: int
@@ -37,6 +37,7 @@ class Sound:
         self._held: deque[Chunk] = deque()
 
     def samples(self, start: int, stop: int) -> np.ndarray:
+        """The samples from position `start` up to `stop`, as float32."""
         while not self._held or _end(self._held[-1]) < stop:
             chunk = next(self._chunks, None)
             if chunk is None:
@@ -46,19 +47,21 @@ class Sound:
                 self._held.popleft()
         samples = np.zeros(stop - start, np.float32)
         for position, part in self._held:
-            low, high = max(start, position), min(stop, position + len(part))
+            low = max(start, position)
+            high = min(stop, position + len(part))
             if low < high:
                 samples[low - start : high - start] = part[low - position : high - position]
         return samples
 
     def patch_at(self, length: int, centre_seconds: float, start_seconds: float, end_seconds: float) -> Patch:
-        """`length` samples centred there, silent outside `start_seconds` to `end_seconds`."""
+        """The patch of `length` samples around `centre_seconds`, silent outside `start_seconds` to `end_seconds`."""
         first = round(centre_seconds * self.rate_hz) - length // 2
         low = max(first, round(start_seconds * self.rate_hz))
         high = min(first + length, round(end_seconds * self.rate_hz))
         return Patch(low, high, low - first, first + length - high)
 
     def patch(self, patch: Patch) -> np.ndarray:
+        """A patch's samples, with its silence."""
         return np.pad(self.samples(patch.start, patch.stop), (patch.silence_before, patch.silence_after))
 
 
@@ -83,19 +86,25 @@ class _Run:
         return self._placed(self._resampler.resample_chunk(np.zeros(0, np.float32), last=True))
 
     def _placed(self, samples: np.ndarray) -> Chunk:
+        """The run's next samples, with their position in the whole sound."""
         self._position += len(samples)
         return self._position - len(samples), samples
 
 
 def _chunks(scan: Scan, rate_hz: int, tick: Tick) -> Iterator[Chunk]:
-    run, shift, shifts = None, 0.0, np.array([0.0, *scan.shifts.values()])
+    """The sound as mono chunks at `rate_hz`. A new run begins at each gap, jump of the clock or change of format."""
+    shifts = np.array([0.0, *scan.shifts.values()])
+    shift = 0.0
+    run = None
     for frame, picture_seconds in _frames(scan, tick):
-        expected, earlier_shift = run.end_seconds if run else 0.0, shift
+        expected = run.end_seconds if run else 0.0
         stamp = expected - shift if frame.time is None else frame.time - scan.origin_seconds
+        earlier_shift = shift
         if scan.shifts and abs(stamp + shift - expected) > JUMP_BACK_SECONDS:
             # The sound's clock jumps as the pictures' does, though some packets sooner or later.
             shift = float(shifts[np.abs(stamp + shifts - picture_seconds).argmin()])
-        seconds, jumped = stamp + shift, shift != earlier_shift
+        jumped = shift != earlier_shift
+        seconds = stamp + shift
         if run is None:
             run = _Run(frame, seconds, rate_hz)
         elif jumped or run.form != _form(frame) or seconds > expected + MAX_DRIFT_SECONDS:
@@ -107,21 +116,25 @@ def _chunks(scan: Scan, rate_hz: int, tick: Tick) -> Iterator[Chunk]:
 
 
 def _frames(scan: Scan, tick: Tick) -> Iterator[tuple[av.AudioFrame, float]]:
-    """If the clock jumps, each comes with the time that the pictures have reached at its place in the file."""
+    """The decoded frames of sound. If the clock jumps, each has the time of the pictures beside it in the file."""
     if scan.tracks.sound is None:
         raise InputError("its sound's codec is not one that FFmpeg decodes. Convert it to AAC")
     with scan.open() as container:
-        sound, film = container.streams.audio[scan.tracks.sound], container.streams.video[scan.tracks.film]
-        numbers, shift, reached = count(), 0.0, 0.0
-        for packet in container.demux(sound, film) if scan.shifts else container.demux(sound):
+        sound = container.streams.audio[scan.tracks.sound]
+        film = container.streams.video[scan.tracks.film]
+        packets = container.demux(sound, film) if scan.shifts else container.demux(sound)
+        film_packet_numbers = count()
+        shift = 0.0
+        picture_seconds = 0.0
+        for packet in packets:
             tick()
             if packet.stream.index == film.index:
-                shift = scan.shifts.get(next(numbers), shift)
+                shift = scan.shifts.get(next(film_packet_numbers), shift)
                 if packet.dts is not None and packet.time_base:
-                    reached = float(packet.dts * packet.time_base) + shift - scan.origin_seconds
+                    picture_seconds = float(packet.dts * packet.time_base) + shift - scan.origin_seconds
                 continue
             try:
-                yield from ((frame, reached) for frame in sound.decode(packet) if frame.samples)
+                yield from ((frame, picture_seconds) for frame in sound.decode(packet) if frame.samples)
             except av.FFmpegError:
                 continue  # a damaged packet is a moment of silence
 
@@ -131,4 +144,5 @@ def _form(frame: av.AudioFrame) -> tuple[str, str, int]:
 
 
 def _end(chunk: Chunk) -> int:
-    return chunk[0] + len(chunk[1])
+    position, samples = chunk
+    return position + len(samples)

@@ -9,7 +9,7 @@ from urllib.parse import unquote_to_bytes
 
 from reelcap.data.atomic import encoded, require_folder
 from reelcap.data.datasets.annotations import read_annotations
-from reelcap.data.datasets.entries import Entry
+from reelcap.data.datasets.entries import ClipEntry
 from reelcap.data.errors import InputError
 from reelcap.data.ids import counted_note, distinct_names, some
 from reelcap.data.paths import whole_path
@@ -62,7 +62,7 @@ def write_subtitles(
     return len(cues) - len(folder.kept), notes
 
 
-def _video_file(entry: Entry) -> Path:
+def _video_file(entry: ClipEntry) -> Path:
     """From the working directory, or from the caption file's folder. It need not exist."""
     names = [name.replace("\\", "/") for name in ([entry.source] if entry.source else entry.video_names)]
     spellings = [*names, *(os.fsdecode(unquote_to_bytes(name)) for name in names)]  # of a name that is not UTF-8

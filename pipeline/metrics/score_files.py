@@ -10,7 +10,7 @@ from typing import Any
 from reelcap.data.captions.hints import MissingFieldError
 from reelcap.data.captions.values import clean_caption
 from reelcap.data.datasets.annotations import read_annotations
-from reelcap.data.datasets.entries import Entry, names_of
+from reelcap.data.datasets.entries import ClipEntry, names_of
 from reelcap.data.errors import InputError
 from reelcap.data.ids import counted_note, match_ids, require_aligned, some
 from reelcap.data.paths import OneOrMore, listed
@@ -68,7 +68,7 @@ class _CaptionSet:
 
     label: str
     """What to call them in a message."""
-    entries: dict[str, Entry]
+    entries: dict[str, ClipEntry]
     notes: list[str]
 
 
@@ -123,19 +123,19 @@ def _read(captions: Captions, subject: str, settings: DataSettings) -> _CaptionS
     return _CaptionSet(", ".join(map(str, paths)), annotations.entries, annotations.notes)
 
 
-def _entries_of(captions: Mapping[Any, str | Sequence[str]], subject: str) -> dict[str, Entry]:
+def _entries_of(captions: Mapping[Any, str | Sequence[str]], subject: str) -> dict[str, ClipEntry]:
     """A user's mapping from ids to captions, checked and cleaned as a caption file's are."""
-    entries: dict[str, Entry] = {}
+    entries: dict[str, ClipEntry] = {}
     for video, value in captions.items():
         texts = list(value) if isinstance(value, list | tuple) else [value]
         if not texts or not all(isinstance(text, str) for text in texts):
             raise InputError(f"{subject}: {video!r} has {value!r}, where a caption or a list of captions is needed.")
-        entry = entries.setdefault(str(video), Entry(str(video)))
+        entry = entries.setdefault(str(video), ClipEntry(str(video)))
         entry.captions += [clean_caption(text, f"{subject}, {video}") for text in texts]
     return entries
 
 
-def _match(system: _CaptionSet, references: dict[str, Entry]) -> Matched:
+def _match(system: _CaptionSet, references: dict[str, ClipEntry]) -> Matched:
     """Find the video of each prediction among the references, and note those that are missing, unknown or empty."""
     predictions = {name: entry for name, entry in system.entries.items() if entry.captions}
     matches = match_ids(names_of(predictions), names_of(references))
@@ -161,7 +161,7 @@ def _match(system: _CaptionSet, references: dict[str, Entry]) -> Matched:
     return Matched(captions, missing, unknown, notes)
 
 
-def _require_one_to_one(label: str, predictions: dict[str, Entry], matches: dict[str, list[str]]) -> None:
+def _require_one_to_one(label: str, predictions: dict[str, ClipEntry], matches: dict[str, list[str]]) -> None:
     """Refuse an id that could mean several videos, and a video with several predictions."""
     counts: Counter[str] = Counter()
     for name, videos in matches.items():
@@ -175,10 +175,10 @@ def _require_one_to_one(label: str, predictions: dict[str, Entry], matches: dict
         )
 
 
-def _unpredicted(references: dict[str, Entry], predicted: dict[str, str]) -> list[str]:
+def _unpredicted(references: dict[str, ClipEntry], predicted: dict[str, str]) -> list[str]:
     """The videos that lack a prediction. Where the references have splits, only those with predictions count."""
 
-    def splits(entry: Entry) -> frozenset[str | None]:
+    def splits(entry: ClipEntry) -> frozenset[str | None]:
         return frozenset(entry.splits or entry.file_splits)
 
     predicted_splits = {splits(references[video]) for video in predicted}
@@ -199,7 +199,7 @@ def _second_system_notes(predictions: Path, references: Sequence[Path], settings
         if not any(_share_a_clip(first, other) for other in others):
             return []
         return ["Each file of references has one caption a clip. If one is a second system's, use `reelcap compare`."]
-    other_entries: dict[str, Entry] = {}
+    other_entries: dict[str, ClipEntry] = {}
     if suspects and other_files:
         with suppress(InputError):  # they may be only lists of ids
             other_entries = read_annotations(other_files, settings).entries
@@ -211,7 +211,7 @@ def _second_system_notes(predictions: Path, references: Sequence[Path], settings
     ]
 
 
-def _files_with_one_caption_a_clip(paths: Sequence[Path], settings: DataSettings) -> dict[Path, dict[str, Entry]]:
+def _files_with_one_caption_a_clip(paths: Sequence[Path], settings: DataSettings) -> dict[Path, dict[str, ClipEntry]]:
     """The entries of each such file. A lone file is looked at only if its name says "predictions"."""
     files = {}
     for path in paths:
@@ -223,5 +223,5 @@ def _files_with_one_caption_a_clip(paths: Sequence[Path], settings: DataSettings
     return files
 
 
-def _share_a_clip(first: dict[str, Entry], second: dict[str, Entry]) -> bool:
+def _share_a_clip(first: dict[str, ClipEntry], second: dict[str, ClipEntry]) -> bool:
     return any(match_ids(names_of(first), names_of(second)).values())

@@ -5,31 +5,36 @@ from reelcap.data.captions.fields import find_columns
 from reelcap.data.captions.reader import Reader
 from reelcap.data.captions.records import Contents
 from reelcap.data.captions.values import split_named
+from reelcap.data.settings import DataSettings
 
 
-def read(source: CaptionFile) -> Contents | None:
-    if not isinstance(source.json, dict):
+def read(file: CaptionFile) -> Contents | None:
+    """Read an object keyed by video, or several under `database` or the splits' names. None for another form."""
+    if not isinstance(file.json, dict):
         return None
-    reader = Reader(source.path, source.settings)
-    parts = {key: part for key, part in source.json.items() if key == "database" or split_named(key)}
+    reader = Reader(file.path, file.settings)
+    parts = {key: part for key, part in file.json.items() if key == "database" or split_named(key)}
     if not parts or not all(isinstance(part, dict) for part in parts.values()):
-        parts = {"": source.json}
+        parts = {"": file.json}
     for key, videos in parts.items():
         _read_part(reader, videos, split_named(key))
     return reader.contents("JSON by video")
 
 
 def _read_part(reader: Reader, videos: dict[str, object], split: str | None) -> None:
-    settings, names = reader.settings, list(videos)
+    names = list(videos)
+    records = (_as_record(video, value, reader.settings) for video, value in videos.items())
+    reader.records(records, lambda index: f"{reader.path}, {names[index]!r:.80}", split)
 
-    def record(video: str, value: object) -> dict[str, object]:
-        if isinstance(value, dict) and all(key.isdigit() for key in value):
-            value = list(value.values())
-        if not isinstance(value, dict):
-            value = {settings.caption_field.partition(".")[0] or "captions": value}
-        if settings.video_field:
-            return value
-        own_ids = find_columns(tuple(value), settings).videos
-        return {"video": video} | {key: field for at, (key, field) in enumerate(value.items()) if at not in own_ids}
 
-    reader.records((record(*pair) for pair in videos.items()), lambda at: f"{reader.path}, {names[at]!r:.80}", split)
+def _as_record(video: str, value: object, settings: DataSettings) -> dict[str, object]:
+    """A video's key and value as one record. The key replaces any id in it, unless the settings name that field."""
+    if isinstance(value, dict) and all(key.isdigit() for key in value):
+        value = list(value.values())
+    if not isinstance(value, dict):
+        value = {settings.caption_field.partition(".")[0] or "captions": value}
+    if settings.video_field:
+        return value
+    own_ids = find_columns(tuple(value), settings).videos
+    fields = {key: field for position, (key, field) in enumerate(value.items()) if position not in own_ids}
+    return {"video": video} | fields

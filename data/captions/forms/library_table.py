@@ -37,7 +37,7 @@ def read(source: CaptionFile) -> Contents | None:
     for places, verb in [(used, "are used"), ([at for at in own if at not in used], "are not read")]:
         if places:
             names = some((table.header[at] for at in places), 20)
-            reader.notes[f"{source.path}: these columns of your own {verb}: {names}."] = None
+            reader.note(f"{source.path}: these columns of your own {verb}: {names}.")
     return reader.contents("table")
 
 

@@ -16,18 +16,20 @@ _WITH_SPACE = re.compile(rf"({_ID}) +([^\t]+)|{_ID}")
 _WITH_TIMES = re.compile(r"(\S+) +([\d.,:]+ [\d.,:]+ ?##.*)")
 
 
-def read(source: CaptionFile) -> Contents | None:
-    first = [line for _, line in source.lines[:100]]
+def read(file: CaptionFile) -> Contents | None:
+    """Read a file by the first pattern in which most of its first lines are an id and a caption. None if none fits."""
+    first_lines = [line for _, line in file.lines[:100]]
     for pattern in (_WITH_TIMES, _WITH_TAB, _WITH_SPACE):
-        if 2 * sum(bool((match := pattern.fullmatch(line)) and match[2]) for line in first) > len(first):
-            reader = Reader(source.path, DataSettings(spans=source.settings.spans))
-            rows = ((at, _row(pattern, line, source.path, at)) for at, line in source.lines)
-            reader.rows(("video", "caption"), rows, lambda at: f"{source.path}, line {at}")
+        captioned = [match for match in map(pattern.fullmatch, first_lines) if match and match[2]]
+        if 2 * len(captioned) > len(first_lines):
+            reader = Reader(file.path, DataSettings(spans=file.settings.spans))
+            rows = ((number, _id_and_caption(pattern, line, file.path, number)) for number, line in file.lines)
+            reader.rows(("video", "caption"), rows, lambda number: f"{file.path}, line {number}")
             return reader.contents("lines of text")
     return None
 
 
-def _row(pattern: re.Pattern[str], line: str, path: Path, number: int) -> tuple[str, str]:
+def _id_and_caption(pattern: re.Pattern[str], line: str, path: Path, number: int) -> tuple[str, str]:
     if not (match := pattern.fullmatch(line)):
         raise InputError(
             f"{path}, line {number}: {line!r:.80} is not a video's id and a caption, as the other lines are. "

@@ -9,39 +9,42 @@ from reelcap.data.captions.reader import Reader
 from reelcap.data.captions.records import Contents
 
 _CLIP = ("videoid", "start", "end")
-_ITS_OWN = {"workerid", "annotationtime"}
+_TELLTALE_COLUMNS = {"workerid", "annotationtime"}
 _FIRST_CLIPS = {"-4wsuPCjDBc", "bQJQGoJF7_k", "eyhzdC936uk"}  # of its three splits
 
 
-def read_corpus(source: CaptionFile) -> Contents | None:
-    """MSVD's original table, video_corpus.csv: a clip is VideoID_Start_End, and descriptions come in many languages.
+def read_corpus(file: CaptionFile) -> Contents | None:
+    """Read the English rows of MSVD's original table, video_corpus.csv, in which a clip is VideoID_Start_End.
 
-    A table with these columns and no other sign of MSVD is anybody's, and is read as spans.
+    A table with these columns and no other sign of MSVD is anybody's, and gives None as any other form does.
     """
-    table = find_table(source)
-    if table is None or not {*_CLIP, "description"} <= set(names := table.names):
+    table = find_table(file)
+    if table is None or not {*_CLIP, "description"} <= set(table.names):
         return None
-    if not _ITS_OWN & set(names) and not _FIRST_CLIPS & {cells[names.index("videoid")] for _, cells in table.rows()}:
+    names = table.names
+    video_column = names.index("videoid")
+    if not _TELLTALE_COLUMNS & set(names) and not _FIRST_CLIPS & {cells[video_column] for _, cells in table.rows()}:
         return None
-    rows, foreign = [], 0
+    rows = []
+    foreign = 0
     for number, cells in table.rows():
-        cell = dict(zip(names, cells, strict=True))
-        if cell.get("language", "English").casefold() == "english":
-            cells[names.index("videoid")] = cell["videoid"] and "_".join(cell[name] for name in _CLIP)
+        record = dict(zip(names, cells, strict=True))
+        if record.get("language", "English").casefold() == "english":
+            cells[video_column] = "_".join(record[name] for name in _CLIP) if record["videoid"] else ""
             rows.append((number, cells))
         else:
             foreign += 1
-    reader = Reader(source.path, replace(source.settings, spans=False))
+    reader = Reader(file.path, replace(file.settings, spans=False))
     reader.rows(table.header, rows, table.where)
     if foreign:
-        reader.notes[f"{source.path}: {foreign:,} descriptions that are not in English are left out."] = None
+        reader.note(f"{file.path}: {foreign:,} descriptions that are not in English are left out.")
     return reader.contents("MSVD corpus table")
 
 
-def read_mapping(source: CaptionFile) -> Contents | None:
-    """MSVD's youtube_mapping.txt: a clip's file name, then the `vidN` that the caption files call it."""
+def read_mapping(file: CaptionFile) -> Contents | None:
+    """Read MSVD's youtube_mapping.txt, which has a clip's file name and then its `vidN`. None for another form."""
     renames = []
-    for _, line in source.lines:
+    for _, line in file.lines:
         if not (match := re.fullmatch(r"(\S+)\s+(vid\d+)", line)):
             return None
         renames.append((match[2], match[1]))

@@ -11,20 +11,21 @@ from reelcap.data.ids import without_extension
 from reelcap.data.settings import DataSettings
 
 
-def read(source: CaptionFile) -> Contents | None:
-    names = [line for _, line in source.lines]
+def read(file: CaptionFile) -> Contents | None:
+    """Read a list of videos as the split that its path names, or return None for another form."""
+    names = [line for _, line in file.lines]
     if not names or not all(_is_one_name(name) for name in names):
         return None
-    if (split := split_in_path(source.path)) is None:
+    if (split := split_in_path(file.path)) is None:
         raise InputError(
-            f"{source.path}: a list of videos without captions. "
+            f"{file.path}: a list of videos without captions. "
             "If it lists a split, put train, val or test in the file's name, as in val_split.txt."
         )
-    has_header = bool(find_columns((names[0],), DataSettings()).videos)
-    return Contents(
-        "split list", [Mention(clean_name(name, str(source.path)), split=split) for name in names[has_header:]]
-    )
+    if find_columns((names[0],), DataSettings()).videos:  # the first line is a header
+        names = names[1:]
+    return Contents("split list", [Mention(clean_name(name, str(file.path)), split=split) for name in names])
 
 
 def _is_one_name(line: str) -> bool:
+    """Whether a line could be one video's id. Only a file's name may hold spaces."""
     return not re.search("[,;\t]", line) and (" " not in line or line != without_extension(line))

@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from typing import cast
 
 import av
@@ -18,8 +19,9 @@ from reelcap.data.video.faults import Unreadable, require_length
 FALLBACK_FRAME_SECONDS = 1 / 25
 LEAST_DELAY_SECONDS = 0.1
 """Pictures that begin sooner than this after the sound begin at 0. That much is only the encoders' delay."""
-JUMP_FORWARD_SECONDS, JUMP_BACK_SECONDS = 10.0, 0.1
-"""Beyond these, FFmpeg too takes a transport or program stream's clock to have been set anew."""
+JUMP_FORWARD_SECONDS = 10.0
+JUMP_BACK_SECONDS = 0.1
+"""Beyond these two, FFmpeg too takes a transport or program stream's clock to have been set anew."""
 _PACKETS_LATE = 3
 """The demuxer gives a picture only when later ones have begun, and so after the sound that follows it."""
 _SoundFills = Callable[[int | None, int, float], bool]
@@ -28,6 +30,8 @@ _SoundFills = Callable[[int | None, int, float], bool]
 
 @dataclass(frozen=True)
 class Timeline:
+    """When a video's frames appear, and how its packets' times relate to that."""
+
     frame_seconds: np.ndarray
     """When each frame appears, ascending. Like a player's, this time counts from the start of the container."""
     end_seconds: float
@@ -40,7 +44,7 @@ class Timeline:
     hidden_packets: int
     """Packets that give no frame to show: those before the first key frame, or cut by an edit list."""
     key_frames: np.ndarray
-    """The numbers of those at which the container says that decoding can begin. None are known unless `stamped`."""
+    """The numbers of the frames at which the container says that decoding can begin. Empty unless `stamped`."""
 
     @property
     def start_seconds(self) -> float:
@@ -48,20 +52,39 @@ class Timeline:
 
     @property
     def duration_seconds(self) -> float:
-        """Of the pictures."""
+        """How long the pictures last."""
         return self.end_seconds - self.start_seconds
 
 
+@dataclass(frozen=True)
+class _Packets:
+    """The packets that give frames, a row for each in the order of the file. Times are in seconds, or NaN if absent."""
+
+    shown: np.ndarray
+    decoded: np.ndarray
+    lengths: np.ndarray
+    is_key: np.ndarray
+    numbers: np.ndarray
+    """Each one's position among all the film's packets."""
+    hidden: int
+    """How many packets are left out because they give no frame to show."""
+
+
 def may_jump(container: InputContainer) -> bool:
+    """Whether this is a transport or program stream, whose clock may be set anew at any point."""
     return container.format.name in ("mpegts", "mpeg")
 
 
 def film_packets(film: VideoStream, shifts: Mapping[int, float], cut_off: bool) -> Iterator[av.Packet]:
-    """On one unbroken clock, and without the part of a packet in which a file that is `cut_off` ends."""
+    """The film's packets, moved by `shifts` onto one unbroken clock.
+
+    If the file is `cut_off`, the part of a packet in which it ends is left out.
+    """
     assert film.time_base
     ticks = 0
     for number, packet in enumerate(cast(InputContainer, film.container).demux(film)):
-        ticks = round(shifts[number] / film.time_base) if number in shifts else ticks
+        if number in shifts:
+            ticks = round(shifts[number] / film.time_base)
         if ticks and packet.pts is not None:
             packet.pts += ticks
         if not (cut_off and packet.is_corrupt):
@@ -71,45 +94,47 @@ def film_packets(film: VideoStream, shifts: Mapping[int, float], cut_off: bool) 
 def read_timeline(
     film: VideoStream, cut_off: bool, reopen: Callable[[], InputContainer], tick: Tick, most_frames: float = math.inf
 ) -> Timeline:
+    """Work out the film's timeline from its packets, without decoding them. It covers the first `most_frames`."""
     container = cast(InputContainer, film.container)
-    (shown, decoded, lengths, is_key, numbers), hidden = _packets(film, cut_off, may_jump(container), tick, most_frames)
-    if not len(shown):
-        raise Unreadable("its video stream holds no frames that can be decoded")
-    lengths = np.where(lengths > 0, lengths, 1 / float(film.guessed_rate or 1 / FALLBACK_FRAME_SECONDS))
-    shifts, sound_fills = {}, _sound_test(reopen, film.index, numbers, tick)
-    if may_jump(container) and (jumps := _jumps(decoded, sound_fills)):
-        shifts = _close_up(jumps, shown, decoded, lengths)
-    if np.isnan(shown).any() or (np.diff(decoded) < -1).any():  # no clock, or one that starts again
-        stamped, times = False, np.nan_to_num(shown[0]) + np.cumsum(lengths) - lengths
+    packets = _read_packets(film, cut_off, tick, most_frames)
+    sound_fills = _sound_test(reopen, film.index, packets.numbers, tick)
+    shifts = {}
+    if may_jump(container) and (jumps := _jumps(packets.decoded, sound_fills)):
+        shifts = _close_up(jumps, packets)
+
+    if np.isnan(packets.shown).any() or (np.diff(packets.decoded) < -1).any():  # no clock, or one that starts again
+        stamped = False
+        order = np.arange(len(packets.shown))
+        times = np.nan_to_num(packets.shown[0]) + np.cumsum(packets.lengths) - packets.lengths
     else:  # AVI stamps packets in the order of decoding, even where frames are shown in another
-        stamped = not (film.codec_context.has_b_frames and (np.diff(shown) >= 0).all())
-        order = np.argsort(shown, kind="stable")
-        times, lengths, is_key = shown[order], lengths[order], is_key[order]
+        stamped = not (film.codec_context.has_b_frames and (np.diff(packets.shown) >= 0).all())
+        order = np.argsort(packets.shown, kind="stable")
+        times = packets.shown[order]
     require_length(times[-1] - times[0], len(times))
 
-    is_guessed = not stamped or container.format.name == "avi"  # which stores no times, so FFmpeg makes them up
-    first = float((film.start_time or 0) * (film.time_base or 0) if is_guessed else times[0])
-    delay = 0.0 if container.start_time is None else round(first - container.start_time / av.time_base, 6)
-    jumped = may_jump(container) and delay > JUMP_FORWARD_SECONDS and not sound_fills(None, 0, delay)
-    delay = 0.0 if delay < LEAST_DELAY_SECONDS or jumped else delay
+    is_guessed = not stamped or container.format.name == "avi"  # AVI stores no times, so FFmpeg makes them up
+    first_picture = (film.start_time or 0) * (film.time_base or 0) if is_guessed else times[0]
+    delay = _delay(container, float(first_picture), sound_fills)
     return Timeline(
         frame_seconds=times - times[0] + delay,
-        end_seconds=float(times[-1] - times[0] + lengths[-1] + delay),
+        end_seconds=float(times[-1] - times[0] + packets.lengths[order[-1]] + delay),
         origin_seconds=float(times[0] - delay),
-        shifts={int(numbers[row]): shift for row, shift in shifts.items()},
+        shifts=shifts,
         stamped=stamped,
-        hidden_packets=hidden,
-        key_frames=np.flatnonzero(is_key * stamped),
+        hidden_packets=packets.hidden,
+        key_frames=np.flatnonzero(packets.is_key[order]) if stamped else np.empty(0, np.intp),
     )
 
 
-def _packets(film: VideoStream, cut_off: bool, jumpy: bool, tick: Tick, most: float) -> tuple[np.ndarray, int]:
-    """Presentation times, decoding times and lengths in seconds (NaN if absent), 1 for each key frame, and numbers.
-
-    Also the count of the packets that are left out.
-    """
+def _read_packets(film: VideoStream, cut_off: bool, tick: Tick, most_frames: float) -> _Packets:
+    """The times of the film's packets. A film that is too long is refused as soon as that shows."""
     unit = float(film.time_base or 0)
-    rows, hidden, started, played = array("d"), 0, False, 0.0
+    clock_may_jump = may_jump(cast(InputContainer, film.container))
+    values = array("d")  # five for each packet; millions of tuples would take too much memory
+    count = 0
+    hidden = 0
+    started = False
+    played_seconds = 0.0
     for number, packet in enumerate(film_packets(film, {}, cut_off)):
         tick()
         if not packet.size:
@@ -118,49 +143,76 @@ def _packets(film: VideoStream, cut_off: bool, jumpy: bool, tick: Tick, most: fl
         if packet.is_discard or not started:
             hidden += 1
             continue
-        rows.extend(math.nan if value is None else value * unit for value in (packet.pts, packet.dts, packet.duration))
-        rows.extend((packet.is_keyframe, number))
-        played = played + (packet.duration or 0) * unit if jumpy else rows[-5] - rows[0]
-        require_length(played, len(rows) // 5)
-        if len(rows) >= 5 * most:
+        times = [math.nan if ticks is None else ticks * unit for ticks in (packet.pts, packet.dts, packet.duration)]
+        values.extend((*times, packet.is_keyframe, number))
+        count += 1
+        if clock_may_jump:
+            played_seconds += (packet.duration or 0) * unit
+        else:
+            played_seconds = times[0] - values[0]
+        require_length(played_seconds, count)
+        if count >= most_frames:
             break
-    return np.array(rows).reshape(-1, 5).T, hidden
+    if not count:
+        raise Unreadable("its video stream holds no frames that can be decoded")
+    shown, decoded, lengths, is_key, numbers = np.array(values).reshape(count, 5).T
+    usual_length = 1 / float(film.guessed_rate or 1 / FALLBACK_FRAME_SECONDS)
+    return _Packets(shown, decoded, np.where(lengths > 0, lengths, usual_length), is_key, numbers, hidden)
+
+
+def _delay(container: InputContainer, first_picture_seconds: float, sound_fills: _SoundFills) -> float:
+    """How long a player waits for the first picture, whose time is given on the file's own clock."""
+    if container.start_time is None:
+        return 0.0
+    delay = round(first_picture_seconds - container.start_time / av.time_base, 6)
+    is_jump = may_jump(container) and delay > JUMP_FORWARD_SECONDS and not sound_fills(None, 0, delay)
+    return 0.0 if delay < LEAST_DELAY_SECONDS or is_jump else delay
 
 
 def _jumps(decoded: np.ndarray, sound_fills: _SoundFills) -> list[int]:
     """The rows before which the clock was set anew. If the sound goes on meanwhile, the picture only stood still."""
     rows = np.flatnonzero(~np.isnan(decoded))
-    if not (steps := np.diff(decoded[rows])).size:
+    intervals = np.diff(decoded[rows])
+    if not intervals.size:
         return []
-    odd = (steps < -JUMP_BACK_SECONDS) | (steps > np.median(steps) + JUMP_FORWARD_SECONDS)
+    odd = (intervals < -JUMP_BACK_SECONDS) | (intervals > np.median(intervals) + JUMP_FORWARD_SECONDS)
     gaps = zip(rows[:-1][odd], rows[1:][odd], strict=True)
     return [int(after) for before, after in gaps if not sound_fills(before, after, decoded[after] - decoded[before])]
 
 
-def _close_up(jumps: list[int], shown: np.ndarray, decoded: np.ndarray, lengths: np.ndarray) -> dict[int, float]:
-    """Move each stretch's times, in place, so that it begins where the one before it ends. Gives the shifts, by row."""
-    shifts = {}
+def _close_up(jumps: list[int], packets: _Packets) -> dict[int, float]:
+    """Move the times after each jump, in place, so that they begin where those before it end.
+
+    Returns the seconds that were added, by the number of the packet after each jump.
+    """
+    shown = packets.shown
+    decoded = packets.decoded
     # FFmpeg takes a time that a program stream leaves out from a later packet, which may be on another clock.
     shown[(shown < decoded) | (shown > decoded + JUMP_FORWARD_SECONDS)] = math.nan
-    for before, first, end in zip([0, *jumps], jumps, [*jumps[1:], len(shown)], strict=False):
-        ended = np.nanmax(np.fmax(shown[before:first], decoded[before:first]) + lengths[before:first])
-        shifts[first] = shift = float(ended - np.nanmin(np.fmax(shown[first:end], decoded[first:end])))
-        shown[first:end] += shift
-        decoded[first:end] = np.fmax(decoded[first:end] + shift, np.nanmax(decoded[before:first]))
+    stretches = [slice(start, stop) for start, stop in pairwise([0, *jumps, len(shown)])]
+    shifts = {}
+    for before, after in pairwise(stretches):
+        end_of_before = np.nanmax(np.fmax(shown[before], decoded[before]) + packets.lengths[before])
+        start_of_after = np.nanmin(np.fmax(shown[after], decoded[after]))
+        shift = float(end_of_before - start_of_after)
+        shown[after] += shift
+        decoded[after] = np.fmax(decoded[after] + shift, np.nanmax(decoded[before]))
+        shifts[int(packets.numbers[after.start])] = shift
     return shifts
 
 
-def _sound_test(reopen: Callable[[], InputContainer], film: int, numbers: np.ndarray, tick: Tick) -> _SoundFills:
-    """It reads the file when it is first asked."""
+def _sound_test(reopen: Callable[[], InputContainer], film_index: int, numbers: np.ndarray, tick: Tick) -> _SoundFills:
+    """A test of whether sound fills a gap between two of the film's rows. It reads the file when it is first asked."""
 
     @cache
     def heard_before() -> list[float]:
         """The seconds of sound before each of the film's packets."""
-        seconds, heard = 0.0, []
+        heard = []
+        seconds = 0.0
         with reopen() as container:
-            for packet in container.demux(container.streams[film], *container.streams.audio[:1]):
+            for packet in container.demux(container.streams[film_index], *container.streams.audio[:1]):
                 tick()
-                if packet.stream.index == film:
+                if packet.stream.index == film_index:
                     heard.append(seconds)
                 else:
                     seconds += float((packet.duration or 0) * (packet.time_base or 0))

@@ -15,17 +15,17 @@ class Crop(NamedTuple):
 
 
 def container_crop(film: VideoStream) -> Crop | None:
-    """PyAV has no attribute for it, so it is read from FFmpeg's account of the file."""
+    """The crop that the container asks for, or None. PyAV lacks it, so it is read from FFmpeg's account."""
     level = av.logging.get_level()
     av.logging.set_level(av.logging.INFO)
     try:
         account = film.container.dumps_format()  # type: ignore[attr-defined]
     finally:
         av.logging.set_level(level)
-    if not (
-        found := re.search(rf"(?m)^ +Stream #0:{film.index}\D(?:.*\n(?! +Stream #))*? +Frame Cropping: (.*)", account)
-    ):
+    match = re.search(rf"(?m)^ +Stream #0:{film.index}\D(?:.*\n(?! +Stream #))*? +Frame Cropping: (.*)", account)
+    if not match:
         return None
-    crop, codec = Crop(*map(int, found[1].split("/"))), film.codec_context
+    crop = Crop(*map(int, match[1].split("/")))
+    codec = film.codec_context
     leaves_a_picture = crop.left + crop.right < codec.width and crop.top + crop.bottom < codec.height
     return crop if any(crop) and leaves_a_picture else None

@@ -18,11 +18,13 @@ _LONG_PROBE = {"analyzeduration": "600M", "probesize": "200M"}  # in microsecond
 
 
 def open_video(path: Path, usable_bytes: int = 0) -> InputContainer:
-    """With `usable_bytes`, as if the file ended there."""
+    """Open a video with PyAV. With `usable_bytes`, it is opened as if the file ended there."""
     # An absolute path is never taken for a URL, and a file's content cannot name one either.
-    name, protocols = str(path.absolute()), "file"
+    name = str(path.absolute())
+    protocols = "file"
     if usable_bytes:
-        name, protocols = f"subfile,,start,0,end,{usable_bytes},,:{name}", "file,subfile"
+        name = f"subfile,,start,0,end,{usable_bytes},,:{name}"
+        protocols = "file,subfile"
     try:
         container = av.open(name, options={"protocol_whitelist": protocols}, **ANY_TAGS)
         films = [stream.codec_context for stream in container.streams.video if stream.codec_context]

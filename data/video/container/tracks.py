@@ -16,32 +16,36 @@ _NOT_VIDEOS = {"tty", "hls", "dash", "concat"}  # text that FFmpeg would draw, a
 @dataclass(frozen=True)
 class Tracks:
     film: int
-    """Its position among the video streams."""
+    """The film's position among the video streams."""
     sound: int | None
-    """The same among the audio streams. None if there is none that FFmpeg decodes."""
+    """The sound's position among the audio streams. None if there is none that FFmpeg decodes."""
     are_the_first: bool
     """Whether no track that could be played comes before either."""
 
 
 def choose_tracks(container: InputContainer, reopen: Callable[[], InputContainer], tick: Tick) -> Tracks:
-    """Of each kind, the first that is marked as the default, or else the first."""
+    """The film and the sound to play: of each kind, the first that is marked as the default, or else the first."""
     films = _films(container, reopen, tick)
-    sounds = [at for at, stream in enumerate(container.streams.audio) if stream.codec_context]
-    film, sound = _default(container.streams.video, films), _default(container.streams.audio, sounds)
-    return Tracks(film or 0, sound, are_the_first=film == films[0] and sound in (None, *sounds[:1]))
+    film = _default(container.streams.video, films)
+    sounds = [track for track, stream in enumerate(container.streams.audio) if stream.codec_context]
+    sound = _default(container.streams.audio, sounds) if sounds else None
+    return Tracks(film, sound, are_the_first=film == films[0] and (not sounds or sound == sounds[0]))
 
 
-def _default(streams: Sequence[Stream], tracks: list[int]) -> int | None:
-    marked = (at for at in tracks if streams[at].disposition & Disposition.default and streams[at].codec_context)
-    return next(marked, tracks[0] if tracks else None)
+def _default(streams: Sequence[Stream], tracks: list[int]) -> int:
+    """The first of `tracks` whose stream is marked as the default and can be decoded, or else the first."""
+    for track in tracks:
+        if streams[track].disposition & Disposition.default and streams[track].codec_context:
+            return track
+    return tracks[0]
 
 
 def _films(container: InputContainer, reopen: Callable[[], InputContainer], tick: Tick) -> list[int]:
-    """The video streams that are not cover art, or a still picture or a few beside a film."""
+    """The positions of the video streams that are not cover art, nor a still picture or a few beside a film."""
     if container.format.name in _NOT_VIDEOS:
         raise Unreadable("not a video (it holds text or a playlist)")
     streams = container.streams.video
-    tracks = [at for at, stream in enumerate(streams) if not stream.disposition & Disposition.attached_pic]
+    tracks = [track for track, stream in enumerate(streams) if not stream.disposition & Disposition.attached_pic]
     if not tracks:
         raise Unreadable("no video stream (it holds only sound)" if container.streams.audio else "no video stream")
     if len(tracks) == 1:
@@ -50,6 +54,9 @@ def _films(container: InputContainer, reopen: Callable[[], InputContainer], tick
     with reopen() as again:
         for packet in again.demux(video=tracks):
             tick()
-            packets[packet.stream.index] += packet.size > 0
+            if packet.size:
+                packets[packet.stream.index] += 1
     counts = {track: packets[streams[track].index] for track in tracks}
-    return [track for track in tracks if counts[track] > max(1, max(counts.values()) / 10)] or tracks[:1]
+    most_in_stills = max(1, max(counts.values()) / 10)
+    films = [track for track in tracks if counts[track] > most_in_stills]
+    return films or tracks[:1]

@@ -11,12 +11,14 @@ BLANK_CONTRAST = 12
 OVERLAY_CHANGE = 8
 """What changes less in the whole clip, such as a logo or black bars, does not keep a frame from being blank."""
 BLURRED = 0.2
-"""The same as for blank frames, of a frame's edges over its contrast. Under 1% of MSR-VTT's are below it."""
+"""A frame whose edges over its contrast are below this is blurred, unless the clip's best frame is little better.
+Under 1% of MSR-VTT's frames are below it."""
 SAME_PICTURE = 6
 """Frames whose colours, on a grid of 8 by 8, differ by less than this on average show the same."""
 
 
 def frames_to_look_at(most: int) -> int:
+    """How many of a clip's frames to decode, so that `most` key frames can be chosen among them."""
     return max(FEWEST_LOOKED_AT, 2 * most)
 
 
@@ -25,10 +27,15 @@ def key_frames(frames: Sequence[np.ndarray], most: int) -> list[int]:
     images = [Image.fromarray(frame) for frame in frames]
     usable = _usable(images)
     colours = np.stack([_shrunk(images[place], 8).ravel() for place in usable])
-    distances = np.stack([np.abs(colours - one).mean(axis=1) for one in colours])
-    chosen, nearest = list[int](), np.full(len(usable), np.inf)
-    while len(chosen) < most and (new := np.flatnonzero(nearest > SAME_PICTURE)).size:
-        best = new[np.minimum(distances[new], nearest).sum(axis=1).argmin()]
+    distances = np.stack([np.abs(colours - picture).mean(axis=1) for picture in colours])
+    chosen: list[int] = []
+    nearest = np.full(len(usable), np.inf)  # each frame's distance to the closest that is chosen
+    while len(chosen) < most:
+        uncovered = np.flatnonzero(nearest > SAME_PICTURE)
+        if not uncovered.size:
+            break
+        distance_left = np.minimum(distances[uncovered], nearest).sum(axis=1)
+        best = uncovered[distance_left.argmin()]
         chosen.append(int(usable[best]))
         nearest = np.minimum(nearest, distances[best])
     return sorted(chosen)

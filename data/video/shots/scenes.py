@@ -21,6 +21,7 @@ SHORT_SIDE = 96
 
 
 def find_scenes(scan: Scan, wanted: Scenes, tick: Tick) -> list[Span]:
+    """The spans of a video's shots, joined or divided to the `wanted` lengths."""
     return tidy_scenes(_cuts(scan, wanted.threshold, tick), scan.end_seconds, wanted, scan.start_seconds)
 
 
@@ -28,7 +29,9 @@ def _cuts(scan: Scan, threshold: float, tick: Tick) -> dict[float, float]:
     """The time and strength of each change of shot. PySceneDetect is given frame numbers, since the rate may vary."""
     from scenedetect import AdaptiveDetector, FrameTimecode
 
-    detector, pictures, cuts = AdaptiveDetector(threshold, min_scene_len=0), Pictures(scan, tick), {}
+    detector = AdaptiveDetector(threshold, min_scene_len=0)
+    pictures = Pictures(scan, tick)
+    cuts = {}
     transitions = TransitionDetector()
     recent: deque[np.ndarray] = deque(maxlen=detector.event_buffer_length + 2)  # it tells of a cut some frames late
     with suppress(Unreadable):  # reading the scenes comes upon the same damage, after giving those before it
@@ -36,7 +39,9 @@ def _cuts(scan: Scan, threshold: float, tick: Tick) -> dict[float, float]:
             recent.append(np.ascontiguousarray(pictures.frame(number, SHORT_SIDE)[..., ::-1]))
             transitions.add(float(seconds), recent[-1])
             for cut in detector.process_frame(FrameTimecode(number, 25.0), recent[-1]):
-                before, after = (recent[cut.frame_num - number - back].astype(np.int16) for back in (2, 1))
+                frames_since = number - cut.frame_num
+                before = recent[-2 - frames_since].astype(np.int16)
+                after = recent[-1 - frames_since].astype(np.int16)
                 cuts[float(scan.frame_seconds[cut.frame_num])] = float(np.abs(after - before).mean())
     return transitions.boundaries(cuts)
 
@@ -44,11 +49,20 @@ def _cuts(scan: Scan, threshold: float, tick: Tick) -> dict[float, float]:
 def tidy_scenes(
     cuts: Mapping[float, float], end_seconds: float, wanted: Scenes, start_seconds: float = 0.0
 ) -> list[Span]:
-    """Of cuts that would make too short a shot, the strongest stays. A shot that is too long is divided evenly."""
+    """The spans between `cuts`, which has each cut's strength by its time.
+
+    Of cuts that would make too short a shot, the strongest stays. A shot that is too long is divided evenly.
+    """
     edges = [start_seconds, end_seconds]
     for cut in sorted(cuts, key=lambda cut: -cuts[cut]):
-        at = bisect(edges, cut)
-        if start_seconds < cut < end_seconds and min(cut - edges[at - 1], edges[at] - cut) >= wanted.min_seconds:
-            edges.insert(at, cut)
-    parts = (np.linspace(a, b, math.ceil((b - a) / wanted.max_seconds) + 1).tolist() for a, b in pairwise(edges))
-    return [span for times in parts for span in pairwise(times)]
+        position = bisect(edges, cut)
+        if (
+            start_seconds < cut < end_seconds
+            and min(cut - edges[position - 1], edges[position] - cut) >= wanted.min_seconds
+        ):
+            edges.insert(position, cut)
+    spans: list[Span] = []
+    for start, end in pairwise(edges):
+        parts = math.ceil((end - start) / wanted.max_seconds)
+        spans += pairwise(np.linspace(start, end, parts + 1).tolist())
+    return spans

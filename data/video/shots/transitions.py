@@ -23,7 +23,7 @@ MAX_LIKENESS = 0.12
 MAX_BLEND_ERROR = 0.4
 """How far the middle is from the mean of the two sides, as a share of their difference. At a cut it is 0.5."""
 MAX_RELIT_ERROR = 0.45
-"""The same, with all three scaled to one brightness."""
+"""How far the middle is from a blend of the two sides, once all three are scaled to one brightness."""
 MIN_SOFTENING = 0.3
 """How much weaker the middle's edges are than the two sides': 1 in a perfect blend, and about 0 in motion."""
 FAINT_EDGE = 4.0
@@ -34,11 +34,12 @@ BAR_LEVEL = 8
 BLANK_CONTRAST = 4.0
 """A blank frame's levels have a smaller standard deviation than this."""
 BLANK_MARGIN = 32
-"""Its mean level is this close to black or white."""
+"""A blank frame's mean level is this close to black or white."""
 MIN_FADE_CONTRAST = 3 * BLANK_CONTRAST
 """What the picture must reach on one side of a fade. Otherwise the shot is merely dark."""
-RAMP_SECONDS, RAMP_GROWTH = 0.2, 1.05
-"""Outwards from its blank frames, a fade lasts while the contrast grows by this factor in this time."""
+RAMP_SECONDS = 0.2
+RAMP_GROWTH = 1.05
+"""Outwards from its blank frames, a fade lasts while the contrast grows by this factor in `RAMP_SECONDS`."""
 FADE_STRENGTH = 255.0  # no cut is stronger
 
 
@@ -59,24 +60,38 @@ class _Dissolve:
     blend_error: float
 
 
+@dataclass(frozen=True)
+class _Fade:
+    start: float
+    middle: float | None
+    """The middle of its blank frames. A fade that opens or closes the video has none."""
+    end: float
+
+
 class TransitionDetector:
-    """Give it every frame in order. It keeps two seconds of thumbnails, and three numbers for each frame."""
+    """Finds dissolves and fades among the frames that it is given in order.
+
+    It keeps two seconds of thumbnails, and three numbers for each frame.
+    """
 
     def __init__(self) -> None:
-        self._seconds, self._contrast, self._brightness = array("d"), array("f"), array("f")
+        self._seconds = array("d")
+        self._contrast = array("f")
+        self._brightness = array("f")
         self._samples: deque[_Sample] = deque(maxlen=2 * max(REACHES) + 1)
         self._samples_due = 0
         self._dissolves: list[_Dissolve] = []
 
     def add(self, seconds: float, frame: np.ndarray) -> None:
-        """`frame` is uint8 (height, width, 3), shown from `seconds` on."""
+        """Take the next frame, which is uint8 (height, width, 3) and is shown from `seconds` on."""
         pixels = np.asarray(Image.fromarray(frame).resize(THUMBNAIL_SIZE, Image.Resampling.BOX), np.float32)
         self._seconds.append(seconds)
         picture = _without_bars(pixels)
         self._contrast.append(picture.std())
         self._brightness.append(picture.mean())
 
-        taken, self._samples_due = self._samples_due, int(seconds * SAMPLES_PER_SECOND) + 1
+        taken = self._samples_due
+        self._samples_due = int(seconds * SAMPLES_PER_SECOND) + 1
         if self._samples_due > taken:
             if self._samples:  # where frames are sparse, the last one has stayed on screen
                 for _ in range(min(self._samples_due - taken - 1, 2 * max(REACHES))):
@@ -89,26 +104,36 @@ class TransitionDetector:
 
         A cut that looked like a dissolve keeps its exact time. A fade replaces whatever was found within it.
         """
-        cut_seconds, found = np.array(list(cuts)), dict(cuts)
+        cut_seconds = np.array(list(cuts))
+        changes = dict(cuts)
         for dissolve in self._dissolves:
             if not np.any((dissolve.start < cut_seconds) & (cut_seconds <= dissolve.end)):
-                found[dissolve.middle] = dissolve.change / 2  # from its middle to either side
+                changes[dissolve.middle] = dissolve.change / 2  # from its middle to either side
         fades = list(self._fades())
-        for start, _, end in fades:
-            found = {seconds: strength for seconds, strength in found.items() if not start < seconds <= end}
-        return found | {middle: FADE_STRENGTH for _, middle, _ in fades if middle is not None}
+        for fade in fades:
+            changes = {
+                seconds: strength for seconds, strength in changes.items() if not fade.start < seconds <= fade.end
+            }
+        return changes | {fade.middle: FADE_STRENGTH for fade in fades if fade.middle is not None}
 
-    def _add_sample(self, after: _Sample) -> None:
-        samples, dissolves = self._samples, self._dissolves
-        samples.append(after)
+    def _add_sample(self, sample: _Sample) -> None:
+        """Keep a sample, and look at each reach for a dissolve that ends with it."""
+        self._samples.append(sample)
         for reach in REACHES:
-            if 2 * reach < len(samples) and (new := _dissolve(samples[-1 - 2 * reach], samples[-1 - reach], after)):
-                while dissolves and (new.middle <= dissolves[-1].end or new.start <= dissolves[-1].middle):
-                    new = min(dissolves.pop(), new, key=lambda one: one.blend_error)  # two views of one dissolve
-                dissolves.append(new)
+            if 2 * reach >= len(self._samples):
+                continue
+            if dissolve := _dissolve(self._samples[-1 - 2 * reach], self._samples[-1 - reach], sample):
+                self._add_dissolve(dissolve)
 
-    def _fades(self) -> Iterator[tuple[float, float | None, float]]:
-        """Start, middle of the blank frames, and end. A fade that opens or closes the video has no middle."""
+    def _add_dissolve(self, new: _Dissolve) -> None:
+        """Keep a dissolve. If it and the last ones are views of one dissolve, only the truest blend stays."""
+        dissolves = self._dissolves
+        while dissolves and (new.middle <= dissolves[-1].end or new.start <= dissolves[-1].middle):
+            new = min(dissolves.pop(), new, key=lambda dissolve: dissolve.blend_error)
+        dissolves.append(new)
+
+    def _fades(self) -> Iterator[_Fade]:
+        """Each run of blank frames, with the ramps of contrast around it, if a clear picture is on either side."""
         seconds, contrast, brightness = map(np.asarray, (self._seconds, self._contrast, self._brightness))
         blank = (contrast < BLANK_CONTRAST) & (np.minimum(brightness, 255 - brightness) < BLANK_MARGIN)
         for first, stop in np.flatnonzero(np.diff(blank, prepend=False, append=False)).reshape(-1, 2):
@@ -116,25 +141,32 @@ class TransitionDetector:
             end = _ramp_end(seconds, contrast, min(stop, len(blank) - 1), 1)
             if max(contrast[start], contrast[end]) >= MIN_FADE_CONTRAST:
                 middle = float(seconds[(first + stop) // 2]) if first > 0 and stop < len(blank) else None
-                yield seconds[start], middle, seconds[end]
+                yield _Fade(seconds[start], middle, seconds[end])
 
 
 def _dissolve(before: _Sample, middle: _Sample, after: _Sample) -> _Dissolve | None:
-    """The middle of a dissolve is a blend of two unlike pictures. Motion moves edges, but a blend weakens them."""
+    """The dissolve that these three samples show, or None if `middle` is no blend of two unlike pictures.
+
+    Motion moves edges, but a blend weakens them.
+    """
     change = float(np.abs(after.pixels - before.pixels).mean())
     if change < MIN_CHANGE:
         return None
     blend_error = float(np.abs(middle.pixels - (before.pixels + after.pixels) / 2).mean()) / change
     if blend_error > MAX_BLEND_ERROR or not _is_blend_when_relit(before, middle, after):
         return None
-    a, b = np.tanh(before.edges / FAINT_EDGE), np.tanh(after.edges / FAINT_EDGE)
-    if a @ b > MAX_LIKENESS * np.linalg.norm(a) * np.linalg.norm(b):
+    edges_before = np.tanh(before.edges / FAINT_EDGE)
+    edges_after = np.tanh(after.edges / FAINT_EDGE)
+    if edges_before @ edges_after > MAX_LIKENESS * np.linalg.norm(edges_before) * np.linalg.norm(edges_after):
         return None
     return _Dissolve(before.seconds, middle.seconds, after.seconds, change, blend_error)
 
 
 def _is_blend_when_relit(*samples: _Sample) -> bool:
-    """Scaling all three to one brightness undoes a change of lighting, but leaves a blend a blend."""
+    """Whether the second of three samples is still a blend of the others once all have one brightness.
+
+    That scaling undoes a change of lighting, but leaves a blend a blend.
+    """
     levels = [sample.pixels.mean() + 1 for sample in samples]
     share = levels[0] / (levels[0] + levels[2])  # the side that was brighter now has the larger share
     a, middle, b = (sample.pixels / level for sample, level in zip(samples, levels, strict=True))
@@ -147,7 +179,10 @@ def _is_blend_when_relit(*samples: _Sample) -> bool:
 
 
 def _without_bars(pixels: np.ndarray) -> np.ndarray:
-    """Black bars stay black in a fade through white. If little else is left, they are the picture's own background."""
+    """A thumbnail without its black bars, which stay black in a fade through white.
+
+    If little else would be left, they are the picture's own background, and stay.
+    """
     rows, columns = np.nonzero((pixels > BAR_LEVEL).any(axis=2))
     inside = pixels[rows.min() + 1 : rows.max(), columns.min() + 1 : columns.max()] if len(rows) else pixels
     return inside if 5 * inside.size >= pixels.size else pixels

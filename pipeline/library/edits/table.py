@@ -59,7 +59,7 @@ def read_table(path: Path, known_columns: Collection[str] = ()) -> SavedTable:
     places = _our_places(table) if table else {}
     if not table or not {"video", "caption"} <= places.keys():
         raise InputError(f"{path}: has lost its column `video` or `caption`. Put that back, or move the file away.")
-    lines = table.source.text.split("\n")
+    lines = table.file.text.split("\n")
     numbered = [*table.numbered_rows(), (len(lines) + 1, [])]
     # A spreadsheet gives a column without a name an empty cell in the header.
     header_text = lines[table.header_line - 1].rstrip(" ")
@@ -87,7 +87,7 @@ def _our_places(table: Table) -> dict[str, int]:
         exact = [at for at, name in enumerate(table.header) if name == column]
         found = exact or [at for at, name in enumerate(table.names) if name == plain]
         if len(found) > 1:
-            raise InputError(f"{table.source.path}: has two columns called {column}. Give yours another name.")
+            raise InputError(f"{table.file.path}: has two columns called {column}. Give yours another name.")
         if found:
             places[column] = found[0]
     return places

@@ -126,7 +126,7 @@ def test_a_digest_is_remembered_until_the_file_changes_even_behind_its_old_time(
     path.write_bytes(b"abc")
     assert file_digests([path, tmp_path / "absent", tmp_path], tmp_path / "cache") == {path: ABC}
     with monkeypatch.context() as patch:
-        patch.setattr(digests, "file_digest", None)
+        patch.setattr(digests, "hash_file", None)
         assert file_digests([path], tmp_path / "cache") == {path: ABC}
     before = path.stat()
     path.write_bytes(b"abd")
