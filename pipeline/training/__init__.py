@@ -1,1 +1,1 @@
-"""Training: examples, the two losses, and one loop for both."""
+"""Training: the first weights, batches, the two losses, and one loop for both."""

@@ -12,12 +12,15 @@ from reelcap.pipeline.settings.records import TrainSettings
 from reelcap.pipeline.training.feeding.bank import FeatureBank, VideoBatch
 
 Caption = Sequence[int]
+"""A caption as its ids, without the start and end marks."""
 Draw = list[tuple[int, list[Caption]]]
 """One update: rows of the feature bank, each with some of that video's captions."""
 
 
 @dataclass(frozen=True)
 class Batch:
+    """What one update learns from: some videos, and for each of them some captions."""
+
     videos: VideoBatch
     captions: list[list[Caption]]
 
@@ -25,20 +28,22 @@ class Batch:
 def draw_epoch(captions: Sequence[Sequence[Caption]], settings: TrainSettings, seed: int, epoch: int) -> list[Draw]:
     """An epoch's updates. They depend on the seed and the epoch alone, so a resumed run draws the same ones."""
     shuffler = random.Random(f"{seed}/{epoch}")
-    each = min(settings.captions_per_video, settings.batch_size)
+    group_size = min(settings.captions_per_video, settings.batch_size)
     groups: Draw = []
-    for row, its_captions in enumerate(captions):
-        shuffled = shuffler.sample(list(its_captions), len(its_captions))
-        shown = len(shuffled) if settings.epoch == "pairs" else 1
-        groups += [(row, shuffled[start : start + each]) for start in range(0, shown, each)]
+    for row, video_captions in enumerate(captions):
+        shuffled = shuffler.sample(list(video_captions), len(video_captions))
+        starts = range(0, len(shuffled), group_size) if settings.epoch == "pairs" else [0]
+        groups += [(row, shuffled[start : start + group_size]) for start in starts]
     shuffler.shuffle(groups)
-    videos = settings.batch_size // each
-    draws = [groups[start : start + videos] for start in range(0, len(groups), videos)]
-    return draws[: settings.max_steps or None]
+    groups_a_draw = settings.batch_size // group_size
+    draws = [groups[start : start + groups_a_draw] for start in range(0, len(groups), groups_a_draw)]
+    return draws[: settings.max_steps] if settings.max_steps else draws
 
 
 def load_batches(bank: FeatureBank, draws: Sequence[Draw]) -> Iterator[Batch]:
-    for draw, videos in zip(draws, bank.serve([[row for row, _ in draw] for draw in draws]), strict=True):
+    """Each draw's batch in turn, with its features from the bank."""
+    rows = [[row for row, _ in draw] for draw in draws]
+    for draw, videos in zip(draws, bank.serve(rows), strict=True):
         yield Batch(videos, [captions for _, captions in draw])
 
 
@@ -48,18 +53,22 @@ def teacher_words(captions: Sequence[Sequence[Caption]], max_words: int, model: 
     A caption that is cut at `max_words` gets no end mark, which would teach the model to stop in mid-sentence.
     """
     special = model.special
-    start, pad = special.start, special.pad
 
     def target(ids: Caption) -> list[int]:
-        whole = len(ids) <= max_words or special.count_words(ids) <= max_words
-        return [*ids, special.end] if whole else list(special.first_words(ids, max_words))
+        is_whole = len(ids) <= max_words or special.count_words(ids) <= max_words
+        return [*ids, special.end] if is_whole else list(special.first_words(ids, max_words))
 
     targets = [list(map(target, video)) for video in captions]
-    count, length = max(map(len, targets)), max(len(caption) for video in targets for caption in video)
-    rows = [video + [[]] * (count - len(video)) for video in targets]
-    read = [[[start, *c][: len(c)] + [pad] * (length - len(c)) for c in video] for video in rows]
+    most_captions = max(map(len, targets))
+    longest = max(len(caption) for video in targets for caption in video)
+
+    def read_for(caption: list[int]) -> list[int]:
+        """The target moved one place to the right, behind the start mark, and padded."""
+        return [special.start, *caption][:-1] + [special.pad] * (longest - len(caption))
+
+    filled = [video + [[]] * (most_captions - len(video)) for video in targets]
+    ids = torch.tensor([list(map(read_for, video)) for video in filled])
+    lengths = torch.tensor([list(map(len, video)) for video in filled])
+    words = Words(ids.to(model.device, non_blocking=True), lengths)
     following = [word for video in targets for caption in video for word in caption]
-    words = Words(
-        torch.tensor(read).to(model.device, non_blocking=True), torch.tensor([list(map(len, video)) for video in rows])
-    )
     return words, words.to_device(torch.tensor(following))

@@ -37,7 +37,7 @@ class Writer:
         self._thread.shutdown()
 
     def is_due(self) -> bool:
-        """False while the last checkpoint is still being written, so that a slow disk only makes them rarer."""
+        """Whether it is time for a checkpoint. It never is during a write, so a slow disk only makes them rarer."""
         if self._writing and not self._writing.done():
             return False
         self.wait()
@@ -82,7 +82,7 @@ def _copied(value: Any) -> Any:
     if isinstance(value, Tensor):
         return value.to("cpu", non_blocking=value.is_cuda, copy=True)
     if isinstance(value, dict):
-        return {key: _copied(one) for key, one in value.items()}
+        return {key: _copied(item) for key, item in value.items()}
     return deepcopy(value)
 
 
@@ -107,7 +107,7 @@ def restore(path: Path, device: torch.device) -> dict[str, Any] | None:
 
 
 def share_done(path: Path) -> float:
-    """Of all the updates; 0 if the checkpoint is absent or damaged, or does not say."""
+    """The share of its phase's updates that a checkpoint has made; 0 if it is absent or damaged, or does not say."""
     try:
         return torch.load(path, map_location="cpu", weights_only=True, mmap=True)["share_done"]
     except Exception:

@@ -28,11 +28,12 @@ def cuts_by_limit(dataset: Dataset, lengths: Mapping[str, list[int]], models: Se
 
 
 def _limit(settings: Settings) -> int:
+    """The number of words at which these settings cut a training caption."""
     return MOST_WORDS if settings.words.max_words == "auto" else settings.words.max_words
 
 
 def _count_cut(captions: Sequence[str], settings: Settings) -> int:
-    """Before any model is at hand. One with a tokenizer of its own may cut more, since it counts pieces of words."""
+    """How many of the captions the settings cut. A captioner's own tokenizer may cut more, since it splits words."""
     limit = _limit(settings)
     if settings.words.tokenizer == "papers" and not CAPTIONERS[settings.model].tokenizer:
         return sum(len(tokenize(caption)) > limit for caption in captions)

@@ -77,23 +77,26 @@ class GraphedLoss:
 
     def _replay(self, batch: Batch) -> None:
         """Leave the batch's loss in `_loss`, and its gradients in `_gradients`."""
-        given = padded_inputs(batch, self._objective.max_words, self._model)
-        inputs = [self._input_like(tensor, position) for position, tensor in enumerate(given)]
+        padded = padded_inputs(batch, self._objective.max_words, self._model)
+        inputs = [self._input_like(tensor, position) for position, tensor in enumerate(padded)]
         # The check's graph, which has no dropout, is kept too: torch cannot use a pool again once it has no graph.
         key = self._model.training, *(tensor.shape for tensor in inputs)
         if key not in self._replays:
             self._replays[key] = self._captured(inputs)
-        for fixed, new in zip(inputs, given, strict=True):
+        for fixed, new in zip(inputs, padded, strict=True):
             fixed.copy_(new)
         self._replays[key]()
 
     def _input_like(self, tensor: Tensor, position: int) -> Tensor:
+        """The fixed tensor from which graphs read the input of this position and shape."""
         key = position, tensor.shape
         if key not in self._inputs:
             self._inputs[key] = torch.empty_like(tensor)
         return self._inputs[key]
 
     def _captured(self, inputs: list[Tensor]) -> Replay:
+        """Capture a graph that computes the loss and the gradients from these fixed inputs."""
+
         def loss() -> Tensor:
             return padded_loss(self._model, inputs, self._objective.smoothing)
 
@@ -111,7 +114,7 @@ class GraphedLoss:
 
 
 def graphed_loss(model: Captioner, objective: Objective, precision: MixedPrecision) -> GraphedLoss | None:
-    """None if the model, the objective or the device cannot use graphs."""
+    """The objective as CUDA graphs, or None if the model, the objective or the device cannot use them."""
     if not (model.fits_cuda_graphs and isinstance(objective, CrossEntropy)):
         return None
     capture = graph_capture(model.device)
@@ -150,12 +153,12 @@ def padded_loss(model: Captioner, inputs: list[Tensor], smoothing: float) -> Ten
     return total / captions
 
 
-def _differs(found: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float) -> bool:
+def _differs(actual: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float) -> bool:
     """Whether any tensor is further from its twin than `tolerance` times the twin's length, or is not finite.
 
     A tensor that is tiny beside the others may be all rounding error, so it is measured against their length.
     """
-    errors = torch.stack([(one - other).norm() for one, other in zip(found, expected, strict=True)])
+    errors = torch.stack([(tensor - twin).norm() for tensor, twin in zip(actual, expected, strict=True)])
     lengths = torch.stack([tensor.norm() for tensor in expected])
     is_close = errors <= tolerance * (lengths + lengths.norm() / 10_000)
     return bool((~is_close).any())

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -33,11 +33,14 @@ Validate = Callable[[Captioner], dict[str, float]]
 
 @dataclass
 class Progress:
+    """How far training has come. A checkpoint holds it."""
+
     history: list[Epoch] = field(default_factory=list)
     updates: int = 0
     figures: list[dict[str, float]] = field(default_factory=list)
     """Of each update of the epoch under way."""
     dropped_rate: bool = False
+    """Whether the `plateau` schedule has lowered the rate."""
 
     @property
     def epochs_since_best(self) -> int:
@@ -45,7 +48,16 @@ class Progress:
         return len(scores) - 1 - scores.index(max(scores)) if scores else 0
 
 
+class _UnreadLoss(NamedTuple):
+    """An update's loss while it is still on the device, and the figures that are to gain it."""
+
+    update: int
+    loss: Tensor
+    figures: dict[str, float]
+
+
 def learning_rate(settings: TrainSettings, progress: Progress, total_updates: int) -> float:
+    """The rate of the next update, by the schedule and the warm-up."""
     rate = settings.plateau_learning_rate if progress.dropped_rate else settings.learning_rate
     if settings.schedule == "cosine":
         rate *= (1 + math.cos(math.pi * progress.updates / total_updates)) / 2
@@ -56,16 +68,19 @@ class Trainer:
     def __init__(
         self, model: Captioner, objective: Objective, settings: TrainSettings, cuda_graphs: bool = False
     ) -> None:
-        self.model, self.objective, self.settings = model.train(), objective, settings
+        self.model = model.train()
+        self.objective = objective
+        self.settings = settings
         self.device = model.device
         run_recurrent_layers_in_fp32(model)
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
         self.optimiser = torch.optim.AdamW(self.weights, weight_decay=settings.weight_decay, fused=True)
         self.best: dict[str, Tensor] = {}
-        self.progress, self._began = Progress(), time.monotonic()
+        """The weights of the epoch that is to be kept, so far."""
+        self.progress = Progress()
+        self._began = time.monotonic()
         self.dtype = training_dtype(settings.precision, self.device)
-        self._unread: list[tuple[int, dict[str, float], Tensor]] = []
-        """Each update's number, figures and loss, while that loss is still on the device."""
+        self._unread: list[_UnreadLoss] = []
         self._precision = MixedPrecision(model, self.dtype)
         self._graphed = graphed_loss(model, objective, self._precision) if cuda_graphs else None
 
@@ -74,6 +89,7 @@ class Trainer:
         return self._graphed is not None
 
     def update(self, batch: Batch, rate: float) -> None:
+        """Make one step of the optimiser on this batch, unless the objective finds nothing to learn from it."""
         loss = self._backward(batch)
         figures = {"learning_rate": rate, **loss.figures}
         if loss.value is not None:
@@ -82,10 +98,10 @@ class Trainer:
                 torch.nn.utils.clip_grad_norm_(self.weights, self.settings.clip_norm, foreach=True)
             self.optimiser.step()
             self.optimiser.zero_grad()
-            self._unread.append((self.progress.updates + 1, figures, loss.value.detach()))
+            self._unread.append(_UnreadLoss(self.progress.updates + 1, loss.value.detach(), figures))
         self.progress.figures.append(figures)
         self.progress.updates += 1
-        if len(self._unread) >= (1 if self.device.type == "cpu" else UPDATES_BETWEEN_READS):
+        if self.device.type == "cpu" or len(self._unread) >= UPDATES_BETWEEN_READS:
             self.read_losses()
 
     def _backward(self, batch: Batch) -> Loss:
@@ -102,17 +118,24 @@ class Trainer:
         return loss
 
     def read_losses(self) -> None:
-        """The only time between two epochs' ends that cross-entropy training waits for a GPU, checkpoints aside."""
+        """Fetch the latest updates' losses into their figures, and stop if one is not finite.
+
+        Checkpoints aside, it is the only time within an epoch that cross-entropy training waits for a GPU.
+        """
         unread, self._unread = self._unread, []
-        values = torch.stack([loss for *_, loss in unread]).cpu().tolist() if unread else []
-        for (update, figures, _), value in zip(unread, values, strict=True):
+        if not unread:
+            return
+        values = torch.stack([entry.loss for entry in unread]).cpu().tolist()
+        for entry, value in zip(unread, values, strict=True):
             if not math.isfinite(value):
-                raise InputError(f"training diverged at update {update}; lower the learning rate")
-            figures["loss"] = value
+                raise InputError(f"training diverged at update {entry.update}; lower the learning rate")
+            entry.figures["loss"] = value
 
     def end_epoch(self, validate: Validate) -> None:
+        """Validate, add the epoch to the history, keep its weights if they are the best, and drop the rate if due."""
         self.read_losses()
-        progress, settings = self.progress, self.settings
+        progress = self.progress
+        settings = self.settings
         names = dict.fromkeys(name for figures in progress.figures for name in figures)
         means = {name: fmean(figures[name] for figures in progress.figures if name in figures) for name in names}
         validated = validate(self.model.eval())
@@ -128,6 +151,7 @@ class Trainer:
 
     @property
     def finished(self) -> bool:
+        """Whether all the epochs are done, or patience has run out."""
         out_of_patience = 0 < self.settings.patience <= self.progress.epochs_since_best
         return out_of_patience or len(self.progress.history) >= self.settings.epochs
 
@@ -146,12 +170,15 @@ class Trainer:
         }
 
     def resume(self, path: Path) -> None:
+        """Go on from the checkpoint at `path`, if there is a whole one."""
         if saved := checkpoint.restore(path, self.device):
             self.model.load_saved(saved["model"])
             self.optimiser.load_state_dict(saved["optimiser"])
             updates = saved["progress"].pop("steps")
-            self.best, self.progress = saved["best"], Progress(updates=updates, **saved["progress"])
-            self._began -= (seconds := saved.get("seconds", 0.0))
+            self.progress = Progress(updates=updates, **saved["progress"])
+            self.best = saved["best"]
+            seconds = saved.get("seconds", 0.0)
+            self._began -= seconds
             record_earlier_seconds(seconds)
 
     def fit(
@@ -173,7 +200,8 @@ class Trainer:
             while not self.finished:
                 draws = draw_epoch(captions, self.settings, seed, len(self.progress.history))
                 total = len(draws) * self.settings.epochs
-                for batch in load_batches(bank, draws[len(self.progress.figures) :]):
+                done_in_epoch = len(self.progress.figures)  # not 0 after a resumption
+                for batch in load_batches(bank, draws[done_in_epoch:]):
                     self.update(batch, learning_rate(self.settings, self.progress, total))
                     if len(self.progress.figures) == len(draws):
                         self.end_epoch(validate)

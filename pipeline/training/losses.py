@@ -35,7 +35,7 @@ Objective = Callable[[Captioner, Batch], Loss]
 
 @dataclass(frozen=True)
 class CrossEntropy:
-    """Eq. 10."""
+    """The loss of the first phase (eq. 10)."""
 
     max_words: int
     smoothing: float = 0.0
@@ -44,6 +44,7 @@ class CrossEntropy:
         return Loss(self.total(model, batch.videos, batch.captions) / sum(map(len, batch.captions)))
 
     def total(self, model: Captioner, videos: VideoBatch, captions: Sequence[Sequence[Caption]]) -> Tensor:
+        """The cross-entropy of each video's captions, summed over all their words."""
         read, target = teacher_words(captions, self.max_words, model)
         logits = model(model.encode(videos.streams, videos.categories), read)
         return cross_entropy(logits.float(), target, reduction="sum", label_smoothing=self.smoothing)
@@ -51,7 +52,10 @@ class CrossEntropy:
 
 @contextmanager
 def without_dropout(model: Captioner) -> Iterator[None]:
-    """`eval`, but for recurrent layers, which cuDNN can give gradients for only while they are training."""
+    """Turn all dropout off for the block.
+
+    Recurrent layers stay in training mode, at a rate of 0, since cuDNN gives them gradients only in that mode.
+    """
     was_training = model.training
     rates = {layer: layer.dropout for layer in model.modules() if isinstance(layer, torch.nn.RNNBase)}
     model.eval()
@@ -75,11 +79,12 @@ class CheckForGaps:
     rules: Rules
 
     def mastery(self, videos: Sequence[str], captions: Sequence[Caption]) -> list[float]:
-        """Eq. 11, for each caption of its video."""
+        """BLEU-4 plus ROUGE-L of each caption against its video's references (eq. 11)."""
         texts = self._texts(captions)
         return (self.references.bleu4(videos, texts) + self.references.rouge_l(videos, texts)).tolist()
 
     def rewards(self, videos: Sequence[str], captions: Sequence[Caption]) -> list[float]:
+        """Each caption's reward against its video's references."""
         if self.settings.reward == "cider":
             return self.references.cider(videos, self._texts(captions)).tolist()
         return self.mastery(videos, captions)
@@ -88,37 +93,39 @@ class CheckForGaps:
         return [scored_text(self.tokenizer.decode(caption)) for caption in captions]
 
     def __call__(self, model: Captioner, batch: Batch) -> Loss:
-        ids, counts = batch.videos.ids, [len(captions) for captions in batch.captions]
+        ids = batch.videos.ids
         with without_dropout(model):
             memory = model.encode(batch.videos.streams, batch.videos.categories)
-            greedy = [found[0].words for found in require_finite(beam_search(model, memory, self.rules))]
+            greedy = [beam[0].words for beam in require_finite(beam_search(model, memory, self.rules))]
         baselines = self.rewards(ids, greedy)
         gaps = [row for row, mastery in enumerate(self.mastery(ids, greedy)) if mastery < self.settings.threshold]
-        kept, mix = sum(counts[row] for row in gaps), self.settings.cross_entropy_weight
-        figures = {"reward": sum(baselines) / len(ids), "skipped": 1 - kept / sum(counts)}
+        references = [batch.captions[row] for row in gaps]
+        kept = sum(map(len, references))
+        figures = {"reward": sum(baselines) / len(ids), "skipped": 1 - kept / sum(map(len, batch.captions))}
         if not gaps:
             return Loss(None, figures)
 
-        rows = torch.tensor(gaps).to(model.device, non_blocking=True)
-        memory = [part[rows] for part in memory]
-        draws = torch.rand(
-            len(gaps), max(counts), model.special.most_ids(self.rules.max_words) + 1, device=memory[0].device
-        )
         with without_dropout(model):
-            drawn = zip(gaps, sample(model, memory, self.rules, draws), strict=True)
-            samples = {row: [hypothesis.words for hypothesis in found[: counts[row]]] for row, found in drawn}
+            rows = torch.tensor(gaps).to(model.device, non_blocking=True)
+            memory = [part[rows] for part in memory]
+            samples = self._samples(model, memory, list(map(len, references)), max(map(len, batch.captions)))
             torch.clear_autocast_cache()  # weights that were cast for the searches carry no gradient
-            negative_log_likelihoods = self.negative_log_likelihoods(model, memory, list(samples.values()))
-        owners = [row for row in gaps for _ in samples[row]]
-        rewards = self.rewards([ids[row] for row in owners], [words for row in gaps for words in samples[row]])
-        advantages = [reward - baselines[row] for reward, row in zip(rewards, owners, strict=True)]
+            negative_log_likelihoods = self.negative_log_likelihoods(model, memory, samples)
+        owners = [row for row, video in zip(gaps, samples, strict=True) for _ in video]
+        rewards = self.rewards([ids[row] for row in owners], [caption for video in samples for caption in video])
         figures["sampled_reward"] = sum(rewards) / kept
-        reinforce = (
-            negative_log_likelihoods * torch.tensor(advantages).to(model.device, non_blocking=True)
-        ).sum()  # eq. 15
-        references = [batch.captions[row] for row in gaps]
+        advantages = torch.tensor([reward - baselines[row] for reward, row in zip(rewards, owners, strict=True)])
+        reinforce = (negative_log_likelihoods * advantages.to(model.device, non_blocking=True)).sum()  # eq. 15
         imitate = CrossEntropy(self.rules.max_words).total(model, batch.videos.select(gaps), references)
+        mix = self.settings.cross_entropy_weight
         return Loss((mix * imitate + (1 - mix) * reinforce) / kept, figures)  # eq. 18
+
+    def _samples(self, model: Captioner, memory: Memory, counts: Sequence[int], drawn: int) -> list[list[Caption]]:
+        """Draw `drawn` captions from the model for each video, and keep as many as its entry in `counts`."""
+        most_ids = model.special.most_ids(self.rules.max_words)
+        random_numbers = torch.rand(len(counts), drawn, most_ids + 1, device=memory[0].device)
+        videos = zip(sample(model, memory, self.rules, random_numbers), counts, strict=True)
+        return [[hypothesis.words for hypothesis in hypotheses[:count]] for hypotheses, count in videos]
 
     def negative_log_likelihoods(
         self, model: Captioner, memory: Memory, samples: Sequence[Sequence[Caption]]
@@ -132,6 +139,7 @@ class CheckForGaps:
         mask = Mask(self.rules, model.special, logits.shape[-1], logits.device)
         masks = [mask.forbidden(read.ids[..., : end + 1]) for end in range(read.ids.shape[-1])]
         logits = logits.masked_fill(read.packed(torch.stack(masks, dim=2)), -torch.inf)
-        words = cross_entropy(logits, target, reduction="none")
-        by_caption = words.new_zeros(read.ids.shape).masked_scatter(read.to_device(read.real), words).sum(dim=-1)
-        return by_caption.flatten()[read.to_device(read.lengths.flatten().nonzero()[:, 0])]
+        by_word = cross_entropy(logits, target, reduction="none")
+        by_caption = by_word.new_zeros(read.ids.shape).masked_scatter(read.to_device(read.real), by_word).sum(dim=-1)
+        real_captions = read.lengths.flatten().nonzero()[:, 0]  # the others only fill a video's row
+        return by_caption.flatten()[read.to_device(real_captions)]

@@ -10,17 +10,16 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
+from torch import Tensor
 
 from reelcap.data.atomic import write_json, written_aside
 from reelcap.data.datasets.check import FEW_VIDEOS
 from reelcap.data.errors import InputError
-from reelcap.data.text.words import scored_text
 from reelcap.models.captioner import Captioner
 from reelcap.models.inputs import Inputs
 from reelcap.models.registry import CAPTIONERS
 from reelcap.models.rules import Rules
-from reelcap.models.search import beam_search
-from reelcap.pipeline.devices.choice import choose_device, training_dtype
+from reelcap.pipeline.devices.choice import choose_device
 from reelcap.pipeline.devices.made import record_device, record_earlier_seconds
 from reelcap.pipeline.devices.resources import if_out_of_memory
 from reelcap.pipeline.features.copies import training_sources
@@ -31,12 +30,12 @@ from reelcap.pipeline.metrics.prepared import References
 from reelcap.pipeline.metrics.shared_phrases import SharedPhrases
 from reelcap.pipeline.model_folder.card import WEIGHTS
 from reelcap.pipeline.model_folder.consensus import Neighbours
-from reelcap.pipeline.model_folder.saved_model import SavedModel, require_finite, save_weights
+from reelcap.pipeline.model_folder.saved_model import SavedModel, save_weights
 from reelcap.pipeline.progress import Epoch, OnUpdate
 from reelcap.pipeline.settings.records import Settings, TrainSettings
 from reelcap.pipeline.storage.folders import CHECKPOINT, HISTORY, OWN_WEIGHTS
-from reelcap.pipeline.storage.sealed import Stage, read
-from reelcap.pipeline.training.batches import Caption, Draw, draw_epoch, load_batches
+from reelcap.pipeline.storage.sealed import Output, Stage
+from reelcap.pipeline.training.batches import Caption, draw_epoch
 from reelcap.pipeline.training.by_heart import by_heart_note
 from reelcap.pipeline.training.feeding.bank import FeatureBank
 from reelcap.pipeline.training.initialise import initialise, training_captions
@@ -44,16 +43,17 @@ from reelcap.pipeline.training.loop import Trainer
 from reelcap.pipeline.training.losses import CheckForGaps, CrossEntropy, Objective
 from reelcap.pipeline.training.scales import stream_scales
 from reelcap.pipeline.training.tensorboard_log import logged
-from reelcap.pipeline.training.verdicts import Verdict, judge_fine_tuning, judge_step2
+from reelcap.pipeline.training.validation import Validation, greedy_captions, scored_captions
+from reelcap.pipeline.training.verdicts import judge_fine_tuning, judge_step2
 
-LOSS_CAPTIONS = 4
-"""Of each validation clip, for the validation loss."""
 _SMALLER = "lower train.batch_size or machine.resident_gigabytes, or turn machine.cuda_graphs off"
 _PLACES = {"device": "kept on the GPU", "host": "kept in memory", "store": "read from the store for each batch"}
 
 
 @dataclass(frozen=True)
 class Training:
+    """One phase's work. It is run by calling `first_phase` or `second_phase`."""
+
     settings: Settings
     corpus: Corpus
     cache: Path
@@ -67,6 +67,7 @@ class Training:
 
     @if_out_of_memory("Training", _SMALLER)
     def first_phase(self) -> None:
+        """Train a new model, or fine-tune one, with cross-entropy, and save it with its history."""
         settings = self.settings
         for split in ("train", "val"):
             if not self.corpus.clips[split]:
@@ -74,196 +75,211 @@ class Training:
         torch.manual_seed(settings.seed)
         beginning = initialise(settings, self.corpus, self.cache)
         model = beginning.model
-        inputs = model.network.to(choose_device(settings.machine.device)).inputs.eval()
+        model.network.to(choose_device(settings.machine.device))
         bank = self._bank(model, "train")
-        scaling = self._scale(inputs, bank)
-        for note in scaling:
+        scaling_notes = self._scale_inputs(model.network.inputs.eval(), bank)
+        for note in scaling_notes:
             log.warning(note)
         if settings.train.keep_captions:
             model = replace(model, neighbours=self._neighbours(model, bank))
+        validation = self._begin(model, bank)
+        fine_tunes = settings.train.start_from or CAPTIONERS[settings.model].pretrained
+        start = _TrainedStart.of(model.network, validation) if fine_tunes else None
+
         objective = CrossEntropy(model.card.max_words(settings), settings.train.label_smoothing)
-        fine_tunes = bool(settings.train.start_from or CAPTIONERS[settings.model].pretrained)
-        # Not on a few validation clips, where luck could throw away all that was learnt.
-        competes = settings.train.keep_epoch == "best" and len(self.corpus.clips["val"]) >= FEW_VIDEOS
-        judge = partial(judge_fine_tuning, competes=competes) if fine_tunes else None
-        history, findings = self._fit(model, bank, beginning.captions, objective, settings.train, "step 1", judge)
-        notes = beginning.notes + scaling + _too_short(settings, beginning.captions) + findings
+        history = self._fit("step 1", model.network, objective, settings.train, bank, beginning.captions, validation)
+
+        notes = beginning.notes + scaling_notes + _too_short_note(settings, beginning.captions)
+        if start:
+            notes += self._settle_fine_tuning(model.network, start, history)
+        notes += self._by_heart_note(model, bank, validation.bank)
         if model.neighbours and model.neighbours.is_empty:
             notes.append("Consensus changes nothing here: it uses only phrases that two training videos share.")
-        epochs = [{"stage": "step 1", **one} for one in history]
+        model.save(self.folder)
+        epochs = [{"stage": "step 1", **epoch} for epoch in history]
         write_json(self.folder / HISTORY, {"notes": notes, "unknown_share": beginning.unknown_share, "epochs": epochs})
 
     @if_out_of_memory("Training", _SMALLER)
     def second_phase(self, first: Path) -> None:
-        """`first` is the first phase's folder."""
-        settings, step2 = self.settings, self.settings.step2
+        """Train the model in the folder `first` on rewards, and save it with the history of both phases."""
+        settings = self.settings
         torch.manual_seed(settings.seed)
         model = SavedModel.load(first, settings, self.cache, choose_device(settings.machine.device))
-        schedule = replace(settings.train, epochs=step2.epochs, learning_rate=step2.learning_rate)
-        schedule = replace(schedule, schedule="constant", warmup_steps=0, keep_epoch="best")
-        references, rules = References(self._references("train")), Rules(model.card.max_words(settings))
-        objective = CheckForGaps(step2, references, model.tokenizer, rules)
+        references = References(scored_captions(self.corpus.clips["train"]))
+        objective = CheckForGaps(settings.step2, references, model.tokenizer, Rules(model.card.max_words(settings)))
         captions = training_captions(self.corpus, model.tokenizer)
         bank = self._bank(model, "train")
-        if model.neighbours and not isinstance(model.neighbours.captions, SharedPhrases):
+        if model.neighbours and not isinstance(model.neighbours.captions, SharedPhrases):  # an earlier release's table
             model = replace(model, neighbours=self._neighbours(model, bank))
-        judge = partial(judge_step2, keep=step2.keep)
-        history, findings = self._fit(model, bank, captions, objective, schedule, "step 2", judge)
+        validation = self._begin(model, bank)
+        start = _TrainedStart.of(model.network, validation)
+
+        history = self._fit("step 2", model.network, objective, _step2_schedule(settings), bank, captions, validation)
+
+        verdict = judge_step2(start.cider, max(epoch["val_cider"] for epoch in history), settings.step2.keep)
+        if verdict.goes_back:
+            save_weights(model.network, self.folder / OWN_WEIGHTS)
+            model.network.load_saved(start.weights)
+        model.save(self.folder)
         record = json.loads((first / HISTORY).read_bytes())
-        record["notes"] += findings
+        record["notes"] += verdict.notes
         record["epochs"] += [{"stage": "step 2", **epoch} for epoch in history]
         write_json(self.folder / HISTORY, record)
 
-    def _scale(self, inputs: Inputs, bank: FeatureBank) -> list[str]:
-        """Set the scale of the features, which is saved with the weights. Returns what should be said of it."""
-        settings, scales = self.settings, stream_scales(self.settings, self.corpus, self.cache)
-        if settings.train.start_from:
-            unscaled = bool(scales) and bool((inputs.scale == 1).all())
-            return unscaled * [
-                "The streams differ so much in size that the model may hardly see the smallest, and fine-tuning keeps "
-                "the earlier run's scale. A model that is trained afresh rescales them."
-            ]
-        if settings.inputs.standardise:
-            inputs.standardise(*bank.statistics())
-        for at, factor in scales.items():
-            inputs.scale.split(list(inputs.widths))[at].fill_(factor)
-        return [
-            f"The features of {settings.extractors[at]} are multiplied by {factor:g}, so that no stream swamps another."
-            for at, factor in scales.items()
-        ]
-
-    def _neighbours(self, model: SavedModel, bank: FeatureBank) -> Neighbours:
-        vectors = torch.cat([model.network.summary(videos.streams).cpu() for videos in bank.batches()])
-        return Neighbours.of(
-            vectors, list(self._references("train").values()), training_sources(self.corpus, self.cache)
-        )
-
-    def _bank(self, model: SavedModel, split: str, beside: FeatureBank | None = None) -> FeatureBank:
-        cap = self.settings.machine.resident_gigabytes
-        taken = beside.size_bytes if beside and beside.place != "store" else 0
+    def _bank(self, model: SavedModel, split: str, taken_bytes: int = 0) -> FeatureBank:
+        """A split's features. `taken_bytes` of the memory that the settings allow are held by another bank."""
+        gigabytes = self.settings.machine.resident_gigabytes
         bank = FeatureBank(
             [open_features(manifest, self.cache) for manifest in self.corpus.manifests],
             {clip.id: model.category(clip.category) for clip in self.corpus.clips[split]},
             model.network.device,
-            math.inf if cap == "auto" else cap * 1e9 - taken,
+            math.inf if gigabytes == "auto" else gigabytes * 1e9 - taken_bytes,
         )
         if split == "train":
             log.info(f"The training features, {max(bank.size_bytes / 1e6, 0.1):,.1f} MB, are {_PLACES[bank.place]}.")
         return bank
 
-    def _references(self, split: str) -> dict[str, list[str]]:
-        """As the metrics split them, whatever the model's tokenizer."""
-        return {clip.id: list(map(scored_text, clip.captions)) for clip in self.corpus.clips[split]}
+    def _scale_inputs(self, inputs: Inputs, bank: FeatureBank) -> list[str]:
+        """Set the scale of the features, which is saved with the weights. Returns what should be said of it."""
+        settings = self.settings
+        scales = stream_scales(settings, self.corpus, self.cache)
+        if settings.train.start_from:
+            if not (scales and (inputs.scale == 1).all()):
+                return []
+            return [
+                "The streams differ so much in size that the model may hardly see the smallest, and fine-tuning keeps "
+                "the earlier run's scale. A model that is trained afresh rescales them."
+            ]
+        if settings.inputs.standardise:
+            inputs.standardise(*bank.statistics())
+        notes = []
+        for stream, factor in scales.items():
+            inputs.scale.split(list(inputs.widths))[stream].fill_(factor)
+            name = settings.extractors[stream]
+            notes.append(f"The features of {name} are multiplied by {factor:g}, so that no stream swamps another.")
+        return notes
 
-    @torch.no_grad()
-    def _greedy(self, model: SavedModel, bank: FeatureBank, rows: Sequence[int]) -> dict[str, str]:
-        """By clip, as the metrics split them."""
-        network, rules, captions = model.network, Rules(model.card.max_words(self.settings)), {}
-        for videos in bank.serve(
-            [rows[at : at + network.most_videos] for at in range(0, len(rows), network.most_videos)]
-        ):
-            found = beam_search(network, network.encode(videos.streams, videos.categories), rules)
-            for video, (best, *_) in zip(videos.ids, require_finite(found), strict=True):
-                captions[video] = scored_text(model.tokenizer.decode(best.words))
-        return captions
+    def _neighbours(self, model: SavedModel, bank: FeatureBank) -> Neighbours:
+        """The table of the training clips that consensus uses."""
+        vectors = torch.cat([model.network.summary(videos.streams).cpu() for videos in bank.batches()])
+        captions = list(scored_captions(self.corpus.clips["train"]).values())
+        return Neighbours.of(vectors, captions, training_sources(self.corpus, self.cache))
 
-    @torch.no_grad()
-    def _validation_loss(self, model: SavedModel, bank: FeatureBank) -> float:
-        """As the first phase's training loss is, in batches of its size, and on a few captions of each clip."""
-        train, clips = self.settings.train, self.corpus.clips["val"]
-        rows: Draw = [
-            (row, [model.tokenizer.encode(one) for one in clip.captions[:LOSS_CAPTIONS]])
-            for row, clip in enumerate(clips)
-        ]
-        objective = CrossEntropy(model.card.max_words(self.settings), train.label_smoothing)
-        size = max(1, train.batch_size // LOSS_CAPTIONS)
-        batches = load_batches(bank, [rows[first : first + size] for first in range(0, len(rows), size)])
-        dtype = training_dtype(train.precision, bank.device)
-        with torch.autocast(bank.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
-            total = torch.stack(
-                [objective.total(model.network, batch.videos, batch.captions) for batch in batches]
-            ).sum()
-        return float(total) / sum(len(captions) for _, captions in rows)
+    def _begin(self, model: SavedModel, training_bank: FeatureBank) -> Validation:
+        """The last steps before either phase's loop: call `on_loaded`, fix given category vectors, load validation."""
+        self.on_loaded()
+        categories = model.network.inputs.categories
+        if self.settings.words.category_vectors and categories is not None:
+            categories.requires_grad_(False)
+        taken_bytes = 0 if training_bank.place == "store" else training_bank.size_bytes
+        return Validation(model, self.corpus.clips["val"], self._bank(model, "val", taken_bytes), self.settings)
 
     def _fit(
         self,
-        model: SavedModel,
-        bank: FeatureBank,
-        captions: list[list[Caption]],
+        phase: str,
+        network: Captioner,
         objective: Objective,
         schedule: TrainSettings,
-        phase: str,
-        judge: Callable[[float, float], Verdict] | None,
-    ) -> tuple[list[Epoch], list[str]]:
-        """The epochs, and what should be said of the weights that are saved.
+        bank: FeatureBank,
+        captions: list[list[Caption]],
+        validation: Validation,
+    ) -> list[Epoch]:
+        """Give the network the weights that this phase keeps, and return its epochs' figures.
 
-        If the phase begins with trained weights, `judge` is given the validation CIDEr before it and after it.
+        If one of the `earlier` stages has made the same updates, they are not made again.
         """
-        self.on_loaded()
-        network, validation, notes = model.network, self._bank(model, "val", bank), []
-        references = References(self._references("val"))
-
-        def cider() -> float:
-            said = self._greedy(model, validation, range(len(validation.ids)))
-            return 100 * float(references.cider(list(said), list(said.values())).mean())
-
-        def validate(_: Captioner) -> Epoch:
-            return {"val_loss": self._validation_loss(model, validation), "val_cider": cider()}
-
-        if self.settings.words.category_vectors and network.inputs.categories is not None:
-            network.inputs.categories.requires_grad_(False)
-        if judge:
-            network.eval()
-            before = cider()
-            weights = {name: value.to("cpu", copy=True) for name, value in network.saved_weights().items()}
         with logged(self.settings, self.folder, self.cache, self.on_update) as on_update:
             trainer = Trainer(network, objective, schedule, self.settings.machine.cuda_graphs)
-            history = self._take_over(network, phase, on_update) or trainer.fit(
+            for stage in self.earlier:
+                if finished := stage.output():
+                    epochs = _take_over(finished, network, phase)
+                    on_update(1, 1, epochs)
+                    return epochs
+                self._copy_checkpoint(stage)
+            return trainer.fit(
                 bank,
                 captions,
-                validate,
+                validation,
                 seed=self.settings.seed,
                 on_update=on_update,
                 checkpoint_path=self.folder / CHECKPOINT,
                 checkpoint_seconds=self.settings.machine.checkpoint_seconds,
             )
-        if judge:
-            scores = [epoch["val_cider"] for epoch in history]
-            verdict = judge(before, max(scores) if schedule.keep_epoch == "best" else scores[-1])
-            notes += verdict.notes
-            if verdict.goes_back:
-                if phase == "step 2":
-                    save_weights(network, self.folder / OWN_WEIGHTS)
-                network.load_saved(weights)
-        if phase == "step 1":
-            network.eval()
-            texts = self._references("train") | self._references("val")
-            notes += by_heart_note(partial(self._greedy, model), [bank, validation], texts)
-        model.save(self.folder)
-        return history, notes
 
-    def _take_over(self, network: Captioner, phase: str, on_update: OnUpdate) -> list[Epoch]:
-        """The weights and epochs that one of the `earlier` stages finished with, or else its checkpoint."""
-        for stage in self.earlier:
-            if done := stage.output():
-                own = done.folder / OWN_WEIGHTS
-                network.load_saved(safetensors.torch.load_file(own if own.exists() else done.folder / WEIGHTS))
-                epochs = [epoch for epoch in read(done, HISTORY)["epochs"] if epoch.pop("stage") == phase]
-                on_update(1, 1, epochs)
-                record_earlier_seconds((made := done.made)["seconds"])
-                if "device" in made:
-                    record_device(made["device"], made["precision"])
-                return epochs
-            if (stage.folder / CHECKPOINT).is_file() and not (self.folder / CHECKPOINT).exists():
-                with written_aside(self.folder / CHECKPOINT) as aside:
-                    shutil.copyfile(stage.folder / CHECKPOINT, aside)
-        return []
+    def _copy_checkpoint(self, stage: Stage) -> None:
+        """Go on from an unfinished stage's checkpoint, unless this one has its own."""
+        if (stage.folder / CHECKPOINT).is_file() and not (self.folder / CHECKPOINT).exists():
+            with written_aside(self.folder / CHECKPOINT) as aside:
+                shutil.copyfile(stage.folder / CHECKPOINT, aside)
+
+    def _settle_fine_tuning(self, network: Captioner, start: "_TrainedStart", history: list[Epoch]) -> list[str]:
+        """Put the weights of the start back if fine-tuning lost against them. Returns what should be said of it."""
+        ciders = [epoch["val_cider"] for epoch in history]
+        keeps_best = self.settings.train.keep_epoch == "best"
+        # Not on a few validation clips, where luck could throw away all that was learnt.
+        competes = keeps_best and len(self.corpus.clips["val"]) >= FEW_VIDEOS
+        verdict = judge_fine_tuning(start.cider, max(ciders) if keeps_best else ciders[-1], competes)
+        if verdict.goes_back:
+            network.load_saved(start.weights)
+        return verdict.notes
+
+    def _by_heart_note(self, model: SavedModel, training: FeatureBank, validation: FeatureBank) -> list[str]:
+        """A warning if the model repeats its training captions word for word."""
+        model.network.eval()
+        write = partial(greedy_captions, model, model.card.max_words(self.settings))
+        captions = scored_captions(self.corpus.clips["train"] + self.corpus.clips["val"])
+        return by_heart_note(write, training, validation, captions)
 
 
-def _too_short(settings: Settings, captions: list[list[Caption]]) -> list[str]:
-    """A preset's epochs are few updates on a small dataset. Its warm-up shows how many it was meant for."""
+@dataclass(frozen=True)
+class _TrainedStart:
+    """The trained weights with which a phase begins, to which it may go back, and their validation CIDEr."""
+
+    cider: float
+    weights: dict[str, Tensor]
+
+    @classmethod
+    def of(cls, network: Captioner, validation: Validation) -> "_TrainedStart":
+        network.eval()
+        cider = validation.cider()
+        return cls(cider, {name: value.to("cpu", copy=True) for name, value in network.saved_weights().items()})
+
+
+def _step2_schedule(settings: Settings) -> TrainSettings:
+    """The loop's settings for the second phase: the first's batches, with its own epochs at a constant rate."""
+    return replace(
+        settings.train,
+        epochs=settings.step2.epochs,
+        learning_rate=settings.step2.learning_rate,
+        schedule="constant",
+        warmup_steps=0,
+        keep_epoch="best",
+    )
+
+
+def _take_over(finished: Output, network: Captioner, phase: str) -> list[Epoch]:
+    """Give the network the weights that a finished stage trained, and return that stage's epochs of this phase.
+
+    Its time and device are recorded as this stage's own.
+    """
+    own_weights = finished.folder / OWN_WEIGHTS
+    network.load_saved(safetensors.torch.load_file(own_weights if own_weights.exists() else finished.folder / WEIGHTS))
+    made = finished.made
+    record_earlier_seconds(made["seconds"])
+    if "device" in made:
+        record_device(made["device"], made["precision"])
+    epochs = []
+    for epoch in finished.history:
+        if epoch.pop("stage") == phase:
+            epochs.append(epoch)
+    return epochs
+
+
+def _too_short_note(settings: Settings, captions: list[list[Caption]]) -> list[str]:
+    """A warning if a preset's epochs were few updates on a small dataset. Its warm-up shows how many it expects."""
     train = settings.train
-    if (updates := train.epochs * len(draw_epoch(captions, train, settings.seed, 0))) >= 4 * train.warmup_steps:
+    updates = train.epochs * len(draw_epoch(captions, train, settings.seed, 0))
+    if updates >= 4 * train.warmup_steps:
         return []
     return [
         f"Training was only {updates} updates, with a warm-up of {train.warmup_steps}, so the model learnt little. "

@@ -45,16 +45,21 @@ class MixedPrecision:
         return loss.detach()
 
     def _cast_trained(self) -> dict[str, Tensor]:
+        """Copies in bf16 of the trained weights, by name, through which gradients reach the fp32 ones."""
         cast = _CastTogether.apply(*self._trained.values()) if self._trained else ()
         return dict(zip(self._trained, cast, strict=True))
 
     def _call(self, work: Callable[[], Result], trained: dict[str, Tensor]) -> Result:
+        """Call `work` under autocast, with the bf16 weights `trained` and the frozen ones put into the model."""
         with torch.autocast(self._device_type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
             return torch.func.functional_call(self._caller, self._frozen | trained, work, tie_weights=False)
 
 
 class _Caller(nn.Module):
-    """`functional_call` swaps weights only around a module's `forward`, and a loss calls several methods."""
+    """A module that holds the model, and whose `forward` calls any function.
+
+    `functional_call` swaps weights only around a module's `forward`, and a loss calls several methods.
+    """
 
     def __init__(self, model: Captioner) -> None:
         super().__init__()
@@ -75,6 +80,8 @@ def _weights_of(model: nn.Module, kinds: tuple[type[nn.Module], ...]) -> dict[st
 
 
 class _CastTogether(torch.autograd.Function):
+    """Casts many weights to bf16 with one kernel, and their gradients back to fp32 with another."""
+
     @staticmethod
     def forward(_: Any, *weights: Tensor) -> tuple[Tensor, ...]:
         return _cast(weights, torch.bfloat16)

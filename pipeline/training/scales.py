@@ -25,20 +25,25 @@ def stream_scales(settings: Settings, corpus: Corpus, cache: Path) -> dict[int, 
     if not sizes or max(sizes.values()) < SWAMPING_RATIO * min(sizes.values()):
         return {}
     usual = min(sizes.values(), key=lambda size: abs(math.log(size)))
-    far = {at: size for at, size in sizes.items() if max(size / usual, usual / size) ** 2 >= SWAMPING_RATIO}
-    return {at: float(f"{usual / size:.2g}") for at, size in far.items()}
+    scales = {}
+    for stream, size in sizes.items():
+        if max(size / usual, usual / size) ** 2 >= SWAMPING_RATIO:
+            scales[stream] = float(f"{usual / size:.2g}")  # rounded, since it goes into training's key
+    return scales
 
 
 @lru_cache(maxsize=4)
 def _sizes(corpus: Corpus, cache: Path) -> dict[int, float]:
-    """Each stream's root mean square, over videos spread through the training split.
+    """Each stream's root mean square, by its position, over videos spread through the training split.
 
     A video that has only zeros, as the sound of a silent one does, is not counted.
     """
-    clips, sizes = corpus.clips["train"], {}
-    for at, manifest in enumerate(corpus.manifests):
+    clips = corpus.clips["train"]
+    sample = clips[:: max(1, len(clips) // SAMPLE_VIDEOS)]
+    sizes = {}
+    for stream, manifest in enumerate(corpus.manifests):
         features = open_features(manifest, cache)
-        sample = (features[clip.id] for clip in clips[:: max(1, len(clips) // SAMPLE_VIDEOS)])
-        if squares := [square for one in sample if (square := np.square(one, dtype=np.float64).mean())]:
-            sizes[at] = math.sqrt(np.mean(squares))
+        mean_squares = [np.square(features[clip.id], dtype=np.float64).mean() for clip in sample]
+        if not_zero := [mean_square for mean_square in mean_squares if mean_square]:
+            sizes[stream] = math.sqrt(np.mean(not_zero))
     return sizes

@@ -21,7 +21,7 @@ from reelcap.pipeline.storage.folders import TENSORBOARD, tensorboard_folders
 
 @contextmanager
 def logged(settings: Settings, stage: Path, cache: Path, on_update: OnUpdate) -> Iterator[OnUpdate]:
-    """`on_update`, with each finished epoch also written for TensorBoard."""
+    """Gives a function that calls `on_update`, and writes each finished epoch for TensorBoard."""
     written = 0
     for earlier in tensorboard_folders(stage, cache):
         shutil.rmtree(earlier, ignore_errors=True)  # a resumed run logs its earlier epochs again
@@ -42,6 +42,7 @@ def logged(settings: Settings, stage: Path, cache: Path, on_update: OnUpdate) ->
 
 
 def _run_name(settings: Settings, stage: Path) -> str:
+    """The name under which TensorBoard lists the phase in the folder `stage`, such as sbat_resnet18_lr0.001_seed0."""
     rate = (settings.step2 if stage.name.startswith("step2") else settings.train).learning_rate
     streams = "+".join(Path(name).name.partition(".")[0] for name in settings.extractors)[:80]
     name = f"{settings.model[:40]}_{streams}_lr{rate:g}_seed{settings.seed}"
@@ -49,7 +50,7 @@ def _run_name(settings: Settings, stage: Path) -> str:
 
 
 def _compared(settings: Settings) -> dict[str, object]:
-    """The columns of its table of runs."""
+    """The settings that TensorBoard shows as columns in its table of runs."""
     flat = flatten(settings.effective().as_tables())
     kept = {key: value for key, value in flat if not has_rule(key, Rule.AFTER_TRAINING)}
     return {key: printable(value) if isinstance(value, str) else value for key, value in kept.items()}

@@ -14,7 +14,7 @@ class Verdict:
 
 
 def judge_step2(before: float, after: float, keep: str) -> Verdict:
-    """`before` and `after` are the validation CIDEr, and `keep` is the setting `step2.keep`."""
+    """The verdict on step 2, from the validation CIDEr before and after it. `keep` is the setting `step2.keep`."""
     figures = _figures(before, after)
     if after > before:
         return Verdict(False, [f"Step 2 won against step 1, and its weights are kept: {figures}."])
@@ -25,7 +25,10 @@ def judge_step2(before: float, after: float, keep: str) -> Verdict:
 
 
 def judge_fine_tuning(before: float, after: float, competes: bool) -> Verdict:
-    """`before` and `after` are the validation CIDEr. Only a start that `competes` can replace what was learnt."""
+    """The verdict on a step 1 that began from trained weights, from the validation CIDEr before and after it.
+
+    Only a start that `competes` can replace what was learnt.
+    """
     figures = _figures(before, after)
     start = "the model that it began from"
     if after < before and competes:

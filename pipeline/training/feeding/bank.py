@@ -23,15 +23,17 @@ SHARE_OF_FREE_MEMORY = 0.5
 
 @dataclass(frozen=True)
 class VideoBatch:
-    """Some videos, as `Captioner.encode` takes it."""
+    """The features of some videos, as `Captioner.encode` takes them."""
 
     ids: list[str]
     streams: list[Tensor]
     categories: Tensor
 
     def select(self, rows: Sequence[int]) -> "VideoBatch":
+        """Only the videos at these places."""
         index = torch.tensor(rows).to(self.categories.device, non_blocking=True)
-        return VideoBatch([self.ids[row] for row in rows], [s[index] for s in self.streams], self.categories[index])
+        streams = [stream[index] for stream in self.streams]
+        return VideoBatch([self.ids[row] for row in rows], streams, self.categories[index])
 
 
 class FeatureBank:
@@ -40,9 +42,11 @@ class FeatureBank:
     def __init__(
         self, streams: Sequence[Features], categories: Mapping[str, int], device: torch.device, most_bytes: float = 0
     ) -> None:
-        """Features larger than `most_bytes` are kept nowhere."""
-        self.ids, self.device = list(categories), device
-        self._streams, self._categories = streams, torch.tensor(list(categories.values()))
+        """`categories` has each video's, by id, in the order of the rows. Features over `most_bytes` are not kept."""
+        self.ids = list(categories)
+        self.device = device
+        self._streams = streams
+        self._categories = torch.tensor(list(categories.values()))
         self._shapes = [stream[self.ids[0]].shape for stream in streams]
         self.size_bytes = len(self.ids) * sum(map(prod, self._shapes)) * torch.float32.itemsize
         self.place: Literal["device", "host", "store"] = "store"
@@ -53,9 +57,11 @@ class FeatureBank:
 
         if device.type == "cuda" and fits(device):
             with suppress(torch.OutOfMemoryError):  # another program took the room meanwhile
-                self._held, self.place = self._read_all(device), "device"
+                self._held = self._read_all(device)
+                self.place = "device"
         if self.place == "store" and fits(torch.device("cpu")):
-            self._held, self.place = self._read_all(torch.device("cpu")), "host"
+            self._held = self._read_all(torch.device("cpu"))
+            self.place = "host"
         self._read_ahead = ReadAhead(partial(_fill, streams, self.ids, self._held), self._shapes, device)
 
     def serve(self, batches: Sequence[Sequence[int]]) -> Iterator[VideoBatch]:
@@ -67,30 +73,36 @@ class FeatureBank:
             yield VideoBatch([self.ids[row] for row in rows], streams, categories)
 
     def batches(self, size: int = 64) -> Iterator[VideoBatch]:
+        """All the videos in their order, so many at a time."""
         return self.serve(self._in_order(size))
 
     def statistics(self) -> tuple[Tensor, Tensor]:
         """Each feature's mean and standard deviation over all videos and steps, the streams side by side."""
-        sums, count = torch.zeros((), dtype=torch.float64), 0
+        sums = torch.zeros((), dtype=torch.float64)
+        count = 0
         for batch in self.batches():
             rows = torch.cat(batch.streams, dim=-1).flatten(0, 1)
             rows = (rows if rows.is_cuda else rows.cpu()).double()  # mps has no float64
-            sums, count = sums + torch.stack([rows.sum(dim=0), rows.square().sum(dim=0)]), count + len(rows)
-        mean, square = sums / count
-        return mean.float(), (square - mean.square()).clamp(min=0).sqrt().float()
+            sums = sums + torch.stack([rows.sum(dim=0), rows.square().sum(dim=0)])
+            count += len(rows)
+        mean, mean_square = sums / count
+        return mean.float(), (mean_square - mean.square()).clamp(min=0).sqrt().float()
 
     def _select(self, rows: Sequence[int]) -> list[Tensor]:
+        """These rows of each stream, from the features that are kept on the GPU."""
         index = torch.tensor(rows).to(self.device, non_blocking=True)
         return [held.index_select(0, index) for held in self._held]
 
     def _in_order(self, size: int) -> list[range]:
+        """All the rows, in runs of `size`."""
         return [range(len(self.ids))[start : start + size] for start in range(0, len(self.ids), size)]
 
     def _read_all(self, device: torch.device) -> list[Tensor]:
-        held, parts = [torch.empty(len(self.ids), *shape, device=device) for shape in self._shapes], self._in_order(16)
-        for rows, streams in zip(
-            parts, ReadAhead(partial(_fill, self._streams, self.ids, []), self._shapes, device)(parts), strict=True
-        ):
+        """Read each stream of all the videos into one tensor on `device`."""
+        held = [torch.empty(len(self.ids), *shape, device=device) for shape in self._shapes]
+        read = ReadAhead(partial(_fill, self._streams, self.ids, []), self._shapes, device)
+        parts = self._in_order(16)
+        for rows, streams in zip(parts, read(parts), strict=True):
             for whole, part in zip(held, streams, strict=True):
                 whole[rows.start : rows.stop] = part
         return held
@@ -99,7 +111,10 @@ class FeatureBank:
 def _fill(
     streams: Sequence[Features], ids: list[str], held: list[Tensor], stream: int, row: int, out: np.ndarray
 ) -> None:
-    """Not a method, since a bank that referred to itself would keep its gigabytes until the next garbage collection."""
+    """Write one video's features of one stream into `out`, from the `held` tensors if there are any.
+
+    It is no method, since a bank that referred to itself would keep its gigabytes until the next garbage collection.
+    """
     features = streams[stream]
     if held:
         out[:] = held[stream].numpy()[row]
