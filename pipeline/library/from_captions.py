@@ -17,10 +17,10 @@ from reelcap.data.settings import DataSettings
 from reelcap.data.spans import Cue
 from reelcap.pipeline.library.formats import SubtitleFormat
 from reelcap.pipeline.library.listed import require_made_from
+from reelcap.pipeline.library.opening import open_library
 from reelcap.pipeline.library.paths import places_within, sidecar_names
 from reelcap.pipeline.library.record import KnownVideo, VideoRecord
 from reelcap.pipeline.library.subtitles import subtitles
-from reelcap.pipeline.library.upgrade import open_library
 from reelcap.pipeline.storage.output_folder import output_folder
 
 
@@ -49,9 +49,8 @@ def write_subtitles(
         for path, source in paths.values():
             require_made_from(source, path, record, folder)
         for video, (path, source) in paths.items():
-            folder.write_or_keep(path, encoded(subtitles(sorted(cues[video]), form)))
-            if (name := record.name_of(path)) not in folder.kept:
-                record.files[name] = [source]
+            if folder.write_or_keep(path, encoded(subtitles(sorted(cues[video]), form))):
+                record.set_sources(path, [source])
         record.save()
     notes = [
         *read.notes,

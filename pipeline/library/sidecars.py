@@ -14,11 +14,11 @@ from reelcap.pipeline.captioning.results import VideoCaptions
 from reelcap.pipeline.features.live import DecodedClip
 from reelcap.pipeline.library.formats import FORMATS, MARK, SubtitleFormat
 from reelcap.pipeline.library.listed import require_made_from
+from reelcap.pipeline.library.opening import open_library
 from reelcap.pipeline.library.paths import Library, sidecar_names
 from reelcap.pipeline.library.record import KnownVideo, VideoRecord
 from reelcap.pipeline.library.subtitles import subtitles
 from reelcap.pipeline.library.tables import as_text
-from reelcap.pipeline.library.upgrade import open_library
 from reelcap.pipeline.storage.output_folder import OutputFolder, output_folder
 
 

@@ -15,8 +15,9 @@ from reelcap.pipeline.captioning.results import MOST_CELL_CHARACTERS, Captioned
 TEXT_COLUMNS = ("video", "caption", "speech")
 
 
-def as_json(rows: Sequence[Mapping[str, object]], form: str) -> bytes:
-    if form == "json":
+def as_json(rows: Sequence[Mapping[str, object]], format_name: str) -> bytes:
+    """The rows as one list for "json", or as a line each for "jsonl"."""
+    if format_name == "json":
         return json_bytes(rows)
     return encoded("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
 
@@ -30,20 +31,24 @@ def cells_of(part: Captioned, timed: bool) -> dict[str, str]:
     return cells | dict(part.edits)
 
 
-def as_csv(rows: Sequence[Mapping[str, str]], own_columns: Sequence[str]) -> bytes:
-    """`own_columns` are written even if they are empty. Their cells stay as they were saved, formulas too."""
-    used = dict.fromkeys(chain(own_columns, *rows))
-    ours = [column for column in COLUMNS if column in used]
-    own = [column for column in used if column not in (*COLUMNS, ID_COLUMN)]
+def as_csv(rows: Sequence[Mapping[str, str]]) -> bytes:
+    """The rows as captions.csv. The cells of a person's own columns stay as they were saved, formulas too."""
+    used = dict.fromkeys(chain(*rows))
+    reelcap_columns = [column for column in COLUMNS if column in used]
+    own_columns = [column for column in used if column not in (*COLUMNS, ID_COLUMN)]
     text = io.StringIO()
-    writer = csv.DictWriter(text, [*ours, *own, ID_COLUMN])
+    writer = csv.DictWriter(text, [*reelcap_columns, *own_columns, ID_COLUMN])
     writer.writeheader()
     for row in rows:
-        writer.writerow({**row, **{column: guarded(row[column]) for column in TEXT_COLUMNS if column in row}})
+        texts = {column: guarded(row[column]) for column in TEXT_COLUMNS if column in row}
+        writer.writerow({**row, **texts})
     return text.getvalue().encode("utf-8-sig")  # without the byte-order mark, Excel misreads UTF-8
 
 
 def as_text(parts: Sequence[Captioned], timed: bool) -> str:
     """A line for each part of one video. Times go before it as Charades-STA writes them."""
-    times = (f"{part.start_seconds:.3f} {part.end_seconds:.3f}##" * timed for part in parts)
-    return "".join(f"{span}{part.caption}\n" for span, part in zip(times, parts, strict=True))
+    lines = []
+    for part in parts:
+        times = f"{part.start_seconds:.3f} {part.end_seconds:.3f}##" if timed else ""
+        lines.append(f"{times}{part.caption}\n")
+    return "".join(lines)

@@ -1,172 +1,174 @@
-"""Opening a library. Without today's record, one is made from an earlier release's, or else from the visible files."""
+"""Reading the hidden files of an earlier release's library into today's record and history."""
 
-import csv
 import json
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from reelcap.data.checksums import RECORD_ERRORS, read_record
+from reelcap.data.captions.forms.library_table import OLD_CORRECTIONS
+from reelcap.data.checksums import RECORD_ERRORS
+from reelcap.data.digests import file_digest
 from reelcap.data.errors import InputError
-from reelcap.data.paths import whole_path
-from reelcap.data.text.cells import unguarded
-from reelcap.pipeline.captioning.results import CORRECTABLE, MOST_CELL_CHARACTERS
-from reelcap.pipeline.library.edits.history import Entry, History
-from reelcap.pipeline.library.edits.row_id import RowId, fingerprint
-from reelcap.pipeline.library.edits.table import read_table
-from reelcap.pipeline.library.formats import SHARED_FILES, TABLE
-from reelcap.pipeline.library.record import RECORD, VERSION, KnownVideo, Matches, VideoRecord, content_of
+from reelcap.pipeline.captioning.results import MOST_CELL_CHARACTERS
+from reelcap.pipeline.library.edits.history import Edit, History
+from reelcap.pipeline.library.edits.row_id import RowId
+from reelcap.pipeline.library.record import KnownClip, KnownVideo, Matches, VideoRecord, content_of
 from reelcap.pipeline.storage.output_folder import LEDGER, OutputFolder
 
-_OLD_CORRECTIONS = ".reelcap-corrections.json"
 _OLD_CLIPS = ".reelcap-library.json"
+OLD_RECORDS = (OLD_CORRECTIONS, _OLD_CLIPS)
+_VIDEOS_LOOKED_FOR = 10
+
+OldRow = Mapping[str, Any]
+"""A clip in the old record of corrections: its video's name, path and digest, its times, its texts and its edit."""
 
 
-def read_library(folder: OutputFolder) -> tuple[VideoRecord, History]:
-    """This writes nothing."""
-    history = History(folder.path)
-    saved = _json_in(folder.path / RECORD)
-    with suppress(*RECORD_ERRORS):
-        if saved["version"] == VERSION:
-            return VideoRecord.from_saved(folder.path, saved), history
+def upgraded_record(folder: OutputFolder, history: History, old_tables: Mapping[str, list[list[str]]]) -> VideoRecord:
+    """The record of a folder that lacks today's. Its old corrections are added to `history`, and nothing is written.
+
+    `old_tables` has the path, digest and root of each video in each table, as version 1 of the record did.
+    """
     record = VideoRecord(folder.path)
-    _from_old_records(record, history, saved.get("tables", {}))
-    return record, history
-
-
-def open_library(folder: OutputFolder) -> tuple[VideoRecord, History]:
-    """For a command that writes. An earlier release's records are replaced by today's."""
-    record, history = read_library(folder)
-    if not record.is_saved:
-        _from_old_ledger(record, folder)
-        _from_visible_files(record, history, folder)
-    if old := [path for name in (_OLD_CORRECTIONS, _OLD_CLIPS) if (path := folder.path / name).exists()]:
-        history.save()
-        record.save()
-        for path in old:
-            path.unlink()
-    return record, history
-
-
-def _from_old_records(record: VideoRecord, history: History, tables: Mapping[str, list[list[str]]]) -> None:
-    """Each list of videos is recognised as one run's would be, since videos may have moved between them."""
-
-    def recognised(digests: Mapping[str, str]) -> dict[str, KnownVideo]:
-        record.present = {}
-        record.recognise({Path(path): digest for path, digest in digests.items()})
-        found, record.present = record.present, {}
-        return {str(path): known for path, known in found.items()}
-
-    path = record.folder / _OLD_CORRECTIONS
+    path = folder.path / OLD_CORRECTIONS
     try:
-        old = json.loads(path.read_bytes()) if path.exists() else {"rows": [], "aside": []}
-        in_table = recognised({row["path"]: row["digest"] for row in old["rows"]})
-        by_file = {(known.path, content_of(known.id)): known for known in in_table.values()}
-        for row in [*old["aside"], *old["rows"]]:
-            file = row["path"], content_of(row["digest"])
-            if row["digest"] and row["applies"]:
-                by_file[file] = by_file.get(file) or record.add(row["digest"], row["path"])
-                _add_old_row(row, by_file[file].id, history)
-            else:
-                cells = [row["name"], row["start"], row["end"], *_edits(row).values()]
-                history.add_row(",".join("" if cell is None else str(cell) for cell in cells))
-        for row in old["rows"]:
-            _add_old_ids(row, in_table[row["path"]].id, old["ours"], record)
+        if path.exists():
+            _read_corrections(json.loads(path.read_bytes()), record, history)
     except RECORD_ERRORS:
         raise InputError(f"{path}: damaged, and it holds the corrections. Restore it, or give another --out.") from None
-    with suppress(*RECORD_ERRORS):
-        for name, rows in tables.items():
-            known = recognised({path: digest for path, digest, _ in rows})
-            record.files[name] = list(known.values())
-            for video, _, root in rows:
-                known[video].root = root
-        clips = _json_in(record.folder / _OLD_CLIPS)
-        known = recognised({video["path"]: video["digest"] for video in clips["videos"]})
-        for video in clips["videos"]:
-            vars(known[video["path"]]).update({name: video[name] for name in ("place", "key", "clips")})
-        record.listed = list(known.values())
-        record.timed = clips["timed"]
-        record.matches = Matches(*clips["matches"])
+    with suppress(FileNotFoundError, *RECORD_ERRORS):
+        _read_tables(old_tables, record)
+        _read_clips(json.loads((folder.path / _OLD_CLIPS).read_bytes()), record)
+    _read_ledger(folder, record)
+    if move := _find_move(record):
+        record.follow_move(*move)
+    return record
 
 
-def _edits(row: Mapping[str, Any]) -> dict[str, str]:
+def _recognised(digests: Mapping[str, str], record: VideoRecord) -> dict[str, KnownVideo]:
+    """The known video of each path in one old list. Each list is taken alone, since videos may have moved between."""
+    record.recognise({Path(path): digest for path, digest in digests.items()})
+    videos = {str(path): known for path, known in record.present.items()}
+    record.present = {}
+    return videos
+
+
+def _read_corrections(old: Mapping[str, Any], record: VideoRecord, history: History) -> None:
+    """Read the edits of the old table's rows and those that were kept aside, and the ids that the rows would have."""
+    in_table = _recognised({row["path"]: row["digest"] for row in old["rows"]}, record)
+    seen = {(content_of(row["digest"]), row["start"], row["end"]) for row in old["rows"]}
+    for row in old["aside"]:
+        if not (row["digest"] and row["applies"]):
+            cells = [row["name"], row["start"], row["end"], *_edited_texts(row).values()]
+            history.add_row(",".join("" if cell is None else str(cell) for cell in cells))
+            continue
+        clip = content_of(row["digest"]), row["start"], row["end"]
+        # The old release gave a correction to its clip under a new name, unless another video had taken the old name.
+        is_of_deleted_copy = clip in seen and row["path"] not in in_table
+        _add_edits(row, _owner(row, record, is_of_deleted_copy).id, history)
+        seen.add(clip)
+    for row in old["rows"]:
+        video_id = in_table[row["path"]].id
+        _add_edits(row, video_id, history)
+        record.row_ids += _row_ids(row, video_id, [*old["ours"], *old["own"]])
+
+
+def _owner(row: OldRow, record: VideoRecord, is_of_deleted_copy: bool) -> KnownVideo:
+    """The video of a row that was kept aside: that at its path, or the only one of its content, or else a new one."""
+    copies = record.copies[content_of(row["digest"])]
+    for known in copies:
+        if known.path == row["path"]:
+            return known
+    if len(copies) == 1 and not is_of_deleted_copy:
+        return copies[0]
+    return record.add(row["digest"], row["path"])
+
+
+def _edited_texts(row: OldRow) -> dict[str, str]:
+    """What a person wrote in a row, by column."""
     edit = row["edit"]
     texts = {"caption": edit.get("caption") or None, "speech": edit.get("speech"), **edit.get("cells", {})}
     return {column: text for column, text in texts.items() if text is not None}
 
 
-def _add_old_row(row: Mapping[str, Any], video_id: str, history: History) -> None:
-    for column, text in _edits(row).items():
-        entry = Entry(row["name"], round(row["start"], 3), round(row["end"], 3), column, text, video_id, 0)
-        if entry not in history.of_clip(video_id, (entry.start, entry.end)):
-            history.add(entry)
+def _add_edits(row: OldRow, video_id: str, history: History) -> None:
+    """Add a row's edits to the history, unless an upgrade that was stopped has done so."""
+    span = round(row["start"], 3), round(row["end"], 3)
+    for column, text in _edited_texts(row).items():
+        edit = Edit(row["name"], *span, column, text, video_id, revision=0)
+        if edit not in history.of_clip(video_id, span):
+            history.add(edit)
 
 
-def _add_old_ids(row: Mapping[str, Any], video_id: str, columns: list[str], record: VideoRecord) -> None:
-    """The ids that the row would have had, by which a table of that release is read, whenever it is saved."""
+def _row_ids(row: OldRow, video_id: str, columns: Sequence[str]) -> list[str]:
+    """The ids that a row would have had with each of its captions, by which an old table is read when it is saved."""
     cells = dict.fromkeys(columns, "") | row["edit"].get("cells", {})
     cells["video"] = row["name"]
     if "speech" in columns:
         cells["speech"] = row["speech"][:MOST_CELL_CHARACTERS]
-    for caption in [*reversed(row["by_models"]), row["caption"]]:
-        row_id = RowId.of(video_id, (row["start"], row["end"]), cells | {"caption": caption}, corrected=())
-        record.add_row_id(row["name"].strip(), str(row_id))
+    captions = [*reversed(row["by_models"]), row["caption"]]
+    span = row["start"], row["end"]
+    return [str(RowId.of(video_id, span, cells | {"caption": caption}, corrected=())) for caption in captions]
 
 
-def _from_old_ledger(record: VideoRecord, folder: OutputFolder) -> None:
-    """The video that each file was made from. Subtitles of a release that did not say may be anybody's."""
+def _read_tables(old_tables: Mapping[str, list[list[str]]], record: VideoRecord) -> None:
+    """Read which videos each table and the page were made from."""
+    for name, rows in old_tables.items():
+        videos = _recognised({path: digest for path, digest, _ in rows}, record)
+        record.files[name] = list(videos.values())
+        for path, _, root in rows:
+            videos[path].root = root
+
+
+def _read_clips(old: Mapping[str, Any], record: VideoRecord) -> None:
+    """Read the list of clips and their matches, which search needs."""
+    videos = _recognised({video["path"]: video["digest"] for video in old["videos"]}, record)
+    for video in old["videos"]:
+        known = videos[video["path"]]
+        known.place = video["place"]
+        known.key = video["key"]
+        known.clips = [KnownClip(*clip) for clip in video["clips"]]
+    record.listed = list(videos.values())
+    record.timed = old["timed"]
+    record.matches = Matches(*old["matches"])
+
+
+def _read_ledger(folder: OutputFolder, record: VideoRecord) -> None:
+    """Read which video each sidecar was made from. That of a release which did not say counts as somebody else's."""
     ledger = folder.path / LEDGER
-    for text in ledger.read_bytes().splitlines() if ledger.exists() else ():
+    if not ledger.exists():
+        return
+    for text in ledger.read_bytes().splitlines():
         with suppress(*RECORD_ERRORS):
             line = json.loads(text)
             if line.get("source"):
                 path, digest = line["source"]
-                copies = record.copies[content_of(digest)]
-                known = next((one for one in copies if one.path == path), copies[0] if copies else None)
-                record.files[line["file"]] = [known or (record.add(digest, path) if digest else KnownVideo(path))]
+                record.files[line["file"]] = [_source(path, digest, record)]
             elif not line.get("command") and line["file"].endswith((".srt", ".vtt", ".txt", ".reelcap.png")):
                 folder.forget(folder.path / line["file"])
 
 
-def _from_visible_files(record: VideoRecord, history: History, folder: OutputFolder) -> None:
-    """A copy without the hidden files has its videos' ids in the table and in the history."""
-    table = folder.path / TABLE
-    rows = []
-    with suppress(InputError):
-        rows = [(row.id, row.ours["video"]) for row in read_table(table).rows if row.id and row.fits(row.id)]
-    in_table = {row_id.video: name for row_id, name in rows}
-    by_id = {known.id: known for copies in record.copies.values() for known in copies}
-    in_history = {entry.video_id: entry.video for entry in history.entries}
-    for video_id, name in (in_history | in_table | history.names).items():
-        if video_id not in by_id:
-            # The folders that were named are not known, so all the videos count as of one.
-            by_id[video_id] = KnownVideo(str(whole_path(Path(name))), video_id, root=str(record.folder))
-            record.copies[content_of(video_id)].append(by_id[video_id])
-    written = {row_id.written(column) for row_id, _ in rows for column in CORRECTABLE}
-    for file in (folder.path / name for name in SHARED_FILES.values() if name not in record.files):
-        names = _values_in(file, "video|id")
-        if rows and names and written.issuperset(map(fingerprint, _values_in(file, "caption|speech"))):
-            folder.adopt([file])  # since it holds no words but the table's
-        listed = [by_id[video_id] for video_id in in_table]
-        record.files[file.name] = listed or [KnownVideo(str(whole_path(Path(name)))) for name in names]
-    if rows:
-        folder.adopt([table])
+def _source(path: str, digest: str, record: VideoRecord) -> KnownVideo:
+    """The known video that a line of the old ledger means."""
+    if not digest:
+        return KnownVideo(path)
+    if copies := record.copies[content_of(digest)]:
+        return next((known for known in copies if known.path == path), copies[0])
+    return record.add(digest, path)
 
 
-def _values_in(file: Path, keys: str) -> list[str]:
-    """The texts under these keys of a JSON file or a page. Of a CSV file, those in the column of the first key."""
-    with suppress(OSError, csv.Error, *RECORD_ERRORS):
-        text = file.read_text(encoding="utf-8-sig")
-        if file.suffix == ".csv":
-            return [unguarded(row[keys.partition("|")[0]]) for row in csv.DictReader(text.splitlines(keepends=True))]
-        return list(map(json.loads, re.findall(rf'"(?:{keys})": ("(?:[^"\\]|\\.)*")', text)))
-    return []
+def _find_move(record: VideoRecord) -> tuple[Path, Path] | None:
+    """The old and the new path of a folder that has moved with both the library and its videos in it.
 
-
-def _json_in(path: Path) -> dict[str, Any]:
-    """Empty for a file that is missing or damaged."""
-    with suppress(FileNotFoundError, *RECORD_ERRORS):
-        return read_record(path, VERSION)
-    return {}
+    The old records do not say where the library was. So the end of a lost video's path is tried in each folder above
+    the library, the longest first, until it leads to a file of that content.
+    """
+    lost = [known for known in record.listed if not Path(known.path).exists()]
+    for known in lost[:_VIDEOS_LOOKED_FOR]:
+        path = Path(known.path)
+        for old_folder, new_folder in product(reversed(path.parents), [record.folder, *record.folder.parents]):
+            digest = file_digest(new_folder / path.relative_to(old_folder))
+            if digest and content_of(digest) == content_of(known.id):
+                return old_folder, new_folder
+    return None

@@ -139,7 +139,7 @@ class OutputFolder:
         if self.overwrite or not os.path.lexists(path):
             return ""
         if not (lines := self._ledger.get(self._name(path))):
-            return "Reelcap has no record of writing it"
+            return "Reelcap has no record of writing it (if this folder is a copy, copy its hidden files too)"
         if not (line := {one.digest: one for one in lines}.get(_digest(path))):
             return "is not as Reelcap wrote it, so it may hold your changes"
         return "" if line.command in self._own_commands else f"was written by `reelcap {line.command}`"

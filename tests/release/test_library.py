@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 import reelcap
+from reelcap.data.datasets.annotations import read_annotations
 from reelcap.data.errors import InputError
+from reelcap.data.settings import DataSettings
 from reelcap.pipeline.captioning.speech import transcripts
 from reelcap.pipeline.library.record import VideoRecord
 from reelcap.pipeline.library.search import library as search
 from tests.support.commands import command
 from tests.support.library import EXAMPLE, HISTORY, TABLE, column, correct, film, run, save, table
-from tests.support.odd_videos import write_late
 
 OPTIONS = ("--window", 2, "--speech", "--subtitles", "srt")
 CAPTIONS = ["A red scene.", "Бабушка на даче", "A green scene.", "Bob waves."]
@@ -79,7 +80,7 @@ def test_an_upgrade_that_is_stopped_is_done_again(monkeypatch):
     assert (column("caption"), HISTORY.read_text().count("Bob waves.")) == (CAPTIONS, 1)
 
 
-def test_it_can_be_searched_before_it_is_captioned_again(monkeypatch):
+def test_it_can_be_moved_with_its_videos_and_searched_before_it_is_captioned_again(monkeypatch):
     class Blind:
         def __init__(self, *_):
             self.of_texts = None
@@ -88,9 +89,13 @@ def test_it_can_be_searched_before_it_is_captioned_again(monkeypatch):
             return np.zeros(0)
 
     monkeypatch.setattr(search, "Siglip", Blind)
+    for record in Path("out").glob(".*"):  # so that the videos are nowhere but beside it
+        record.write_text(record.read_text().replace("/tmp/released/", "/moved/away/"))
     correct(2, caption="Anna waves.")
     before = {path: path.read_bytes() for path in Path("out").iterdir() if path.is_file()}
-    assert [hit["caption"] for hit in reelcap.search("out", "waves")] == ["Anna waves.", "Bob waves."]
+    hits = reelcap.search("out", "waves")
+    assert [hit["caption"] for hit in hits] == ["Anna waves.", "Bob waves."]
+    assert [hit["video"] for hit in hits] == [str(Path.cwd() / f"videos/{name}/intro.mp4") for name in ("anna", "bob")]
     assert {path: path.read_bytes() for path in Path("out").iterdir() if path.is_file()} == before
 
 
@@ -103,20 +108,55 @@ def test_its_subtitles_still_belong_to_their_videos_after_another_command_has_up
         command("caption", "videos/other", *EXAMPLE, "--subtitles", "srt", "--out", "out")
 
 
-def test_overwrite_keeps_the_corrections_of_a_copy_without_the_hidden_files():
+def test_a_copy_without_the_hidden_files_asks_for_them():
+    Path("hidden").mkdir()
     for hidden in Path("out").glob(".*"):
-        hidden.unlink()
-    run(*OPTIONS, "--overwrite")
+        hidden.rename("hidden" / Path(hidden.name))
+    Path("videos/a.mp4").rename("videos/a2.mp4")
+    with pytest.raises(InputError, match=r"captions\.csv: .*copy its hidden files too"):
+        run(*OPTIONS)
+    shutil.copytree("hidden", "out", dirs_exist_ok=True)
+    run(*OPTIONS)
     assert (column("caption"), column("corrected")) == (CAPTIONS, ["True", "True", "", "True"])
-    assert (table()[0]["speech"], table()[0]["Place"]) == ("Hallo.", "Oslo")
 
 
-def test_an_edited_table_of_the_first_releases_counts_time_from_the_first_picture():
+@pytest.mark.parametrize("is_copy", [True, False], ids=["without hidden files", "of the first releases"])
+def test_an_edited_table_with_no_record_of_its_rows_is_replaced_only_by_overwrite_which_keeps_them_whole(is_copy):
     as_in_the_first_releases()
-    write_late(Path("videos/late.mp4"), seconds=6, delay=2)
-    TABLE.write_text("video,start,end,caption\nvideos/a.mp4,0.0,2.0,A red scene.\nvideos/late.mp4,2.0,4.0,Mine.\n")
-    run(*OPTIONS, "--overwrite")
-    assert [(row["video"], row["start"]) for row in table() if row["corrected"]] == [("videos/late.mp4", "4.0")]
+    if is_copy:
+        Path("out/.reelcap-written.jsonl").unlink()
+    correct(2, caption="Anna waves.")
+    saved = TABLE.read_text()
+    with pytest.raises(InputError, match=r"captions\.csv: .*--overwrite"):
+        run(*OPTIONS)
+    assert TABLE.read_text() == saved
+    assert "fit no clip" in run(*OPTIONS, "--overwrite")
+    assert list(table()[0]) == ["video", "start", "end", "caption", "speech", "Place", "row_id"]
+    lines = map(json.loads, HISTORY.read_text().splitlines())
+    assert [line["row"] for line in lines if "row" in line] == saved.splitlines()[1:]
+
+
+@pytest.mark.parametrize(
+    ("old_name", "span", "returns"),
+    [("anna/intro.mp4", (0, 2), True), ("elsewhere.mp4", (0, 4), True), ("deleted copy.mp4", (0, 2), False)],
+    ids=["its name was taken", "it was cut differently and renamed", "it was a copy's"],
+)
+def test_a_correction_that_was_kept_aside_under_another_name(old_name, span, returns):
+    path = Path("out/.reelcap-corrections.json")
+    old = json.loads(path.read_text())
+    place = {"name": f"videos/{old_name}", "path": f"/tmp/released/videos/{old_name}", "start": span[0], "end": span[1]}
+    old["aside"].append(old["rows"][0] | place | {"edit": {"caption": "My red car"}})
+    path.write_text(json.dumps(old))
+    run("--window", span[1], *OPTIONS[2:])
+    assert column("caption")[0] == "My red car" if returns else "My red car" not in column("caption")
+    assert "My red car" in HISTORY.read_text()
+
+
+def test_training_takes_no_own_column_for_captions_before_it_is_captioned_again():
+    save([row | {"Caption 2": "Ask Anna"} for row in table()])
+    found = read_annotations([TABLE], DataSettings())
+    assert [entry.captions for entry in found.entries.values()] == [[text] for text in CAPTIONS]
+    assert found.notes == [f"{TABLE}: these columns of your own are not read: Place, Caption 2."]
 
 
 def test_an_unedited_table_of_the_first_releases_has_no_corrections():

@@ -37,8 +37,8 @@ def column(name):
     return [row.get(name, "") for row in table()]
 
 
-def save(rows, delimiter=",", above=""):
-    with TABLE.open("w", encoding="utf-8-sig", newline="") as file:
+def save(rows, delimiter=",", above="", encoding="utf-8-sig"):
+    with TABLE.open("w", encoding=encoding, errors="replace", newline="") as file:
         file.write(above)
         writer = csv.DictWriter(file, list({name: None for row in rows for name in row}), delimiter=delimiter)
         writer.writeheader()

@@ -16,10 +16,11 @@ VERSION = 3
 """Versions 1 and 2 were a hidden record of the last table written, which `upgrade` reads."""
 SAME_SECONDS = 0.05
 """Clips whose times differ by less are one clip."""
+_NUMBER_FIELDS = {"start": (int, float), "end": (int, float), "revision": (int,)}
 
 
 @dataclass(frozen=True)
-class Entry:
+class Edit:
     """A text that a person saved in one cell."""
 
     video: str
@@ -30,72 +31,82 @@ class Entry:
     text: str
     video_id: str
     revision: int
-    """That of the table in which it was saved."""
+    """The revision of the table in which it was saved."""
 
 
 class History:
     def __init__(self, folder: Path) -> None:
         self.path = folder / HISTORY
-        self.entries: list[Entry] = []
-        """The oldest first."""
+        self.edits: list[Edit] = []
+        """All the edits, the oldest first."""
         self.revision = 0
-        """That of a table written now. It is above every entry's."""
+        """The revision of a table that is written now. Every edit raises it."""
         self.names: dict[str, str] = {}
         """The latest name of each of several identical files, by id. An old copy of the table has older ones."""
         self._rows: set[str] = set()
-        self._by_start: dict[tuple[str, int], list[Entry]] = defaultdict(list)
+        self._by_start: dict[tuple[str, int], list[Edit]] = defaultdict(list)
         self._unsaved: list[dict[str, object]] = []
-        for number, line in enumerate(self._saved().splitlines(), start=1):
+        for number, line in enumerate(self._saved_lines(), start=1):
             try:
                 self._read(line)
-            except RECORD_ERRORS:
+            except (*RECORD_ERRORS, OverflowError):
                 raise InputError(f"{self.path}, line {number}: not a correction. Mend or remove that line.") from None
         self._unsaved.clear()
 
-    def of_clip(self, video_id: str, span: Span) -> list[Entry]:
-        near = self._by_start.get((video_id, int(span[0])), ())
-        return [one for one in near if max(abs(one.start - span[0]), abs(one.end - span[1])) <= SAME_SECONDS]
+    def of_clip(self, video_id: str, span: Span) -> list[Edit]:
+        """The edits of one clip, the oldest first."""
+        start, end = span
+        near = self._by_start.get((video_id, int(start)), ())
+        return [edit for edit in near if max(abs(edit.start - start), abs(edit.end - end)) <= SAME_SECONDS]
 
-    def add(self, entry: Entry) -> None:
-        for second in {int(entry.start - SAME_SECONDS), int(entry.start + SAME_SECONDS)}:
-            self._by_start[entry.video_id, second].append(entry)
-        self.revision = max(self.revision, entry.revision + 1)
-        self.entries.append(entry)
-        self._unsaved.append(vars(entry))
+    def add(self, edit: Edit) -> None:
+        for second in {int(edit.start - SAME_SECONDS), int(edit.start + SAME_SECONDS)}:
+            self._by_start[edit.video_id, second].append(edit)
+        self.revision = max(self.revision, edit.revision) + 1
+        self.edits.append(edit)
+        self._unsaved.append(vars(edit))
 
     def add_row(self, text: str) -> None:
-        """Keep the whole text of a row that belongs to no clip."""
+        """Keep the whole text of a row that cannot be applied to a clip."""
         if text not in self._rows:
             self._rows.add(text)
             self._unsaved.append({"row": text})
 
     def add_name(self, video: str, video_id: str) -> None:
+        """Keep what one of several identical files is called now."""
         if self.names.get(video_id) != video:
             self.names[video_id] = video
             self._unsaved.append({"video": video, "video_id": video_id})
 
     def save(self) -> None:
-        """A longer copy takes the file's place, so that neither a kill nor a full disk can leave half a line."""
+        """Add the new lines to the file.
+
+        A longer copy takes the file's place, so that neither a kill nor a full disk can leave half a line.
+        """
         if not self._unsaved:
             return
         stamp = {"added": datetime.now(UTC).isoformat(timespec="seconds"), "version": VERSION}
-        lines = self._saved().splitlines()
+        lines = self._saved_lines()
         lines += [encoded(json.dumps(fields | stamp, ensure_ascii=False)) for fields in self._unsaved]
         with written_aside(self.path) as aside:
             aside.write_bytes(b"\n".join(lines) + b"\n")
         self._unsaved.clear()
 
-    def _saved(self) -> bytes:
-        return self.path.read_bytes() if self.path.exists() else b""
+    def _saved_lines(self) -> list[bytes]:
+        return self.path.read_bytes().splitlines() if self.path.exists() else []
 
     def _read(self, line: bytes) -> None:
+        """Add what one line of the file says. A person may have changed it, so the type of each value is checked."""
         if not line.strip():
             return
         fields = parse_record(line, self.path, VERSION)
         del fields["version"], fields["added"]
+        for name, value in fields.items():
+            if type(value) not in _NUMBER_FIELDS.get(name, (str,)):
+                raise TypeError(name)
         if "row" in fields:
             self.add_row(fields["row"])
         elif "column" in fields:
-            self.add(Entry(**fields))
+            self.add(Edit(**fields))
         else:
             self.add_name(**fields)

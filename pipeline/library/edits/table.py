@@ -16,29 +16,29 @@ from reelcap.data.settings import DataSettings
 from reelcap.data.text.cells import unguarded
 from reelcap.pipeline.library.edits.row_id import RowId, fingerprint, has_lost_letters
 
-_OURS = {plain_name(column): column for column in (*COLUMNS, ID_COLUMN)}
+_BY_PLAIN_NAME = {plain_name(column): column for column in (*COLUMNS, ID_COLUMN)}
 
 
 @dataclass(frozen=True)
 class SavedRow:
     line: int
     text: str
-    """As the file has it."""
+    """The whole row, as the file has it."""
     id: RowId | None
-    ours: dict[str, str]
+    cells: dict[str, str]
     """The cells of Reelcap's columns."""
-    own: dict[str, str]
+    own_cells: dict[str, str]
     """The cells of a person's own columns."""
     is_aligned: bool
     """False if a cell too many or too few may have shifted the others."""
 
-    def fits(self, written: RowId, delay: float = 0.0) -> bool:
-        """Whether its video and times are those of an id. They are not after a sort that left some columns out."""
-        name, written_name = self.ours["video"], written.written("video")
-        times = zip(("start", "end"), written.span, strict=True)
-        return (fingerprint(name) == written_name or has_lost_letters(name, written_name)) and all(
-            _may_show(self.ours.get(column, ""), seconds - delay) for column, seconds in times if written.has(column)
-        )
+    def fits(self, row_id: RowId) -> bool:
+        """Whether the row has the video and times of an id. It has not after a sort that left some columns out."""
+        name = self.cells["video"]
+        if fingerprint(name) != row_id.written("video") and not has_lost_letters(name, row_id.written("video")):
+            return False
+        times = zip(("start", "end"), row_id.span, strict=True)
+        return all(_may_show(self.cells.get(column, ""), seconds) for column, seconds in times if row_id.has(column))
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,10 @@ class SavedTable:
         return any(row.id for row in self.rows)
 
 
-def read_table(path: Path, known_columns: Collection[str] = ()) -> SavedTable:
-    """`known_columns` are the own columns that it has had."""
+def read_table(path: Path, earlier_columns: Collection[str] = ()) -> SavedTable:
+    """The table in a file. `earlier_columns` are the own columns that it has had, whose names may have lost letters."""
     table = find_table(CaptionFile(path, read_text(path), DataSettings()))
-    places = _our_places(table) if table else {}
+    places = _reelcap_places(table) if table else {}
     if not table or not {"video", "caption"} <= places.keys():
         raise InputError(f"{path}: has lost its column `video` or `caption`. Put that back, or move the file away.")
     lines = table.file.text.split("\n")
@@ -65,52 +65,52 @@ def read_table(path: Path, known_columns: Collection[str] = ()) -> SavedTable:
     header_text = lines[table.header_line - 1].rstrip(" ")
     header = [*table.header, *[""] * (len(header_text) - len(header_text.rstrip(table.delimiter)))]
     filled = {at for _, cells in numbered for at, cell in enumerate(cells) if cell.strip()}
-    own = _own_places(header, [at for at in range(len(header)) if header[at] or at in filled], places, known_columns)
+    others = [at for at, name in enumerate(header) if (name or at in filled) and at not in places.values()]
+    own_places = _own_places(header, others, earlier_columns)
     rows = []
     for (line, saved), (next_line, _) in pairwise(numbered):
-        cells = [cell.strip() for cell in saved] + [""] * (len(header) - len(saved))
-        if not any(cells) or cells == header:
+        padded = [cell.strip() for cell in saved] + [""] * (len(header) - len(saved))
+        if not any(padded) or padded == header:
             continue
-        ours = {column: one_line(unguarded(cells[at])) for column, at in places.items()}
-        row_id = RowId.parse(ours.pop(ID_COLUMN, ""))
-        is_aligned = not any(cells[len(header) :]) if row_id else len(saved) == len(header)
+        cells = {column: one_line(unguarded(padded[at])) for column, at in places.items()}
+        own_cells = {column: padded[at] for column, at in own_places.items()}
+        row_id = RowId.parse(cells.pop(ID_COLUMN, ""))
+        is_aligned = not any(padded[len(header) :]) if row_id else len(saved) == len(header)
         text = "\n".join(lines[line - 1 : next_line - 1]).strip()
-        rows.append(SavedRow(line, text, row_id, ours, {name: cells[at] for name, at in own.items()}, is_aligned))
+        rows.append(SavedRow(line, text, row_id, cells, own_cells, is_aligned))
     title = "\n".join(lines[: table.header_line - 1]).strip(f'{table.delimiter}"\n ')
-    return SavedTable(title, list(own), rows)
+    return SavedTable(title, list(own_places), rows)
 
 
-def _our_places(table: Table) -> dict[str, int]:
-    """Each of Reelcap's columns by its own spelling, or else by any."""
+def _reelcap_places(table: Table) -> dict[str, int]:
+    """Where each of Reelcap's columns is in the header: under its exact name, or else under any spelling of it."""
     places = {}
-    for plain, column in _OURS.items():
-        exact = [at for at, name in enumerate(table.header) if name == column]
-        found = exact or [at for at, name in enumerate(table.names) if name == plain]
-        if len(found) > 1:
+    for plain, column in _BY_PLAIN_NAME.items():
+        matching = [at for at, name in enumerate(table.header) if name == column]
+        if not matching:
+            matching = [at for at, name in enumerate(table.names) if name == plain]
+        if len(matching) > 1:
             raise InputError(f"{table.file.path}: has two columns called {column}. Give yours another name.")
-        if found:
-            places[column] = found[0]
+        if matching:
+            places[column] = matching[0]
     return places
 
 
-def _own_places(
-    header: Sequence[str], used: Sequence[int], ours: dict[str, int], known_columns: Collection[str]
-) -> dict[str, int]:
-    own: dict[str, int] = {}
-    for at in used:
-        if at in ours.values():
-            continue
+def _own_places(header: Sequence[str], places: Sequence[int], earlier_columns: Collection[str]) -> dict[str, int]:
+    """The places of a person's own columns, each under a name that no other column has."""
+    named: dict[str, int] = {}
+    for at in places:
         name = header[at] or f"column {at + 1}"
-        absent = [known for known in known_columns if known not in header and known not in own]
-        name = next((known for known in absent if has_lost_letters(name, fingerprint(known))), name)
-        while name in own or plain_name(name) in _OURS:
+        absent = [earlier for earlier in earlier_columns if earlier not in header and earlier not in named]
+        name = next((earlier for earlier in absent if has_lost_letters(name, fingerprint(earlier))), name)
+        while name in named or plain_name(name) in _BY_PLAIN_NAME:
             name = f"{name} (yours)"
-        own[name] = at
-    return own
+        named[name] = at
+    return named
 
 
 def _may_show(cell: str, seconds: float) -> bool:
-    """A spreadsheet saves a number rounded as it shows it. A time that it has turned into a date tells nothing."""
+    """Whether a cell may be this time as a spreadsheet saves it: rounded as it is shown, or turned into a date."""
     shown = seconds_of(cell)
     decimals = len(cell.replace(",", ".").partition(".")[2])
     return shown is None or abs(shown - seconds) <= 0.501 / 10**decimals

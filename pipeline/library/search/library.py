@@ -12,10 +12,10 @@ from reelcap.data.paths import listed
 from reelcap.pipeline.captioning.results import Captioned
 from reelcap.pipeline.library.edits.corrections import Corrections
 from reelcap.pipeline.library.formats import HISTORY, PAGE, TABLE
+from reelcap.pipeline.library.opening import read_library
 from reelcap.pipeline.library.record import RECORD
 from reelcap.pipeline.library.search.vectors import Siglip, clips_of
 from reelcap.pipeline.library.search.words import EMPTY_WORDS, WordIndex, words_of
-from reelcap.pipeline.library.upgrade import read_library
 from reelcap.pipeline.progress import Update, unshown
 from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.settings.keys import build

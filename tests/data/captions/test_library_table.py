@@ -37,6 +37,15 @@ def test_own_columns_are_not_taken_for_captions_videos_times_or_splits(tmp_path)
     ]
 
 
+def test_start_and_end_are_times_only_if_reelcap_wrote_them(tmp_path):
+    times = {"Start": ["1"] * 3, "End": ["1.5"] * 3}
+    found = read(tmp_path, times)
+    assert [entry.span for entry in found.entries.values()] == [None] * 3
+    assert found.notes[0].endswith("are not read: Start, End.")
+    timed = read(tmp_path, times, row_id=f"{ROW_ID}_b_e")
+    assert [entry.span for entry in timed.entries.values()] == [(1, 1.5)] * 3
+
+
 def test_a_column_of_split_names_chooses_the_splits_and_is_named(tmp_path):
     found = read(tmp_path, {"Set": ["Kitchen"] * 3, "Split": ["Test", "", "val"], "Category": ["pets"] * 3})
     assert [one.splits for one in found.entries.values()] == [{"test"}, set(), {"val"}]

@@ -1,10 +1,11 @@
-"""Edits, stale saves, renames, copies, changes of model and kills, in seeded orders, against what a person expects.
+"""Edits, stale and spoiled saves, renames, copies, new models and kills, in seeded orders, against what is promised.
 
 Nothing is decoded. A video is a few bytes, and its captions say what those are.
 """
 
 import random
 import shutil
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -40,21 +41,35 @@ class Video:
 class OpenCopy:
     rows: list[dict]
     clips: list[tuple[Video, float]]
-    edits: list[tuple] = field(default_factory=list)
-    """Each is (clip, column, text, revision), and no cell has two."""
+    texts: dict[tuple, list[str]] = field(default_factory=dict)
+    """By (clip, column), all that a cell has held in this copy: first what was written, and last what it has now."""
+
+    def __post_init__(self):
+        self.revision = self.rows[0]["row_id"].split("_")[3]
+        self.columns = set(self.rows[0])
+        for row, clip in zip(self.rows, self.clips, strict=True):
+            self.texts |= {(clip, column): [row.get(column, "")] for column in COLUMNS}
+
+    def cells_that_count(self):
+        """Each cell that differs from what was written, and every cell of a column that was added in this copy."""
+        added = {column for row in self.rows for column in row} - self.columns
+        return [(cell, texts[-1]) for cell, texts in self.texts.items() if texts[-1] != texts[0] or cell[1] in added]
 
 
 class Person:
     """Each public method is one thing that can happen. `expected` is what each cell should show."""
 
-    def __init__(self, seed, monkeypatch):
+    def __init__(self, seed, monkeypatch, caplog):
         self.chance = random.Random(seed)
         self.monkeypatch = monkeypatch
+        self.caplog = caplog
         self.numbers = count(10)
         self.top = Path("videos")
         self.model = "first"
         self.videos, self.deleted = [], []
-        self.copies, self.saved_edits, self.known_edits = [], [], set()
+        self.copies = []
+        self.saved = None
+        self.taken_in = defaultdict(list)
         self.expected = {}
         self.words = set()
         for place, content in [("1.mp4", "a"), ("2.mp4", "bb"), ("anna/intro.mp4", "ccc"), ("bob/intro.mp4", "ccc")]:
@@ -69,16 +84,29 @@ class Person:
         if not self.copies or self.chance.random() < 0.3:
             self.open_table()
         copy = self.chance.choice(self.copies)
-        at = self.chance.randrange(len(copy.rows))
-        clip, column = copy.clips[at], self.chance.choice(COLUMNS)
-        is_first = all(edit[:2] != (clip, column) for edit in copy.edits)
-        text = f"{self.chance.choice(['Слова', '=Mine,'])} {next(self.numbers)}!"
-        if is_first and copy.rows[at].get(column) and self.chance.random() < 0.2:
-            text = ""
-        copy.rows[at][column] = text
-        revision = copy.rows[at]["row_id"].split("_")[3]
-        copy.edits = [edit for edit in copy.edits if edit[:2] != (clip, column)] + [(clip, column, text, revision)]
-        self._save(copy)
+        text = self.chance.choice([f"Слова {next(self.numbers)}!", f"=Mine, {next(self.numbers)}!", ""])
+        self._type(copy, self.chance.choice(list(copy.texts)), text)
+
+    def change_ones_mind(self):
+        """In a cell that was edited before: a new text, none, or one that it has had. That is shown, or else said."""
+        edited = [(copy, cell) for copy in self.copies for cell, texts in copy.texts.items() if len(texts) > 1]
+        for copy, cell in self.chance.choices(edited, k=2) if edited else ():
+            self.run()
+            text = self.chance.choice([*copy.texts[cell], "", f"Again {next(self.numbers)}"])
+            self._type(copy, cell, text)
+            self.caplog.clear()
+            self.run()
+            shown = self.expected.get(cell)
+            if shown not in (None, text.lstrip("'")) and (shown or text != copy.texts[cell][0]):
+                assert "close the table and open it again" in self.caplog.text
+
+    def save_in_a_code_page(self):
+        """A copy that has been saved well before, since letters that never reached the disk cannot be kept."""
+        if self.copies:
+            copy = self.chance.choice(self.copies)
+            self._save(copy)
+            self.run()
+            self._save(copy, "cp1252")
 
     def save_an_open_copy(self):
         if self.copies:
@@ -145,7 +173,8 @@ class Person:
             self._caption()
         assert self._history().startswith(before)
         visible = self._history() + TABLE.read_text()
-        assert [text for _, _, text, _ in self.saved_edits if text not in visible] == []
+        if self.saved:
+            assert [text for _, text in self.saved.cells_that_count() if text not in visible] == []
         if self._history().count('"column"') > before.count('"column"'):
             self._expect_the_saved_edits()
 
@@ -165,13 +194,16 @@ class Person:
             assert bool(row.get("corrected")) == (bool(mine["caption"]) or mine["speech"] is not None)
 
     def _expect_the_saved_edits(self):
-        for edit in self.saved_edits:
-            clip, column, text, _ = edit
-            if edit not in self.known_edits:
-                self.known_edits.add(edit)
-                self.expected[clip, column] = text
+        """A text applies if its revision was the last to touch the cell, or has not had that text there before."""
+        for cell, text in self.saved.cells_that_count() if self.saved else ():
+            earlier = self.taken_in[cell]
+            edit = self.saved.revision, text
+            is_latest = earlier and earlier[-1][0] == self.saved.revision
+            if is_latest or (edit not in earlier and text != self.saved.texts[cell][0]):
+                earlier.append(edit)
+                self.expected[cell] = text
                 self.words.add(text)
-        self.saved_edits = []
+        self.saved = None
 
     def _caption(self):
         model = SimpleNamespace(cache=Path("cache"), credit={})
@@ -183,9 +215,15 @@ class Person:
                 parts = [Captioned(path, start, start + 2, text, speech="Heard.") for start, text in texts.items()]
                 collected.add(VideoCaptions(path, parts, digest=digests.file_digest(path)))
 
-    def _save(self, copy):
-        save(self.chance.sample(copy.rows, len(copy.rows)), self.chance.choice(",;"))
-        self.saved_edits = copy.edits
+    def _type(self, copy, cell, text):
+        clip, column = cell
+        copy.rows[copy.clips.index(clip)][column] = text
+        copy.texts[cell].append(text)
+        self._save(copy)
+
+    def _save(self, copy, encoding="utf-8-sig"):
+        save(self.chance.sample(copy.rows, len(copy.rows)), self.chance.choice(",;"), encoding=encoding)
+        self.saved = copy
 
     def _models_caption(self, video, start):
         return f"{self.model} sees {video.content} at {start}"
@@ -209,15 +247,15 @@ class Person:
         video.place = place
 
 
-EVENTS = [name for name in vars(Person) if not name.startswith("_")] + ["edit"] * 4 + ["kill_a_run"]
+EVENTS = [name for name in vars(Person) if not name.startswith("_")] + ["edit"] * 4 + ["change_ones_mind", "kill_a_run"]
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_every_saved_text_is_kept_and_shown_on_its_own_clip_alone(seed, tmp_path, monkeypatch):
+def test_every_saved_text_is_kept_and_shown_on_its_own_clip_alone(seed, tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(outputs, "recall_without_hashing", lambda request, videos: [])
     monkeypatch.setattr(digests, "CLOCK_TICK_SECONDS", 0)  # since videos that differ have different sizes
-    person = Person(seed, monkeypatch)
+    person = Person(seed, monkeypatch, caplog)
     for event in [*person.chance.choices(EVENTS, k=STEPS), "run"]:
         print(event)
         getattr(person, event)()

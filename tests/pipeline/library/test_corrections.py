@@ -4,6 +4,7 @@ import errno
 import json
 import shutil
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -96,10 +97,39 @@ def test_identical_files_that_cannot_be_told_apart_get_nobodys_correction():
     shutil.copytree(film("anna/intro.mp4", "pale").parent, "videos/bob")
     run()
     correct(2, caption="Bob waves.")
-    Path("videos/anna").rename("videos/y")
-    Path("videos/bob").rename("videos/x")
+    for old, new in [("anna", "y"), ("bob", "x")]:  # as to another disk, with new inodes and times
+        shutil.copytree(f"videos/{old}", f"videos/{new}", copy_function=shutil.copy)
+        shutil.rmtree(f"videos/{old}")
     assert "if those return (1): videos/bob/intro.mp4" in run()
     assert "Bob waves." not in column("caption") and "Bob waves." in HISTORY.read_text()
+
+
+def twins_with_corrections():
+    shutil.copy2(film("001.mp4", "pale"), "videos/002.mp4")
+    run()
+    correct(0, caption="One.")
+    correct(1, caption="Two.")
+    run()
+
+
+def test_identical_files_keep_their_corrections_when_one_takes_the_others_name():
+    twins_with_corrections()
+    for number in (2, 1):
+        Path(f"videos/00{number}.mp4").rename(f"videos/00{number + 1}.mp4")
+    run()
+    assert column("caption")[:2] == ["One.", "Two."]
+    Path("videos/003.mp4").replace("videos/002.mp4")
+    for _ in range(2):
+        run()
+        assert column("caption")[0] == "Two."
+
+
+def test_identical_files_that_are_restored_with_one_anothers_inodes_go_by_their_names():
+    twins_with_corrections()
+    for old, new in [("001", "spare"), ("002", "001"), ("spare", "002")]:
+        Path(f"videos/{old}.mp4").rename(f"videos/{new}.mp4")
+    run()
+    assert column("caption")[:2] == ["One.", "Two."]
 
 
 @pytest.mark.parametrize("is_open", [True, False])
@@ -169,6 +199,44 @@ def test_of_two_copies_the_later_correction_is_shown_and_saving_one_again_undoes
     assert column("caption")[0] == "Elsewhere."
     texts = [json.loads(line)["text"] for line in HISTORY.read_text().splitlines()]
     assert texts == ["Elsewhere.", "In the open copy.", "Elsewhere."]
+
+
+def test_a_copy_that_is_left_open_can_go_back_to_an_earlier_text_and_empty_a_column_that_it_added():
+    run()
+    open_copy = table()
+    for name, secret in [("Anna", "Mine alone"), ("Bob", "Mine alone"), ("Anna", "")]:
+        open_copy[0] |= {"caption": name, "Private": secret}
+        save(open_copy)
+        run()
+        assert (column("caption")[0], column("Private")[0]) == (name, secret)
+    assert "Mine alone" not in Path("out/library.html").read_text()
+
+
+@pytest.mark.parametrize("has_the_column", [False, True])
+def test_a_save_that_looks_like_an_untouched_copy_takes_nothing_back_and_says_so(has_the_column):
+    run()
+    if has_the_column:
+        correct(1, Place="Bergen")
+        run()
+    untouched = table()
+    correct(0, Place="Oslo")
+    run()
+    save(untouched)
+    assert "was opened (1): videos/a.mp4. To change it or take it back, close the table and open it again." in run()
+    assert column("Place")[0] == "Oslo"
+    correct(0, Place="")
+    assert "was opened" not in run() and column("Place")[0] == ""
+
+
+def test_a_copy_that_is_left_open_may_be_saved_in_a_code_page():
+    run()
+    open_copy = table()
+    open_copy[0] |= {"caption": "Бабушка на даче", "Место": "Дача"}
+    for encoding in ("utf-8-sig", "cp1252"):
+        save(open_copy, encoding=encoding)
+        said = run()
+    assert "left as they were (1): videos/a.mp4" in said
+    assert (column("caption")[0], column("Место")[0]) == ("Бабушка на даче", "Дача")
 
 
 def test_letters_that_a_code_page_lost_are_no_edit():
@@ -312,6 +380,37 @@ def test_a_sort_that_leaves_the_ids_out_gives_no_clip_anothers_words():
     assert column("caption") == ["A red scene.", "A blue scene.", "A green scene."] and "Mine." in HISTORY.read_text()
 
 
+@pytest.mark.parametrize(
+    ("sorted_column", "edited"), [*product(["caption", "Place"], ["before", "in this copy"]), ("caption", "just now")]
+)
+def test_a_column_that_is_sorted_alone_gives_no_clip_anothers_words(sorted_column, edited):
+    run(*SHOTS)
+    rows = table()
+    rows[0][sorted_column] = "Mine."
+    if edited != "just now":
+        save(rows)
+        run(*SHOTS)
+    if edited == "before":
+        rows = table()
+    before = column(sorted_column)
+    texts = sorted(row.get(sorted_column, "") for row in rows)
+    save([row | {sorted_column: text} for row, text in zip(rows, texts, strict=True)])
+    assert "exchanged with other rows" in run(*SHOTS)
+    assert column(sorted_column) == before and "Mine." in HISTORY.read_text()
+
+
+def test_a_text_may_be_copied_to_another_row_and_an_own_column_may_repeat_its_values():
+    run(*SHOTS)
+    save([row | {"stars": stars} for row, stars in zip(table(), "543", strict=True)])
+    run(*SHOTS)
+    rows = [row | {"stars": stars} for row, stars in zip(table(), "431", strict=True)]
+    for number, text in [(1, "A red scene."), (0, "Mine.")]:
+        rows[number]["caption"] = text
+        save(rows)
+        assert "exchanged" not in run(*SHOTS)
+    assert (column("caption")[:2], column("stars")) == (["Mine.", "A red scene."], ["4", "3", "1"])
+
+
 def test_a_filtered_table_changes_only_its_own_rows_and_a_removed_column_is_named():
     run()
     save([row | {"caption": "Mine.", "place": "Oslo", "stars": "5"} for row in table()])
@@ -342,6 +441,25 @@ def test_without_ids_a_row_counts_only_if_its_name_has_always_meant_one_clip():
         save(open_copy)
         assert "for lack of a `row_id`" in run(*SHOTS, model=model)
     assert column("caption") == ["Mine.", "Theirs.", "Theirs."] and "Of the green one." in HISTORY.read_text()
+
+
+def test_an_old_copy_without_ids_removes_no_column():
+    run()
+    open_copy = without_ids(table())
+    correct(0, Notes="Oslo")
+    run()
+    save(open_copy)
+    said = run()
+    assert "removed" not in said and "was opened (1): videos/a.mp4" in said
+    assert column("Notes") == ["Oslo", ""]
+
+
+def test_the_record_keeps_the_ids_of_only_a_few_tables(monkeypatch):
+    monkeypatch.setattr("reelcap.pipeline.library.record.EARLIER_ROW_IDS", 0)
+    record = VideoRecord(Path("out"))
+    for number in range(10):
+        record.add_row_ids(["unchanged", f"edit {number}"])
+    assert record.row_ids == [*(f"edit {number}" for number in range(3, 9)), "unchanged", "edit 9"]
 
 
 def test_times_that_a_spreadsheet_has_rounded_still_find_their_clips():
@@ -415,3 +533,15 @@ def test_a_table_that_cannot_be_read_stops_the_run_and_stays(spoil, message):
     with pytest.raises(InputError, match=message):
         run(*SHOTS, "--overwrite")
     assert TABLE.read_bytes() == saved
+
+
+@pytest.mark.parametrize(
+    "spoiled", [{"text": None}, {"text": 1984}, {"video": None}, {"start": "0"}, {"start": 1e999}, {"revision": 0.5}]
+)
+def test_a_line_of_the_history_with_a_wrong_value_is_named(spoiled):
+    run()
+    correct(0, caption="Mine.")
+    run()
+    HISTORY.write_text(json.dumps(json.loads(HISTORY.read_text()) | spoiled))
+    with pytest.raises(InputError, match=r"corrections\.jsonl, line 1: not a correction"):
+        run()
