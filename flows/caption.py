@@ -1,10 +1,10 @@
 """Captioning as a flow, for the deployment and for several GPUs. The command and the Python call need no server."""
 
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -41,11 +41,7 @@ from reelcap.pipeline.captioning.progress import LibraryProgress
 from reelcap.pipeline.captioning.request import CaptionRequest, caption_request
 from reelcap.pipeline.captioning.results import Captioned, VideoCaptions
 from reelcap.pipeline.library.cost import announce_cost
-from reelcap.pipeline.library.formats import (
-    JSON_TABLE,
-    ExtraFormat,
-    SubtitleFormat,
-)
+from reelcap.pipeline.library.formats import JSON_TABLE, ExtraFormat, SubtitleFormat
 from reelcap.pipeline.library.outputs import library_outputs
 from reelcap.pipeline.library.paths import find_library
 from reelcap.pipeline.library.record import Matches
@@ -81,8 +77,9 @@ def caption(
     """Caption videos with a finished run's model or one that needs none, into captions.json and a page of them all."""
     load_plugins(plugins or (), afresh=bool(redo))
     library = find_library(videos, may_be_empty=settle_seconds > 0)
+    choice = Choice(run, model, server, prompt or None, frames, overrides or ())
     request = caption_request(
-        choose_model(Choice(run, model, server, prompt or None, frames, overrides or ()), cache_folder(cache)),
+        choose_model(choice, cache_folder(cache)),
         window_seconds=window_seconds,
         scenes=scenes,
         for_subtitles=bool(subtitles),
@@ -91,16 +88,21 @@ def caption(
     )
     if match:
         obtain_for_search(request.model.settings.extract, request.model.cache)
-    out, forms = out_folder(out), ["json", "html", *(write or ()), *filter(None, [subtitles])]
+    out = out_folder(out)
+    forms = ["json", "html", *(write or ())]
+    if subtitles:
+        forms.append(subtitles)
+
     with library_outputs(request, library, out, forms, overwrite) as outputs:
-        whole, notes = settled(outputs.left, settle_seconds)
+        ready, notes = settled(outputs.left, settle_seconds)
         for note in notes:
             log.warning(note)
-        on_result = announce_cost(request, outputs.videos, [video.absolute() for video in whole], forms, out)
-        caption_in_tasks(request, whole, outputs.add, on_result)
+        on_result = announce_cost(request, outputs.videos, [video.absolute() for video in ready], forms, out)
+        caption_in_tasks(request, ready, outputs.add, on_result)
         if match:
             outputs.add_matches(partial(_match_in_a_task, request))
-    rows, failed = outputs.rows, outputs.failures
+    rows = outputs.rows
+    failed = outputs.failures
     artifacts.show_captions(outputs.parts, rows, out / JSON_TABLE)
     artifacts.show_failures(failed)
     if failed and not rows:
@@ -114,50 +116,74 @@ def caption_in_tasks(
     on_video: Callable[[VideoCaptions], None],
     on_result: OnResult = lambda result: None,
 ) -> None:
-    """`on_video` is given each once, and `on_result` all that the workers send.
+    """Caption videos in groups, with a task for each, and show the progress.
 
-    Workers get whole paths, since a cluster's have another working directory.
+    `on_video` is given each video's captions once, and `on_result` all that the workers send.
     """
     if not videos:
         return
-    machine, group_size, adding = request.machine, request.model.settings.extract.group_size, threading.Lock()
-    waiting = {video.absolute(): video for video in videos}
-    with most_tasks(machine, group_size) as most, progress("caption") as update, ExitStack() as stack:
-        stack.callback(forget_model)
+    machine = request.machine
+    group_size = request.model.settings.extract.group_size
+    with most_tasks(machine, group_size) as most, progress("caption") as update:
+        receiver = _Receiver(videos, on_video, on_result, LibraryProgress(len(videos), update))
+        # Workers get whole paths, since a cluster's have another working directory.
+        groups = _groups(list(dict.fromkeys(video.absolute() for video in videos)), group_size or GROUP_SIZE, most)
+        arguments = {"request": request, "on_result": None if machine.ray_address else receiver.add}
+        calls = []
+        for number, group in enumerate(groups, start=1):
+            task = tasks.caption.with_options(task_run_name=f"caption {number}/{len(groups)}")
+            calls.append(Call(task, arguments | {"videos": group}))
+        try:
+            run_all(calls, machine, lambda results: receiver.add(*results))
+        finally:
+            forget_model()
 
-        shown = LibraryProgress(len(videos), update)
 
-        def add(*arrived: Captioned | VideoCaptions) -> None:
-            with adding:
-                for one in arrived:
-                    on_result(one)
-                    if isinstance(one, VideoCaptions) and (video := waiting.pop(one.video, None)):
-                        parts = [replace(part, video=video) for part in one.parts]
-                        failures = [replace(failure, path=str(video)) for failure in one.failures]
-                        on_video(replace(one, video=video, parts=parts, failures=failures))
-                        for failure in failures:
-                            log.warning(failure.message)
-                shown.add(*arrived)
+def _groups(videos: list[Path], size: int, most: int | None) -> list[Sequence[Path]]:
+    """The videos in groups of `size`. If that makes more than `most`, they are dealt out into so many."""
+    groups = list(in_groups(videos, size))
+    if not most:
+        return groups
+    return [list(chain.from_iterable(groups[first::most])) for first in range(min(most, len(groups)))]
 
-        groups = list(in_groups(list(waiting), group_size or GROUP_SIZE))
-        if most:
-            groups = [
-                [video for group in groups[first::most] for video in group] for first in range(len(groups[:most]))
-            ]
-        calls = [
-            Call(
-                tasks.caption.with_options(task_run_name=f"caption {number}/{len(groups)}"),
-                {"request": request, "videos": group, "on_result": None if machine.ray_address else add},
-            )
-            for number, group in enumerate(groups, start=1)
-        ]
-        run_all(calls, machine, lambda group: add(*group))
+
+class _Receiver:
+    """Takes results from any thread. A video may come twice, as it is finished and with its task's result."""
+
+    def __init__(
+        self, videos: list[Path], on_video: Callable[[VideoCaptions], None], on_result: OnResult, shown: LibraryProgress
+    ) -> None:
+        self._waiting = {video.absolute(): video for video in videos}
+        self._on_video = on_video
+        self._on_result = on_result
+        self._shown = shown
+        self._lock = threading.Lock()
+
+    def add(self, *results: Captioned | VideoCaptions) -> None:
+        """Pass results on. A whole video goes to `on_video` the first time that it comes, under its path as given."""
+        with self._lock:
+            for result in results:
+                self._on_result(result)
+                if isinstance(result, VideoCaptions) and result.video in self._waiting:
+                    video = _under_path(result, self._waiting.pop(result.video))
+                    self._on_video(video)
+                    for failure in video.failures:
+                        log.warning(failure.message)
+            self._shown.add(*results)
+
+
+def _under_path(captions: VideoCaptions, video: Path) -> VideoCaptions:
+    """A video's captions and failures, with another path for the video."""
+    parts = [replace(part, video=video) for part in captions.parts]
+    failures = [replace(failure, path=str(video)) for failure in captions.failures]
+    return replace(captions, video=video, parts=parts, failures=failures)
 
 
 def _match_in_a_task(request: CaptionRequest, videos: list[VideoCaptions], known: Matches) -> Matches:
-    bare = [
-        replace(one, video=one.video.absolute(), parts=[replace(part, filmstrip=b"") for part in one.parts])
-        for one in videos
-    ]
-    (done,) = run_all([Call(tasks.match, {"request": request, "videos": bare, "known": known})], request.machine)
-    return done.value
+    """Measure in a task how well the captions fit their pictures. It is sent whole paths, and no filmstrips."""
+    to_send = []
+    for captions in videos:
+        parts = [replace(part, filmstrip=b"") for part in captions.parts]
+        to_send.append(replace(captions, video=captions.video.absolute(), parts=parts))
+    (matches,) = run_all([Call(tasks.match, {"request": request, "videos": to_send, "known": known})], request.machine)
+    return matches.value

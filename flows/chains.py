@@ -48,6 +48,8 @@ MOST_FAILURE_LINES = 20
 
 @dataclass(frozen=True)
 class Extraction:
+    """What extraction did: how many videos it extracted, how many the store had already, and which failed."""
+
     extracted: int
     cached: int
     failed: list[Failure]
@@ -55,8 +57,10 @@ class Extraction:
     made: Made = field(repr=False)
 
 
-Models = Mapping[str, Handle[Output]]
+ByModel = Mapping[str, Handle[Output]]
+"""One stage's output for each model, by the model's name."""
 Corpora = Mapping[str, Handle[Corpus]]
+"""Each model's corpus, by the model's name."""
 
 
 @dataclass(frozen=True)
@@ -68,13 +72,15 @@ class Stages:
     redo: Redo | None = None
 
     @property
-    def _first(self) -> Settings:
-        """For what all the models share."""
+    def shared_settings(self) -> Settings:
+        """The first model's settings, for what all the models share, such as the dataset and the machine."""
         return next(iter(self.recipe.values()))
 
     def check_dataset(self, captions: Sequence[Path], videos: Path | None, **options: bool) -> Handle[Dataset]:
-        given: dict[str, Any] = {"captions": captions, "videos": videos, "cache": self.cache, **options}
-        return call(tasks.check_dataset, limit=self._first.limit, settings=self._first.data, **given)
+        """Load the dataset, and refuse it if it has a fault that would make the scores wrong."""
+        settings = self.shared_settings
+        arguments = {"captions": captions, "videos": videos, "limit": settings.limit, "settings": settings.data}
+        return Call(tasks.check_dataset, {**arguments, "cache": self.cache, **options}).run()
 
     def download(
         self, videos: Dataset | Mapping[str, Path], invocation: Invocation, purpose: Purpose = "train"
@@ -95,13 +101,14 @@ class Stages:
         if not need.stream or not lacks_weights(need.stream.name, extract, self.cache):
             return
         # The model's imported streams rule out the videos that they do not have.
-        imports = [one for one in streams_of(self.recipe[need.model]) if imported_steps(one.name, self.cache)]
+        streams = streams_of(self.recipe[need.model])
+        imports = [stream for stream in streams if imported_steps(stream.name, self.cache)]
         tasks.plan.fn(videos, [need.stream, *imports], extract, self.cache, redoes(self.redo, "extract"))
 
     def plan(
         self, videos: Handle[Dataset] | Mapping[str, Path], trained: Mapping[str, Path] | None = None
     ) -> Handle[Plan]:
-        """For all the models' streams.
+        """List the features that the store lacks, for all the models' streams, and hold their stores against pruning.
 
         `trained` are the models' folders, if they exist already: the features must then be the ones that they know.
         """
@@ -126,39 +133,40 @@ class Stages:
         work = RunWork.of(self.recipe, dataset.value, plan.value, self.cache, self.redo, scored)
         if work.needs_network:
             sizing = Call(tasks.estimate, {"work": work, "cache": self.cache}, [plan])
-            cost = run_all([sizing], self._first.machine)[0].value
+            cost = run_all([sizing], self.shared_settings.machine)[0].value
         else:
             cost = disk_cost(work, self.cache)
         log.info(" ".join([cost.line, *cost.notes]))
         cost.require_room(self.cache, out)
 
     def extract(self, planned: Handle[Plan]) -> Extraction:
-        """extract(group)... -> features[stream]..., for all the streams from one decode."""
-        start, cache, settings, plan = time.monotonic(), self.cache, shared_extraction(self.recipe), planned.value
+        """Extract what the plan lists, all the streams from one decode, and then list each stream's stored features."""
+        start = time.monotonic()
+        plan = planned.value
         if redoes(self.redo, "extract"):
-            retire_wanted(plan, cache)
-        results = _extract_groups(planned, settings, self._first.machine, cache) if plan.groups else []
-        failed = [*plan.failed, *(failure for result in results for failure in result.value.failed)]
-        for failure in failed[:MOST_FAILURE_LINES]:
-            log.warning(f"{failure.message} Skipped; {len(failed)} of {len(plan.videos)} videos failed.")
-        if len(failed) > MOST_FAILURE_LINES:
-            log.warning(f"And {len(failed) - MOST_FAILURE_LINES:,} more videos failed.")
-        artifacts.show_failures(failed)
+            retire_wanted(plan, self.cache)
+        groups = _extract_groups(planned, shared_extraction(self.recipe), self.shared_settings.machine, self.cache)
+        results = [group.value for group in groups]
+        failed = [*plan.failed, *(failure for result in results for failure in result.failed)]
+        _report_failures(failed, len(plan.videos))
         manifests = {}
         for stream in plan.identities:
             features = tasks.features.with_options(task_run_name=literal(f"features {stream.name} x{stream.steps}"))
-            manifests[stream] = call(features, after=results, plan=planned, stream=stream, cache=cache)
-        extracted = sum(result.value.extracted for result in results)
-        devices = [device for result in results for device in result.value.devices]
-        stored = [one.value for one in manifests.values()]
-        made = extraction_made(time.monotonic() - start, extracted, devices, stored, cache)
+            manifests[stream] = call(features, after=groups, plan=planned, stream=stream, cache=self.cache)
+        extracted = sum(result.extracted for result in results)
+        devices = [device for result in results for device in result.devices]
+        stored = [manifest.value for manifest in manifests.values()]
+        made = extraction_made(time.monotonic() - start, extracted, devices, stored, self.cache)
         return Extraction(extracted, plan.cached, failed, manifests, made)
 
     def join(
         self, dataset: Handle[Dataset], features: Extraction, trained: Mapping[str, Path] | None = None
     ) -> Corpora:
-        """Without the clips that the `trained` models, or those to be fine-tuned, have learnt from."""
-        learnt = start_models(self.recipe) if trained is None else trained
+        """Join the captions to each model's features.
+
+        Clips that a `trained` model, or one that is to be fine-tuned, has learnt from are not scored.
+        """
+        earlier_models = start_models(self.recipe) if trained is None else trained
         return {
             name: call(
                 tasks.join,
@@ -166,23 +174,29 @@ class Stages:
                 manifests=[features.manifests[stream] for stream in streams_of(settings)],
                 failed={failure.video: failure.reason for failure in features.failed},
                 max_failed=settings.extract.max_failed,
-                model=learnt.get(name),
+                model=earlier_models.get(name),
                 cache=self.cache,
                 score_trained=settings.data.score_trained,
             )
             for name, settings in self.recipe.items()
         }
 
-    def train(self, corpora: Corpora) -> Models:
-        given = {name: {"settings": settings, "corpus": corpora[name]} for name, settings in self.recipe.items()}
-        return self._cached("train", tasks.train, given)
+    def train(self, corpora: Corpora) -> ByModel:
+        """Train each model with cross-entropy."""
+        arguments = {name: {"settings": settings, "corpus": corpora[name]} for name, settings in self.recipe.items()}
+        return self._run_cached("train", tasks.train, arguments)
 
-    def step2(self, corpora: Corpora, models: Models) -> Models:
-        """A model whose settings have no step 2 stays as it is."""
-        given = {name: self._given(name, corpora, models) for name, one in self.recipe.items() if one.step2.epochs}
-        return {**models, **self._cached("step2", tasks.step2, given)}
+    def step2(self, corpora: Corpora, models: ByModel) -> ByModel:
+        """Train each model further, with the reward. One whose settings have no step 2 stays as it is."""
+        arguments = {
+            name: {"settings": settings, "corpus": corpora[name], "model": models[name]}
+            for name, settings in self.recipe.items()
+            if settings.step2.epochs
+        }
+        return {**models, **self._run_cached("step2", tasks.step2, arguments)}
 
-    def save(self, features: Extraction, first: Models, final: Models, out: Path) -> None:
+    def save(self, features: Extraction, first: ByModel, final: ByModel, out: Path) -> None:
+        """Write each model and the settings to `out`. `first` are the models after step 1, and `final` after step 2."""
         with run_files(out) as folder:
             for name, settings in self.recipe.items():
                 call(
@@ -195,75 +209,93 @@ class Stages:
                 )
             folder.write(out / CONFIG, encoded(to_toml(self.recipe)))
 
-    def predict(self, corpora: Corpora, models: Models, splits: Sequence[str] = ()) -> Models:
-        """By default, all the splits that are not for training."""
-        given = {
-            name: self._given(name, corpora, models) | {"splits": list(splits or corpora[name].value.predicted_splits)}
-            for name in self.recipe
+    def predict(self, corpora: Corpora, models: ByModel, splits: Sequence[str] = ()) -> ByModel:
+        """Caption the clips of some splits with each model. By default those are all that are not for training."""
+        arguments = {
+            name: {
+                "settings": settings,
+                "corpus": corpora[name],
+                "model": models[name],
+                "splits": list(splits or corpora[name].value.predicted_splits),
+            }
+            for name, settings in self.recipe.items()
         }
-        return self._cached("predict", tasks.predict, given)
+        return self._run_cached("predict", tasks.predict, arguments)
 
-    def score(self, corpora: Corpora, predictions: Models) -> Models:
-        given = {
+    def score(self, corpora: Corpora, predictions: ByModel) -> ByModel:
+        """Score each model's predictions, and the baselines."""
+        arguments = {
             name: {"corpus": corpora[name], "predictions": predictions[name], "meteor": settings.score.meteor}
             for name, settings in self.recipe.items()
         }
-        return self._cached("score", tasks.score, given)
+        return self._run_cached("score", tasks.score, arguments)
 
-    def score_trials(self, corpus: Handle[Corpus], predictions: Models) -> Output:
-        given = {"corpus": corpus, "predictions": list(predictions.values()), "meteor": self._first.score.meteor}
-        return self._cached("score", tasks.score_trials, {ONLY: given})[ONLY].value
+    def score_trials(self, corpus: Handle[Corpus], predictions: ByModel) -> Output:
+        """Score all of a sweep's trials on one corpus, in one task."""
+        meteor = self.shared_settings.score.meteor
+        arguments = {"corpus": corpus, "predictions": list(predictions.values()), "meteor": meteor}
+        return self._run_cached("score", tasks.score_trials, {ONLY: arguments})[ONLY].value
 
     def report(
         self,
         corpora: Corpora,
-        models: Models,
-        predictions: Models,
-        scores: Models,
+        models: ByModel,
+        predictions: ByModel,
+        scores: ByModel,
         out: Path,
         features: Extraction | None = None,
-        first_phases: Models | None = None,
+        first_phases: ByModel | None = None,
     ) -> dict[str, Results]:
+        """Write each model's predictions, scores and report to `out`. An untrained model is not among `models`."""
         return {
             name: call(
                 tasks.report.with_options(task_run_name=f"report {name or settings.model}"),
+                settings=settings,
+                corpus=corpora[name],
+                model=models.get(name),
                 predictions=predictions[name],
                 scores=scores[name],
                 out=out / name,
                 cache=self.cache,
-                extraction=features and features.made,
+                extraction=features.made if features else None,
                 first_phase=first_phases[name].value if first_phases else None,
-                **self._given(name, corpora, models),
             ).value
             for name, settings in self.recipe.items()
         }
 
-    def _given(self, name: str, corpora: Corpora, models: Models) -> dict[str, Any]:
-        return {"settings": self.recipe[name], "corpus": corpora[name], "model": models.get(name)}
-
-    def _cached(self, stage: Redo, task: Task[..., Output], arguments: Mapping[str, Mapping[str, Any]]) -> Models:
-        """A call for each model, on the machine's workers. Scoring needs none, and is done here."""
+    def _run_cached(self, stage: Redo, task: Task[..., Output], by_model: Mapping[str, Mapping[str, Any]]) -> ByModel:
+        """Run a cached task with each model's arguments, on the machine's workers. Scoring runs here."""
         calls = [
-            cached(task, f"{task.name} {name or self._first.model}", self.cache, **its)
-            for name, its in arguments.items()
+            cached(task, f"{task.name} {name or self.shared_settings.model}", self.cache, **arguments)
+            for name, arguments in by_model.items()
         ]
         for output in dict.fromkeys(map(stage_of, calls)):  # all before any runs, since several calls may share one
             hold(output.folder)
             if redoes(self.redo, stage):
                 output.discard()
-        results = [one.run() for one in calls] if stage == "score" else run_all(calls, self._first.machine)
-        return dict(zip(arguments, results, strict=True))
+        if stage == "score":
+            results = [scoring.run() for scoring in calls]
+        else:
+            results = run_all(calls, self.shared_settings.machine)
+        return dict(zip(by_model, results, strict=True))
 
 
 def _extract_groups(
     plan: Handle[Plan], settings: ExtractSettings, machine: MachineSettings, cache: Path
 ) -> list[Handle[GroupResult]]:
+    """Run the plan's groups as tasks on the extraction's device, with one count of the videos done."""
+    groups = plan.value.groups
+    if not groups:
+        return []
     if machine.device != settings.device:  # else the extraction's own start tries it
         require_device(machine)
-    groups, machine = plan.value.groups, replace(machine, device=settings.device)
-    total, done, counting = sum(len(group.videos) for group in groups), 0, threading.Lock()
+    machine = replace(machine, device=settings.device)
+    total = len(plan.value.wanted)
+    done = 0
+    counting = threading.Lock()
     with most_tasks(machine, settings.group_size) as most, progress("extract") as update:
-        groups = merged(groups, most) if most else groups
+        if most:
+            groups = merged(groups, most)
 
         def count(videos: int = 1) -> None:
             nonlocal done
@@ -275,13 +307,18 @@ def _extract_groups(
             if machine.ray_address:  # from where no call for each video can reach us
                 count(result.extracted + len(result.failed))
 
-        shared = {"settings": settings, "cache": cache, "on_video": None if machine.ray_address else count}
-        calls = [
-            Call(
-                tasks.extract.with_options(task_run_name=f"extract {number}/{len(groups)}"),
-                shared | {"group": group},
-                [plan],
-            )
-            for number, group in enumerate(groups, start=1)
-        ]
+        arguments = {"settings": settings, "cache": cache, "on_video": None if machine.ray_address else count}
+        calls = []
+        for number, group in enumerate(groups, start=1):
+            task = tasks.extract.with_options(task_run_name=f"extract {number}/{len(groups)}")
+            calls.append(Call(task, arguments | {"group": group}, after=[plan]))
         return run_all(calls, machine, count_group)
+
+
+def _report_failures(failed: Sequence[Failure], videos: int) -> None:
+    """Log the first of the videos that failed, out of so many in all, and list them in the UI."""
+    for failure in failed[:MOST_FAILURE_LINES]:
+        log.warning(f"{failure.message} Skipped; {len(failed)} of {videos} videos failed.")
+    if len(failed) > MOST_FAILURE_LINES:
+        log.warning(f"And {len(failed) - MOST_FAILURE_LINES:,} more videos failed.")
+    artifacts.show_failures(failed)

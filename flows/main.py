@@ -38,12 +38,13 @@ from reelcap.flows.parameters import (
     out_folder,
 )
 from reelcap.flows.server.decorators import flow
-from reelcap.pipeline.captioning.backends.model import choose_model
+from reelcap.pipeline.captioning.backends.model import Model, choose_model
 from reelcap.pipeline.captioning.backends.settings import Choice, model_and_settings, require_run_alone
 from reelcap.pipeline.captioning.request import CaptionRequest
 from reelcap.pipeline.captioning.results import VideoCaptions
 from reelcap.pipeline.evaluation.from_dataset import as_predictions, spans_by_file
 from reelcap.pipeline.features.checked_dataset import fitted_dataset
+from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.log import log
 from reelcap.pipeline.model_folder.card import CONFIG, model_folders
 from reelcap.pipeline.model_folder.identity import model_as_output
@@ -53,7 +54,7 @@ from reelcap.pipeline.runs.publish import Results
 from reelcap.pipeline.settings.loading import ONLY, load_recipe
 from reelcap.pipeline.settings.plugins import load_plugins
 from reelcap.pipeline.storage.folders import cache_folder
-from reelcap.pipeline.storage.sealed import redoes, require_among
+from reelcap.pipeline.storage.sealed import Output, redoes, require_among
 from reelcap.pipeline.weights.unavailable import Invocation
 
 
@@ -112,18 +113,32 @@ def extract(
     stages = Stages(load_recipe(preset, overrides), cache_folder(cache), redo)
     wanted: Dataset | dict[str, Path]
     if captions:
-        first = next(iter(stages.recipe.values()))
-        wanted, _ = fitted_dataset(captions, videos, stages.cache, first.limit, first.data, settle_seconds)
-        notes = wanted.notes
+        wanted = _settled_clips(captions, videos, stages, settle_seconds)
     else:
-        listing = list_folder(videos)
-        ids = {path: video for video, path in listing.videos.items()}
-        whole, notes = settled(list(ids), settle_seconds)
-        wanted, notes = {ids[path]: path for path in whole}, listing.notes() + notes
-    for note in notes:
-        log.warning(note)
+        wanted = _settled_videos(videos, settle_seconds)
+
     stages.download(wanted, _invocation(preset, overrides), "extract")
-    return stages.extract(stages.plan(Handle(wanted) if isinstance(wanted, Dataset) else wanted))
+    plan = stages.plan(Handle(wanted) if isinstance(wanted, Dataset) else wanted)
+    return stages.extract(plan)
+
+
+def _settled_clips(captions: list[Path], videos: Path, stages: Stages, settle_seconds: float) -> Dataset:
+    """The clips of the caption files, without those of videos that may still be being copied. Its notes are logged."""
+    settings = stages.shared_settings
+    dataset, _ = fitted_dataset(captions, videos, stages.cache, settings.limit, settings.data, settle_seconds)
+    for note in dataset.notes:
+        log.warning(note)
+    return dataset
+
+
+def _settled_videos(folder: Path, settle_seconds: float) -> dict[str, Path]:
+    """A folder's videos by id, without those that may still be being copied. What is left out is logged."""
+    listing = list_folder(folder)
+    id_of = {path: video for video, path in listing.videos.items()}
+    paths, notes = settled(list(id_of), settle_seconds)
+    for note in [*listing.notes(), *notes]:
+        log.warning(note)
+    return {id_of[path]: path for path in paths}
 
 
 @flow(name="train")
@@ -155,7 +170,8 @@ def train(
         features = stages.extract(plan)
         corpora = stages.join(dataset, features)
         trained = stages.train(corpora)
-        stages.save(features, trained, stages.step2(corpora, trained), out)
+        models = stages.step2(corpora, trained)
+        stages.save(features, trained, models, out)
     to_run_log(f"The model is in {out}")
     return out
 
@@ -185,21 +201,23 @@ def evaluate(
     require_among(redo, "extract", "predict", "score")
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
-    out, cache = out_folder(out), cache_folder(cache)
+    out = out_folder(out)
+    cache = cache_folder(cache)
     choice = Choice(run, model, server, prompt or None, frames, overrides)
     if not run or is_untrained(run):
         return _evaluate_untrained(choice, captions, videos, out, cache, overwrite, redo)
     require_run_alone(choice)
-    trained = model_folders(Path(run))
-    stages = Stages(run_recipe(trained, overrides), cache, redo)
+    folders = model_folders(Path(run))
+    stages = Stages(run_recipe(folders, overrides), cache, redo)
 
     dataset = stages.check_dataset(captions, videos, for_training=False, keep_splits=False)
-    models = {name: Handle(model_as_output(folder, cache)) for name, folder in trained.items()}
-    digests = {f"the model {name}".strip(): one.value.digest[:12] for name, one in models.items()}
+    models = {name: Handle(model_as_output(folder, cache)) for name, folder in folders.items()}
+    digests = {f"the model {name}".strip(): handle.value.digest[:12] for name, handle in models.items()}
     with _claimed(out, stages, dataset.value, SCORE_OUTPUTS, overwrite, **digests):
         stages.download(dataset.value, Invocation(str(run), overrides), "evaluate")
-        features = stages.extract(stages.plan(dataset, trained))
-        corpora = stages.join(dataset, features, trained)
+        plan = stages.plan(dataset, folders)
+        features = stages.extract(plan)
+        corpora = stages.join(dataset, features, folders)
         predictions = stages.predict(corpora, models)
         scores = stages.score(corpora, predictions)
         return stages.report(corpora, models, predictions, scores, out, features)
@@ -208,31 +226,50 @@ def evaluate(
 def _evaluate_untrained(
     choice: Choice, captions: list[Path], videos: Path | None, out: Path, cache: Path, overwrite: bool, redo: Redo
 ) -> dict[str, Results]:
-    """It reads frames, which are not stored. So the clips are captioned as a library's are, and remembered too."""
+    """Score a model that has no run: the pretrained captioner, another of the hub's, a server or a plug-in's."""
     if not videos:
         raise InputError("A model without a run reads frames, so it needs the videos. Add --videos DIR.")
-    before_download = Stages({ONLY: model_and_settings(choice)[1]}, cache)
+    _, settings = model_and_settings(choice)
+    before_download = Stages({ONLY: settings}, cache)
     dataset = before_download.check_dataset(captions, videos, for_training=False, keep_splits=True).value
     model = choose_model(choice, cache)
     stages = Stages({ONLY: model.settings}, cache, redo)
     with _claimed(out, stages, dataset, SCORE_OUTPUTS, overwrite):
-        start, spans, captioned = time.monotonic(), spans_by_file(dataset), list[VideoCaptions]()
-        cut = {path: its for path, its in spans.items() if its != (WHOLE,)}
-        request = CaptionRequest(model, redo=redoes(redo, "predict"), spans=cut)
-        caption_in_tasks(request, list(spans), captioned.append)
-        corpus, predicted = as_predictions(dataset, request, captioned)
+        corpus, predicted = _caption_dataset(model, dataset, redo)
         corpora = {ONLY: Handle(corpus)}
-        predictions = {ONLY: Handle(replace(predicted, seconds=time.monotonic() - start))}
-        return stages.report(corpora, {}, predictions, stages.score(corpora, predictions), out)
+        predictions = {ONLY: Handle(predicted)}
+        scores = stages.score(corpora, predictions)
+        return stages.report(corpora, {}, predictions, scores, out)
+
+
+def _caption_dataset(model: Model, dataset: Dataset, redo: Redo) -> tuple[Corpus, Output]:
+    """Caption a dataset's clips with a model that reads frames. Gives the captioned clips, and the predictions.
+
+    Frames are not stored. So the clips are captioned as a library's are, and remembered too.
+    """
+    start = time.monotonic()
+    spans_of = spans_by_file(dataset)
+    cut_files = {path: spans for path, spans in spans_of.items() if spans != (WHOLE,)}
+    request = CaptionRequest(model, redo=redoes(redo, "predict"), spans=cut_files)
+    captioned: list[VideoCaptions] = []
+    caption_in_tasks(request, list(spans_of), captioned.append)
+    corpus, predictions = as_predictions(dataset, request, captioned)
+    return corpus, replace(predictions, seconds=time.monotonic() - start)
 
 
 def _invocation(preset: str, overrides: Sequence[str]) -> Invocation:
+    """What the user asked for, so that the message about a failed download can offer another way to ask."""
     return Invocation(str(preset), overrides, lambda more: load_recipe(preset, [*overrides, *more]))
 
 
 def _claimed(
     out: Path, stages: Stages, dataset: Dataset, names: tuple[str, ...], overwrite: bool, **identity: str
 ) -> AbstractContextManager:
-    """Several models have a folder each for these `names`, and their settings stand together above those."""
-    outputs = [Path(model, name).as_posix() for model in stages.recipe for name in names] + [CONFIG] * (CONFIG in names)
+    """Hold `out` for this run during a block. It is refused if it has another run, or a user's files of these names.
+
+    Several models have a folder each for these `names`, and their settings stand together above those.
+    """
+    outputs = [Path(model, name).as_posix() for model in stages.recipe for name in names]
+    if CONFIG in names:
+        outputs.append(CONFIG)
     return claimed(out, run_identity(stages.recipe, dataset) | identity, outputs, overwrite)

@@ -56,15 +56,9 @@ def check_dataset(
     settings: DataSettings | None = None,
 ) -> Dataset:
     """Read the caption files, find their videos, and stop at anything that would make the scores wrong."""
-    dataset = checked_dataset(
-        list(map(Path, listed(captions))),
-        Path(videos) if videos else None,
-        cache,
-        limit,
-        for_training,
-        keep_splits,
-        settings,
-    )
+    files = [Path(file) for file in listed(captions)]
+    folder = Path(videos) if videos else None
+    dataset = checked_dataset(files, folder, cache, limit, for_training, keep_splits, settings)
     for warning in dataset.notes:
         log.warning(warning)
     return dataset
@@ -110,14 +104,14 @@ def caption(request: CaptionRequest, videos: Sequence[Path], on_result: OnResult
 
 @task(name="match", cache_policy=NO_CACHE)
 def match(request: CaptionRequest, videos: Sequence[VideoCaptions], known: Matches) -> Matches:
-    """How well the captions of a library fit its pictures."""
+    """Measure how well the captions of a library fit its pictures."""
     with progress("match") as update:
         return on_worker(find_matches, request, videos, known, watcher=update)
 
 
 @task(name="features", cache_policy=NO_CACHE)
 def features(plan: Plan, stream: Stream, cache: Path) -> Manifest:
-    """What the store now holds of one stream."""
+    """List what the store now holds of one stream."""
     return planning.manifest(plan, stream, cache)
 
 
@@ -133,52 +127,57 @@ def join(
 ) -> Corpus:
     """Put captions and features together, unless too many videos failed. What `model` has learnt from is not scored."""
     corpus = Corpus(dataset, manifests, failed, max_failed)
-    for note in hold_out_trained(corpus, model, cache_folder(cache), keep=score_trained) if model else ():
-        log.warning(note)
+    if model:
+        for note in hold_out_trained(corpus, model, cache_folder(cache), keep=score_trained):
+            log.warning(note)
     return corpus
 
 
-def _subject(settings: Settings) -> str:
-    """What a task's run is about, for its progress and its artifacts: the model's name in its recipe or sweep."""
+def _model_name(settings: Settings) -> str:
+    """The name of the current task's model in its recipe or sweep, for progress and artifacts.
+
+    A flow puts it in the task run's name, as in "train sbat". A task that is called alone gets the captioner's.
+    """
     run = TaskRunContext.get()
-    return run.task_run.name.removeprefix(f"{run.task.name} ") if run and run.task.task_run_name else settings.model
+    if run and run.task.task_run_name:
+        return run.task_run.name.removeprefix(f"{run.task.name} ")
+    return settings.model
 
 
 @task(name="train", cache_policy=StagePolicy(stage_of=stages.train_stage))
 def train(settings: Settings, corpus: Corpus, cache: Path) -> Output:
-    """The first phase: cross-entropy, keeping the epoch with the best validation CIDEr."""
-    with training_progress(
-        "train", _subject(settings), settings.train.epochs, bool(settings.train.patience)
-    ) as on_update:
+    """Train a model with cross-entropy, and keep the epoch with the best validation CIDEr. This is step 1."""
+    may_stop_early = bool(settings.train.patience)
+    with training_progress("train", _model_name(settings), settings.train.epochs, may_stop_early) as on_update:
         return on_worker(stages.train, settings, corpus, cache, watcher=on_update)
 
 
 @task(name="step 2", cache_policy=StagePolicy(stage_of=stages.step2_stage))
 def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path) -> Output:
-    """Checking for gaps: the mixed loss on the videos that the first phase's model has not mastered."""
-    epochs, may_stop = settings.step2.epochs, bool(settings.train.patience)
+    """Train a model further with the mixed loss, on the videos that it has not mastered ("checking for gaps")."""
+    may_stop_early = bool(settings.train.patience)
     before = model.history if (model.folder / HISTORY).is_file() else []
-    with training_progress("step 2", _subject(settings), epochs, may_stop, before) as on_update:
+    with training_progress("step 2", _model_name(settings), settings.step2.epochs, may_stop_early, before) as on_update:
         return on_worker(stages.step2, settings, corpus, model, cache, watcher=on_update)
 
 
 @task(name="predict", cache_policy=StagePolicy(stage_of=stages.predict_stage))
 def predict(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path) -> Output:
     """Caption the clips of some splits."""
-    with progress(f"predict {_subject(settings)}") as update:
+    with progress(f"predict {_model_name(settings)}") as update:
         return on_worker(stages.predict, settings, corpus, model, listed(splits), cache, watcher=update)
 
 
 @task(name="score", cache_policy=StagePolicy(stage_of=stages.score_stage))
 def score(corpus: Corpus, predictions: Output, cache: Path, meteor: bool = True) -> Output:
-    """BLEU, METEOR, ROUGE-L and CIDEr as pycocoevalcap has them, for the model and for baselines."""
+    """Score the model and the baselines with BLEU, METEOR, ROUGE-L and CIDEr, as pycocoevalcap has them."""
     with bar("score") as update:
         return stages.score(corpus, predictions, cache, update, meteor)
 
 
 @task(name="score trials", cache_policy=StagePolicy(stage_of=stages.score_trials_stage))
 def score_trials(corpus: Corpus, predictions: Sequence[Output], cache: Path, meteor: bool = True) -> Output:
-    """The same for all of a sweep's trials, which share one start of METEOR."""
+    """Score the predictions of all of a sweep's trials, which share one start of METEOR."""
     with bar("score") as update:
         return stages.score_trials(corpus, predictions, cache, update, meteor)
 
@@ -189,7 +188,7 @@ def save_model(
 ) -> Path:
     """Copy the model, its settings and its logs to the run's folder."""
     publish_model(settings, trained, _provenance(extraction, trained), out, cache)
-    artifacts.show_curves(_subject(settings), trained[-1].history)
+    artifacts.show_curves(_model_name(settings), trained[-1].history)
     return out
 
 
@@ -206,19 +205,24 @@ def report(
     first_phase: Output | None = None,
 ) -> Results:
     """Write predictions.json, metrics.json, provenance.json and report.html."""
-    trained = [phase for phase in dict.fromkeys([first_phase, model]) if phase and phase.seconds]
+    phases = dict.fromkeys([first_phase, model])  # without a step 2 they are the same
+    trained = [phase for phase in phases if phase and phase.seconds]
     results = publish_scores(settings, corpus, model, predictions, scores, _provenance(extraction, trained), out, cache)
-    artifacts.show_scores(_subject(settings), results)
-    artifacts.show_samples(_subject(settings), corpus, predictions, cache)
+    artifacts.show_scores(_model_name(settings), results)
+    artifacts.show_samples(_model_name(settings), corpus, predictions, cache)
     for split, values in results.scores.items():
-        said = ", ".join(f"{metric} {value:.1f}" for metric, value in values.items())
-        to_run_log(f"{_subject(settings)}, {split} split: {said}.")
+        figures = ", ".join(f"{metric} {value:.1f}" for metric, value in values.items())
+        to_run_log(f"{_model_name(settings)}, {split} split: {figures}.")
     to_run_log(f"The results are in {out}")
     return results
 
 
 def _provenance(extraction: Made | None, trained: Sequence[Output]) -> Provenance:
+    """The record of how a run was made: its flow run, its extraction and its phases of training."""
     run = FlowRunContext.get()
     flow_run = {"id": str(run.flow_run.id), "name": run.flow_run.name} if run and run.flow_run else None
-    phases = {"step 2" if one.folder.name.startswith("step2") else "train": one for one in trained}
+    phases = {}
+    for output in trained:
+        phase = "step 2" if output.folder.name.startswith("step2") else "train"
+        phases[phase] = output
     return Provenance({"extract": extraction} if extraction else {}, flow_run).with_stages(phases)

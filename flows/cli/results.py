@@ -63,6 +63,7 @@ def print_cost(cost: Cost, cache: Path, out: Path, json: bool) -> None:
 
 
 def _score_table(models: dict[str, Results]) -> Table:
+    """One table of all the models' scores, with each split's baselines below it."""
     from reelcap.pipeline.evaluation.score_table import metrics_in
 
     metrics = metrics_in(row for results in models.values() for row in results.score_rows)

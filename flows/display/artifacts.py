@@ -52,6 +52,7 @@ def show_table(
 
 
 def show_scores(name: str, results: Results) -> None:
+    """Show a model's table of scores, with its notes and advice."""
     metrics = metrics_in(results.score_rows)
     rows = []
     for row in results.score_rows:

@@ -45,9 +45,10 @@ class Corpus:
         max_failed: float = 1.0,
         captioned: Container[str] = (),
     ) -> None:
-        """`failed` gives each unreadable video's reason. More than `max_failed` of a split is an error.
+        """Join a dataset to its streams, and refuse a split of which more than the share `max_failed` failed.
 
-        A back end that reads frames has no manifests, and the usable clips are those that it `captioned`.
+        `failed` gives each unreadable video's reason. A back end that reads frames has no manifests, and the usable
+        clips are those that it `captioned`.
         """
         self.manifests = list(manifests)
         self._captioned = captioned

@@ -98,7 +98,7 @@ def _work_left(group: Group, cache: Path) -> list[_FileWork]:
 
 
 def _file_work(clips: list[Wanted], stores: Mapping[Identity, Store]) -> _FileWork:
-    """Of one file's clips, those that some store still lacks, and the streams that they lack."""
+    """The work on one file: which of its clips some store still lacks, and the streams that they lack."""
     by_span = defaultdict(list)
     identities = []
     for wanted in sorted(clips, key=lambda wanted: wanted.span or WHOLE):

@@ -8,9 +8,9 @@ from unittest.mock import Mock
 import pytest
 import torch
 
+from reelcap import streams_of
 from reelcap.data.errors import InputError
 from reelcap.flows import tasks
-from reelcap.flows.chains import streams_of
 from reelcap.pipeline.settings.loading import load_settings
 from reelcap.pipeline.storage.folders import CAPTIONS, HISTORY, SCORES
 from reelcap.pipeline.storage.sealed import read

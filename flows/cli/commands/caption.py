@@ -84,13 +84,15 @@ def caption(
     from reelcap.pipeline.storage.folders import cache_folder
 
     load_plugins(plugins or ())
-    run, given = run_and_videos(paths)
-    library, folder = find_library(given), out or DEFAULT_OUT
-    forms = [*(write or ()), *filter(None, [subtitles, "html" if out else "", "png" if explain else ""])]
+    run, videos = run_and_videos(paths)
+    library = find_library(videos)
+    folder = out or DEFAULT_OUT
+    forms = _forms(write, subtitles, page=bool(out), pictures=explain)
     if forms:
         require_folder(folder)  # before any download
-    choice, cache = Choice(run, model, server, prompt, frames, overrides or ()), cache_folder(cache)
-    ask = partial(
+    choice = Choice(run, model, server, prompt, frames, overrides or ())
+    cache = cache_folder(cache)
+    request_for = partial(
         caption_request,
         window_seconds=window,
         scenes=scenes,
@@ -103,9 +105,9 @@ def caption(
     if dry_run:
         for note in library.notes:
             notices.print(note, style="yellow")
-        print_cost(dry_caption(choice, ask, library.videos, forms, cache, speech, match), cache, folder, json)
+        print_cost(dry_caption(choice, request_for, library.videos, forms, cache, speech, match), cache, folder, json)
         return
-    request = ask(choose_model(choice, cache))
+    request = request_for(choose_model(choice, cache))
     if match:
         obtain_for_search(request.model.settings.extract, cache)
     with library_outputs(request, library, folder, forms, overwrite) as outputs:
@@ -121,6 +123,18 @@ def caption(
         raise typer.Exit(2)
 
 
+def _forms(write: Write, subtitles: Subtitles, page: bool, pictures: bool) -> list[str]:
+    """The formats of the files that the options ask for."""
+    forms: list[str] = list(write or ())
+    if subtitles:
+        forms.append(subtitles)
+    if page:
+        forms.append("html")
+    if pictures:
+        forms.append("png")
+    return forms
+
+
 def _caption_here(
     request: CaptionRequest,
     videos: list[Path],
@@ -129,6 +143,7 @@ def _caption_here(
     on_result: OnResult,
     quietly: bool,
 ) -> None:
+    """Caption the videos in this process and add them to `outputs`. Unless `quietly`, print the captions too."""
     from reelcap.flows.display.bars import bar
     from reelcap.pipeline.captioning.driver import caption_each
     from reelcap.pipeline.captioning.progress import LibraryProgress
@@ -137,42 +152,53 @@ def _caption_here(
     with bar("caption") as update:
         progress = LibraryProgress(len(videos), update)
         progress.add(*outputs.done.values())
-        when_whole = outputs.has_corrections  # which belong to a video's content, and so are known at its end
+        # Corrections belong to a video's content, and so are known only at its end.
+        print_at_end = outputs.has_corrections
         for result in caption_each(request, videos, save_picture):
             progress.add(result)
             on_result(result)
             if isinstance(result, Captioned):
-                shown = [] if when_whole else [result]
-            else:
-                for failure in result.failures:
-                    notices.print(failure.message, style="red")
-                if result.video not in outputs.done:
-                    outputs.add(result)
-                shown = outputs.done[result.video].parts if when_whole else []
-            for part in () if quietly else shown:
-                _print(part, request)
+                if not quietly and not print_at_end:
+                    _print(result, request)
+                continue
+            for failure in result.failures:
+                notices.print(failure.message, style="red")
+            if result.video not in outputs.done:
+                outputs.add(result)
+            if not quietly and print_at_end:
+                for part in outputs.done[result.video].parts:
+                    _print(part, request)
 
 
 def _match_here(request: CaptionRequest, outputs: Outputs, quietly: bool) -> None:
+    """Measure in this process how well the captions fit their pictures. Unless `quietly`, then print them all."""
     from reelcap.flows.display.bars import bar
     from reelcap.pipeline.library.search.match import find_matches
 
     with bar("match") as update:
         outputs.add_matches(lambda videos, known: find_matches(request, videos, known, update))
-    for part in () if quietly else outputs.parts:
-        _print(part, request)
+    if not quietly:
+        for part in outputs.parts:
+            _print(part, request)
 
 
 def _print(result: Captioned, request: CaptionRequest) -> None:
-    """At a terminal, through the console that draws the bar, or the two would write over each other."""
-    printer, ranked = notices if console.is_terminal and notices.is_terminal else console, request.n_best > 1
-    time = f" {result.start_seconds:.1f}-{result.end_seconds:.1f} s" if request.cutting else ""
-    match = "" if result.match is None else f" (match {result.match:.3f})"
-    printer.print(f"{result.video}{time}:{'' if ranked and not result.corrected else ' ' + result.caption}{match}")
+    """Print a clip's caption, with its times, match, speech and candidates if it has them."""
+    # At a terminal it goes through the console that draws the bar, or the two would write over each other.
+    printer = notices if console.is_terminal and notices.is_terminal else console
+    ranked = request.n_best > 1
+    times = f" {result.start_seconds:.1f}-{result.end_seconds:.1f} s" if request.cutting else ""
+    line = f"{result.video}{times}:"
+    if result.corrected or not ranked:  # else it is the first of the candidates below
+        line += f" {result.caption}"
+    if result.match is not None:
+        line += f" (match {result.match:.3f})"
+    printer.print(line)
     if result.speech:
         printer.print(f"  “{result.speech}”")
-    for candidate in result.candidates if ranked else ():
-        probability = "" if candidate.probability is None else f"{candidate.probability:.3g}"
-        printer.print(f"  {probability:>9}  {candidate.text}")
+    if ranked:
+        for candidate in result.candidates:
+            probability = "" if candidate.probability is None else f"{candidate.probability:.3g}"
+            printer.print(f"  {probability:>9}  {candidate.text}")
     if result.picture:
         notices.print(f"Wrote {result.picture}")

@@ -48,7 +48,8 @@ def dataset(
     load_plugins(plugins or ())
     overrides = with_fields(overrides, video_field, caption_field)
     models = list(load_recipe(preset or "laptop-sbat", overrides).values())
-    loaded, digests = fitted_dataset(captions, videos, cache_folder(cache), models[0].limit, models[0].data)
+    first = models[0]  # the models share their dataset's settings
+    loaded, digests = fitted_dataset(captions, videos, cache_folder(cache), first.limit, first.data)
     summary = check_dataset(loaded, digests)
     cuts = cuts_by_limit(loaded, summary.lengths, models)
     training_captions = sum(len(clip.captions) for clip in loaded.split("train"))

@@ -27,7 +27,8 @@ def doctor(
     from reelcap.pipeline.tools.doctor import examine
 
     load_plugins(plugins or ())
-    recipes = {name: load_recipe(name, overrides or []) for name in ([preset] if preset else names_in(PRESETS))}
+    presets = [preset] if preset else names_in(PRESETS)
+    recipes = {name: load_recipe(name, overrides or []) for name in presets}
     findings = list(examine(recipes, cache_folder(cache)))
     if json:
         print_json([asdict(finding) for finding in findings])

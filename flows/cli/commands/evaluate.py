@@ -55,7 +55,8 @@ def evaluate(
     load_plugins(plugins or ())
     trained = None if run is None or is_untrained(run) else Path(run)
     choice = Choice(trained, model, server, prompt, frames, overrides or ())
-    if trained:  # a mistake here should not wait for Prefect to start
+    # These only check the model, so that a mistake does not wait for Prefect to start.
+    if trained:
         require_run_alone(choice)
         for folder in model_folders(trained).values():
             ModelCard.load(folder)
