@@ -13,7 +13,7 @@ COLOURS = {
     "green": (40, 160, 60),
     "blue": (40, 80, 200),
     "dark": (20, 20, 20),
-    "pale": (220,) * 3,
+    "pale": (220, 220, 220),
 }
 
 
@@ -25,11 +25,15 @@ class MainColour(reelcap.Backend):
 
 
 def describe(frames: np.ndarray) -> str:
-    """`frames` is uint8 RGB, (3, height, width, 3). Call your own model here."""
-    first, *_, last = (
-        min(COLOURS, key=lambda name: np.abs(mean - COLOURS[name]).sum()) for mean in frames.mean((1, 2))
-    )
+    """A caption for uint8 RGB frames, (3, height, width, 3). Call your own model here."""
+    first = main_colour(frames[0])
+    last = main_colour(frames[-1])
     return f"A {first} scene." if first == last else f"A {first} scene turns {last}."
+
+
+def main_colour(frame: np.ndarray) -> str:
+    mean = frame.mean(axis=(0, 1))
+    return min(COLOURS, key=lambda name: np.abs(mean - COLOURS[name]).sum())
 
 
 MAIN_COLOUR = reelcap.BackendSpec(name="main-colour", build=MainColour)

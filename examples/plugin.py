@@ -27,7 +27,8 @@ class MeanPool(reelcap.Captioner):
 
     def __init__(self, settings: MeanPoolSettings, blueprint: reelcap.Blueprint) -> None:
         super().__init__(blueprint, settings.width)
-        sizes, width = blueprint.sizes, settings.width
+        sizes = blueprint.sizes
+        width = settings.width
         self.project = nn.Linear(sum(sizes.streams), width)
         self.normalise = nn.LayerNorm(width)
         self.embedding = nn.Embedding(sizes.words, width)
@@ -55,7 +56,7 @@ class HistogramSettings:
     """The table [colour-histogram]."""
 
     bins: int = reelcap.within(4, 2, 16)
-    """For each of red, green and blue, so that a step has bins ** 3 numbers."""
+    """The bins for each of red, green and blue, so that a step has bins ** 3 numbers."""
 
 
 class ColourHistogram(reelcap.Extractor):

@@ -10,15 +10,15 @@ from reelcap.extractors.pixels import Pixels
 
 
 class Extractor(nn.Module):
-    """Windows (B, frames, 3, h, w), or sound (B, samples), to features (B, width)."""
+    """A network that turns windows (B, frames, 3, h, w), or sound (B, samples), into features (B, width)."""
 
     preprocessing: Pixels | str
-    """Becomes part of the features' identity."""
+    """How its input is prepared. This becomes part of the features' identity."""
     width: int
-    """Stated only by one that a captioner may read with no training, and so before any features are at hand."""
+    """The features' width. It is needed only if a captioner may read them untrained, before any are at hand."""
 
     def prepare(self, frames: Tensor) -> Tensor:
-        """uint8 (n, H, W, 3) frames of any size to (n, 3, h, w), each by itself."""
+        """Preprocess uint8 (n, H, W, 3) frames of any size to (n, 3, h, w), each by itself."""
         assert isinstance(self.preprocessing, Pixels), "a sound network takes samples as they are"
         return self.preprocessing.apply(frames)
 
@@ -30,7 +30,7 @@ class Extractor(nn.Module):
                     setattr(parent, name, _folded(conv, norm))
 
     def place(self, device: torch.device, dtype: torch.dtype) -> None:
-        """Channels last on `device`, with the weights that autocast would cast on every call cast once."""
+        """Move to `device` with channels last, and cast once the weights that autocast would cast on every call."""
         layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
         for layer in self.to(device).modules():
             if isinstance(layer, nn.Conv2d | nn.Conv3d | nn.Linear):

@@ -8,7 +8,7 @@ from reelcap.extractors.pixels import Pixels
 
 SIDE = 48
 LEVELS = 4
-"""Of red, of green and of blue."""
+"""How many levels of red, of green and of blue are told apart."""
 
 
 class FrameColours(Extractor):

@@ -4,6 +4,8 @@ Each block is compared with the next frame at every shift within reach. Its best
 better that fits than staying put says how far to believe it. Flat or still blocks therefore count for nothing.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -14,12 +16,20 @@ from reelcap.extractors.pixels import Pixels
 SIDE = 48
 BLOCK = 6
 REACH = 6
-"""In pixels: an eighth of the picture between two frames."""
+"""The longest shift in pixels: an eighth of the picture between two frames."""
 REGIONS = 3
 DIRECTIONS = 8
 SHIFT_PENALTY = 1e-4
-"""A pixel, so that of equal fits the shortest wins."""
+"""The cost of each pixel of a shift, so that of equal fits the shortest wins."""
 PIXELS = Pixels(resize=(SIDE, SIDE), crop=(SIDE, SIDE), mean=(0, 0, 0), std=(1, 1, 1))
+
+
+class _Match(NamedTuple):
+    """For each block: its best shift (x, y), how much of its change that shift explains, and that change."""
+
+    shift: Tensor
+    explained: Tensor
+    change: Tensor
 
 
 class FrameDifference(Extractor):
@@ -29,11 +39,11 @@ class FrameDifference(Extractor):
         grey = 0.299 * windows[:, :, 0] + 0.587 * windows[:, :, 1] + 0.114 * windows[:, :, 2]  # (B, 3, SIDE, SIDE)
         middle = grey[:, 1]
         # Both matches start from the middle frame, so the one into the past is turned around.
-        backward, forward = _match(middle, grey[:, 0]), _match(middle, grey[:, 2])
-        flow, belief, change = (
-            torch.stack([sign * past, future], dim=1)
-            for sign, past, future in zip((-1, 1, 1), backward, forward, strict=True)
-        )  # (B, 2, blocks, blocks), with a last axis of x and y on flow
+        past = _match(middle, grey[:, 0])
+        future = _match(middle, grey[:, 2])
+        flow = torch.stack([-past.shift, future.shift], dim=1)  # (B, 2, blocks, blocks, x and y)
+        belief = torch.stack([past.explained, future.explained], dim=1)  # (B, 2, blocks, blocks)
+        change = torch.stack([past.change, future.change], dim=1)
 
         angles = torch.arange(DIRECTIONS, device=grey.device) * 2 * torch.pi / DIRECTIONS
         towards = (flow @ torch.stack([angles.cos(), angles.sin()])).relu() / REACH  # (..., DIRECTIONS)
@@ -46,8 +56,8 @@ class FrameDifference(Extractor):
         return torch.cat([heading, torch.log1p(100 * strengths)], dim=1)
 
 
-def _match(frame: Tensor, other: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """For each block: its best shift (x, y), how much of its change that explains, and that change."""
+def _match(frame: Tensor, other: Tensor) -> _Match:
+    """Find where each block of `frame` fits best in `other`."""
     span = 2 * REACH + 1
     padded = functional.pad(other[:, None], (REACH,) * 4, mode="replicate")[:, 0]
     shifted = padded.unfold(1, SIDE, 1).unfold(2, SIDE, 1)  # (B, span, span, SIDE, SIDE)
@@ -58,7 +68,7 @@ def _match(frame: Tensor, other: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     shifts = torch.cartesian_prod(steps, steps).flip(1)  # (span * span, 2)
     best_cost, best = (costs + SHIFT_PENALTY * shifts.norm(dim=1)[:, None, None]).min(dim=1)
     change = costs[:, span * span // 2]
-    return shifts[best], change - best_cost, change
+    return _Match(shifts[best], change - best_cost, change)
 
 
 def build(name: str, checkpoint: None) -> Extractor:

@@ -35,9 +35,12 @@ _OTHER_KEY_STYLE = {
 
 
 class Unit(nn.Module):
+    """A convolution with TensorFlow's SAME padding, a batch norm and a ReLU."""
+
     def __init__(self, inputs: int, outputs: int, size: int = 1, stride: int = 1) -> None:
         super().__init__()
-        self.size, self.stride = size, stride
+        self.size = size
+        self.stride = stride
         # At stride 1 SAME is symmetric, and the convolution can pad without a copy.
         self.conv3d = nn.Conv3d(inputs, outputs, size, stride, padding=size // 2 if stride == 1 else 0, bias=False)
         self.bn = nn.BatchNorm3d(outputs, eps=BATCH_NORM_EPSILON)
@@ -50,12 +53,17 @@ class Unit(nn.Module):
 
 
 class Mixed(nn.Module):
+    """An Inception block. The arguments are its units' output channels, by the checkpoint's names for them."""
+
     def __init__(self, inputs: int, b0: int, b1a: int, b1b: int, b2a: int, b2b: int, b3b: int) -> None:
         super().__init__()
         self.b0 = Unit(inputs, b0)
-        self.b1a, self.b1b = Unit(inputs, b1a), Unit(b1a, b1b, 3)
-        self.b2a, self.b2b = Unit(inputs, b2a), Unit(b2a, b2b, 3)
-        self.b3a, self.b3b = MaxPool((3, 3, 3), (1, 1, 1)), Unit(inputs, b3b)
+        self.b1a = Unit(inputs, b1a)
+        self.b1b = Unit(b1a, b1b, 3)
+        self.b2a = Unit(inputs, b2a)
+        self.b2b = Unit(b2a, b2b, 3)
+        self.b3a = MaxPool((3, 3, 3), (1, 1, 1))
+        self.b3b = Unit(inputs, b3b)
 
     def forward(self, maps: Tensor) -> Tensor:
         branches = self.b0(maps), self.b1b(self.b1a(maps)), self.b2b(self.b2a(maps)), self.b3b(self.b3a(maps))
@@ -106,13 +114,14 @@ def architecture(name: str) -> nn.Module:
 def build(name: str, checkpoint: Checkpoint) -> Extractor:
     with torch.device("meta"):
         network = InceptionI3D(shared=spec(name).shared_stride > 0)
-    renamed = {_our_key(key): value for key, value in checkpoint.tensors.items()}
+    renamed = {_in_our_style(key): value for key, value in checkpoint.tensors.items()}
     tensors = {key: value for key, value in renamed.items() if not key.startswith("logits.")}
     load_strictly(network.layers, tensors, checkpoint.path, name)
     return network
 
 
-def _our_key(key: str) -> str:
-    for theirs, ours in _OTHER_KEY_STYLE.items():
-        key = key.replace(theirs, ours)
+def _in_our_style(key: str) -> str:
+    """A tensor's name as the layers here have it, whichever port's checkpoint it comes from."""
+    for old, new in _OTHER_KEY_STYLE.items():
+        key = key.replace(old, new)
     return key

@@ -10,13 +10,14 @@ WINDOW_SAMPLES = SAMPLE_RATE_HZ * 25 // 1000
 HOP_SAMPLES = SAMPLE_RATE_HZ * 10 // 1000
 FFT_SAMPLES = 512
 BANDS = 64
-LOWEST_HZ, HIGHEST_HZ = 125.0, 7500.0
+LOWEST_HZ = 125.0
+HIGHEST_HZ = 7500.0
 FLOOR = 0.01
 DESCRIPTION = f"log({FLOOR} + mel), {BANDS} bands, {LOWEST_HZ:g} to {HIGHEST_HZ:g} Hz, mono at {SAMPLE_RATE_HZ} Hz"
 
 
 def mel_matrix() -> Tensor:
-    """(frequency bins, BANDS): triangles of peak 1 that are straight in mel, not in hertz."""
+    """The mel filters, (frequency bins, BANDS): triangles of peak 1 that are straight in mel, not in hertz."""
 
     def mel(hertz: Tensor) -> Tensor:
         return 1127 * torch.log1p(hertz / 700)
@@ -28,7 +29,7 @@ def mel_matrix() -> Tensor:
 
 
 class LogMel(nn.Module):
-    """(B, samples) to (B, frames, BANDS), computed in float64 as the original is, whatever the network's precision."""
+    """The log-mel spectrogram of (B, samples), as (B, frames, BANDS). It is computed in float64, as the original is."""
 
     window: Tensor
     mel: Tensor

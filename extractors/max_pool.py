@@ -7,20 +7,22 @@ Size = tuple[int, int, int]
 
 
 def same_padding(length: int, kernel: int, stride: int) -> tuple[int, int]:
-    """TensorFlow's SAME: just enough for ceil(length / stride) outputs, with the odd one behind."""
+    """TensorFlow's SAME padding, in front and behind: enough for ceil(length / stride) outputs, the odd one behind."""
     total = max(kernel - (length % stride or stride), 0)
     return total // 2, total - total // 2
 
 
 class MaxPool(nn.Module):
-    """ceil(length / stride) outputs an axis. The padding in front is `padding`, or else SAME's.
+    """Max pooling with ceil(length / stride) outputs an axis. The padding in front is `padding`, or else SAME's.
 
     torch's own pool also finds where each maximum lies, which took a third of Inception-I3D's time on a CPU.
     """
 
     def __init__(self, kernel: Size, stride: Size, padding: Size | None = None) -> None:
         super().__init__()
-        self.kernel, self.stride, self.padding = kernel, stride, padding
+        self.kernel = kernel
+        self.stride = stride
+        self.padding = padding
 
     def forward(self, maps: Tensor) -> Tensor:
         for axis, (kernel, stride) in enumerate(zip(self.kernel, self.stride, strict=True)):
@@ -31,6 +33,7 @@ class MaxPool(nn.Module):
 
 
 def _pool_first_axis(values: Tensor, kernel: int, stride: int, front: int) -> Tensor:
+    """Max-pool along the first axis, as if `front` values were padded before it."""
     pooled = values[::stride].clone()
     for offset in set(range(-front, kernel - front)) - {0}:
         first = max(0, -(offset // stride))  # earlier outputs would read the padding

@@ -10,7 +10,8 @@ from reelcap.extractors.spec import ExtractorSpec
 HUB_PREFIX = "hf:"
 HUB_CHECKPOINTS = ("model.safetensors", "pytorch_model.bin")
 HUB_CONFIGS = ("config.json", "preprocessor_config.json")
-TOWER_PREFIX, TILED_PREFIX = "smolvlm:", "smolvlm:tiled:"
+TOWER_PREFIX = "smolvlm:"
+TILED_PREFIX = "smolvlm:tiled:"
 TOWER_CHECKPOINTS = (WHOLE, SHARD_INDEX)
 
 _TOWER_TENSORS = ("model.vision_model.", "model.connector.")
@@ -37,7 +38,7 @@ SPECS = {
 
 
 def spec(name: str) -> ExtractorSpec:
-    """Any name that is not listed is taken for timm's, and checked when its network is first needed."""
+    """The spec of the extractor of this name. An unknown name is taken for timm's, and checked when first needed."""
     if name in SPECS:
         return SPECS[name]
     if name.startswith(HUB_PREFIX):
@@ -51,12 +52,14 @@ def spec(name: str) -> ExtractorSpec:
 
 def hub_model(name: str) -> str:
     """The name on the hub, or the folder, that an extractor's name holds; empty if it holds none."""
-    prefix = next((one for one in (HUB_PREFIX, TILED_PREFIX, TOWER_PREFIX) if name.startswith(one)), name)
-    return name.removeprefix(prefix)
+    for prefix in (HUB_PREFIX, TILED_PREFIX, TOWER_PREFIX):
+        if name.startswith(prefix):
+            return name.removeprefix(prefix)
+    return ""
 
 
 def network_file(name: str) -> ModuleType:
-    """A built-in one's module, with `build(name, checkpoint) -> Extractor`.
+    """A built-in extractor's module, with `build(name, checkpoint) -> Extractor`.
 
     If it has weights, there is also `source(name)`. Unless those are a model of transformers, `architecture(name)`
     gives a module whose state `build` accepts as a checkpoint.

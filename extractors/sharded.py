@@ -5,7 +5,8 @@ from pathlib import Path
 
 from reelcap.extractors.spec import ExtractorError
 
-WHOLE, SHARD_INDEX = "model.safetensors", "model.safetensors.index.json"
+WHOLE = "model.safetensors"
+SHARD_INDEX = "model.safetensors.index.json"
 SEEDED_KEY = "reelcap_seeded"
 """An extra entry that marks weights as made up, for tests and benchmarks. Outputs made with them say so."""
 
@@ -15,8 +16,7 @@ def shards(checkpoint: Path) -> list[Path]:
     if checkpoint.name != SHARD_INDEX:
         return []
     try:
-        return sorted(
-            {checkpoint.with_name(name) for name in json.loads(checkpoint.read_bytes())["weight_map"].values()}
-        )
+        names = json.loads(checkpoint.read_bytes())["weight_map"].values()
+        return sorted({checkpoint.with_name(name) for name in names})
     except (ValueError, KeyError, TypeError, AttributeError):
         raise ExtractorError(f"{checkpoint}: damaged. Get it again.") from None

@@ -17,9 +17,10 @@ class Pass:
 
 
 def passes(spec: ExtractorSpec, duration_seconds: float, steps: int) -> list[Pass]:
-    """Move each step to the nearest window on a grid `shared_stride` frames apart, and join those windows.
+    """The passes of the network that serve all steps of a video.
 
-    Steps too far apart to overlap keep their own exact windows, which is then also the cheaper way.
+    Each step is moved to the nearest window on a grid `shared_stride` frames apart, and those windows are joined. Steps
+    too far apart to overlap keep their own exact windows, which is then also the cheaper way.
     """
     centres = [(step + 0.5) / steps * duration_seconds for step in range(steps)]
     if duration_seconds / steps * spec.frame_rate >= spec.frames:

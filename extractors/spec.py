@@ -27,20 +27,20 @@ class ExtractorSpec:
     With `shared_stride` set, overlapping windows are computed together. The network then takes one pass of
     T = frames + k * shared_stride consecutive frames at `frame_rate`, (1, T, 3, h, w), and gives (1, k + 1, width):
     row j stands for the window that starts at the pass's frame j * shared_stride. Passes differ in length, so they
-    run one at a time. `extractors.shared_windows.passes` gives each pass's frame times and the row of each step.
+    run one at a time. `shared_windows.passes` gives each pass's frame times and the row of each step.
     """
 
     name: str
     kind: Literal["image", "motion", "sound"]
     module: str = ""
-    """For a built-in one, the file of this package with the network, its preprocessing and its weights' source."""
+    """The file of this package with a built-in extractor's network, its preprocessing and its weights' source."""
     _: KW_ONLY
     build: "Callable[..., Extractor] | None" = None
-    """For a plug-in's: makes the network, from the settings record if it has one. Reelcap then loads the weights."""
+    """Makes a plug-in's network, from the settings record if it has one. Reelcap then loads the weights."""
     settings: type | None = None
-    """For a plug-in's: a dataclass with a default for every field."""
+    """A plug-in's settings record: a dataclass with a default for every field."""
     source: "Download | HubFiles | None" = None
-    """For a plug-in's: where the weights are published."""
+    """Where a plug-in's weights are published."""
     frames: int = 1
     frame_rate: float = 1.0
     batch: int = 16
@@ -94,9 +94,9 @@ class HubFiles:
     repo: str
     """NAME, or NAME@REVISION with a commit, a tag or a branch."""
     checkpoints: tuple[str, ...]
-    """Alternatives, best first."""
+    """The names that its file of weights may have, the best first."""
     configs: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
-    """Those of `configs` that a model may lack."""
+    """The files among `configs` that a model may lack."""
     check: Callable[[Path], object] | None = None
     """Given each of `configs` as it arrives, to raise an error before any weights of an unusable model are fetched."""

@@ -30,18 +30,24 @@ class TimmModel(Extractor):
 
     @torch.no_grad()
     def fold_batch_norms(self) -> None:
-        """Among a thousand architectures some do not run their layers in the order declared: those stay unfolded."""
+        """Merge the batch norms into the convolutions, unless a probe shows that this changes the output.
+
+        Among a thousand architectures, some do not run their layers in the order declared.
+        """
         if not any(isinstance(layer, nn.BatchNorm2d) for layer in self.modules()):
             return
         probe = torch.randn(1, 1, 3, *self.preprocessing.crop, generator=torch.Generator().manual_seed(0))
-        unfolded, expected = copy.deepcopy(self.model), self(probe)
+        unfolded = copy.deepcopy(self.model)
+        expected = self(probe)
         super().fold_batch_norms()
         if not (self(probe) - expected).norm() <= 1e-3 * expected.norm():
             self.model = unfolded
 
 
 def source(name: str) -> HubFiles | Download:
-    config, revision = _config(name), split_revision(name)[1]
+    """Where timm publishes this model's weights: on the hub, or else at an address."""
+    config = _config(name)
+    _, revision = split_revision(name)
     if config.hf_hub_id:
         files = (config.hf_hub_filename,) if config.hf_hub_filename else HUB_CHECKPOINTS
         repo = f"{split_revision(config.hf_hub_id)[0]}@{revision}" if revision else config.hf_hub_id
@@ -58,9 +64,11 @@ def architecture(name: str) -> nn.Module:
 
 
 def build(name: str, checkpoint: Checkpoint) -> Extractor:
+    """timm's model without its classifier, with weights under timm's names or the original authors'."""
     config = _config(name)
     model = timm.create_model(split_revision(name)[0], pretrained=False, num_classes=0)
-    tensors, wanted = checkpoint.tensors, model.state_dict()
+    tensors = checkpoint.tensors
+    wanted = model.state_dict()
     translate = getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)
     if translate and not wanted.keys() <= tensors.keys():  # the original authors' key names
         tensors = translate(tensors, model)
@@ -72,6 +80,7 @@ def build(name: str, checkpoint: Checkpoint) -> Extractor:
 
 
 def timm_pixels(config: PretrainedCfg) -> Pixels:
+    """The preprocessing that timm uses to evaluate a model of this configuration."""
     _, height, width = config.input_size
     scaled = int(height / config.crop_pct), int(width / config.crop_pct)
     return Pixels(
@@ -85,7 +94,9 @@ def timm_pixels(config: PretrainedCfg) -> Pixels:
 
 
 def _config(name: str) -> PretrainedCfg:
-    tagged, model = timm.list_pretrained(), name.partition("@")[0]
+    """timm's configuration for a model's weights. A name that timm lacks is refused, with the nearest that exists."""
+    model = name.partition("@")[0]
+    tagged = timm.list_pretrained()
     if timm.is_model(model) and ("." not in model or model in tagged):
         return timm.get_pretrained_cfg(model) or PretrainedCfg()
     if model in SPECS:

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from reelcap.models.configs import Blueprint
-from reelcap.models.inputs import Inputs
+from reelcap.models.inputs import InputLayer
 
 Memory = list[Tensor]
 """Encoded videos; each tensor is (videos, ...)."""
@@ -52,7 +52,7 @@ class Words:
         return values.flatten(0, 2).index_select(0, self.places)
 
     def to_device(self, values: Tensor) -> Tensor:
-        """Something worked out from the lengths, on the device of `ids`."""
+        """Move a tensor that was worked out from the lengths to the device of `ids`."""
         return values.to(self.ids.device, non_blocking=True)
 
 
@@ -72,7 +72,7 @@ class Captioner(nn.Module, ABC):
     """A subclass must have `encode` and `next_word`. The other methods make it faster, or offer more."""
 
     most_videos = 128
-    """In one search, so that it fits in 4 GB. A GPU with more room takes up to eight times as many."""
+    """The most videos in one search, so that it fits in 4 GB. A GPU with more room takes up to eight times as many."""
     videos_together = 1
     """How many new videos are worth waiting for, however slowly they come, to caption them in one search."""
     fits_cuda_graphs = False
@@ -81,18 +81,18 @@ class Captioner(nn.Module, ABC):
     """Whether training in bf16 may swap the weights of its linear layers, LSTM cells and layer norms for bf16 ones."""
 
     def __init__(self, blueprint: Blueprint, width: int) -> None:
-        """`width` is that of the vector which `self.inputs.category` gives."""
+        """Make the input layer, `self.inputs`. `width` is that of the vector which its `category` gives."""
         super().__init__()
         self.special = blueprint.special
-        self.inputs = Inputs(blueprint.inputs, blueprint.sizes, width)
+        self.inputs = InputLayer(blueprint.inputs, blueprint.sizes, width)
         self.unsaved: frozenset[str] = frozenset()
         """The entries of the state dict that the spec leaves out of checkpoints and saved models."""
         self.untrained: frozenset[str] = frozenset()
-        """Those that it does not train."""
+        """The entries of the state dict that the spec does not train."""
 
     @abstractmethod
     def encode(self, streams: Sequence[Tensor], categories: Tensor | None = None) -> Memory:
-        """Streams are (videos, steps, width); categories are (videos,)."""
+        """Encode videos for the decoder. Streams are (videos, steps, width); categories are (videos,)."""
 
     @abstractmethod
     def next_word(self, memory: Memory, state: State | None, words: Tensor) -> tuple[Tensor, State]:
@@ -107,7 +107,8 @@ class Captioner(nn.Module, ABC):
 
         `places` count through the flattened `ids`. No shape here may depend on the values of either.
         """
-        state, logits = None, []
+        state = None
+        logits = []
         for word in ids.unbind(dim=-1):
             following, state = self.next_word(memory, state, word)
             logits.append(following)
@@ -121,7 +122,10 @@ class Captioner(nn.Module, ABC):
         return [part[videos[:, None], parents] for part in state]
 
     def explain(self, streams: Sequence[Tensor], categories: Tensor | None, words: Words) -> Explanation | None:
-        """For one video and one caption that begins with the start mark; row i is the prediction after word i."""
+        """What the model looked at for one video and one caption, or None if it cannot say.
+
+        The caption begins with the start mark, and row i is about the prediction after word i.
+        """
         return None
 
     def finish(self, text: str, at_limit: bool) -> tuple[str, bool]:
@@ -133,14 +137,14 @@ class Captioner(nn.Module, ABC):
         return self.inputs(streams).mean(dim=1)
 
     def start_from_frequencies(self, log_frequencies: Tensor) -> None:
-        """Told each id's share of the training captions, before training."""
+        """Before training, take note of the logarithm of each id's share of the training captions."""
 
     def word_embedding(self) -> nn.Embedding | None:
         """The table that `words.vectors` fills, if there is one."""
         return None
 
     def train(self, mode: bool = True) -> Self:
-        """A layer whose buffers are not trained, such as a frozen batch norm, must not go on updating them."""
+        """Set the mode as torch does, but keep layers with untrained buffers, such as a frozen batch norm, in eval."""
         super().train(mode)
         for name, _ in self.named_buffers():
             if name in self.untrained and "." in name:
@@ -155,20 +159,26 @@ class Captioner(nn.Module, ABC):
         return {name: value for name, value in self.state_dict().items() if name not in self.unsaved}
 
     def load_saved(self, weights: Mapping[str, Tensor]) -> None:
-        """As strict as `load_state_dict` about all but the unsaved weights."""
+        """Load what `saved_weights` gave. It is as strict as `load_state_dict` about all but the unsaved weights."""
         own = self.state_dict()
         self.load_state_dict({**{name: own[name] for name in self.unsaved}, **weights})
 
 
 def run_recurrent_layers_in_fp32(model: nn.Module) -> None:
-    """On a GPU, autocast would give cuDNN's LSTM and GRU fp16 even if asked for bf16, and their gradients vanish."""
+    """Make the model's LSTMs and GRUs leave autocast on a GPU.
+
+    It would give cuDNN's layers fp16 even if asked for bf16, and their gradients would vanish.
+    """
 
     def forward(layer: nn.RNNBase, sequence: Any, hx: Any = None) -> Any:
         if not (sequence.is_cuda and torch.is_autocast_enabled("cuda")):
             return type(layer).forward(layer, sequence, hx)
-        state = hx.float() if isinstance(hx, Tensor) else hx and tuple(part.float() for part in hx)
+        if isinstance(hx, Tensor):
+            hx = hx.float()
+        elif hx:  # an LSTM's state is a pair
+            hx = tuple(part.float() for part in hx)
         with torch.autocast("cuda", enabled=False):
-            return type(layer).forward(layer, sequence.float(), state)
+            return type(layer).forward(layer, sequence.float(), hx)
 
     for layer in model.modules():
         if isinstance(layer, nn.RNNBase) and type(layer).__module__.startswith("torch."):

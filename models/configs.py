@@ -6,8 +6,10 @@ from typing import Any
 
 from reelcap.models.tokenizer import SpecialIds
 
-MANY, WIDEST = 10**9, 8192
-"""The limits of a count that costs nothing by itself, and of a layer's width."""
+MANY = 10**9
+"""The limit of a count that costs nothing by itself."""
+WIDEST = 8192
+"""The limit of a layer's width."""
 
 
 def within(default: Any, low: float, high: float = float("inf")) -> Any:

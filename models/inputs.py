@@ -10,7 +10,7 @@ from reelcap.models.configs import InputConfig, Sizes
 NO_CATEGORY = -1
 
 
-class Inputs(nn.Module):
+class InputLayer(nn.Module):
     mean: Tensor
     scale: Tensor
 
@@ -34,7 +34,7 @@ class Inputs(nn.Module):
         self.scale.copy_(torch.where(deviation > 1e-6, 1 / deviation.maximum(floors), 0))
 
     def forward(self, streams: Sequence[Tensor]) -> Tensor:
-        """(videos, steps, all widths)."""
+        """The streams side by side, standardised and with dropout: (videos, steps, all widths)."""
         return self.dropout((torch.cat(list(streams), dim=-1) - self.mean) * self.scale)
 
     def category(self, categories: Tensor | None) -> Tensor | float:

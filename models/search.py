@@ -10,13 +10,13 @@ from reelcap.models.captioner import Captioner, Memory
 from reelcap.models.rules import Mask, Rules
 
 WORDS_BETWEEN_LOOKS = {"cpu": 1}
-"""By the type of device; 4 on any other."""
+"""How many words are written between looks at which captions have ended, by the type of device; 4 on any other."""
 
 
 @dataclass(frozen=True)
 class Hypothesis:
     words: tuple[int, ...]
-    """Without the start and end marks."""
+    """The caption's ids, without the start and end marks."""
     log_probability: float
 
 
@@ -34,12 +34,13 @@ def _time_to_look(words: Tensor, mask: Mask) -> bool:
 
 
 def _on_host(words: Tensor, totals: Tensor, finished: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """All three in one transfer, in which the totals' bits travel as integers."""
+    """Copy the three tensors to the CPU in one transfer, in which the totals' bits travel as integers."""
     joined = torch.cat([words.int(), totals[..., None].view(torch.int32), finished[..., None].int()], dim=-1).cpu()
     return joined[..., :-2], joined[..., -2].view(torch.float32), joined[..., -1].bool()
 
 
 def _hypotheses(words: Tensor, totals: Tensor, end: int) -> list[Hypothesis]:
+    """One video's captions, each up to its `end` mark, leaving out those that are impossible."""
     pairs = zip(words.tolist(), totals.tolist(), strict=True)
     return [Hypothesis(tuple(row[1 : row.index(end, 1)]), total) for row, total in pairs if total > -torch.inf]
 
@@ -49,7 +50,8 @@ def beam_search(
     model: Captioner, memory: Memory, rules: Rules, beam: int = 1, length_penalty: float = 0.0
 ) -> list[list[Hypothesis]]:
     """Each video's captions, best first by log-probability / length ** length_penalty. A beam of 1 is greedy."""
-    device, special = memory[0].device, model.special
+    device = memory[0].device
+    special = model.special
     videos = list(range(len(memory[0])))  # those still being searched
     words = torch.full((len(videos), 1, 1), special.start, device=device)
     totals = torch.zeros(len(videos), 1, device=device)
@@ -60,7 +62,8 @@ def beam_search(
     while True:
         candidates = (totals[..., None] + mask.with_one_ending(_allowed(logits, words, finished, mask))).flatten(1)
         totals, best = candidates.topk(min(beam, candidates.shape[1]))
-        parents, chosen = best // logits.shape[-1], best % logits.shape[-1]
+        parents = best // logits.shape[-1]
+        chosen = best % logits.shape[-1]
         rows = torch.arange(len(videos), device=device)
         words = torch.cat([words[rows[:, None], parents], chosen[..., None]], dim=-1)
         finished = finished.gather(1, parents) | (chosen == special.end) | (totals == -torch.inf)
@@ -69,14 +72,15 @@ def beam_search(
             all_words, all_totals, ended = _on_host(words, totals, finished)
             done = (ended.all(dim=1) | (words.shape[-1] > mask.most_ids + 1)).tolist()
             for row in compress(range(len(videos)), done):
-                found = _hypotheses(all_words[row], all_totals[row], special.end)
-                found.sort(key=lambda one: -one.log_probability / (len(one.words) + 1) ** length_penalty)
-                results[videos[row]] = found
+                captions = _hypotheses(all_words[row], all_totals[row], special.end)
+                captions.sort(key=lambda caption: -caption.log_probability / (len(caption.words) + 1) ** length_penalty)
+                results[videos[row]] = captions
             if all(done):
                 return results
             if any(done):
                 going = [row for row in range(len(videos)) if not done[row]]
-                videos, rows = [videos[row] for row in going], torch.tensor(going).to(device, non_blocking=True)
+                videos = [videos[row] for row in going]
+                rows = torch.tensor(going).to(device, non_blocking=True)
                 words, totals, finished, parents, *memory = (
                     part[rows] for part in (words, totals, finished, parents, *memory)
                 )

@@ -13,28 +13,32 @@ _END = regex.compile(
 _CLAUSE = re.compile(r"[,;:] | (?=(?:and|but|with|while|which|that|who|as) )")
 _DANGLING = re.compile(r"(?: (?:an?|the|his|her|its|their|and|or|of|in|on|at|to|by|for|from|with|is|are|next))+$")
 _QUOTE = re.compile(r'(?<!\d)"|"(?! [a-z])')
-"""But not the mark of inches."""
+"""A quotation mark, but not the mark of inches."""
 
 
 def first_sentence(text: str, at_limit: bool) -> str:
-    """With a full stop. One that ran into the limit loses its unfinished last clause."""
-    if sentences := _sentence_ends(text):
-        return text[: sentences[0]]
-    if at_limit and (clauses := [found.start() for found in _CLAUSE.finditer(text)]):
-        text = text[: clauses[-1]]
-    text = (_DANGLING.sub("", text) if at_limit else text).rstrip(",;: ")
-    text += '"' * _in_quotes(text, len(text))
-    return text if not text or text.rstrip(_CLOSERS).endswith((".", "!", "?")) else f"{text}."
+    """A text's first sentence, with a full stop. One that ran into the limit loses its unfinished last clause."""
+    if ends := _sentence_ends(text):
+        return text[: ends[0]]
+    if at_limit:
+        last_clause = max((match.start() for match in _CLAUSE.finditer(text)), default=len(text))
+        text = _DANGLING.sub("", text[:last_clause])
+    text = text.rstrip(",;: ")
+    if _in_quotes(text, len(text)):
+        text += '"'
+    if text and not text.rstrip(_CLOSERS).endswith((".", "!", "?")):
+        text += "."
+    return text
 
 
 def whole_sentences(text: str) -> str:
-    """Without the unfinished last one, unless it is the only one."""
+    """A text without its unfinished last sentence, unless that is the only one."""
     return text[: max(_sentence_ends(text), default=len(text))]
 
 
 def _sentence_ends(text: str) -> list[int]:
-    """Those outside quotation marks."""
-    return [found.end() for found in _END.finditer(text) if not _in_quotes(text, found.end())]
+    """The position after each sentence that ends outside quotation marks."""
+    return [match.end() for match in _END.finditer(text) if not _in_quotes(text, match.end())]
 
 
 def _in_quotes(text: str, position: int) -> bool:

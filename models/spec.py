@@ -25,7 +25,7 @@ class Pretrained:
     check: Callable[[Path], object] | None = None
     """Given the folder before any long work, to raise `PretrainedError` if its files are not what they should be."""
     check_config: Callable[[Path], object] | None = None
-    """The same for the first of `files`, as soon as that has arrived, so that no weights are fetched in vain."""
+    """Given the first of `files` as soon as it arrives, to raise `PretrainedError` before any weights are fetched."""
 
 
 class PretrainedError(Exception):
@@ -50,14 +50,14 @@ class CaptionerSpec:
     settings: type = NoSettings
     """A dataclass with a default for every field."""
     tokenizer: type[Tokenizer] | None = None
-    """None takes the words of the training captions, as `words.tokenizer` says."""
+    """Its own tokenizer. None takes the words of the training captions, as `words.tokenizer` says."""
     pretrained: Callable[[Any], Pretrained] | None = None
-    """Given the settings record."""
+    """Given the settings record, the pretrained files that it builds on."""
     extractor: Callable[[Any], str] | None = None
     """Given the settings record, the only extractor that it can read. That is then the run's one stream."""
     trains: Callable[[str], bool] = _every_weight
     """Whether the weight of this name in the state dict is trained."""
     saves: Callable[[str], bool] = _every_weight
-    """Whether it is saved when it is not trained. If not, `build` must always give it the same values."""
+    """Whether an untrained weight of this name is saved. If not, `build` must always give it the same values."""
     version: int = 1
     """Raised whenever saved weights would give other captions, so that cached and saved ones are not used."""

@@ -10,14 +10,14 @@ from typing import Self
 
 @dataclass(frozen=True, kw_only=True)
 class SpecialIds:
-    """The ids that are not text. Any of the three may be one and the same."""
+    """The ids that are not text. Any of `start`, `end` and `pad` may be one and the same."""
 
     start: int
     """Read before a caption's first word."""
     end: int
     pad: int
     unwritten: tuple[int, ...] = ()
-    """Others that no caption may hold, such as that of the unknown word."""
+    """Other ids that no caption may hold, such as that of the unknown word."""
     marks: tuple[int, ...] = ()
     """Punctuation and case, of which one may stand before any word. Settings that count words pass over them."""
     closers: tuple[int, ...] = ()
@@ -28,14 +28,19 @@ class SpecialIds:
         return frozenset([*self.marks, *self.closers])
 
     def count_words(self, ids: Sequence[int]) -> int:
-        return sum(one not in self._not_words for one in ids) if self._not_words else len(ids)
+        """How many of the ids are words, and not marks or closers."""
+        return sum(id_ not in self._not_words for id_ in ids) if self._not_words else len(ids)
 
     def first_words(self, ids: Sequence[int], count: int) -> Sequence[int]:
-        """Up to and with that word, of a caption that has more."""
-        return ids[: [at for at, one in enumerate(ids) if one not in self._not_words][count - 1] + 1]
+        """The ids of a caption that has more than `count` words, up to and with the last of so many."""
+        word_positions = [position for position, id_ in enumerate(ids) if id_ not in self._not_words]
+        return ids[: word_positions[count - 1] + 1]
 
     def most_ids(self, words: int) -> int:
-        return words * (2 if self.marks else 1) + bool(self.closers)
+        """The most ids in a caption of so many words, which may have a mark before each and one closer."""
+        marks = words if self.marks else 0
+        closers = 1 if self.closers else 0
+        return words + marks + closers
 
 
 class Tokenizer(ABC):
@@ -61,11 +66,11 @@ class Tokenizer(ABC):
 
     @abstractmethod
     def encode(self, text: str) -> list[int]:
-        """Without the start and the end."""
+        """A caption's ids, without the start and the end."""
 
     @abstractmethod
     def decode(self, ids: Sequence[int]) -> str: ...
 
     def labels(self, ids: Sequence[int]) -> list[str]:
         """Each id's own text, for explanations and to look up word vectors."""
-        return [self.decode([one]) for one in ids]
+        return [self.decode([id_]) for id_ in ids]

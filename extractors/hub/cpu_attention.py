@@ -6,21 +6,29 @@ import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface
 
-NAME, USUAL = "reelcap_cpu", "sdpa"
-"""As transformers knows this attention, and the one that it leaves all other work to."""
+NAME = "reelcap_cpu"
+"""The name under which transformers knows this attention."""
+USUAL = "sdpa"
+"""The attention to which this one leaves all other work."""
 FEWEST_POSITIONS = 256
 
 
 def attend(
     module: nn.Module, queries: Tensor, keys: Tensor, values: Tensor, attention_mask: Tensor | None, **options: Any
 ) -> tuple[Tensor, None]:
-    """One head at a time, whose scores stay in the cache. Each tensor is (pictures, heads, positions, width)."""
-    is_causal = getattr(module, "is_causal", True) if options.get("is_causal") is None else options["is_causal"]
+    """Attend one head at a time, so that its scores stay in the cache.
+
+    Each tensor is (pictures, heads, positions, width).
+    """
+    is_causal = options.get("is_causal")
+    if is_causal is None:
+        is_causal = getattr(module, "is_causal", True)
     is_plain = not is_causal and attention_mask is None and keys.shape == queries.shape
     if not (is_plain and keys.is_cpu and keys.dtype == torch.bfloat16 and keys.shape[2] >= FEWEST_POSITIONS):
         return AttentionInterface()[USUAL](module, queries, keys, values, attention_mask, **options)
     pictures, heads, positions, width = values.shape
-    attended, scale = values.new_empty(pictures, positions, heads, width), options.get("scaling") or width**-0.5
+    scale = options.get("scaling") or width**-0.5
+    attended = values.new_empty(pictures, positions, heads, width)
     for picture in range(pictures):
         for head, query in enumerate(queries[picture] * scale):
             scores = torch.mm(query, keys[picture, head].T)

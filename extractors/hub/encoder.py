@@ -21,6 +21,7 @@ _TEXT_TOWER = ("text_model.", "text_projection.", "logit_")
 
 
 def _class_token_and_patches(output: Any, config: Any) -> Tensor:
+    """DINOv2's features: its class token, beside the mean of its patches."""
     tokens = output.last_hidden_state
     first_patch = 1 + getattr(config, "num_register_tokens", 0)
     return torch.cat([tokens[:, 0], tokens[:, first_patch:].mean(1)], dim=1)
@@ -28,6 +29,8 @@ def _class_token_and_patches(output: Any, config: Any) -> Tensor:
 
 @dataclass(frozen=True)
 class Family:
+    """A kind of encoder: its class in transformers, and what makes one vector of its output and its config."""
+
     model_class: str
     pool: Callable[[Any, Any], Tensor]
 
@@ -62,14 +65,18 @@ def source(name: str) -> HubFiles:
 
 
 def build(name: str, checkpoint: Checkpoint) -> Extractor:
+    """The image encoder in a checkpoint, without any text tower, as the config files beside it describe it."""
     transformers = import_transformers(name)
     settings_file, processor_file = map(checkpoint.path.with_name, HUB_CONFIGS)
     settings = read_json(settings_file)
-    family, pixels = _family(name, settings), _read_pixels(processor_file)
+    family = _family(name, settings)
+    pixels = _read_pixels(processor_file)
     model_class = getattr(transformers, family.model_class)
+    vision_settings = dict(settings.get("vision_config", settings))
     # A whole CLIP states its projection's width beside the vision settings, where it is only a default.
-    projection = {key: settings[key] for key in ("projection_dim",) if key in settings}
-    config = model_class.config_class.from_dict(settings.get("vision_config", settings) | projection)
+    if "projection_dim" in settings:
+        vision_settings["projection_dim"] = settings["projection_dim"]
+    config = model_class.config_class.from_dict(vision_settings)
     tensors = {key: value for key, value in checkpoint.tensors.items() if not key.startswith(_TEXT_TOWER)}
     # CLIP's published files hold a buffer of positions, which only some versions of transformers pass over.
     tensors = {key: value for key, value in tensors.items() if not key.endswith(".position_ids")}
@@ -93,6 +100,7 @@ def build(name: str, checkpoint: Checkpoint) -> Extractor:
 
 
 def _check(name: str, file: Path) -> None:
+    """Refuse a config.json of an unknown family, or a preprocessor_config.json that lacks a field."""
     if file.name == HUB_CONFIGS[0]:
         _family(name, read_json(file))
     else:
@@ -113,9 +121,14 @@ def _read_pixels(file: Path) -> Pixels:
 
 
 def _pixels(processor: dict[str, Any]) -> Pixels:
-    """Sizes are bare numbers in older files, and tables in newer ones."""
+    """The preprocessing that a preprocessor_config.json describes. Older files have bare numbers for sizes."""
     size = processor["size"]
-    resize = size if isinstance(size, int) else size.get("shortest_edge") or (size["height"], size["width"])
+    if isinstance(size, int):
+        resize: int | tuple[int, int] = size
+    elif size.get("shortest_edge"):
+        resize = size["shortest_edge"]
+    else:
+        resize = (size["height"], size["width"])
     crop = processor["crop_size"] if processor.get("do_center_crop") else size
     return Pixels(
         resize=resize,

@@ -28,7 +28,7 @@ def import_transformers(name: str) -> Any:
 
 @contextmanager
 def loading_quietly(transformers: Any) -> Iterator[None]:
-    """Without its warnings from now on, and without its bars, whose switch is also that of later downloads."""
+    """Turn off transformers' warnings for good, and its progress bars for the block, as downloads need those."""
     transformers.logging.set_verbosity_error()
     had_bars = transformers.logging.is_progress_bar_enabled()
     transformers.logging.disable_progress_bar()

@@ -67,7 +67,7 @@ def is_commit(revision: str) -> bool:
 
 
 def names_commit(revision: str, commit: str) -> bool:
-    """In full, or by its first seven digits or more."""
+    """Whether `revision` is this commit, in full or by its first seven digits or more."""
     return len(revision) >= 7 and commit.startswith(revision)
 
 

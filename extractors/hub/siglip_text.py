@@ -13,13 +13,15 @@ from reelcap.extractors.spec import ExtractorError
 
 TOKENIZER = "tokenizer.json"
 BATCH = 32
-_TOWER, _PAD = "text_model.", "</s>"
+_TOWER = "text_model."
+_PAD = "</s>"
 
 
 class SiglipText:
     def __init__(self, checkpoint: Path, device: torch.device, dtype: torch.dtype) -> None:
-        """Its config.json and its tokenizer lie beside `checkpoint`."""
-        transformers, settings = import_transformers("SigLIP"), read_json(checkpoint.with_name("config.json"))
+        """Load the text tower from a whole SigLIP's `checkpoint`, and the config.json and tokenizer beside it."""
+        transformers = import_transformers("SigLIP")
+        settings = read_json(checkpoint.with_name("config.json"))
         from tokenizers import Tokenizer
 
         if settings.get("model_type") != "siglip":
@@ -31,9 +33,7 @@ class SiglipText:
             self._model, report = transformers.SiglipTextModel.from_pretrained(
                 None, config=config, state_dict=tensors, dtype=dtype, output_loading_info=True
             )
-        refuse_mismatch(
-            checkpoint, "SigLIP's text", missing=sorted(report["missing_keys"]), unexpected=[], misshapen=[]
-        )
+        refuse_mismatch(checkpoint, "SigLIP's text", missing=sorted(report["missing_keys"]))
         self._model.to(device)
         try:
             self._tokenizer = Tokenizer.from_buffer(checkpoint.with_name(TOKENIZER).read_bytes())
@@ -47,8 +47,9 @@ class SiglipText:
 
     @torch.inference_mode()
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        """float32 (texts, width), each of length 1."""
-        whole = [text.encode(errors="replace").decode() for text in texts]
-        ids = torch.tensor([one.ids for one in self._tokenizer.encode_batch(whole)], device=self._model.device)
-        vectors = torch.cat([self._model(some).pooler_output.float() for some in ids.split(BATCH)])
+        """The texts' vectors as float32 (texts, width), each of length 1."""
+        valid_texts = [text.encode(errors="replace").decode() for text in texts]
+        encodings = self._tokenizer.encode_batch(valid_texts)
+        ids = torch.tensor([encoding.ids for encoding in encodings], device=self._model.device)
+        vectors = torch.cat([self._model(batch).pooler_output.float() for batch in ids.split(BATCH)])
         return torch.nn.functional.normalize(vectors).cpu().numpy()

@@ -19,7 +19,7 @@ def _is_fused(x: Tensor) -> bool:
 
 
 def dot_products(queries: Tensor, keys: Tensor) -> Tensor:
-    """Of each query with each key, always in fp32, since half precision would make false ties among the keys."""
+    """Each query's dot product with each key, in fp32, since half precision would make false ties among the keys."""
     queries, keys = (part.to(torch.float32, memory_format=torch.contiguous_format) for part in (queries, keys))
     with torch.autocast(queries.device.type, enabled=False):
         return queries @ keys.mT
@@ -34,7 +34,7 @@ def boundary_scores(logits: Tensor, alpha: float) -> Tensor:
 
 
 def nth_largest(scores: Tensor, n: int) -> Tensor:
-    """Of each row, as a column. On a CPU, NumPy finds it five times as fast as torch."""
+    """Each row's nth largest score, as a column. On a CPU, NumPy finds it five times as fast as torch."""
     rank = scores.shape[-1] - n
     if scores.is_cpu:
         return torch.from_numpy(np.partition(scores.numpy(), rank)[..., rank, None])
@@ -51,7 +51,7 @@ class KeyChoice:
     radius: int | None
 
     def kept(self, logits: Tensor) -> Tensor:
-        """A mask that broadcasts to logits of shape (..., queries, keys)."""
+        """A mask of the keys that each query sees, which broadcasts to logits of shape (..., queries, keys)."""
         queries, keys = (torch.arange(size, device=logits.device) for size in logits.shape[-2:])
         if self.method == "sample":
             kept = (keys[:, None] == (2 * keys[: self.n] + 1) * len(keys) // (2 * self.n)).any(dim=1)
@@ -69,7 +69,8 @@ class Attention(nn.Module):
 
     def __init__(self, width: int, heads: int, choice: KeyChoice | None = None) -> None:
         super().__init__()
-        self.heads, self.choice = heads, choice
+        self.heads = heads
+        self.choice = choice
         self.query = nn.Linear(width, width)
         self.key_value = nn.Linear(width, 2 * width)
         self.out = nn.Linear(width, width)
@@ -79,6 +80,7 @@ class Attention(nn.Module):
         return x.unflatten(-1, (self.heads, -1)).transpose(-2, -3)  # (..., heads, length, head width)
 
     def keys_and_values(self, projected: Tensor) -> tuple[Tensor, Tensor]:
+        """Split the output of `key_value` into keys and values, each (..., heads, length, head width)."""
         keys, values = (self.split(part) for part in projected.chunk(2, dim=-1))
         return (keys, values) if _is_fused(projected) else (keys.contiguous(), values.contiguous())
 

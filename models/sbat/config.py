@@ -14,27 +14,27 @@ class SbatConfig:
     width: int = within(512, 2, WIDEST)
     """The size of every layer."""
     heads: int = within(8, 1, WIDEST)
-    """Of each attention; they must divide the width."""
+    """The heads of each attention; they must divide the width."""
     encoder_blocks: int = within(4, 1, 100)
-    """For each stream."""
+    """The encoder's blocks, for each stream."""
     decoder_blocks: int = within(4, 1, 100)
-    """Of the decoder."""
+    """The decoder's blocks."""
     word_width: int = within(300, 1, WIDEST)
     """The size of a word's embedding."""
     dropout: float = within(0.1, 0, 0.99)
-    """On the inputs and before each residual sum."""
+    """Dropout on the inputs and before each residual sum."""
     keys: Literal["boundary", "sample", "all"] = "boundary"
     """Which steps a query sees: the top n by eq. 18, n evenly spaced ones, or all (the vanilla transformer)."""
     alpha: float = within(0.8, 0, 1)
-    """Of eq. 18, which mixes the boundary score with the logit."""
+    """The boundary score's weight against the logit, in eq. 18."""
     n: int | Literal["auto"] = within("auto", 1, MANY)
     """The keys that an encoder query keeps. `auto` is a quarter of the steps, and at least 5."""
     decoder_n: int | Literal["auto"] = within("auto", 1, MANY)
-    """The same for the words' attention to the video."""
+    """The keys that a word keeps in its attention to the video. `auto` is as for `n`."""
     local: bool = True
     """Whether a query also sees the steps around itself."""
     r: int | Literal["auto"] = within("auto", 0, MANY)
-    """How far it sees on each side. `auto` is a twentieth of the steps, rounded up."""
+    """How far a query sees on each side. `auto` is a twentieth of the steps, rounded up."""
     cross_modal: bool = True
     """Whether the streams attend to one another in the encoder."""
 
@@ -43,7 +43,7 @@ class SbatConfig:
             raise ValueError(f"width must be even and a multiple of heads ({self.heads}), not {self.width}")
 
     def kept_keys(self, steps: int, decoder: bool = False) -> int:
-        """A quarter of the steps, but at least the 5 that section 4.2 asks for."""
+        """How many keys a query keeps. For `auto`, a quarter of the steps, but at least section 4.2's 5."""
         n = self.decoder_n if decoder else self.n
         return min(steps, max(5, steps // 4) if n == "auto" else n)
 

@@ -81,7 +81,8 @@ class Packing:
 
     def __init__(self, words: Words, padded: bool) -> None:
         self.shape = words.ids.shape  # (videos, captions, length)
-        self.count, self.places = words.ids.numel(), None
+        self.count = words.ids.numel()
+        self.places = None
         if padded:
             padding = ~words.real.flatten()
             self.count -= int(padding.sum())
@@ -117,7 +118,8 @@ class DecoderBlock(nn.Module):
     def forward(self, x: Tensor, packing: Packing, memory: Memory, past: State) -> tuple[Tensor, State]:
         keys, values = self.words.keys_and_values(packing.unpack(self.words.key_value(x)))
         if past:
-            keys, values = torch.cat([past[0], keys], dim=-2), torch.cat([past[1], values], dim=-2)
+            keys = torch.cat([past[0], keys], dim=-2)
+            values = torch.cat([past[1], values], dim=-2)
         earlier = self.words.attend(packing.unpack(self.words.query(x)), keys, values, causal=not past)
         x = self.words_norm.add(x, self.words.out(packing.pack(earlier)))  # eq. 8
 
@@ -144,7 +146,9 @@ class Sbat(Captioner):
     def __init__(self, config: SbatConfig, blueprint: Blueprint) -> None:
         super().__init__(blueprint, config.width)
         sizes = blueprint.sizes
-        self.width, steps, streams = config.width, sizes.steps, len(sizes.streams)
+        steps = sizes.steps
+        streams = len(sizes.streams)
+        self.width = config.width
         encoding = decoding = None
         if config.keys != "all":
             radius = config.radius(steps) if config.local else None
@@ -180,12 +184,14 @@ class Sbat(Captioner):
         return [part for block in self.blocks for part in block.remember(states)]
 
     def decode(self, memory: Memory, past: State, words: Tensor, packing: Packing) -> tuple[Tensor, State]:
+        """The decoder's packed output for `words`, and each block's keys and values for all the words so far."""
         positions = torch.arange(words.shape[-1], device=words.device) + (past[0].shape[-2] if past else 0)
         x = self.project_words(self.embedding(packing.pack(words[..., None])[:, 0]))
         x = self.dropout(x + packing.pack(sinusoids(positions, self.width).expand(*words.shape, -1)))
-        state, each = [], len(memory) // len(self.blocks)
+        state = []
+        per_block = len(memory) // len(self.blocks)
         for i, block in enumerate(self.blocks):
-            x, seen = block(x, packing, memory[i * each : (i + 1) * each], past[2 * i : 2 * i + 2])
+            x, seen = block(x, packing, memory[i * per_block : (i + 1) * per_block], past[2 * i : 2 * i + 2])
             state += seen
         return x, state
 

@@ -18,16 +18,17 @@ class SmolVlmConfig:
     one_sentence: bool = False
     """Keep only the first sentence of what it writes, and close that if it has no end."""
     rank: int = within(8, 0, 256)
-    """Of the LoRA adapters on the attention's four projections; 0 for none."""
+    """The rank of the LoRA adapters on the attention's four projections; 0 for none."""
     scale: float = within(2.0, 0, 1000)
     """LoRA's alpha over its rank."""
     dropout: float = within(0.0, 0, 0.99)
-    """Of the adapters' inputs."""
+    """Dropout on the adapters' inputs."""
 
     def __post_init__(self) -> None:
         if not self.checkpoint:
             raise ValueError("checkpoint is empty. Give a name on the hub, or a folder")
         if any("\ud800" <= character <= "\udfff" for character in self.prompt):
             raise ValueError("prompt is not valid UTF-8")
-        if not 1 <= (length := len(self.prompt.strip())) <= MAX_PROMPT_CHARACTERS:
+        length = len(self.prompt.strip())
+        if not 1 <= length <= MAX_PROMPT_CHARACTERS:
             raise ValueError(f"prompt must have 1 to {MAX_PROMPT_CHARACTERS:,} characters, not {length:,}")

@@ -19,12 +19,13 @@ from reelcap.models.smolvlm.weights import load_language_model
 
 ADAPTED = ["q_proj", "k_proj", "v_proj", "o_proj"]
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
-"""From a layer's number and its queries, keys and values, each (videos, heads, positions, head width)."""
+"""Attention, given a layer's number and its queries, keys and values, each (videos, heads, positions, head width)."""
 
 
 class SmolVlm(Captioner):
-    """The memory is each layer's keys and values for the pictures and the prompt, but for the prompt's last token.
+    """SmolVLM2's language model as a captioner.
 
+    The memory is each layer's keys and values for the pictures and the prompt, but for the prompt's last token.
     That token takes the place of the start mark, since its output is the first word's logits.
     """
 
@@ -37,10 +38,13 @@ class SmolVlm(Captioner):
         assert blueprint.pretrained
         body, head = load_language_model(blueprint.pretrained)
         super().__init__(blueprint, head.in_features)
-        self.body, self.head, self.one_sentence = body, head, config.one_sentence
+        self.body = body
+        self.head = head
+        self.one_sentence = config.one_sentence
         parts = SmolVlmTokenizer(blueprint.pretrained).conversation(config.prompt, blueprint.sizes.steps)
-        self.last_of_prompt, self.part_lengths = parts[-1].pop(), [len(part) for part in parts]
-        self.register_buffer("prompt", torch.tensor([one for part in parts for one in part]), persistent=False)
+        self.last_of_prompt = parts[-1].pop()
+        self.part_lengths = [len(part) for part in parts]
+        self.register_buffer("prompt", torch.tensor([id_ for part in parts for id_ in part]), persistent=False)
         if config.rank:
             from peft import LoraConfig, inject_adapter_in_model
 
@@ -63,54 +67,71 @@ class SmolVlm(Captioner):
         return memory
 
     def forward(self, memory: Memory, words: Words) -> Tensor:
-        """A video's captions lie end to end in one row, each with the positions that it would have alone."""
-        real, length, before = words.real.flatten(1), words.ids.shape[-1], memory[0].shape[2]
+        """The logits that follow each word, by teacher forcing.
+
+        A video's captions lie end to end in one row, each with the positions that it would have alone.
+        """
+        real = words.real.flatten(1)
+        length = words.ids.shape[-1]
+        prompt_length = memory[0].shape[2]
         counts = real.sum(dim=1)
         order = (~real).int().argsort(dim=1, stable=True)[:, : int(counts.max())]  # the words first, then padding
-        caption, place = order // length, order % length
-        own = (caption[:, :, None] == caption[:, None]) & (place[:, :, None] >= place[:, None])
-        visible = words.to_device(torch.cat([own.new_ones(*order.shape, before), own], dim=-1)[:, None])
+        caption = order // length
+        place = order % length
+        earlier_in_caption = (caption[:, :, None] == caption[:, None]) & (place[:, :, None] >= place[:, None])
+        visible = words.to_device(
+            torch.cat([earlier_in_caption.new_ones(*order.shape, prompt_length), earlier_in_caption], dim=-1)[:, None]
+        )
 
         def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-            keys, values = torch.cat([memory[2 * layer], keys], 2), torch.cat([memory[2 * layer + 1], values], 2)
+            keys = torch.cat([memory[2 * layer], keys], dim=2)
+            values = torch.cat([memory[2 * layer + 1], values], dim=2)
             return scaled_dot_product_attention(queries, keys, values, visible, enable_gqa=True)
 
         ids = words.ids.flatten(1).gather(1, words.to_device(order))
         ids = ids.masked_fill(words.to_device(place == 0), self.last_of_prompt)
-        hidden = self._read(self.body.embed_tokens(ids), words.to_device(before + place), attend)
+        hidden = self._read(self.body.embed_tokens(ids), words.to_device(prompt_length + place), attend)
         kept = (torch.arange(order.shape[1]) < counts[:, None]).flatten().nonzero()[:, 0]
         return self.head(hidden.flatten(0, 1).index_select(0, words.to_device(kept)))
 
     def next_word(self, memory: Memory, state: list[Tensor] | None, words: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The state is each layer's keys and values for the words so far, (videos, captions, heads, words, width)."""
-        before, following = memory[0].shape[2], list[Tensor]()
+        """Read one word of each caption, and give the next one's logits and the new state.
+
+        The state is each layer's keys and values for the words so far, (videos, captions, heads, words, width).
+        """
+        new_state: list[Tensor] = []
 
         def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
             for number, new in enumerate((keys, values), start=2 * layer):
                 new = new.transpose(1, 2)[..., None, :]
-                following.append(torch.cat([state[number], new], dim=3) if state else new)
-            return _attend_to_both(queries, *memory[2 * layer : 2 * layer + 2], *following[-2:])
+                new_state.append(torch.cat([state[number], new], dim=3) if state else new)
+            return _attend_to_both(queries, *memory[2 * layer : 2 * layer + 2], *new_state[-2:])
 
-        position = torch.full((1, 1), before + (state[0].shape[3] if state else 0), device=self.device)
+        prompt_length = memory[0].shape[2]
+        words_so_far = state[0].shape[3] if state else 0
+        position = torch.full((1, 1), prompt_length + words_so_far, device=self.device)
         ids = words if state else torch.full_like(words, self.last_of_prompt)
-        return self.head(self._read(self.body.embed_tokens(ids), position, attend)), following
+        return self.head(self._read(self.body.embed_tokens(ids), position, attend)), new_state
 
     def finish(self, text: str, at_limit: bool) -> tuple[str, bool]:
         if self.one_sentence:
             sentence = first_sentence(text, at_limit)
             return sentence, at_limit or len(sentence) < len(text)
-        return whole_sentences(text) if at_limit else text, at_limit
+        if at_limit:
+            text = whole_sentences(text)
+        return text, at_limit
 
     def summary(self, streams: Sequence[Tensor]) -> Tensor:
         return self._tokens(streams).mean(dim=(1, 2))
 
     def _tokens(self, streams: Sequence[Tensor]) -> Tensor:
-        """(videos, steps, tokens, width)."""
+        """Each picture's features as the language model's tokens: (videos, steps, tokens, width)."""
         return self.inputs(streams).unflatten(-1, (-1, self.head.in_features))
 
     def _read(self, hidden: Tensor, positions: Tensor, attend: Attend) -> Tensor:
+        """Run embedded tokens at these positions through all layers, with `attend` as each layer's attention."""
         dtype = self.head.weight.dtype  # inputs are cast to it once, where autocast would do it for each product
-        turns = self.body.rotary_emb(hidden, positions)
+        rotations = self.body.rotary_emb(hidden, positions)
         for number, layer in enumerate(self.body.layers):
             attention = layer.self_attn
             normed = layer.input_layernorm(hidden).to(dtype)
@@ -118,14 +139,14 @@ class SmolVlm(Captioner):
                 project(normed).unflatten(-1, (-1, attention.head_dim)).transpose(1, 2)
                 for project in (attention.q_proj, attention.k_proj, attention.v_proj)
             )
-            attended = attend(number, *apply_rotary_pos_emb(queries, keys, *turns), values)  # type: ignore[call-arg]
+            attended = attend(number, *apply_rotary_pos_emb(queries, keys, *rotations), values)  # type: ignore[call-arg]
             hidden = hidden + attention.o_proj(attended.transpose(1, 2).flatten(2))
             hidden = hidden + layer.mlp(layer.post_attention_layernorm(hidden).to(dtype))
         return self.body.norm(hidden)
 
 
 def _attend_to_both(queries: Tensor, keys: Tensor, values: Tensor, own_keys: Tensor, own_values: Tensor) -> Tensor:
-    """One query a caption, over its video's keys and its own, with no copy of the video's for each caption.
+    """Each caption's one query attends to its video's keys and its own, with no copy of the video's for each.
 
     The axes are v: video, h: head of the keys, g: query head within it, c: caption, p: position, d: width.
     """

@@ -29,6 +29,7 @@ def _pretrained(config: SmolVlmConfig) -> Pretrained:
 
 
 def _require_family(checkpoint: str, file: Path) -> None:
+    """Refuse a checkpoint whose config.json, which is `file`, is damaged or of another family than SmolVLM2."""
     try:
         kind = json.loads(file.read_bytes()).get("model_type")
     except (ValueError, AttributeError):

@@ -10,16 +10,19 @@ from transformers import LlamaModel, SmolVLMConfig
 
 from reelcap.models.spec import PretrainedError
 
-BODY, HEAD = "model.text_model.", "lm_head."
+# How the names of the two parts' tensors begin.
+BODY = "model.text_model."
+HEAD = "lm_head."
 
 
 def load_language_model(folder: Path) -> tuple[LlamaModel, nn.Linear]:
-    """The layers and the output matrix, in fp32."""
+    """The language model's layers and its output matrix, in fp32, from a checkpoint's folder."""
     try:
         whole = json.loads((folder / "config.json").read_bytes())
         config = SmolVLMConfig(text_config=whole["text_config"], pad_token_id=0).text_config
         with torch.device("meta"):
-            body, head = LlamaModel(config), nn.Linear(config.hidden_size, config.vocab_size, bias=False)
+            body = LlamaModel(config)
+            head = nn.Linear(config.hidden_size, config.vocab_size, bias=False)
         body.load_state_dict(_tensors(folder, BODY), assign=True)
         head.load_state_dict(_tensors(folder, HEAD), assign=True)
     except (KeyError, ValueError, RuntimeError, SafetensorError) as error:
@@ -30,6 +33,7 @@ def load_language_model(folder: Path) -> tuple[LlamaModel, nn.Linear]:
 
 
 def _tensors(folder: Path, prefix: str) -> dict[str, Tensor]:
+    """The checkpoint's tensors whose names begin with `prefix`, in fp32 and without it. It may be in shards."""
     tensors: dict[str, Tensor] = {}
     for path in list(folder.glob("model.safetensors")) or sorted(folder.glob("model-*.safetensors")):
         with safe_open(path, "pt") as file:

@@ -22,7 +22,10 @@ class AdditiveAttention(nn.Module):
         self.softmax = nn.Softmax(dim=-1)
 
     def forward(self, items: Tensor, keys: Tensor, queries: Tensor) -> Tensor:
-        """Items and keys are (groups, items, width); the queries (groups * k, width) come k to a group."""
+        """Each query's weighted sum of its group's items.
+
+        Items and keys are (groups, items, width); the queries (groups * k, width) come k to a group.
+        """
         queries = self.query(queries).view(len(keys), -1, 1, keys.shape[-1])
         weights = self.softmax(self.score((keys[:, None] + queries).tanh_())[..., 0])  # (groups, k, items)
         return (weights @ items).flatten(0, 1)
@@ -36,8 +39,11 @@ class Tdam(Captioner):
 
     def __init__(self, config: TdamConfig, blueprint: Blueprint) -> None:
         super().__init__(blueprint, config.width)
-        self.config, sizes = config, blueprint.sizes
-        width, context, word = config.width, 2 * config.width, config.word_width
+        self.config = config
+        sizes = blueprint.sizes
+        width = config.width
+        context = 2 * config.width  # the encoder reads in both directions
+        word = config.word_width
         self.project = nn.Linear(sum(sizes.streams), width)
         self.normalise = nn.LayerNorm(width, elementwise_affine=False) if config.normalise else nn.Identity()
         self.encoder = nn.LSTM(width, width, batch_first=True, bidirectional=True)
@@ -59,7 +65,7 @@ class Tdam(Captioner):
             nn.init.normal_(layer, std=layer.shape[1] ** -0.5)
 
     def start_from_frequencies(self, log_frequencies: Tensor) -> None:
-        """Without this as the first bias, the stacked LSTMs saturate to supply it, and stay so."""
+        """Make the words' frequencies the first bias. Otherwise the LSTMs saturate to supply them, and stay so."""
         self.output.bias.copy_(log_frequencies)
 
     def word_embedding(self) -> nn.Embedding:
@@ -73,6 +79,8 @@ class Tdam(Captioner):
         return [states, self.visual_attention.key(states)]
 
     def start(self, words: Tensor) -> State:
+        """The state before the first word, with a row for each element of `words`."""
+
         def zeros(*shape: int) -> Tensor:
             return self.embedding.weight.new_zeros(words.numel(), *shape)
 
@@ -82,12 +90,14 @@ class Tdam(Captioner):
         return state
 
     def hidden(self, state: State) -> Tensor:
+        """The last LSTM's output."""
         return state[2 * len(self.lstms) - 2]
 
     def advance(self, state: State, word: Tensor, context: Tensor) -> State:
         """Read one embedded word and the visual context a_t. Every tensor is (captions, ...)."""
         if self.config.decoder != "tdam":
-            x, advanced = torch.cat([word, context], dim=-1), []
+            x = torch.cat([word, context], dim=-1)
+            advanced = []
             for i, lstm in enumerate(self.lstms):
                 advanced += lstm(self.dropout(x) if i else x, (state[2 * i], state[2 * i + 1]))
                 x = advanced[-2]
@@ -109,21 +119,23 @@ class Tdam(Captioner):
         rows = words.to_device(order)
         items, keys = (part.index_select(0, rows // words.ids.shape[1]) for part in memory)
         embedded = self.embedding(words.ids.flatten(0, 1).index_select(0, rows)).unbind(dim=1)
-        state, outputs = self.start(order), []
+        state = self.start(order)
+        outputs = []
         for word, count in zip(embedded, running, strict=False):
             if count < len(items):
                 items, keys, *state = (part[:count] for part in (items, keys, *state))
             state = self.advance(state, word[:count], self.visual_attention(items, keys, self.hidden(state)))
             outputs.append(self.hidden(state))
+        # The outputs lie by position and then by length. Put them back in the order of `words.packed`.
         captions, positions = words.real.flatten(0, 1).nonzero(as_tuple=True)
         starts = torch.tensor([0, *running]).cumsum(dim=0)
-        hidden = torch.cat(outputs).index_select(
-            0, words.to_device(starts[positions] + order.argsort()[captions])
-        )  # as given
+        places = starts[positions] + order.argsort()[captions]
+        hidden = torch.cat(outputs).index_select(0, words.to_device(places))
         return self.output(self.dropout(hidden))
 
     def logits_at(self, memory: Memory, ids: Tensor, places: Tensor) -> Tensor:
-        state, outputs = self.start(ids[..., 0]), []
+        state = self.start(ids[..., 0])
+        outputs = []
         for word in self.embedding(ids.flatten(0, 1)).unbind(dim=1):
             state = self.advance(state, word, self.visual_attention(*memory, self.hidden(state)))
             outputs.append(self.hidden(state))

@@ -16,7 +16,7 @@ from reelcap.data.atomic import write_json, written_aside
 from reelcap.data.datasets.check import FEW_VIDEOS
 from reelcap.data.errors import InputError
 from reelcap.models.captioner import Captioner
-from reelcap.models.inputs import Inputs
+from reelcap.models.inputs import InputLayer
 from reelcap.models.registry import CAPTIONERS
 from reelcap.models.rules import Rules
 from reelcap.pipeline.devices.choice import choose_device
@@ -139,7 +139,7 @@ class Training:
             log.info(f"The training features, {max(bank.size_bytes / 1e6, 0.1):,.1f} MB, are {_PLACES[bank.place]}.")
         return bank
 
-    def _scale_inputs(self, inputs: Inputs, bank: FeatureBank) -> list[str]:
+    def _scale_inputs(self, inputs: InputLayer, bank: FeatureBank) -> list[str]:
         """Set the scale of the features, which is saved with the weights. Returns what should be said of it."""
         settings = self.settings
         scales = stream_scales(settings, self.corpus, self.cache)
