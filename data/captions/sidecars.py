@@ -10,7 +10,7 @@ from pathlib import Path
 from reelcap.data.captions.caption_file import read_text
 from reelcap.data.captions.reader import Reader
 from reelcap.data.captions.records import Contents
-from reelcap.data.captions.subtitle_names import Sidecar, in_one_language, sidecar_of
+from reelcap.data.captions.subtitle_names import CaptionSidecar, in_one_language, sidecar_of
 from reelcap.data.captions.subtitles import cues_of, is_telemetry
 from reelcap.data.captions.times import TIMES_BEFORE
 from reelcap.data.captions.values import MAX_CAPTION_CHARACTERS, one_line, split_named
@@ -41,7 +41,7 @@ def read_sidecars(paths: Sequence[Path], settings: DataSettings) -> dict[Path, C
     """Read files that were named one by one, as by a shell's `*.srt`: for each video, the best of each format."""
     sidecars = [sidecar_of(path, path.stem, partial(_has_video, path.parent)) for path in paths]
     usable, notes = _usable(sidecars, settings)
-    best: dict[object, Sidecar] = {}
+    best: dict[object, CaptionSidecar] = {}
     for sidecar in _best_first(usable, settings):
         best.setdefault((sidecar.path.parent, sidecar.video, sidecar.path.suffix.lower()), sidecar)
     chosen = set(best.values())
@@ -60,7 +60,7 @@ def read_folder(folder: Path, settings: DataSettings) -> Contents:
     """Read the best caption file of each video under a folder. Subfolders such as train/ and test/ are splits."""
     sidecars, strays = _sidecars_under(folder)
     usable, notes = _usable(sidecars, settings)
-    best: dict[str, Sidecar] = {}
+    best: dict[str, CaptionSidecar] = {}
     for sidecar in _best_first(usable, settings):
         best.setdefault(sidecar.video, sidecar)
 
@@ -79,7 +79,7 @@ def read_folder(folder: Path, settings: DataSettings) -> Contents:
     return reader.contents("a caption file for each video")
 
 
-def _sidecars_under(folder: Path) -> tuple[list[Sidecar], list[Sidecar]]:
+def _sidecars_under(folder: Path) -> tuple[list[CaptionSidecar], list[CaptionSidecar]]:
     """The caption files under a folder, and the strays that are taken for something else, such as a README.
 
     If any file is beside its video, the strays are those that are beside none.
@@ -107,7 +107,7 @@ def _sidecars_under(folder: Path) -> tuple[list[Sidecar], list[Sidecar]]:
     return sidecars, []
 
 
-def _best_first(sidecars: Sequence[Sidecar], settings: DataSettings) -> list[Sidecar]:
+def _best_first(sidecars: Sequence[CaptionSidecar], settings: DataSettings) -> list[CaptionSidecar]:
     """Caption files in order of preference.
 
     Subtitles that name no language come before the others only if every video has such, so that all are in one.
@@ -115,7 +115,7 @@ def _best_first(sidecars: Sequence[Sidecar], settings: DataSettings) -> list[Sid
     unlabelled = {sidecar.video for sidecar in sidecars if not (sidecar.language or sidecar.is_last_resort)}
     wants_language = bool(settings.language) or any(sidecar.video not in unlabelled for sidecar in sidecars)
 
-    def rank(sidecar: Sidecar) -> tuple:
+    def rank(sidecar: CaptionSidecar) -> tuple:
         suffix = sidecar.path.suffix.lower()
         is_subtitles = suffix != ".txt"
         is_other_naming = bool(sidecar.language) != wants_language
@@ -129,7 +129,7 @@ def _has_video(folder: Path, name: str) -> bool:
     return any(os.path.lexists(f"{folder}/{name}{ending}") for ending in endings)
 
 
-def _usable(sidecars: Sequence[Sidecar], settings: DataSettings) -> tuple[list[Sidecar], list[str]]:
+def _usable(sidecars: Sequence[CaptionSidecar], settings: DataSettings) -> tuple[list[CaptionSidecar], list[str]]:
     """The files that are in the chosen language and are not a camera's telemetry; and notes on the others."""
     chosen, notes = in_one_language(sidecars, settings.language)
     usable = []
@@ -146,7 +146,7 @@ def _usable(sidecars: Sequence[Sidecar], settings: DataSettings) -> tuple[list[S
     return usable, notes
 
 
-def _read(reader: Reader, sidecar: Sidecar, split: str | None) -> None:
+def _read(reader: Reader, sidecar: CaptionSidecar, split: str | None) -> None:
     """Give the reader the captions of one video's file. A file that has none gives one empty caption."""
     path = sidecar.path
     text = read_text(path)

@@ -43,7 +43,7 @@ _COMMON = {
 }
 
 
-class Sidecar(NamedTuple):
+class CaptionSidecar(NamedTuple):
     """A file of one video's captions, and what its name says of them."""
 
     path: Path
@@ -58,13 +58,13 @@ class Sidecar(NamedTuple):
         return max(self.marks, default=0) >= _MARKS.index("reelcap")
 
 
-def sidecar_of(path: Path, name: str, is_video: Callable[[str], bool]) -> Sidecar:
+def sidecar_of(path: Path, name: str, is_video: Callable[[str], bool]) -> CaptionSidecar:
     """Read the video, language and marks from `name`, which is the file's name without its extension.
 
     The last parts of a subtitle file's name are taken off until a video's name is left.
     """
     if path.suffix.lower() == ".txt":
-        return Sidecar(path, name)
+        return CaptionSidecar(path, name)
     parts = name.split(".")
     language = ""
     marks = []
@@ -80,7 +80,7 @@ def sidecar_of(path: Path, name: str, is_video: Callable[[str], bool]) -> Sideca
         else:
             break
         parts.pop()
-    return Sidecar(path, ".".join(parts), language, tuple(marks))
+    return CaptionSidecar(path, ".".join(parts), language, tuple(marks))
 
 
 def language_code(tag: str) -> str:
@@ -98,7 +98,7 @@ def language_code(tag: str) -> str:
     return code if len(code) == 2 or code in ("und", "fil", "yue", "cmn") else ""
 
 
-def in_one_language(sidecars: Sequence[Sidecar], asked: str) -> tuple[list[Sidecar], list[str]]:
+def in_one_language(sidecars: Sequence[CaptionSidecar], asked: str) -> tuple[list[CaptionSidecar], list[str]]:
     """The files that name no language or the one `asked` for, by default the commonest; and a note on the others."""
     languages = _languages_of(sidecars)
     commonest = languages[0] if languages else ""
@@ -125,7 +125,7 @@ def in_one_language(sidecars: Sequence[Sidecar], asked: str) -> tuple[list[Sidec
     return kept, [note]
 
 
-def _languages_of(sidecars: Sequence[Sidecar]) -> list[str]:
+def _languages_of(sidecars: Sequence[CaptionSidecar]) -> list[str]:
     """The languages that the files name, beginning with the one that most videos have. English wins a tie."""
     pairs = {(sidecar.video, sidecar.language) for sidecar in sidecars if sidecar.language}
     videos = Counter(language for _, language in pairs)

@@ -18,7 +18,7 @@ _POSITIONS = np.arange(257)
 
 
 @dataclass(frozen=True)
-class Rows:
+class ShardRows:
     """Where each video's features lie in a shard's file."""
 
     path: Path
@@ -29,7 +29,7 @@ class Rows:
     """The fingerprint of each row that has passed its checksum. Training reads a row often, and this is quicker."""
 
     @classmethod
-    def of(cls, path: Path) -> "Rows":
+    def of(cls, path: Path) -> "ShardRows":
         chunks: list = []
         with opened(path) as shard:
             shard["features"].id.chunk_iter(chunks.append)

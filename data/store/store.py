@@ -21,7 +21,7 @@ from reelcap.data.checksums import RECORD_ERRORS, read_record, with_checksum
 from reelcap.data.digests import stamp
 from reelcap.data.errors import InputError
 from reelcap.data.store.identity import FOLDER, Identity
-from reelcap.data.store.rows import Rows
+from reelcap.data.store.rows import ShardRows
 from reelcap.data.store.shards import (
     FORMAT,
     DamagedShard,
@@ -45,7 +45,7 @@ class Store:
         self.identity = identity
         self._since = f"{since_ns:016x}" if since_ns else ""
         self.folder = cache / FOLDER / identity.key
-        self._rows: dict[Path, Rows] = {}
+        self._rows: dict[Path, ShardRows] = {}
 
     @cached_property
     def shards(self) -> dict[Path, ShardContents]:
@@ -107,7 +107,7 @@ class Store:
         path, row = self.places[key]
         try:
             if path not in self._rows:
-                self._rows[path] = Rows.of(path)
+                self._rows[path] = ShardRows.of(path)
             out = np.empty(self._rows[path].shape, np.float32) if out is None else out
             self._rows[path].read_into(row, out)
             return out

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from reelcap.data.store.rows import Rows
+from reelcap.data.store.rows import ShardRows
 from reelcap.data.store.shards import DamagedShard, StoredVideo, write_shard
 
 
@@ -13,7 +13,7 @@ def test_every_row_passes_hdf5s_own_checksum_and_no_changed_one_does(tmp_path, s
     ones_throughout = np.full(shape, -1, np.int32).view(np.float32)
     values = [chance.standard_normal(shape, np.float32), np.zeros(shape, np.float32), ones_throughout]
     write_shard(path, [StoredVideo(str(row), features) for row, features in enumerate(values)], "fp32")
-    rows, whole = Rows.of(path), path.read_bytes()
+    rows, whole = ShardRows.of(path), path.read_bytes()
     for row, expected in enumerate(values):
         rows.read_into(row, out)
         assert out.tobytes() == expected.tobytes()
@@ -26,7 +26,7 @@ def test_every_row_passes_hdf5s_own_checksum_and_no_changed_one_does(tmp_path, s
     for content in changed:
         path.write_bytes(content)
         with pytest.raises(DamagedShard):
-            Rows(path, shape, rows.offsets).read_into(0, out)
+            ShardRows(path, shape, rows.offsets).read_into(0, out)
     for content in changed[:2]:
         path.write_bytes(content)
         with pytest.raises(DamagedShard):
