@@ -28,6 +28,7 @@ from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.features.samplings import sampling
 from reelcap.pipeline.features.stored import Manifest
 from reelcap.pipeline.model_folder.card import CARD
+from reelcap.pipeline.model_folder.identity import model_as_output
 from reelcap.pipeline.runs import stages
 from reelcap.pipeline.settings.loading import load_settings
 from reelcap.pipeline.storage.folders import CAPTIONS, SEAL
@@ -100,7 +101,7 @@ def test_step2(pin, given, model):
 
 @each_model
 def test_predict(pin, given, model):
-    saved = stages.saved_model(RELEASE / "runs" / model, given.cache)
+    saved = model_as_output(RELEASE / "runs" / model, given.cache)
     arguments = settings_of(model), given.corpus, saved, ["val", "test"], given.cache
     version = stages.predict_stage(*arguments).version, CAPTIONERS[model].version
     pin(version, contents(stages.predict(*arguments)), in_stages("predict", model), **OTHER_CPUS)
