@@ -36,7 +36,7 @@ from reelcap.flows.parameters import (
 from reelcap.flows.server.decorators import flow
 from reelcap.pipeline.captioning.backends.model import choose_model
 from reelcap.pipeline.captioning.backends.settings import Choice
-from reelcap.pipeline.captioning.driver import OnResult, forget_model, in_groups
+from reelcap.pipeline.captioning.driver import forget_model, in_groups
 from reelcap.pipeline.captioning.progress import LibraryProgress
 from reelcap.pipeline.captioning.request import CaptionRequest, caption_request
 from reelcap.pipeline.captioning.results import Captioned, VideoCaptions
@@ -97,8 +97,8 @@ def caption(
         ready, notes = settled(outputs.left, settle_seconds)
         for note in notes:
             log.warning(note)
-        on_result = announce_cost(request, outputs.videos, [video.absolute() for video in ready], forms, out)
-        caption_in_tasks(request, ready, outputs.add, on_result)
+        announce_cost(request, outputs.videos, ready, forms, out)
+        caption_in_tasks(request, ready, outputs.add)
         if match:
             outputs.add_matches(partial(_match_in_a_task, request))
     rows = outputs.rows
@@ -110,22 +110,14 @@ def caption(
     return rows
 
 
-def caption_in_tasks(
-    request: CaptionRequest,
-    videos: list[Path],
-    on_video: Callable[[VideoCaptions], None],
-    on_result: OnResult = lambda result: None,
-) -> None:
-    """Caption videos in groups, with a task for each, and show the progress.
-
-    `on_video` is given each video's captions once, and `on_result` all that the workers send.
-    """
+def caption_in_tasks(request: CaptionRequest, videos: list[Path], on_video: Callable[[VideoCaptions], None]) -> None:
+    """Caption videos in groups, with a task for each, and show the progress. `on_video` is given each video once."""
     if not videos:
         return
     machine = request.machine
     group_size = request.model.settings.extract.group_size
     with most_tasks(machine, group_size) as most, progress("caption") as update:
-        receiver = _Receiver(videos, on_video, on_result, LibraryProgress(len(videos), update))
+        receiver = _Receiver(videos, on_video, LibraryProgress(len(videos), update))
         # Workers get whole paths, since a cluster's have another working directory.
         groups = _groups(list(dict.fromkeys(video.absolute() for video in videos)), group_size or GROUP_SIZE, most)
         arguments = {"request": request, "on_result": None if machine.ray_address else receiver.add}
@@ -150,12 +142,9 @@ def _groups(videos: list[Path], size: int, most: int | None) -> list[Sequence[Pa
 class _Receiver:
     """Takes results from any thread. A video may come twice, as it is finished and with its task's result."""
 
-    def __init__(
-        self, videos: list[Path], on_video: Callable[[VideoCaptions], None], on_result: OnResult, shown: LibraryProgress
-    ) -> None:
+    def __init__(self, videos: list[Path], on_video: Callable[[VideoCaptions], None], shown: LibraryProgress) -> None:
         self._waiting = {video.absolute(): video for video in videos}
         self._on_video = on_video
-        self._on_result = on_result
         self._shown = shown
         self._lock = threading.Lock()
 
@@ -163,7 +152,6 @@ class _Receiver:
         """Pass results on. A whole video goes to `on_video` the first time that it comes, under its path as given."""
         with self._lock:
             for result in results:
-                self._on_result(result)
                 if isinstance(result, VideoCaptions) and result.video in self._waiting:
                     video = _under_path(result, self._waiting.pop(result.video))
                     self._on_video(video)

@@ -8,7 +8,8 @@ import numpy as np
 from reelcap.data.errors import InputError
 from reelcap.data.paths import OneOrMore, local
 from reelcap.pipeline.captioning.backends.model import Model
-from reelcap.pipeline.captioning.driver import LoadedBackend, caption_each
+from reelcap.pipeline.captioning.driver import caption_each
+from reelcap.pipeline.captioning.loaded_backend import LoadedBackend
 from reelcap.pipeline.captioning.request import caption_request
 from reelcap.pipeline.captioning.results import Captioned
 from reelcap.pipeline.features.live import Video, features_of

@@ -8,7 +8,7 @@ from typing import get_args
 from reelcap.data.atomic import encoded
 from reelcap.data.digests import file_digests
 from reelcap.data.paths import whole_path
-from reelcap.pipeline.captioning.driver import SavePicture
+from reelcap.pipeline.captioning.loaded_backend import SavePicture
 from reelcap.pipeline.captioning.request import CaptionRequest
 from reelcap.pipeline.captioning.results import VideoCaptions
 from reelcap.pipeline.features.live import DecodedClip

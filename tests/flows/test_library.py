@@ -12,7 +12,7 @@ import pytest
 from reelcap.data.datasets.dataset import load_dataset
 from reelcap.data.errors import InputError
 from reelcap.flows.caption import caption as caption_flow
-from reelcap.pipeline.captioning import driver
+from reelcap.pipeline.captioning import loaded_backend
 from reelcap.pipeline.captioning.backends.trained import TrainedBackend
 from reelcap.pipeline.captioning.driver import in_groups
 from reelcap.pipeline.devices import gpus
@@ -42,7 +42,7 @@ def searched(monkeypatch):
         return [[replace(best, text=FORMULA)] for best, *_ in search(backend, clips, n_best)]
 
     monkeypatch.setattr(TrainedBackend, "caption", watched)
-    monkeypatch.setattr(driver, "BATCH_SECONDS", 1e9)
+    monkeypatch.setattr(loaded_backend, "BATCH_SECONDS", 1e9)
     return batches
 
 

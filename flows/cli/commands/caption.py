@@ -32,7 +32,7 @@ from reelcap.flows.cli.results import print_cost
 from reelcap.flows.display.console import notices
 
 if TYPE_CHECKING:
-    from reelcap.pipeline.captioning.driver import OnResult, SavePicture
+    from reelcap.pipeline.captioning.loaded_backend import SavePicture
     from reelcap.pipeline.captioning.request import CaptionRequest
     from reelcap.pipeline.captioning.results import Captioned
     from reelcap.pipeline.library.outputs import Outputs
@@ -75,7 +75,8 @@ def caption(
     from reelcap.pipeline.captioning.backends.settings import Choice
     from reelcap.pipeline.captioning.request import caption_request
     from reelcap.pipeline.devices.gpus import one_gpu
-    from reelcap.pipeline.library.cost import announce_cost, dry_caption
+    from reelcap.pipeline.library.cost import announce_cost
+    from reelcap.pipeline.library.dry_run import dry_caption
     from reelcap.pipeline.library.outputs import library_outputs
     from reelcap.pipeline.library.paths import find_library, run_and_videos
     from reelcap.pipeline.library.sidecars import picture_saver
@@ -111,10 +112,10 @@ def caption(
     if match:
         obtain_for_search(request.model.settings.extract, cache)
     with library_outputs(request, library, folder, forms, overwrite) as outputs:
-        on_result = announce_cost(request, outputs.videos, outputs.left, forms, folder)
+        announce_cost(request, outputs.videos, outputs.left, forms, folder)
         save_picture = picture_saver(request, library, folder, outputs.record) if explain else None
         with one_gpu(request.machine.device if match or outputs.left else "cpu"):
-            _caption_here(request, library.videos, outputs, save_picture, on_result, quietly=json or match)
+            _caption_here(request, library.videos, outputs, save_picture, quietly=json or match)
             if match:
                 _match_here(request, outputs, quietly=json)
     if json:
@@ -140,7 +141,6 @@ def _caption_here(
     videos: list[Path],
     outputs: Outputs,
     save_picture: SavePicture | None,
-    on_result: OnResult,
     quietly: bool,
 ) -> None:
     """Caption the videos in this process and add them to `outputs`. Unless `quietly`, print the captions too."""
@@ -156,7 +156,6 @@ def _caption_here(
         print_at_end = outputs.has_corrections
         for result in caption_each(request, videos, save_picture):
             progress.add(result)
-            on_result(result)
             if isinstance(result, Captioned):
                 if not quietly and not print_at_end:
                     _print(result, request)

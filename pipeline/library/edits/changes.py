@@ -91,14 +91,18 @@ class SavedCell:
         return row_id is None and saved not in self.saved_before
 
     @property
-    def misses_a_correction(self) -> bool:
-        """Whether the cell's newest text is neither this one nor what the row was written with."""
-        if not self.edits:
+    def replaces_an_unseen_text(self) -> bool:
+        """Whether the history's newest text is neither this one nor the one that the cell was written with."""
+        newest = fingerprint(self.edits[-1].text) if self.edits else EMPTY
+        return newest not in (fingerprint(self.text), self.written, EMPTY)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the history shows another text than this one. Where a caption was emptied, it shows the model's."""
+        if not self.edits or fingerprint(self.edits[-1].text) == fingerprint(self.text):
             return False
-        newest = fingerprint(self.edits[-1].text)
-        if newest == EMPTY:  # after which the table has the model's caption again
-            return bool(self.text) and fingerprint(self.text) in self.saved_before
-        return newest not in (fingerprint(self.text), self.written)
+        is_the_models = self.column == "caption" and self.written_as and not self.written_as.was_corrected("caption")
+        return bool(self.edits[-1].text) or not is_the_models
 
 
 class ChangeFinder:
@@ -177,11 +181,11 @@ class ChangeFinder:
             self._noted[_LOST_LETTERS][label] = None
         elif cell.is_edit:
             self._history.add(Edit(video, *row_id.span, cell.column, cell.text, row_id.video_id, row_id.revision))
-            if cell.misses_a_correction:
+            if cell.replaces_an_unseen_text:
                 self._noted[_REPLACED][label] = None
             if not cell.text and cell.column not in (*CORRECTABLE, *table.own_columns):
                 self._noted[_REMOVED][cell.column] = None
-        elif cell.misses_a_correction:
+        elif cell.is_outdated:
             self._noted[_OUTDATED][label] = None
 
     def _keep_whole(self, line: int, text: str, why: str) -> None:

@@ -97,7 +97,8 @@ class Person:
             self.caplog.clear()
             self.run()
             shown = self.expected.get(cell)
-            if shown not in (None, text.lstrip("'")) and (shown or text != copy.texts[cell][0]):
+            is_the_models = shown == "" and " sees " in text
+            if shown not in (None, text.lstrip("'")) and not is_the_models:
                 assert "close the table and open it again" in self.caplog.text
 
     def save_in_a_code_page(self):
