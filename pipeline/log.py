@@ -11,7 +11,9 @@ log = logging.getLogger("reelcap")
 
 
 def _made_printable(record: logging.LogRecord) -> bool:
-    record.msg, record.args = printable(record.getMessage()), ()
+    """A filter that lets every record through, with its control characters escaped."""
+    record.msg = printable(record.getMessage())
+    record.args = ()
     return True
 
 

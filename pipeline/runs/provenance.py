@@ -26,17 +26,18 @@ VERSION = 1
 class Provenance:
     stages: Mapping[str, Made] = field(default_factory=dict)
     flow_run: Mapping[str, str] | None = None
-    """Its `id` and `name`; None for a task that was called by itself."""
+    """The flow run's `id` and `name`; None for a task that was called by itself."""
 
     def with_stages(self, outputs: Mapping[str, Output]) -> "Provenance":
+        """A copy that also says how each of these outputs, by its stage's name, was made."""
         return Provenance({**self.stages, **{name: output.made for name, output in outputs.items()}}, self.flow_run)
 
     def record(self, settings: Settings, model: Output | None, cache: Path) -> dict:
-        """A stage names its own versions only if it came from the cache, and other ones made it."""
-        stages = {
-            name: {key: value for key, value in made.items() if (key, value) != ("versions", versions())}
-            for name, made in self.stages.items()
-        }
+        """The content of provenance.json. A stage lists the libraries' versions only if they were not this run's."""
+        stages = {name: dict(made) for name, made in self.stages.items()}
+        for made in stages.values():
+            if made.get("versions") == versions():
+                del made["versions"]
         return {
             "version": VERSION,
             "flow_run": self.flow_run,
@@ -50,18 +51,21 @@ class Provenance:
 def extraction_made(
     seconds: float, extracted: int, devices: Sequence[str], manifests: Sequence[Manifest], cache: Path
 ) -> Made:
-    """Of the last run that extracted any of just these features, which keeps this beside them. It says how many.
+    """How the features of these manifests were made, by a run that `extracted` so many videos on these devices.
 
-    The store knows the precision of all features.
+    A run that extracted some keeps that beside the features. One that extracted none gives the last such record.
     """
-    computed = [one for one in manifests if not one.identity.imported]
-    precisions = {one.identity.name: " and ".join(one.precisions) for one in computed}
-    device = {"device": " and ".join(sorted(set(devices)))} if devices else {}
-    precision = " and ".join(sorted({one for its in manifests for one in its.precisions if one}))
-    made = {"seconds": seconds, **device, "precision": precision, "streams": precisions, "videos": extracted}
+    computed = [manifest for manifest in manifests if not manifest.identity.imported]
+    precisions = {precision for manifest in manifests for precision in manifest.precisions if precision}
+    made: Made = {"seconds": seconds}
+    if devices:
+        made["device"] = " and ".join(sorted(set(devices)))
+    made["precision"] = " and ".join(sorted(precisions))
+    made["streams"] = {manifest.identity.name: " and ".join(manifest.precisions) for manifest in computed}
+    made["videos"] = extracted
     if not computed:
         return made
-    features = digest_of([(one.identity, sorted(set(one.videos.values()))) for one in computed])
+    features = digest_of([(manifest.identity, sorted(set(manifest.videos.values()))) for manifest in computed])
     record = Store(cache, computed[0].identity).folder / f"made-{features[:24]}.json"
     if extracted:
         write_if_possible(record, {"version": VERSION, "made": made_now(made, 0)})
@@ -71,14 +75,18 @@ def extraction_made(
 
 
 def _weights(settings: Settings, model: Output | None, cache: Path) -> dict[str, dict[str, object]]:
-    """By name: the commit on the hub, if they came from there, and an extractor's digest."""
+    """The run's pretrained weights by name: their commit, if they came from the hub, and an extractor's digest."""
     if not model:
         pretrained = pretrained_weights(settings, cache)
         return {pretrained.name: {"revision": commit_in(pretrained.obtain()) or None}} if pretrained else {}
     card = ModelCard.load(model.folder)
-    weights: dict[str, dict[str, object]] = {name: {"revision": one.commit} for name, one in card.revisions.items()}
+    weights: dict[str, dict[str, object]] = {}
+    for name, revision in card.revisions.items():
+        weights[name] = {"revision": revision.commit}
     for stream in card.streams:
         if stream.weights and not stream.imported:
-            its = weights.setdefault(weights_name(stream.name), {"revision": None})
-            its |= {"digest": stream.weights, **({"seeded": True} if stream.seeded else {})}
+            entry = weights.setdefault(weights_name(stream.name), {"revision": None})
+            entry["digest"] = stream.weights
+            if stream.seeded:
+                entry["seeded"] = True
     return weights

@@ -4,6 +4,7 @@ import base64
 import filecmp
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -61,30 +62,42 @@ class Results:
 
 
 def publish_model(settings: Settings, trained: list[Output], provenance: Provenance, folder: Path, cache: Path) -> None:
-    """`trained` is the first phase's output, then the second's if there is one."""
-    files: dict[Path, Path | bytes] = {folder / "model" / path.name: path for path in model_files(trained[-1].folder)}
-    files[folder / HISTORY] = trained[-1].folder / HISTORY
-    for phase, output in enumerate(trained, start=1):
-        logs = (path for logged in tensorboard_folders(output.folder, cache) for path in logged.glob("*"))
-        files |= {folder / TENSORBOARD / f"step{phase}" / path.name: path for path in logs}
-    names = placeholders(settings.as_tables())
-    files |= {
-        folder / CONFIG: encoded(to_toml({ONLY: settings})),
-        folder / "model" / CONFIG: encoded(to_toml({ONLY: settings}, lambda tables: replaced(tables, names))),
-    }
-    if names:
-        files[folder / "model" / CARD] = card_with(trained[-1].folder, names)
+    """Write a model, its settings and its logs into its run's folder, in place of any earlier model's.
+
+    `trained` is the first phase's output, then the second's if there is one.
+    """
+    final = trained[-1]
+    files = _model_outputs(settings, trained, folder, cache)
     weights = folder / "model" / WEIGHTS
     with run_files(folder) as guard:
         guard.require_replaceable([*files, folder / PROVENANCE])
-        if weights.exists() and not filecmp.cmp(weights, trained[-1].folder / WEIGHTS, shallow=False):
+        if weights.exists() and not filecmp.cmp(weights, final.folder / WEIGHTS, shallow=False):
             # Or a run that stops early would leave another model's scores beside this one.
             guard.remove(folder / name for name in SCORE_OUTPUTS)
         for path, content in files.items():
             guard.write(path, content)
-        guard.write(folder / PROVENANCE, json_bytes(provenance.record(settings, trained[-1], cache)))
-        ours = [*guard.files_under(folder / "model"), *guard.files_under(folder / TENSORBOARD)]
-        guard.remove(set(ours) - {path.absolute() for path in files})
+        guard.write(folder / PROVENANCE, json_bytes(provenance.record(settings, final, cache)))
+        ever_written = {*guard.files_under(folder / "model"), *guard.files_under(folder / TENSORBOARD)}
+        guard.remove(ever_written - {path.absolute() for path in files})
+
+
+def _model_outputs(settings: Settings, trained: list[Output], folder: Path, cache: Path) -> dict[Path, Path | bytes]:
+    """For each file that training leaves in a run's folder: its content, or the file to copy.
+
+    Within `model/`, which users pass on, placeholders stand for this machine's paths.
+    """
+    final = trained[-1].folder
+    files: dict[Path, Path | bytes] = {folder / "model" / path.name: path for path in model_files(final)}
+    files[folder / HISTORY] = final / HISTORY
+    for phase, output in enumerate(trained, start=1):
+        for logs in tensorboard_folders(output.folder, cache):
+            files |= {folder / TENSORBOARD / f"step{phase}" / path.name: path for path in logs.glob("*")}
+    names = placeholders(settings.as_tables())
+    files[folder / CONFIG] = encoded(to_toml({ONLY: settings}))
+    files[folder / "model" / CONFIG] = encoded(to_toml({ONLY: settings}, lambda tables: replaced(tables, names)))
+    if names:
+        files[folder / "model" / CARD] = card_with(final, names)
+    return files
 
 
 def publish_scores(
@@ -97,74 +110,138 @@ def publish_scores(
     folder: Path,
     cache: Path,
 ) -> Results:
-    captions = read(predictions, CAPTIONS)
-    scores = {split: Scores(**record) for split, record in read(scored, SCORES).items()}
-    training = read(model, HISTORY) if model and (model.folder / HISTORY).is_file() else {"notes": [], "epochs": []}
-    model_notes = [*(ModelCard.load(model.folder).notes if model else ()), *training["notes"], *corpus.notes]
-    entries = [entry for split in captions.values() for entry in split.values()]
-    model_notes += cut_note(sum("cut" in entry for entry in entries), len(entries))
-    copies = read(scored, COPIES)
-    model_notes += [copies_note(split, one["clips"], corpus.counts[split].scored) for split, one in copies.items()]
-    baselines, videos = Baselines(**read(scored, BASELINES)), len(corpus.clips["train"])
-    results = Results(
-        folder,
-        {split: result.values for split, result in scores.items()},
-        {split: counts.to_json() for split, counts in corpus.counts.items()},
-        corpus.failed,
-        said_once([*model_notes, *(note for result in scores.values() for note in result.notes)]),
-        baselines.scores,
-        advice(settings, training, scores["val"], baselines, videos) if videos and "val" in scores else [],
-        copies,
-    )
-    shown, last = list(captions)[-1], next(reversed(scores.values()), Scores({}, "none"))
-    coco = [{"image_id": video, "caption": entry["caption"]} for video, entry in captions.get("test", {}).items()]
-    metrics = (
-        results.scores
-        | {"version": METRICS_VERSION, "tokenizer": last.tokenizer, "language": last.language}
-        | {"videos": results.videos}
-        | {"failed": results.failed, "seeded_weights": [s.name for s in corpus.identities if s.seeded]}
-        | {"notes": results.notes, "baselines": results.baselines, "advice": results.advice, "copies": copies}
-    )
-    gallery = [
-        GalleryItem(
-            clip.id,
-            entry["caption"],
-            clip.captions,
-            scores[shown].per_video[clip.id]["CIDEr"] if clip.captions else None,
-            filmstrip_of(clip.id, entry, corpus, cache),
-            entry.get("words", ()),
-            np.array(entry["attention"]) if "attention" in entry else None,
-            entry.get("gates"),
-        )
-        for clip in corpus.clips[shown]
-        for entry in [captions[shown][clip.id]]
-    ]
+    """Write a run's predictions, metrics, provenance and report. `model` is None for one that was not trained here."""
+    run = _ScoredRun.read(settings, corpus, model, predictions, scored)
+    results = run.results(folder)
     made = provenance.with_stages({"predict": predictions, "score": scored}).record(settings, model, cache)
-    reads = ", ".join(hub_model(name) or name for name in settings.extractors)
-    report = Report(
-        title=f"{settings.model.upper()} on {reads}" if reads else credit_of(settings)["model"],
-        splits={split: SplitResult(result, **results.videos[split]) for split, result in scores.items()},
-        notes=model_notes,
-        baselines=baselines,
-        advice=results.advice,
-        copies=copies,
-        history=training["epochs"],
-        kept_epoch=kept_epoch(training["epochs"], settings, training["notes"]),
-        training_clips=videos if training["epochs"] else 0,
-        provenance=made,
-        failed=corpus.failed,
-        settings_toml=to_toml({ONLY: settings}),
-        gallery=gallery,
-    )
+    report = run.report(results, made, cache)
     with run_files(folder) as guard:
         guard.require_replaceable(folder / name for name in SCORE_OUTPUTS)
-        guard.write(folder / "predictions.json", json_bytes(coco))
-        guard.write(folder / "metrics.json", json_bytes(metrics))
+        guard.write(folder / "predictions.json", json_bytes(run.coco_predictions()))
+        guard.write(folder / "metrics.json", json_bytes(run.metrics(results)))
         guard.write(folder / PROVENANCE, json_bytes(made))
         guard.write(folder / "report.html", encoded(report_page(report)))
     return results
 
 
+@dataclass(frozen=True)
+class _ScoredRun:
+    """What the stages of one model's run have left in the cache, from which its files are made."""
+
+    settings: Settings
+    corpus: Corpus
+    history: dict[str, Any]
+    """As in history.json. It has no epochs if the model was not trained in this run."""
+    captions: dict[str, dict[str, dict]]
+    """The predict stage's entries, by split and clip."""
+    scores: dict[str, Scores]
+    baselines: Baselines
+    copies: dict[str, dict[str, dict]]
+    notes: list[str]
+    """All but those of the scoring itself."""
+
+    @classmethod
+    def read(
+        cls, settings: Settings, corpus: Corpus, model: Output | None, predictions: Output, scored: Output
+    ) -> "_ScoredRun":
+        history: dict[str, Any] = {"notes": [], "epochs": []}
+        if model and (model.folder / HISTORY).is_file():
+            history = read(model, HISTORY)
+        captions = read(predictions, CAPTIONS)
+        copies = read(scored, COPIES)
+        entries = [entry for split in captions.values() for entry in split.values()]
+        notes = list(ModelCard.load(model.folder).notes) if model else []
+        notes += history["notes"] + corpus.notes
+        notes += cut_note(sum("cut" in entry for entry in entries), len(entries))
+        notes += [copies_note(split, copies[split]["clips"], corpus.counts[split].scored) for split in copies]
+        scores = {split: Scores(**record) for split, record in read(scored, SCORES).items()}
+        return cls(settings, corpus, history, captions, scores, Baselines(**read(scored, BASELINES)), copies, notes)
+
+    def results(self, folder: Path) -> Results:
+        training_clips = len(self.corpus.clips["train"])
+        next_steps = []
+        if training_clips and "val" in self.scores:
+            next_steps = advice(self.settings, self.history, self.scores["val"], self.baselines, training_clips)
+        scoring_notes = [note for scores in self.scores.values() for note in scores.notes]
+        return Results(
+            folder,
+            scores={split: scores.values for split, scores in self.scores.items()},
+            videos={split: counts.to_json() for split, counts in self.corpus.counts.items()},
+            failed=self.corpus.failed,
+            notes=said_once(self.notes + scoring_notes),
+            baselines=self.baselines.scores,
+            advice=next_steps,
+            copies=self.copies,
+        )
+
+    def coco_predictions(self) -> list[dict[str, str]]:
+        """The content of predictions.json: the test split's captions, in COCO's form."""
+        entries = self.captions.get("test", {})
+        return [{"image_id": clip, "caption": entry["caption"]} for clip, entry in entries.items()]
+
+    def metrics(self, results: Results) -> dict[str, object]:
+        """The content of metrics.json."""
+        last_split = next(reversed(self.scores.values()), Scores({}, tokenizer="none"))
+        return {
+            **results.scores,
+            "version": METRICS_VERSION,
+            "tokenizer": last_split.tokenizer,
+            "language": last_split.language,
+            "videos": results.videos,
+            "failed": results.failed,
+            "seeded_weights": [identity.name for identity in self.corpus.identities if identity.seeded],
+            "notes": results.notes,
+            "baselines": results.baselines,
+            "advice": results.advice,
+            "copies": results.copies,
+        }
+
+    def report(self, results: Results, provenance: dict, cache: Path) -> Report:
+        """All that report.html shows."""
+        settings = self.settings
+        epochs = self.history["epochs"]
+        streams = ", ".join(hub_model(name) or name for name in settings.extractors)
+        return Report(
+            title=f"{settings.model.upper()} on {streams}" if streams else credit_of(settings)["model"],
+            splits={split: SplitResult(scores, **results.videos[split]) for split, scores in self.scores.items()},
+            notes=self.notes,
+            baselines=self.baselines,
+            advice=results.advice,
+            copies=self.copies,
+            history=epochs,
+            kept_epoch=kept_epoch(epochs, settings, self.history["notes"]),
+            training_clips=len(self.corpus.clips["train"]) if epochs else 0,
+            provenance=provenance,
+            failed=self.corpus.failed,
+            settings_toml=to_toml({ONLY: settings}),
+            gallery=self._gallery(cache),
+        )
+
+    def _gallery(self, cache: Path) -> list[GalleryItem]:
+        """Each clip of the last split that was predicted, with its caption and its frames."""
+        split = list(self.captions)[-1]
+        items = []
+        for clip in self.corpus.clips[split]:
+            entry = self.captions[split][clip.id]
+            item = GalleryItem(
+                clip.id,
+                entry["caption"],
+                clip.captions,
+                cider=self.scores[split].per_video[clip.id]["CIDEr"] if clip.captions else None,
+                filmstrip=filmstrip_of(clip.id, entry, self.corpus, cache),
+                words=entry.get("words", ()),
+                attention=np.array(entry["attention"]) if "attention" in entry else None,
+                gates=entry.get("gates"),
+            )
+            items.append(item)
+        return items
+
+
 def filmstrip_of(clip: str, entry: dict, corpus: Corpus, cache: Path) -> bytes | None:
-    stored = (filmstrip(manifest.videos[clip], cache) for manifest in corpus.manifests)
-    return base64.b64decode(entry.get("filmstrip", "")) or next(filter(None, stored), None)
+    """A clip's filmstrip as JPEG: that in its `entry` of the predictions, or else the one beside its features."""
+    if entry.get("filmstrip"):
+        return base64.b64decode(entry["filmstrip"])
+    for manifest in corpus.manifests:
+        if stored := filmstrip(manifest.videos[clip], cache):
+            return stored
+    return None

@@ -13,21 +13,26 @@ from reelcap.pipeline.settings.loading import Recipe
 
 
 def all_streams(recipe: Recipe) -> list[Stream]:
+    """The streams that any of the models reads, each once."""
     return list(dict.fromkeys(stream for settings in recipe.values() for stream in streams_of(settings)))
 
 
 def shared_extraction(recipe: Recipe) -> ExtractSettings:
-    """With the weights that any of the models names."""
+    """The settings of the one extraction for all the models, with the weights that any of them names."""
     weights: dict[str, str] = {}
-    for name, path in (named for settings in recipe.values() for named in settings.extract.weights.items()):
-        if weights.setdefault(name, path) != path:
-            raise InputError(f"Two sets of weights are named for {name}: {weights[name]} and {path}. Run them apart.")
+    for settings in recipe.values():
+        for name, path in settings.extract.weights.items():
+            if weights.setdefault(name, path) != path:
+                raise InputError(
+                    f"Two sets of weights are named for {name}: {weights[name]} and {path}. Run them apart."
+                )
     return replace(next(iter(recipe.values())).extract, weights=weights)
 
 
 def start_models(recipe: Recipe) -> dict[str, Path]:
-    """The folder of the model that each fine-tunes, if it does."""
-    return {name: model_folder(Path(run)) for name, one in recipe.items() if (run := one.train.start_from)}
+    """For each model that fine-tunes an earlier one, that one's folder."""
+    runs = {name: settings.train.start_from for name, settings in recipe.items()}
+    return {name: model_folder(Path(run)) for name, run in runs.items() if run}
 
 
 def known_streams(models: Mapping[str, Path]) -> list[Identity]:

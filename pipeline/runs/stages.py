@@ -21,7 +21,7 @@ from reelcap.pipeline.settings.keys import keyed
 from reelcap.pipeline.settings.plugins import require_installed
 from reelcap.pipeline.settings.records import Settings
 from reelcap.pipeline.storage.folders import BASELINES, CAPTIONS, COPIES, SCORES, SEAL
-from reelcap.pipeline.storage.sealed import Output, Stage, digest_of, read
+from reelcap.pipeline.storage.sealed import Output, Seal, Stage, digest_of, read
 from reelcap.pipeline.training.scales import stream_scales
 from reelcap.pipeline.weights.word_vectors import SOURCES
 
@@ -70,6 +70,8 @@ def _schedule_key(settings: Settings, cache: Path) -> dict[str, object]:
 
 
 def train(settings: Settings, corpus: Corpus, cache: Path, on_update: OnUpdate = unwatched) -> Output:
+    """The model of the first phase, trained now unless the cache has it."""
+
     def work(folder: Path) -> None:
         from reelcap.pipeline.training.phases import Training
 
@@ -90,38 +92,50 @@ def _training_files(settings: Settings, cache: Path) -> list[Path]:
 
 
 def step2_stage(settings: Settings, corpus: Corpus, model: Output, cache: Path) -> Stage:
-    """The same updates are made by the other `step2.keep`, by earlier versions, and after a first phase's twins."""
+    """The stage of training's second phase, after the first phase's output `model`.
+
+    Its `earlier` stages make the same updates: with the other `step2.keep`, after another first phase that gave the
+    same weights, or in an earlier version.
+    """
     first = train_stage(settings, corpus, cache)
     (first_weights,) = file_digests([model.folder / WEIGHTS], cache).values()
+    first_phases = [(first, model.digest)]
+    for twin in first.earlier:
+        if seal := _seal_with_weights(twin, first_weights):
+            first_phases.append((twin, seal.digest))
     updates = keyed(settings.step2, "step2")
-    updates.pop("keep", None)
+    updates.pop("keep", None)  # which only chooses the weights afterwards
     keep = settings.step2.keep
-    first_phases = [(first, model.digest)] + [
-        (twin, digest_of(seal[0]))
-        for twin in first.earlier
-        if (seal := twin.seal()) and seal[0].get(WEIGHTS) == first_weights
-    ]
-    stage, *earlier = (
-        Stage.of("step2", 3, cache, phase.folder.name, digest, updates, its_keep)
-        for phase, digest in first_phases
-        for its_keep in (keep, "own" if keep == "better" else "better")
-    )
+    other_keep = "own" if keep == "better" else "better"
+
+    current = []
+    of_earlier_versions = []
     for phase, digest in first_phases:
-        old = Stage.of("step2", phase.version, cache, phase.folder.name, digest, updates)
-        has_lost_its_weights = (seal := old.seal()) and seal[0].get(WEIGHTS) == first_weights
-        if not has_lost_its_weights:
-            earlier.append(old)
-    return replace(stage, earlier=tuple(earlier))
+        reads = phase.folder.name, digest, updates
+        current += [Stage.of("step2", 3, cache, *reads, keep), Stage.of("step2", 3, cache, *reads, other_keep)]
+        # Versions 1 and 2 went with the same version of the first phase. If one went back, its own weights are lost.
+        old = Stage.of("step2", phase.version, cache, *reads)
+        if not _seal_with_weights(old, first_weights):
+            of_earlier_versions.append(old)
+    stage, *twins = current
+    return replace(stage, earlier=(*twins, *of_earlier_versions))
+
+
+def _seal_with_weights(stage: Stage, weights_digest: str) -> Seal | None:
+    """The stage's seal, if it has finished with these very weights."""
+    seal = stage.seal()
+    return seal if seal and seal.files.get(WEIGHTS) == weights_digest else None
 
 
 def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path, on_update: OnUpdate = unwatched) -> Output:
+    """The model of the second phase, trained now from the first's `model` unless the cache has it."""
+
     def work(folder: Path) -> None:
         from reelcap.pipeline.training.phases import Training
 
+        training = Training(settings, corpus, cache, folder, on_update, watch.require_unchanged, stage.earlier)
         with model.reading():
-            Training(settings, corpus, cache, folder, on_update, watch.require_unchanged, stage.earlier).second_phase(
-                model.folder
-            )
+            training.second_phase(model.folder)
         require_installed(settings.plugins)
 
     watch = Watch(captioner_files(None, settings, cache))
@@ -130,6 +144,7 @@ def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path, on_upd
 
 
 def predict_stage(settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path) -> Stage:
+    """The stage that captions these splits with `model`."""
     clips = {split: corpus.digests[split] for split in listed(splits)}
     return Stage.of(
         "predict",
@@ -146,6 +161,8 @@ def predict_stage(settings: Settings, corpus: Corpus, model: Output, splits: Seq
 def predict(
     settings: Settings, corpus: Corpus, model: Output, splits: Sequence[str], cache: Path, update: Update = unshown
 ) -> Output:
+    """The model's captions of these splits, made now unless the cache has them."""
+
     def work(folder: Path) -> None:
         from reelcap.pipeline.evaluation.predict import predict_splits
 
@@ -159,45 +176,50 @@ def predict(
 
 
 def score_stage(corpus: Corpus, predictions: Output, cache: Path, meteor: bool = True) -> Stage:
-    """The predictions' key already covers the references."""
+    """The stage that scores one model's predictions. Their own key already covers the references."""
     reads = predictions.folder.name, predictions.digest, corpus.digests["train"], corpus.language, java_available()
-    return Stage.of("score", 4, cache, *reads, digest_of(corpus.earlier_training), *_metrics(meteor))
+    return Stage.of("score", 4, cache, *reads, digest_of(corpus.earlier_training), *_meteor_key(meteor))
 
 
 def score(corpus: Corpus, predictions: Output, cache: Path, update: Update = unshown, meteor: bool = True) -> Output:
-    """Scores by split, and the baselines' beside them."""
+    """The scores of each split, with the baselines' and those without copies, made now unless the cache has them."""
 
     def work(folder: Path) -> None:
         from reelcap.pipeline.evaluation.baselines import measure_baselines
         from reelcap.pipeline.features.copies import find_copies
 
         captions = read(predictions, CAPTIONS)
-        copies = find_copies(corpus, list(captions), cache)
-        without = {
-            f"{split} without copies": {clip: entry for clip, entry in captions[split].items() if clip not in found}
-            for split, found in copies.items()
-        }
-        scores = _scores(corpus, captions | without, meteor, update)
-        rest = {split: scores.pop(name, {"values": {}}) for split, name in zip(copies, without, strict=True)}
+        splits = list(captions)
+        copies = find_copies(corpus, splits, cache)
+        for split, copied in copies.items():  # scored together with the splits, so that METEOR starts once
+            others = {clip: entry for clip, entry in captions[split].items() if clip not in copied}
+            captions[f"{split} without copies"] = others
+        scores = _scores(corpus, captions, meteor, update)
+        copies_record = {}
+        for split, copied in copies.items():
+            without_copies = scores.pop(f"{split} without copies", {"values": {}})
+            copies_record[split] = {"clips": copied, "scores": without_copies["values"]}
         write_json(folder / SCORES, scores)
-        write_json(
-            folder / COPIES, {split: {"clips": copies[split], "scores": rest[split]["values"]} for split in copies}
-        )
-        write_json(folder / BASELINES, asdict(measure_baselines(corpus, list(captions), cache)))
+        write_json(folder / COPIES, copies_record)
+        write_json(folder / BASELINES, asdict(measure_baselines(corpus, splits, cache)))
 
-    return _unsealed_if_meteor_failed(score_stage(corpus, predictions, cache, meteor).run(work), meteor)
+    scored = score_stage(corpus, predictions, cache, meteor).run(work)
+    if meteor:
+        _unseal_if_meteor_failed(scored)
+    return scored
 
 
 def score_trials_stage(corpus: Corpus, predictions: Sequence[Output], cache: Path, meteor: bool = True) -> Stage:
+    """The stage that scores the predictions of all of a sweep's trials."""
     trials = [(trial.folder.name, trial.digest) for trial in predictions]
     reads = trials, corpus.digests["train"], corpus.language, java_available()
-    return Stage.of("score-trials", 3, cache, *reads, *_metrics(meteor))
+    return Stage.of("score-trials", 3, cache, *reads, *_meteor_key(meteor))
 
 
 def score_trials(
     corpus: Corpus, predictions: Sequence[Output], cache: Path, update: Update = unshown, meteor: bool = True
 ) -> Output:
-    """Scores by the trial's position, for trials that each predicted one split."""
+    """The scores of trials that each predicted one split, by their position, made now unless the cache has them."""
 
     def work(folder: Path) -> None:
         from reelcap.pipeline.features.copies import find_copies
@@ -207,30 +229,34 @@ def score_trials(
         write_json(folder / SCORES, _scores(corpus, by_position, meteor, update))
         write_json(folder / COPIES, find_copies(corpus, list(read(predictions[0], CAPTIONS)), cache))
 
-    return _unsealed_if_meteor_failed(score_trials_stage(corpus, predictions, cache, meteor).run(work), meteor)
+    scored = score_trials_stage(corpus, predictions, cache, meteor).run(work)
+    if meteor:
+        _unseal_if_meteor_failed(scored)
+    return scored
 
 
-def _metrics(meteor: bool) -> list[str]:
-    """For a key. Nothing with METEOR, as in the keys from before there was a choice."""
+def _meteor_key(meteor: bool) -> list[str]:
+    """What `score.meteor` adds to a key. With METEOR that is nothing, as in the keys from before there was a choice."""
     return [] if meteor else ["no METEOR"]
 
 
-def _unsealed_if_meteor_failed(scores: Output, meteor: bool) -> Output:
-    """Scores whose METEOR crashed serve this run, and the next one tries again."""
-    records = read(scores, SCORES).values() if meteor else ()
-    if any(is_english(one["language"]) and "METEOR" not in one["values"] for one in records) and java_available():
-        (scores.folder / SEAL).unlink(missing_ok=True)
-    return scores
+def _unseal_if_meteor_failed(scored: Output) -> None:
+    """Remove the seal of scores whose METEOR crashed. They serve this run, and the next one tries again."""
+    splits = read(scored, SCORES).values()
+    if any(is_english(split["language"]) and "METEOR" not in split["values"] for split in splits) and java_available():
+        (scored.folder / SEAL).unlink(missing_ok=True)
 
 
 def _scores(corpus: Corpus, captions: dict[str, dict[str, dict]], meteor: bool, update: Update) -> dict[str, dict]:
+    """The `Scores`, as JSON, of each named set of the predict stage's entries. Only clips with references count."""
     from reelcap.pipeline.metrics.scoring import score_splits
 
     references = {clip.id: clip.captions for clips in corpus.clips.values() for clip in clips if clip.captions}
-    sets = {
-        name: ({video: entry["caption"] for video, entry in entries.items() if video in references}, references)
-        for name, entries in captions.items()
-        if references.keys() & entries.keys()
-    }
-    scores = score_splits(sets, meteor, language=corpus.language, update=update) if sets else {}
-    return {name: asdict(one) for name, one in scores.items()}
+    sets = {}
+    for name, entries in captions.items():
+        if predictions := {clip: entry["caption"] for clip, entry in entries.items() if clip in references}:
+            sets[name] = predictions, references
+    if not sets:
+        return {}
+    scores = score_splits(sets, meteor, language=corpus.language, update=update)
+    return {name: asdict(result) for name, result in scores.items()}

@@ -14,12 +14,12 @@ from reelcap.pipeline.settings.backends import BACKENDS, BUILT_IN_BACKENDS
 from reelcap.pipeline.settings.records import Settings, table_records
 from reelcap.pipeline.settings.rules import Rule
 
-_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
 @dataclass(frozen=True)
-class Key:
-    """What one setting allows."""
+class SettingSpec:
+    """What one setting allows, with its rules and its default."""
 
     kind: Any
     low: float = -math.inf
@@ -36,6 +36,7 @@ class Key:
 
 
 def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value of nested tables, with its dotted key."""
     for key, value in table.items():
         if isinstance(value, Mapping):
             yield from flatten(value, f"{prefix}{key}.")
@@ -43,7 +44,7 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield f"{prefix}{key}", value
 
 
-def _fields(record: Any, prefix: str = "", inherited: Rule = Rule.NONE) -> Iterator[tuple[str, Key]]:
+def _fields(record: Any, prefix: str = "", inherited: Rule = Rule.NONE) -> Iterator[tuple[str, SettingSpec]]:
     """Each setting of a record and of the records within it, by dotted key. `inherited` are its table's rules."""
     kinds = get_type_hints(record)
     for field in fields(record):
@@ -54,7 +55,7 @@ def _fields(record: Any, prefix: str = "", inherited: Rule = Rule.NONE) -> Itera
             yield from _fields(kind, f"{name}.", rules)
         else:
             low, high = field.metadata.get("range") or (-math.inf, math.inf)
-            yield name, Key(kind, low, high, rules, field.default, field.metadata.get("version_1"))
+            yield name, SettingSpec(kind, low, high, rules, field.default, field.metadata.get("version_1"))
 
 
 def _rules_of(field: Field) -> Rule:
@@ -68,29 +69,40 @@ def _rules_of(field: Field) -> Rule:
 
 
 _COMMON = {name: key for name, key in _fields(Settings) if name not in ("tables", "plugins", "extract.revisions")}
+"""The settings that belong to no captioner, extractor or back end."""
 _OPEN_TABLES = [name for name, key in _COMMON.items() if get_origin(key.kind) is dict]
 """Tables whose keys are the user's own, dots and all."""
 _RESERVED = {"base", "models", "version", *(field.name for field in fields(Settings))}
 
 
-def known_keys() -> dict[str, Key]:
+def known_keys() -> dict[str, SettingSpec]:
     """Every setting, those of the plug-ins that are loaded included."""
-    own = {name: key for table, record in table_records().items() for name, key in _own_keys(table, record).items()}
-    return _COMMON | own | {"model": replace(_COMMON["model"], kind=Literal[tuple(CAPTIONERS)])}
+    keys = dict(_COMMON)
+    for table, record in table_records().items():
+        keys |= _table_keys(table, record)
+    keys["model"] = replace(keys["model"], kind=Literal[tuple(CAPTIONERS)])
+    return keys
 
 
 def has_rule(key: str, rule: Rule) -> bool:
-    """False for what is no setting."""
-    name = next((table for table in _OPEN_TABLES if key.startswith(f"{table}.")), key)
-    return bool((found := _COMMON.get(name) or known_keys().get(name)) and rule in found.rules)
+    """Whether the setting with this dotted key has the rule. It is false for a key that is no setting."""
+    name = _open_table_of(key) or key
+    spec = _COMMON.get(name) or known_keys().get(name)
+    return spec is not None and rule in spec.rules
 
 
-def keys_with(rule: Rule) -> dict[str, Key]:
+def _open_table_of(key: str) -> str | None:
+    """The table of users' own keys in which this dotted key lies, such as `streams`; None for any other key."""
+    return next((table for table in _OPEN_TABLES if key.startswith(f"{table}.")), None)
+
+
+def keys_with(rule: Rule) -> dict[str, SettingSpec]:
+    """The settings that have this rule, leaving out those of captioners, extractors and back ends."""
     return {name: key for name, key in _COMMON.items() if rule in key.rules}
 
 
 def keyed(settings: Any, table: str = "") -> dict[str, Any]:
-    """Those of a table's settings that go into a cache key or a run's identity. Every such key is made with this.
+    """The settings of a table that go into a cache key or a run's identity. Every such key is made with this.
 
     `settings` is the table's record, or its values by name. Without `table`, the names are dotted keys.
     A setting with `Rule.ADDED` is left out while it says what releases without it did, so that their keys stay.
@@ -104,7 +116,8 @@ def keyed(settings: Any, table: str = "") -> dict[str, Any]:
 
 
 @cache
-def _own_keys(table: str, record: type) -> dict[str, Key]:
+def _table_keys(table: str, record: type) -> dict[str, SettingSpec]:
+    """The settings of one captioner, extractor or back end, by dotted key."""
     return dict(_fields(record, f"{table}."))
 
 
@@ -121,12 +134,11 @@ def require_usable_table(name: str, record: Any, where: str) -> None:
     except NameError as error:
         raise InputError(f"{where}: a type in the settings of {name} is unknown ({error}).") from None
     for field in fields(record):
-        plain = all(option in _KINDS or get_origin(option) is Literal for option in _options(kinds[field.name]))
-        if not plain or type(field.default) not in _KINDS:
-            raise InputError(
-                f"{where}: the setting {name}.{field.name} must be a bool, int, float, str or Literal, with a default."
-            )
-        _conformed(_own_keys(name, record)[f"{name}.{field.name}"], f"{name}.{field.name}", field.default, where)
+        key = f"{name}.{field.name}"
+        is_plain = all(option in _TYPE_NAMES or get_origin(option) is Literal for option in _options(kinds[field.name]))
+        if not is_plain or type(field.default) not in _TYPE_NAMES:
+            raise InputError(f"{where}: the setting {key} must be a bool, int, float, str or Literal, with a default.")
+        _conformed(_table_keys(name, record)[key], key, field.default, where)
 
 
 def checked(key: str, value: Any, where: str) -> Any:
@@ -135,32 +147,47 @@ def checked(key: str, value: Any, where: str) -> Any:
         raise InputError(
             f"{where}: {value} is a back end, which cannot be trained. Give it to caption or evaluate as --model."
         )
-    if any(key.startswith(f"{table}.") for table in _OPEN_TABLES):
-        return _conformed(Key(str), key, value, where)
-    if key in _OPEN_TABLES or key not in (known := known_keys()):
+    if _open_table_of(key):
+        return _conformed(SettingSpec(str), key, value, where)
+    known = known_keys()
+    if key in _OPEN_TABLES or key not in known:
         raise InputError(f"{where}: there is no setting {key!r}.{_suggestion(key)}")
     return _conformed(known[key], key, value, where)
 
 
-def _conformed(allowed: Key, key: str, value: Any, where: str) -> Any:
-    low, high = allowed.low, allowed.high
-    options = _options(allowed.kind)
+def _conformed(spec: SettingSpec, key: str, value: Any, where: str) -> Any:
+    """`value` in the first of the setting's types that it fits. A value that fits none, or its range, is refused."""
+    options = _options(spec.kind)
     for option in options:
-        if (converted := _converted(value, option)) is not None:
-            if type(converted) in (int, float) and not (low <= converted <= high and abs(converted) < 2**63):
-                span = f"{low} or more, and finite" if high == math.inf else f"from {low} to {high}"
-                span = "finite" if (low, high) == (-math.inf, math.inf) else span
-                raise InputError(f"{where}: {key} must be {span}, not {value!s:.30}.")
-            return converted
-    kinds = " or ".join(_KINDS.get(option) or " or ".join(map(repr, get_args(option))) for option in options)
-    raise InputError(f"{where}: {key} must be {kinds}, not {value!r:.80}.{FROM_A_PLUGIN if key == 'model' else ''}")
+        converted = _converted(value, option)
+        if converted is None:
+            continue
+        if type(converted) in (int, float) and not (spec.low <= converted <= spec.high and abs(converted) < 2**63):
+            raise InputError(f"{where}: {key} must be {_range_in_words(spec)}, not {value!s:.30}.")
+        return converted
+    kinds = " or ".join(map(_type_in_words, options))
+    hint = FROM_A_PLUGIN if key == "model" else ""
+    raise InputError(f"{where}: {key} must be {kinds}, not {value!r:.80}.{hint}")
+
+
+def _range_in_words(spec: SettingSpec) -> str:
+    if spec.high != math.inf:
+        return f"from {spec.low} to {spec.high}"
+    return "finite" if spec.low == -math.inf else f"{spec.low} or more, and finite"
+
+
+def _type_in_words(kind: Any) -> str:
+    """What to call a plain type in a message, or the choices of a `Literal`."""
+    return _TYPE_NAMES.get(kind) or " or ".join(map(repr, get_args(kind)))
 
 
 def _options(kind: Any) -> tuple[Any, ...]:
+    """The members of a union of types, or the one type."""
     return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
 
 
 def _converted(value: Any, kind: Any) -> Any:
+    """`value` as the plain type or `Literal` `kind`; None if it cannot be one."""
     if get_origin(kind) is Literal:
         return value if value in get_args(kind) else None
     if type(value) is kind:
@@ -176,12 +203,16 @@ def _converted(value: Any, kind: Any) -> Any:
 
 
 def _suggestion(key: str) -> str:
-    known = [f"{name}.NAME" if name in _OPEN_TABLES else name for name in known_keys()]
-    same_ending = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
-    nearest = same_ending or difflib.get_close_matches(key, known, n=1, cutoff=0.4)
+    """The end of the message about an unknown key: what may have been meant, and whether a plug-in may be missing."""
+    names = [f"{name}.NAME" if name in _OPEN_TABLES else name for name in known_keys()]
+    nearest = [name for name in names if name.rpartition(".")[2] == key.rpartition(".")[2]]
+    if not nearest:
+        nearest = difflib.get_close_matches(key, names, n=1, cutoff=0.4)
+    suggestion = f" Did you mean {' or '.join(nearest)}?" if nearest else ""
     table, dot, _ = key.partition(".")
-    foreign = dot and not any(name.startswith(f"{table}.") for name in known)
-    return (f" Did you mean {' or '.join(nearest)}?" if nearest else "") + (FROM_A_PLUGIN if foreign else "")
+    if dot and not any(name.startswith(f"{table}.") for name in names):
+        suggestion += FROM_A_PLUGIN
+    return suggestion
 
 
 def build(values: Mapping[str, Any], where: str) -> Settings:
@@ -190,37 +221,44 @@ def build(values: Mapping[str, Any], where: str) -> Settings:
     A part's table is kept only if the run uses that part, so that the run's config.toml needs no other plug-in.
     """
     values = {"train.keep_captions": bool(values.get("search.neighbours")), **values}
-    settings, records = _record(values, where, Settings, ""), table_records()
-    used = [name for name in (*ALWAYS_LISTED, settings.model, *settings.extractors) if name in records]
-    tables = {name: asdict(_record(values, where, records[name], f"{name}.")) for name in used}
-    # Defaults too get their field's type, so that `gain: float = 1` has the key that its config.toml will give it.
-    typed = {name: {k: checked(f"{name}.{k}", v, where) for k, v in table.items()} for name, table in tables.items()}
-    return _with_own_stream(replace(settings, tables=typed), where)
+    settings = _record(values, where, Settings, "")
+    records = table_records()
+    tables = {}
+    for name in (*ALWAYS_LISTED, settings.model, *settings.extractors):
+        if name in records:
+            table = asdict(_record(values, where, records[name], f"{name}."))
+            # Defaults too get their field's type, so that `gain: float = 1` has the key that its config.toml will give.
+            tables[name] = {key: checked(f"{name}.{key}", value, where) for key, value in table.items()}
+    return _with_own_stream(replace(settings, tables=tables), where)
 
 
 def _with_own_stream(settings: Settings, where: str) -> Settings:
-    """The stream of a captioner that reads only its own extractor follows that captioner's table."""
-    if settings.model not in CAPTIONERS or not (extractor := CAPTIONERS[settings.model].extractor):
+    """If the captioner reads only its own extractor, make that the one stream, and refuse any other."""
+    captioner = CAPTIONERS.get(settings.model)
+    if not (captioner and captioner.extractor):
         return settings
-    own = extractor(settings.model_config)
-    if foreign := [role for role, name in settings.streams.items() if name and name.split(":")[0] != own.split(":")[0]]:
-        raise InputError(
-            f"{where}: {settings.model} reads only its own stream. Add --set streams.{foreign[0]}= to drop that one."
-        )
-    return replace(settings, streams={"image": own})
+    extractor = captioner.extractor(settings.model_config)
+    for role, name in settings.streams.items():
+        if name and name.partition(":")[0] != extractor.partition(":")[0]:
+            raise InputError(
+                f"{where}: {settings.model} reads only its own stream. Add --set streams.{role}= to drop that one."
+            )
+    return replace(settings, streams={"image": extractor})
 
 
 def _record(values: Mapping[str, Any], where: str, record: Any, prefix: str) -> Any:
-    given = {}
+    """An instance of the dataclass `record`, and of those within it, from the values whose keys start with `prefix`."""
+    arguments = {}
     for field in fields(record):
         key = f"{prefix}{field.name}"
         if is_dataclass(field.type):
-            given[field.name] = _record(values, where, field.type, f"{key}.")
+            arguments[field.name] = _record(values, where, field.type, f"{key}.")
         elif key in _OPEN_TABLES:
-            given[field.name] = {k.removeprefix(f"{key}."): v for k, v in values.items() if k.startswith(f"{key}.")}
+            within = [name for name in values if name.startswith(f"{key}.")]
+            arguments[field.name] = {name.removeprefix(f"{key}."): values[name] for name in within}
         elif key in values:
-            given[field.name] = values[key]
+            arguments[field.name] = values[key]
     try:
-        return record(**given)
+        return record(**arguments)
     except ValueError as error:
         raise InputError(f"{where}: {prefix}{error}.") from None

@@ -31,10 +31,12 @@ _REGISTRIES: dict[type, dict[str, Any]] = {CaptionerSpec: CAPTIONERS, ExtractorS
 
 _BUILT_IN = frozenset([*CAPTIONERS, *SPECS, *BACKENDS])
 _providers: dict[str, Plugin] = {}
+"""By a part's name, the plug-in that it was last registered from."""
 _installing = threading.RLock()
 
 
 def plugin_files(files: OneOrMore = ()) -> list[Path]:
+    """The absolute paths of the plug-ins in `REELCAP_PLUGINS`, and then of `files`."""
     variable = os.environ.get(VARIABLE, "")
     local(re.split(":(?!//)", variable), VARIABLE)  # the colon of an address separates nothing
     named = [*filter(None, variable.split(os.pathsep)), *local(listed(files), "plugins")]
@@ -54,13 +56,14 @@ def load_plugins(files: OneOrMore = (), afresh: bool = False) -> None:
         owners: dict[str, Plugin] = {}
         for plugin in plugins:
             for name in _parts(plugin):
-                if (other := owners.setdefault(name, plugin)) != plugin:
+                other = owners.setdefault(name, plugin)
+                if other != plugin:
                     raise InputError(f"{plugin.path}: defines {name}, and so does {other.path}. Rename one of them.")
         install(plugins)
 
 
 def install(plugins: Iterable[Plugin]) -> None:
-    """Register their parts, in place of any that an earlier plug-in registered under the same names."""
+    """Register the plug-ins' parts, in place of any that an earlier plug-in registered under the same names."""
     with _installing:
         for plugin in plugins:
             for name, part in _parts(plugin).items():
@@ -73,7 +76,7 @@ def install(plugins: Iterable[Plugin]) -> None:
 
 
 def require_installed(plugins: Iterable[Plugin]) -> None:
-    """For before a result is kept: meanwhile another thread may have loaded another version of a part."""
+    """Refuse to keep a result if another thread has meanwhile loaded another version of one of these plug-ins."""
     for plugin in plugins:
         if any(_providers[name].code != plugin.code for name in _parts(plugin)):
             raise InputError(f"{plugin.path}: another version was loaded while this run was using it. Run again.")
@@ -85,6 +88,7 @@ def plugin_of(name: str) -> Plugin | None:
 
 
 def plugins_of(names: Iterable[str]) -> tuple[Plugin, ...]:
+    """The plug-ins that provide the parts of these names, each once."""
     return tuple(dict.fromkeys(filter(None, map(plugin_of, names))))
 
 
@@ -96,6 +100,7 @@ def _read(path: Path) -> Plugin:
 
 @cache
 def _parts(plugin: Plugin) -> dict[str, Part]:
+    """Run a plug-in, and return the checked specs at its top level, by name."""
     parts: dict[str, Part] = {}
     for part in vars(_run(plugin)).values():
         if isinstance(part, Part):
@@ -120,15 +125,15 @@ def _run(plugin: Plugin) -> ModuleType:
     try:
         exec(compile(plugin.code, plugin.path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == module.__file__
-        ]
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == module.__file__]
         where = f"{plugin.path}, line {lines[-1]}" if lines else plugin.path
         raise InputError(f"{where}: the plug-in failed to load ({type(error).__name__}: {error}).") from error
     return module
 
 
 def _require_usable(part: Part, path: Path) -> None:
+    """Refuse a spec of the plug-in at `path` whose name, fields or settings Reelcap cannot work with."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,59}", part.name):
         raise InputError(f"{path}: the name {part.name!r} cannot be used. Give up to 60 letters, digits, '-' and '_'.")
     if part.name in _BUILT_IN:

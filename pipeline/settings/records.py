@@ -13,9 +13,10 @@ from reelcap.pipeline.settings.backends import BACKENDS
 from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.settings.rules import Rule, setting
 
-MOST_WORDS, MOST_BEAMS = 500, 100
-_OF_THIS_RUN = Rule.SHARED | Rule.NOT_INHERITED
-_OF_USE = Rule.AFTER_TRAINING | Rule.NOT_METHOD
+MOST_WORDS = 500
+MOST_BEAMS = 100
+_ONLY_FOR_THIS_RUN = Rule.SHARED | Rule.NOT_INHERITED
+_HOW_IT_IS_USED = Rule.AFTER_TRAINING | Rule.NOT_METHOD
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +30,7 @@ class WordSettings:
     vectors: str = setting("", rules=Rule.PATH | Rule.NAMES_WEIGHTS)
     """The words' first embeddings: `word2vec`, `glove` or a file. Empty for random ones."""
     category_vectors: str = setting("", rules=Rule.PATH | Rule.NAMES_WEIGHTS)
-    """The same for categories, whose vectors then stay fixed. Empty to learn them."""
+    """Word vectors for the categories, which then stay fixed. Empty to learn them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +52,7 @@ class TrainSettings:
     plateau_epochs: int = within(10, 1, MANY)
     """The epochs without a better validation CIDEr after which `plateau` drops the rate."""
     plateau_learning_rate: float = within(2e-5, 0, 10)
-    """The rate to which it drops."""
+    """The rate to which `plateau` drops."""
     warmup_steps: int = within(0, 0, MANY)
     """The rate rises from zero over this many updates."""
     weight_decay: float = within(0.0, 0, 100)
@@ -79,9 +80,9 @@ class Step2Settings:
     """The second phase of training, Xiao and Shi's "checking for gaps". Batches are drawn as in the first."""
 
     epochs: int = within(0, 0, MANY)
-    """0 leaves step 2 out."""
+    """How many epochs it has; 0 leaves step 2 out."""
     learning_rate: float = within(1e-5, 0, 10)
-    """It stays constant in this phase."""
+    """The learning rate, which stays constant in this phase."""
     threshold: float = within(1.9, 0, MANY)
     """A video is trained on only while its greedy caption's BLEU-4 + ROUGE-L is below this."""
     cross_entropy_weight: float = within(0.3, 0, 1)
@@ -119,7 +120,7 @@ class SceneSettings:
     min_seconds: float = within(1.5, 0, 3600)
     """A shorter shot joins the neighbour from which it differs less."""
     max_seconds: float = within(30.0, 1, 86_400)
-    """A longer one is divided into equal parts."""
+    """A longer shot is divided into equal parts."""
     threshold: float = within(3.0, 1, 255)
     """At a hard cut, the picture changes this many times as much as around it. Lower finds more hard cuts."""
 
@@ -144,7 +145,7 @@ class SpeechSettings:
 class MachineSettings:
     """How training and search use the machine. None of these is part of a cache key."""
 
-    device: str = setting("auto", rules=_OF_THIS_RUN)
+    device: str = setting("auto", rules=_ONLY_FOR_THIS_RUN)
     """For training and search: `auto`, `cpu`, `cuda`, `cuda:N`, or `mps`, which is untried and only taken by name."""
     resident_gigabytes: float | Literal["auto"] = within("auto", 0, MANY)
     """The most features to keep on the GPU or in host memory, if there is room; the rest are read for each batch."""
@@ -152,9 +153,9 @@ class MachineSettings:
     """How often training saves its state, in the background. 0 saves every update, and waits for each write."""
     cuda_graphs: bool = True
     """On a GPU, launch each update of step 1 as one CUDA graph, if the captioner allows it and a check agrees."""
-    ray_address: str = setting("", rules=_OF_THIS_RUN)
+    ray_address: str = setting("", rules=_ONLY_FOR_THIS_RUN)
     """Run extraction and training on this Ray cluster (`auto` for one that this machine is part of)."""
-    jobs: int = setting(0, 0, 256, rules=_OF_THIS_RUN)
+    jobs: int = setting(0, 0, 256, rules=_ONLY_FOR_THIS_RUN)
     """Tasks at once on this machine; 0 is one for each GPU, or one without any."""
 
 
@@ -183,15 +184,15 @@ class Settings:
     steps: int = within(80, 1, 1000)
     """How many feature vectors each stream has for a video."""
     seed: int = setting(0, 0, 2**31, rules=Rule.NOT_METHOD)
-    """Of the first weights, dropout and the order of batches."""
-    limit: int = setting(0, 0, MANY, rules=_OF_THIS_RUN | _OF_USE | Rule.SATURATES)
+    """The seed of the first weights, dropout and the order of batches."""
+    limit: int = setting(0, 0, MANY, rules=_ONLY_FOR_THIS_RUN | _HOW_IT_IS_USED | Rule.SATURATES)
     """Use about this many videos, for a pilot run; 0 uses all."""
     streams: dict[str, str] = setting(dict, rules=Rule.NAMES_WEIGHTS)
     """An extractor or an import, under a role of your choosing. An empty name drops the stream."""
     whole_frame: bool = setting(False, rules=Rule.ADDED)
     """Squeeze the whole frame into an image network of timm or the hub, in place of its publisher's centre crop."""
-    data: DataSettings = setting(DataSettings, rules=_OF_THIS_RUN | _OF_USE | Rule.ADDED)
-    extract: ExtractSettings = setting(ExtractSettings, rules=_OF_USE | Rule.SATURATES)
+    data: DataSettings = setting(DataSettings, rules=_ONLY_FOR_THIS_RUN | _HOW_IT_IS_USED | Rule.ADDED)
+    extract: ExtractSettings = setting(ExtractSettings, rules=_HOW_IT_IS_USED | Rule.SATURATES)
     inputs: InputConfig = field(default_factory=InputConfig)
     words: WordSettings = field(default_factory=WordSettings)
     tables: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -199,33 +200,35 @@ class Settings:
     train: TrainSettings = field(default_factory=TrainSettings)
     step2: Step2Settings = field(default_factory=Step2Settings)
     search: SearchSettings = setting(SearchSettings, rules=Rule.AFTER_TRAINING)
-    score: ScoreSettings = setting(ScoreSettings, rules=_OF_USE | Rule.SHARED | Rule.SAME_RUN)
-    scenes: SceneSettings = setting(SceneSettings, rules=_OF_USE | Rule.SAME_RUN)
-    speech: SpeechSettings = setting(SpeechSettings, rules=_OF_USE | Rule.SAME_RUN | Rule.NOT_INHERITED)
-    machine: MachineSettings = setting(MachineSettings, rules=_OF_USE | Rule.SAME_RUN | Rule.SATURATES)
+    score: ScoreSettings = setting(ScoreSettings, rules=_HOW_IT_IS_USED | Rule.SHARED | Rule.SAME_RUN)
+    scenes: SceneSettings = setting(SceneSettings, rules=_HOW_IT_IS_USED | Rule.SAME_RUN)
+    speech: SpeechSettings = setting(SpeechSettings, rules=_HOW_IT_IS_USED | Rule.SAME_RUN | Rule.NOT_INHERITED)
+    machine: MachineSettings = setting(MachineSettings, rules=_HOW_IT_IS_USED | Rule.SAME_RUN | Rule.SATURATES)
     plugins: tuple[Plugin, ...] = ()
-    """Those that provide the model and its streams. No file can set this, so that no file can make code run."""
+    """The plug-ins that provide the model and its streams. No file can set this, so no file can make code run."""
 
     def __post_init__(self) -> None:
         if self.search.neighbours and not self.train.keep_captions:
             raise ValueError("search.neighbours needs a model trained with train.keep_captions = true")
 
     def table(self, name: str) -> Any:
-        """A part's own settings, as its record; None if it has none."""
+        """The settings of the captioner, extractor or back end of this name, as its record; None if it has none."""
         record = table_records().get(name)
-        return record and record(**self.tables.get(name, {}))
+        return record(**self.tables.get(name, {})) if record else None
 
     def as_tables(self) -> dict[str, Any]:
-        """As the TOML file has them."""
+        """All the settings as nested dictionaries, as the TOML file has them."""
         tables: dict[str, Any] = {}
         for name, value in asdict(self).items():
-            if name != "plugins":
-                tables |= value if name == "tables" else {name: value}
+            if name == "tables":
+                tables |= value
+            elif name != "plugins":
+                tables[name] = value
         del tables["extract"]["revisions"]
         return tables
 
     def effective(self) -> "Settings":
-        """With all that has no effect left out or at its default, and the streams' roles numbered."""
+        """A copy for comparing runs: all that has no effect is left out or at its default, and roles are numbered."""
         return replace(
             self,
             streams={str(place): name for place, name in enumerate(self.extractors)},
@@ -235,8 +238,10 @@ class Settings:
 
     @property
     def model_config(self) -> Any:
+        """The record of the captioner's own settings."""
         return self.table(self.model)
 
     @property
     def extractors(self) -> list[str]:
+        """The names of the streams' extractors, in order."""
         return [name for name in self.streams.values() if name]

@@ -7,7 +7,8 @@ from platformdirs import user_cache_path, user_data_path
 
 from reelcap.data.paths import local
 
-STAGES, WEIGHTS_FOLDER = "stages", "weights"
+STAGES = "stages"
+WEIGHTS_FOLDER = "weights"
 LIBRARY = "captions"
 """What `caption` remembers of each video."""
 RECORDS = "records"
@@ -15,14 +16,17 @@ RECORDS = "records"
 IN_USE = "in-use"
 """Empty files, on which running flows hold locks."""
 TENSORBOARD = "tensorboard"
-"""In the cache and in a run's folder alike."""
+"""The folder of TensorBoard's logs, in the cache and in a run's folder alike."""
 
 SEAL = "stage.json"
 CHECKPOINT = "checkpoint.pt"
 """What an unfinished stage may leave for the next attempt."""
 ATTEMPT = ".attempt"
 """Tells Prefect's record of this output from those of earlier ones in the same folder."""
-HISTORY, CAPTIONS, SCORES, BASELINES = "history.json", "captions.json", "scores.json", "baselines.json"
+HISTORY = "history.json"
+CAPTIONS = "captions.json"
+SCORES = "scores.json"
+BASELINES = "baselines.json"
 COPIES = "copies.json"
 OWN_WEIGHTS = "step2-weights.safetensors"
 """Step 2's own weights, in a stage whose model went back to step 1's. It is no part of that model."""
@@ -35,7 +39,7 @@ def cache_folder(given: str | Path | None = None) -> Path:
 
 
 def tensorboard_folders(stage: Path, cache: Path) -> list[Path]:
-    """Those of a stage's folder. Each has the stage's name, after words that say what was trained."""
+    """The folders of TensorBoard's logs for the stage in the folder `stage`. Their names end with the stage's."""
     return sorted((cache / TENSORBOARD).glob(f"*{stage.name}/"))
 
 

@@ -14,10 +14,11 @@ _held: ContextVar[ExitStack | None] = ContextVar("held", default=None)
 
 @contextmanager
 def in_use(folder: Path) -> Iterator[None]:
-    """`folder` is a stage's or a stream's, and need not exist yet."""
+    """Keep a stage's or a stream's folder from being pruned during the block. It need not exist yet."""
     with ExitStack() as stack:
         with suppress(OSError):  # a cache that cannot be written to cannot be pruned either
-            fcntl.flock(stack.enter_context(_opened(folder)), fcntl.LOCK_SH)
+            lock = stack.enter_context(_lock_file(folder))
+            fcntl.flock(lock, fcntl.LOCK_SH)
         yield
 
 
@@ -25,11 +26,13 @@ def in_use(folder: Path) -> Iterator[None]:
 def holding() -> Iterator[None]:
     """Whatever is given to `hold` during the block stays in use until its end."""
     with ExitStack() as stack:
-        stack.callback(_held.reset, _held.set(stack))
+        token = _held.set(stack)
+        stack.callback(_held.reset, token)
         yield
 
 
 def hold(folder: Path) -> None:
+    """Keep a folder in use until the end of the `holding` block around this call, if there is one."""
     if stack := _held.get():
         stack.enter_context(in_use(folder))
 
@@ -37,7 +40,7 @@ def hold(folder: Path) -> None:
 @contextmanager
 def unless_in_use(folder: Path) -> Iterator[bool]:
     """Whether no flow uses `folder`. If none does, none begins to until the block ends."""
-    with _opened(folder) as lock:
+    with _lock_file(folder) as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -46,6 +49,8 @@ def unless_in_use(folder: Path) -> Iterator[bool]:
             yield True
 
 
-def _opened(folder: Path) -> IO[str]:
-    (locks := folder.parents[1] / IN_USE).mkdir(parents=True, exist_ok=True)
+def _lock_file(folder: Path) -> IO[str]:
+    """Open the empty file whose lock stands for a stage's or a stream's folder."""
+    locks = folder.parents[1] / IN_USE
+    locks.mkdir(parents=True, exist_ok=True)
     return (locks / folder.name).open("a+")

@@ -19,7 +19,12 @@ from reelcap.pipeline.storage.sealed import digest_of
 VERSION = 1
 KINDS_FOLDER = f"kinds/v{VERSION}"
 DURATIONS_FOLDER = f"durations/v{VERSION}"
-_MOST_DECODERS, _VIDEOS_A_DECODER = 8, 50  # starting one takes as long as asking about that many
+_MOST_DECODERS = 8
+_VIDEOS_A_DECODER = 50
+"""Starting a decoder takes as long as asking for the kinds of so many videos."""
+
+KindsByVersion = dict[str, list[str]]
+"""A video's kinds, under each version of the list of `KINDS` that it has been looked at with."""
 
 
 @dataclass(frozen=True)
@@ -28,74 +33,91 @@ class Reading:
 
     file: Hashed
     key: str
-    """For all that is kept of the video. It is the file's digest, unless the video is of one of the `KINDS`."""
+    """The key of all that is kept of the video. It is the file's digest, unless the video is of one of the `KINDS`."""
     earlier_keys: tuple[str, ...] = ()
-    """Those that it may have had in other releases."""
+    """The keys that it may have had in other releases."""
     kinds: tuple[str, ...] = ()
 
 
 def video_readings(
     files: Mapping[Path, Hashed], cache: Path, settings: ExtractSettings
 ) -> tuple[dict[Path, Reading], dict[Path, str]]:
-    """Also why each of the other files has no reading this time. One that is no video at all has an ordinary one."""
-    version, failed = digest_of(sorted(KINDS))[:8], {}
-    # A record holds the videos whose digests begin alike: for each, its kinds under every version of the list.
-    records = {start: _kinds_record(cache, start) for start in {file.digest[:2] for file in files.values()}}
-    known = {file.digest: records[file.digest[:2]].setdefault(file.digest, {}) for file in files.values()}
-    new = {path: file for path, file in files.items() if version not in known[file.digest]}
+    """The reading of each file, and for each that has none this time, the reason.
+
+    A file that is no video at all has an ordinary reading.
+    """
+    version = digest_of(sorted(KINDS))[:8]
+    # A record holds the videos whose digests begin with the same two characters.
+    prefixes = {file.digest[:2] for file in files.values()}
+    records = {prefix: _kinds_record(cache, prefix) for prefix in prefixes}
+    kinds = {path: records[file.digest[:2]].setdefault(file.digest, {}) for path, file in files.items()}
+    new = {path: file for path, file in files.items() if version not in kinds[path]}
+    failed = {}
     try:
         for path, answer in _ask(new, DecodeRequest(Path(), kinds_only=True), settings):
-            if isinstance(answer, Done) or answer.lasting:
-                known[files[path].digest][version] = list(answer.kinds) if isinstance(answer, Done) else []
+            if isinstance(answer, Done):
+                kinds[path][version] = list(answer.kinds)
+            elif answer.lasting:
+                kinds[path][version] = []
             else:
                 failed[path] = answer.reason
     finally:
-        for start in {file.digest[:2] for file in new.values()}:
-            write_if_possible(cache / KINDS_FOLDER / f"{start}.json", {"videos": records[start]})
-    readings = {
-        path: _reading(file, its, version) for path, file in files.items() if version in (its := known[file.digest])
-    }
+        for prefix in {file.digest[:2] for file in new.values()}:
+            write_if_possible(cache / KINDS_FOLDER / f"{prefix}.json", {"videos": records[prefix]})
+    readings = {path: _reading(file, kinds[path], version) for path, file in files.items() if version in kinds[path]}
     return readings, {path: reason for path, reason in failed.items() if path not in readings}
 
 
 def picture_spans(readings: Mapping[Path, Reading], cache: Path, settings: ExtractSettings) -> dict[Path, Span]:
-    """When each one's pictures begin and end. A file that cannot be read is left out, for extraction to say why."""
-    known: dict[str, Span] = {}
+    """When each video's pictures begin and end. A file that cannot be read is left out, for extraction to say why."""
+    spans: dict[str, Span] = {}
     for key in {reading.key for reading in readings.values()}:
         with suppress(OSError, *RECORD_ERRORS):
             record = read_record(cache / DURATIONS_FOLDER / key, VERSION)
-            known[key] = record.get("start", 0.0), record["seconds"]
-    new = {path: reading.file for path, reading in readings.items() if reading.key not in known}
+            spans[key] = record.get("start", 0.0), record["seconds"]
+    new = {path: reading.file for path, reading in readings.items() if reading.key not in spans}
     for path, answer in _ask(new, DecodeRequest(Path(), cutting=()), settings):
         if isinstance(answer, Done):
-            start, end = known[key := readings[path].key] = answer.pictures
+            key = readings[path].key
+            spans[key] = answer.pictures
+            start, end = answer.pictures
             write_if_possible(cache / DURATIONS_FOLDER / key, {"start": start, "seconds": end})
-    return {path: known[reading.key] for path, reading in readings.items() if reading.key in known}
+    return {path: spans[reading.key] for path, reading in readings.items() if reading.key in spans}
 
 
-def _kinds_record(cache: Path, start: str) -> dict[str, dict[str, list[str]]]:
-    """One that is lost, damaged, or overwritten by another run only costs another look."""
+def _kinds_record(cache: Path, prefix: str) -> dict[str, KindsByVersion]:
+    """The remembered kinds of the videos whose digests begin with `prefix`, by digest.
+
+    A record that is lost, damaged, or overwritten by another run only costs another look.
+    """
     with suppress(OSError, *RECORD_ERRORS):
-        return read_record(cache / KINDS_FOLDER / f"{start}.json", VERSION)["videos"]
+        return read_record(cache / KINDS_FOLDER / f"{prefix}.json", VERSION)["videos"]
     return {}
 
 
-def _reading(file: Hashed, kinds: Mapping[str, list[str]], version: str) -> Reading:
-    def key(its: list[str]) -> str:
-        return hashlib.sha256("\n".join([file.digest, *sorted(its)]).encode()).hexdigest() if its else file.digest
+def _reading(file: Hashed, kinds: KindsByVersion, version: str) -> Reading:
+    """A file's reading under today's `version` of the list of kinds."""
+    keys = {seen: _key(file.digest, kinds[seen]) for seen in kinds}
+    earlier_keys = {file.digest, *keys.values()} - {keys[version]}
+    return Reading(file, keys[version], tuple(sorted(earlier_keys)), tuple(kinds[version]))
 
-    earlier = {file.digest, *map(key, kinds.values())} - {now := key(kinds[version])}
-    return Reading(file, now, tuple(sorted(earlier)), tuple(kinds[version]))
+
+def _key(digest: str, kinds: list[str]) -> str:
+    """The key of a video that has this digest and is of these kinds."""
+    return hashlib.sha256("\n".join([digest, *sorted(kinds)]).encode()).hexdigest() if kinds else digest
 
 
 def _ask(
     files: Mapping[Path, Hashed], question: DecodeRequest, settings: ExtractSettings
 ) -> Iterator[tuple[Path, Done | Failed]]:
-    if not (paths := list(files)):
+    """Put the same question to the decoders about each file, and give each answer as it comes."""
+    if not files:
         return
+    paths = list(files)
     requests = [replace(question, path=path.absolute(), hashed=files[path]) for path in paths]
     workers = settings.workers or min(_MOST_DECODERS, usable_cores())
-    workers = min(workers, 1 + len(paths) // _VIDEOS_A_DECODER) if question.kinds_only else workers
+    if question.kinds_only:
+        workers = min(workers, 1 + len(paths) // _VIDEOS_A_DECODER)
     with closing(decode_all(requests, workers, settings.stall_seconds)) as messages:
         for position, message in filter(None, messages):
             if isinstance(message, Done | Failed):

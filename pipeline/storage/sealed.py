@@ -25,50 +25,56 @@ SEAL_VERSION = 3
 
 
 def digest_of(*values: object) -> str:
-    """Of anything made of JSON's types and dataclasses."""
+    """The SHA-256 digest of anything that is made of JSON's types and dataclasses."""
     return hashlib.sha256(json.dumps(values, default=asdict, sort_keys=True).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
 class Output:
+    """The files that a stage has finished, or a finished run's model in the same form."""
+
     folder: Path
     digest: str
-    """Of the files' contents, so that a stage redone to the same result leaves later stages cached."""
+    """The digest of the files' contents, so that a stage redone to the same result leaves later stages cached."""
     seconds: float
     files: tuple[Path, ...] = field(default=(), compare=False, repr=False)
-    """Only of a finished run's model, which has no seal: those that the digest is of, in order."""
+    """For a finished run's model, which has no seal: the files that the digest is of, in order."""
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """Of a trained model: each epoch's figures."""
+        """Each epoch's figures. Only a result of training has them."""
         return self._read(HISTORY, "train or step2")["epochs"]
 
     @property
     def captions(self) -> dict[str, dict[str, str]]:
-        """Of predictions: by split, each clip's caption."""
+        """By split, each clip's caption. Only a result of prediction has them."""
         splits = self._read(CAPTIONS, "predict")
-        return {split: {clip: entry["caption"] for clip, entry in its.items()} for split, its in splits.items()}
+        return {split: {clip: entry["caption"] for clip, entry in clips.items()} for split, clips in splits.items()}
 
     @property
     def scores(self) -> dict[str, dict[str, float]]:
-        """Of scoring: by split, each metric times 100."""
-        return {split: its["values"] for split, its in self._read(SCORES, "score").items()}
+        """By split, each metric times 100. Only a result of scoring has them."""
+        return {split: scores["values"] for split, scores in self._read(SCORES, "score").items()}
 
     @property
     def made(self) -> Made:
-        """Seals before version 3 have only the seconds."""
+        """How it was made: the seconds, and from version 3 of the seal also the device and the libraries."""
         with suppress(OSError, *RECORD_ERRORS):
             return {"seconds": self.seconds} | read_record(self.folder / SEAL, SEAL_VERSION)["made"]
         return {"seconds": self.seconds}
 
     def _read(self, name: str, task: str) -> dict:
+        """Its JSON file of this name, which only a result of `task` has."""
         if not (self.folder / name).is_file():
             raise AttributeError(f"{self.folder} holds no {name}, which only a result of {task} has.")
         return read(self, name)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Pruning spares it during the block. Another run's `--redo` may still replace it, which is then an error."""
+        """For a block that reads the files. It is an error if they change meanwhile, as by another run's `--redo`.
+
+        Pruning spares them until the block ends.
+        """
         if self.folder.parent.name != STAGES or not self.seconds:  # a finished run's model took no time here
             with unchanged(self.files):
                 if self.files and digest_of(list(map(file_digest, self.files))) != self.digest:
@@ -77,33 +83,51 @@ class Output:
             return
         with in_use(self.folder):
             yield
-            if not (now := Stage(self.folder).output()) or now.digest != self.digest:
+            now = Stage(self.folder).output()
+            if not now or now.digest != self.digest:
                 raise InputError(f"{self.folder}: redone or removed while this run was reading it. Run again.")
 
 
 @dataclass(frozen=True)
+class Seal:
+    """The record that a stage has finished."""
+
+    files: dict[str, str]
+    """The digest of each of its files, by name."""
+    seconds: float
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.files)
+
+
+@dataclass(frozen=True)
 class Stage:
+    """A piece of work, known by its folder in the cache, whether or not it has been done."""
+
     folder: Path
     version: int = field(default=0, compare=False)
-    """That in its key, if it was made by `of`."""
+    """The version in its key, if it was made by `of`."""
     earlier: tuple["Stage", ...] = ()
     """Stages with other keys that do the costly part of the same work, which then need not be done again."""
 
     @classmethod
     def of(cls, name: str, version: int, cache: Path, *reads: object) -> "Stage":
+        """The stage whose key is its name and version, and all that it `reads`."""
         return cls(cache / STAGES / f"{name}-{digest_of(version, *reads)[:24]}", version)
 
     def output(self) -> Output | None:
-        """None unless the stage has finished and its files are all still as it wrote them."""
-        if not (seal := self.seal()) or self._digests() != seal[0]:
+        """Its output; None unless it has finished and its files are all still as it wrote them."""
+        seal = self.seal()
+        if not seal or self._digests() != seal.files:
             return None
-        return Output(self.folder, digest_of(seal[0]), seal[1])
+        return Output(self.folder, seal.digest, seal.seconds)
 
-    def seal(self) -> tuple[dict[str, str], float] | None:
-        """Its files' digests and the seconds that it took. None if there is no seal, or a damaged one."""
+    def seal(self) -> Seal | None:
+        """Its seal; None if there is none, or a damaged one."""
         with suppress(FileNotFoundError, *RECORD_ERRORS):
             seal = read_record(self.folder / SEAL, SEAL_VERSION)
-            return dict(seal["files"]), float(seal["seconds"])
+            return Seal(dict(seal["files"]), float(seal["seconds"]))
         return None
 
     def run(self, work: Callable[[Path], None]) -> Output:
@@ -117,7 +141,8 @@ class Stage:
             start = time.monotonic()
             with writing(self.folder), devices_used() as devices:
                 work(self.folder)
-            files, seconds = self._digests(), time.monotonic() - start
+            files = self._digests()
+            seconds = time.monotonic() - start
             seal = {"version": SEAL_VERSION, "files": files, "seconds": seconds, "made": made_now(devices, seconds)}
             write_json(self.folder / SEAL, with_checksum(seal))
             (self.folder / CHECKPOINT).unlink(missing_ok=True)
@@ -133,11 +158,12 @@ class Stage:
 
     @contextmanager
     def locked(self, timeout: float = -1) -> Iterator[None]:
-        """A kernel lock, which ends with its process however that ends."""
+        """Hold the stage's lock during the block. It is the kernel's, so it ends with its process however that ends."""
         with FileLock(self.folder.with_suffix(".lock"), timeout=timeout):
             yield
 
     def _digests(self) -> dict[str, str]:
+        """The digest of each file of its output as it is now, by name."""
         files = [path for path in self.folder.glob("[!.]*") if path.name not in (SEAL, CHECKPOINT)]
         return {path.name: digest for path, digest in file_digests(files, self.folder.parents[1]).items()}
 
@@ -153,10 +179,11 @@ ORDER: tuple[Redo, ...] = get_args(Redo)
 
 
 def redoes(redo: Redo | None, stage: Redo) -> bool:
+    """Whether `--redo` with the value `redo` has this stage run again."""
     return redo is not None and ORDER.index(redo) <= ORDER.index(stage)
 
 
 def require_among(redo: Redo | None, *stages: Redo) -> None:
-    """For a flow that has only some of the stages."""
+    """Refuse a `--redo` that names none of the stages that a flow has."""
     if redo and redo not in stages:
         raise InputError(f"--redo {redo}: that stage is no part of this work. Give {' or '.join(stages)}.")

@@ -26,15 +26,25 @@ class StoredStage:
 
     @property
     def kind(self) -> str:
+        """Its name without the key, such as `train`."""
         return self.name.rpartition("-")[0]
 
 
+@dataclass(frozen=True)
+class _CaptionRecord:
+    """The file of what is remembered of one video."""
+
+    path: Path
+    size_bytes: int
+    age_seconds: float
+
+
 def list_stages(cache: Path) -> list[StoredStage]:
-    found = []
+    stages = []
     for stage in _stages(cache):
         with suppress(FileNotFoundError):  # a run renamed a file meanwhile
-            found.append(_described(stage))
-    return found
+            stages.append(_described(stage))
+    return stages
 
 
 def verify_stages(cache: Path) -> list[Path]:
@@ -46,19 +56,20 @@ def prune_stages(cache: Path, older_than_seconds: float | None = None) -> Remove
     """Remove abandoned stages, and finished ones of that age. A run's folder has its own copy of what it needs."""
 
     def unwanted(stage: Stage) -> bool:
-        found = _described(stage)
-        if older_than_seconds is not None and found.age_seconds >= older_than_seconds:
+        stored = _described(stage)
+        if older_than_seconds is not None and stored.age_seconds >= older_than_seconds:
             return True
-        return not found.finished and found.age_seconds > 7 * ABANDONED_SECONDS
+        return not stored.finished and stored.age_seconds > 7 * ABANDONED_SECONDS
 
-    removed, spared = [], 0
+    removals = []
+    spared = 0
     for stage in _stages(cache):
         with unless_in_use(stage.folder) as free, suppress(FileNotFoundError):
             if free:
-                removed.append(_remove_if(stage, unwanted))
-            else:
-                spared += unwanted(stage)
-    return Removed(sum(one.files for one in removed), sum(one.size_bytes for one in removed), spared)
+                removals.append(_remove_if(stage, unwanted))
+            elif unwanted(stage):
+                spared += 1
+    return Removed(sum(part.files for part in removals), sum(part.size_bytes for part in removals), spared)
 
 
 def _stages(cache: Path) -> list[Stage]:
@@ -72,22 +83,26 @@ def _described(stage: Stage) -> StoredStage:
 
 
 def _files(stage: Stage) -> list[Path]:
-    cache, name = stage.folder.parents[1], stage.folder.name
+    """All the files that belong to a stage: its output, its TensorBoard logs and Prefect's records of it."""
+    cache = stage.folder.parents[1]
     logs = (path for folder in tensorboard_folders(stage.folder, cache) for path in folder.rglob("*"))
-    paths = [*stage.folder.rglob("*"), *logs, *(cache / RECORDS).glob(f"{name}-*")]
+    paths = [*stage.folder.rglob("*"), *logs, *(cache / RECORDS).glob(f"{stage.folder.name}-*")]
     return [path for path in paths if path.is_file()]
 
 
 def _damaged(stage: Stage) -> bool:
-    """Unlike a run, this does not trust the remembered digest of a file whose size and times are unchanged."""
+    """Whether a finished stage's files differ from its seal. They are read in full, whatever digest is remembered."""
     if not (stage.folder / SEAL).exists():
         return False
     seal = stage.seal()
-    return not seal or any(file_digest(stage.folder / name) != digest for name, digest in seal[0].items())
+    return not seal or any(file_digest(stage.folder / name) != digest for name, digest in seal.files.items())
 
 
 def _remove_if(stage: Stage, unwanted: Callable[[Stage], bool]) -> Removed:
-    """A stage that is being computed is left alone. Its empty lock file stays, since a run may be waiting on it."""
+    """Remove a stage if it is unwanted and is not being computed.
+
+    Its empty lock file stays, since a run may be waiting on it.
+    """
     with suppress(Timeout), stage.locked(timeout=0):
         if stage.folder.is_dir() and unwanted(stage):
             files = _files(stage)
@@ -101,23 +116,25 @@ def _remove_if(stage: Stage, unwanted: Callable[[Stage], bool]) -> Removed:
 
 
 def remembered_captions(cache: Path) -> tuple[int, int]:
-    """How many videos' records there are, and their bytes."""
-    sizes = [size for _, size, _ in _records(cache)]
-    return len(sizes), sum(sizes)
+    """How many records of videos' captions the cache holds, and their bytes."""
+    records = _caption_records(cache)
+    return len(records), sum(record.size_bytes for record in records)
 
 
 def prune_captions(cache: Path, older_than_seconds: float | None) -> Removed:
-    old = [] if older_than_seconds is None else [one for one in _records(cache) if one[2] >= older_than_seconds]
-    for path, *_ in old:
-        path.unlink(missing_ok=True)
-    return Removed(len(old), sum(size for _, size, _ in old))
+    """Remove the remembered captions of that age; none if no age is given."""
+    if older_than_seconds is None:
+        return Removed(0, 0)
+    old = [record for record in _caption_records(cache) if record.age_seconds >= older_than_seconds]
+    for record in old:
+        record.path.unlink(missing_ok=True)
+    return Removed(len(old), sum(record.size_bytes for record in old))
 
 
-def _records(cache: Path) -> list[tuple[Path, int, float]]:
-    """Each with its size and age."""
-    found = []
+def _caption_records(cache: Path) -> list[_CaptionRecord]:
+    records = []
     for path in (cache / LIBRARY).glob("*/*.json"):
         with suppress(FileNotFoundError):
             status = path.stat()
-            found.append((path, status.st_size, time.time() - status.st_mtime))
-    return found
+            records.append(_CaptionRecord(path, status.st_size, time.time() - status.st_mtime))
+    return records

@@ -56,19 +56,20 @@ def list_store(cache: Path) -> list[StoredStream]:
 def verify_store(cache: Path) -> list[Path]:
     """Test every checksum. Returns the damaged shards, now set aside for the next run to redo."""
     stores = _stores(cache)
-    nameless = {*(cache / FOLDER).glob(f"*/{FILE}")} - {store.folder / FILE for store in stores}
-    return [*sorted(nameless), *(path for store in stores for path in store.verify())]
+    damaged_identities = set((cache / FOLDER).glob(f"*/{FILE}")) - {store.folder / FILE for store in stores}
+    damaged_shards = [path for store in stores for path in store.verify()]
+    return sorted(damaged_identities) + damaged_shards
 
 
 def prune_store(cache: Path) -> Removed:
     """Remove damaged shards, what killed runs left, unused filmstrips and the list of refused files."""
     stores = _stores(cache)
     used = {key for store in stores for key in store.places}
-    features, strips = cache / FOLDER, cache / filmstrips.FOLDER
+    features = cache / FOLDER
     unfinished = [
         *cache.glob(f".import-*{PARTIAL_SUFFIX}"),
         *features.rglob(f"*{PARTIAL_SUFFIX}"),
-        *(path for path in strips.glob("*/*") if path.stem not in used),
+        *(path for path in (cache / filmstrips.FOLDER).glob("*/*") if path.stem not in used),
     ]
     abandoned = []
     for path in unfinished:
@@ -96,6 +97,7 @@ def _stores(cache: Path) -> list[Store]:
 
 
 def _remove(paths: Iterable[Path]) -> Removed:
+    """Remove these files and folders, and count the files that they held."""
     sizes = []
     for path in paths:
         sizes += _sizes(path)
@@ -107,6 +109,7 @@ def _remove(paths: Iterable[Path]) -> Removed:
 
 
 def _sizes(path: Path) -> list[int]:
+    """The size of the file at `path`, or of each file under it."""
     sizes = []
     for file in [path, *path.rglob("*")]:
         with suppress(FileNotFoundError):  # a writer renamed it meanwhile

@@ -55,7 +55,8 @@ class Writer:
 
     def wait(self) -> None:
         """Return when no checkpoint is being written."""
-        writing, self._writing = self._writing, None
+        writing = self._writing
+        self._writing = None
         if writing:
             writing.result()
 

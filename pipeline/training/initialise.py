@@ -42,7 +42,7 @@ class Beginning:
     """Each training video's, in the model's ids."""
     notes: list[str]
     unknown_share: float
-    """Of the captions' words, those too rare to be in the vocabulary."""
+    """The share of the captions' words that are too rare to be in the vocabulary."""
 
 
 def initialise(settings: Settings, corpus: Corpus, cache: Path) -> Beginning:

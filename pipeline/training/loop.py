@@ -38,7 +38,7 @@ class Progress:
     history: list[Epoch] = field(default_factory=list)
     updates: int = 0
     figures: list[dict[str, float]] = field(default_factory=list)
-    """Of each update of the epoch under way."""
+    """The figures of each update of the epoch under way."""
     dropped_rate: bool = False
     """Whether the `plateau` schedule has lowered the rate."""
 
@@ -122,7 +122,8 @@ class Trainer:
 
         Checkpoints aside, it is the only time within an epoch that cross-entropy training waits for a GPU.
         """
-        unread, self._unread = self._unread, []
+        unread = self._unread
+        self._unread = []
         if not unread:
             return
         values = torch.stack([entry.loss for entry in unread]).cpu().tolist()

@@ -88,7 +88,7 @@ def _dry_run(
     from reelcap.pipeline.features.checked_dataset import checked_dataset
     from reelcap.pipeline.log import log
     from reelcap.pipeline.model_folder.settings import with_start_revisions
-    from reelcap.pipeline.runs.costs.run import dry_run
+    from reelcap.pipeline.runs.costs.dry_run import dry_run
     from reelcap.pipeline.runs.folder import require_claimable, run_identity
     from reelcap.pipeline.storage.folders import cache_folder
 

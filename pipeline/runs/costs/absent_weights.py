@@ -104,22 +104,26 @@ def _naming(settings: Settings, key: str, path: Path) -> Settings:
 
 
 def _write_seeded_model(folder: Path) -> None:
+    """Write seeded weights for the model of transformers whose configuration is in `folder`."""
     import torch
     import transformers
 
     from reelcap.extractors.hub.files import loading_quietly
 
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
-    if not (model_class := getattr(transformers, (config.architectures or [""])[0], None)):
+    model_class = getattr(transformers, config.architectures[0], None) if config.architectures else None
+    if not model_class:
         raise ValueError(f"transformers has no such architecture as {config.architectures}")
+    published = {path: path.read_bytes() for path in folder.glob("*.json")}
     with loading_quietly(transformers), torch.random.fork_rng(devices=[]), torch.no_grad():
         with torch.device("meta"):
             model = model_class(config).to(torch.bfloat16)
         torch.manual_seed(0)
         model.to_empty(device="cpu").tie_weights()
         for weights in model.parameters():
-            weights.uniform_(-0.03, 0.03).add_(weights.ndim == 1)
-        small = {path: path.read_bytes() for path in folder.glob("*.json")}
+            weights.uniform_(-0.03, 0.03)
+            if weights.ndim == 1:  # such as a norm's gains, which are near 1
+                weights.add_(1)
         model.save_pretrained(folder)
-    for path, content in small.items():
+    for path, content in published.items():  # saving has rewritten them
         path.write_bytes(content)

@@ -33,9 +33,9 @@ _PREPARED_AT_ONCE = 16
 @dataclass(frozen=True)
 class ExtractionTrial:
     seconds: float
-    """For all the clips."""
+    """The time that all the clips will take."""
     filmstrip_bytes: list[int]
-    """Of each video that was read to its end."""
+    """The size of the filmstrip of each video that was read to its end."""
     unread: list[str]
     """The names of the files that failed."""
     read_any: bool

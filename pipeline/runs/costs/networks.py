@@ -25,7 +25,7 @@ BLANK_FRAMES = np.zeros((1, 64, 64, 3), np.uint8)
 @dataclass(frozen=True)
 class LoadedExtractor:
     identity: Identity
-    """That of the features that it gives. With stand-in weights, it is not the one that the run wants."""
+    """The identity of the features that it gives. With stand-in weights, it is not the one that the run wants."""
     network: Network
 
 
@@ -34,9 +34,9 @@ class ModelSizes:
     weights_bytes: int
     tokenizer_bytes: int
     summary_width: int
-    """Of the vector that consensus keeps for each training video."""
+    """The width of the vector that consensus keeps for each training video."""
     caption_length: float
-    """The mean, in the model's ids."""
+    """The training captions' mean length, in the model's ids."""
     explains: bool
     """Whether its predictions hold its attention."""
 

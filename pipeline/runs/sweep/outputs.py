@@ -22,16 +22,18 @@ def sweep_files(summary: Summary, histories: dict[str, object]) -> dict[str, byt
 
 
 def _plot(summary: Summary) -> bytes:
-    """A panel for each metric: every seed as a dot, and their mean."""
+    """The plot as PNG. It has a panel for each metric, with every seed as a dot, and their mean."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(12, 3.6 if summary.curve else 1.6 + 0.35 * len(summary.rows)), layout="constrained")
     figure.suptitle(summary.title, parse_math=False)
     figure.supxlabel(summary.notes[0], size="small", parse_math=False)
-    places, names = range(len(summary.rows)), [row.name for row in summary.rows]
+    places = range(len(summary.rows))
+    names = [row.name for row in summary.rows]
     panels = figure.subplots(1, len(summary.metrics), sharey=not summary.curve)
     for axes, metric in zip(panels, summary.metrics, strict=True):
-        means, seeds = [row.mean(metric) for row in summary.rows], [row.scores[metric] for row in summary.rows]
+        means = [row.mean(metric) for row in summary.rows]
+        seeds = [row.scores[metric] for row in summary.rows]
         if summary.curve:
             axes.plot(places, seeds, ".", color="0.6")
             axes.plot(places, means, "o-")
@@ -44,5 +46,6 @@ def _plot(summary: Summary) -> bytes:
             axes.set_ylim(len(names) - 0.5, -0.5)
         axes.set_title(metric)
         axes.grid(alpha=0.3)
-    figure.savefig(png := io.BytesIO(), format="png", dpi=120)
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=120)
     return png.getvalue()

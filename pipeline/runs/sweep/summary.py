@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 
 from reelcap.pipeline.features.copies import copies_note
 from reelcap.pipeline.features.corpus import Corpus
-from reelcap.pipeline.metrics.bootstrap import paired_intervals
+from reelcap.pipeline.metrics.bootstrap import Difference, PerVideo, paired_intervals
 from reelcap.pipeline.metrics.scoring import Scores, said_once
 from reelcap.pipeline.model_folder.card import seeded_note
 from reelcap.pipeline.runs.sweep.definition import Sweep
@@ -20,18 +20,22 @@ METRICS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr")
 
 
 @dataclass(frozen=True)
-class Row:
+class SweepRow:
+    """The results of one row of a sweep, over its seeds."""
+
     name: str
     scores: dict[str, list[float]]
     """By metric, one for each seed."""
-    gain: tuple[float, float, float] | None
-    """CIDEr over the baseline row, and its 95% interval."""
+    gain: Difference | None
+    """CIDEr over the baseline row, and its 95% interval. That row itself has None."""
     paper: dict[str, float]
+    """The published figures by metric, if they can be compared with these."""
 
     def mean(self, metric: str) -> float:
         return fmean(self.scores[metric])
 
     def spread(self, metric: str) -> float | None:
+        """The standard deviation over the seeds; None for one seed."""
         return stdev(self.scores[metric]) if len(self.scores[metric]) > 1 else None
 
 
@@ -40,10 +44,10 @@ class Summary:
     title: str
     curve: str
     metrics: list[str]
-    rows: list[Row]
+    rows: list[SweepRow]
     notes: list[str]
     warnings: list[str] = field(default_factory=list)
-    """Those of the notes that are for whoever ran the sweep, and not for the reader of a paper."""
+    """The notes that are for whoever ran the sweep, and not for the reader of a paper."""
 
 
 def summarise(
@@ -54,72 +58,96 @@ def summarise(
     overrides: Sequence[str] = (),
     copies: Mapping[str, str] | None = None,
 ) -> Summary:
-    """All by row; `scores` has one for each seed. `copies` are the scored clips that repeat training clips."""
-    baseline, corpus = scores[sweep.baseline], corpora[sweep.baseline]
-    metrics = [metric for metric in METRICS if metric in baseline[0].values]
+    """The sweep's table, with its notes.
 
-    def gain(name: str) -> tuple[float, float, float]:
-        ours, theirs = (
-            [{video: {"CIDEr": one["CIDEr"]} for video, one in trial.per_video.items()} for trial in trials]
-            for trials in (scores[name], baseline)
-        )
-        same_models = replace(settings[name], search=settings[sweep.baseline].search) == settings[sweep.baseline]
-        return paired_intervals(ours, theirs, same_models)["CIDEr"]
-
+    The mappings are by row, and `scores` has one for each seed. `copies` are the scored clips that repeat training's.
+    """
+    corpus = corpora[sweep.baseline]
+    metrics = [metric for metric in METRICS if metric in scores[sweep.baseline][0].values]
     rows = [
-        Row(
+        SweepRow(
             name,
             {metric: [trial.values[metric] for trial in trials] for metric in metrics},
-            None if name == sweep.baseline else gain(name),
+            _gain(name, sweep.baseline, settings, scores),
             published(sweep, name, settings[name], corpora[name]),
         )
         for name, trials in scores.items()
     ]
-    counts = corpus.counts[sweep.split]
-    videos = counts.scored if counts.scored == counts.expected else f"only {counts.scored} of {counts.expected}"
-    seeds, several = ", ".join(map(str, sweep.seeds)), len(sweep.seeds) > 1
-    notes = [
-        f"Scores on {videos} {sweep.split} videos: "
-        + (f"mean and standard deviation over the seeds {seeds}." if several else f"one seed ({seeds})."),
-        f"The gain is over {sweep.baseline}. Its 95% interval covers the choice of videos"
-        + (" and of seeds." if several else ". It leaves out the variation between seeds, which is often larger."),
-        f"The preset is {Path(sweep.preset).stem}, with "
-        + (f"the overrides {', '.join(overrides)}." if overrides else "no overrides."),
-        *seeded_note(list(dict.fromkeys(identity for one in corpora.values() for identity in one.identities))),
-    ]
+    notes = _method_notes(sweep, corpus, overrides)
+    identities = dict.fromkeys(identity for row_corpus in corpora.values() for identity in row_corpus.identities)
+    notes += seeded_note(list(identities))
     if any(row.paper for row in rows):
         notes.append("The paper's figures are in brackets.")
     elif sweep.paper:
-        unlike = _unlike_the_paper(sweep, sweep.baseline, settings[sweep.baseline], corpus)
-        notes.append(
-            f"The paper's figures are not shown, since this differs from it in {', '.join(unlike) or 'its rows'}."
-        )
-    told = [*(one.notes for one in corpora.values()), *(trial.notes for trials in scores.values() for trial in trials)]
-    told += [[copies_note(sweep.split, copies, counts.scored)]] if copies else []
-    warnings = said_once(note for some in told for note in some)
+        differences = ", ".join(_unlike_the_paper(sweep, sweep.baseline, settings[sweep.baseline], corpus))
+        notes.append(f"The paper's figures are not shown, since this differs from it in {differences or 'its rows'}.")
+
+    warnings = [note for row_corpus in corpora.values() for note in row_corpus.notes]
+    warnings += [note for trials in scores.values() for trial in trials for note in trial.notes]
+    if copies:
+        warnings.append(copies_note(sweep.split, copies, corpus.counts[sweep.split].scored))
+    warnings = said_once(warnings)
     return Summary(sweep.title, sweep.curve, metrics, rows, notes + warnings, warnings)
 
 
+def _gain(
+    row: str, baseline: str, settings: Mapping[str, Settings], scores: Mapping[str, Sequence[Scores]]
+) -> Difference | None:
+    """How far a row's CIDEr is above the baseline row's; None for that row itself."""
+    if row == baseline:
+        return None
+
+    def ciders(trial: Scores) -> PerVideo:
+        return {video: {"CIDEr": figures["CIDEr"]} for video, figures in trial.per_video.items()}
+
+    differs_only_in_search = replace(settings[row], search=settings[baseline].search) == settings[baseline]
+    trials = list(map(ciders, scores[row]))
+    baseline_trials = list(map(ciders, scores[baseline]))
+    return paired_intervals(trials, baseline_trials, same_models=differs_only_in_search)["CIDEr"]
+
+
+def _method_notes(sweep: Sweep, corpus: Corpus, overrides: Sequence[str]) -> list[str]:
+    """What the table's figures are: on which videos, over which seeds, and from which preset."""
+    counts = corpus.counts[sweep.split]
+    videos = counts.scored if counts.scored == counts.expected else f"only {counts.scored} of {counts.expected}"
+    seeds = ", ".join(map(str, sweep.seeds))
+    if len(sweep.seeds) > 1:
+        figures = f"mean and standard deviation over the seeds {seeds}"
+        covered = "the choice of videos and of seeds"
+    else:
+        figures = f"one seed ({seeds})"
+        covered = "the choice of videos. It leaves out the variation between seeds, which is often larger"
+    changes = f"the overrides {', '.join(overrides)}" if overrides else "no overrides"
+    return [
+        f"Scores on {videos} {sweep.split} videos: {figures}.",
+        f"The gain is over {sweep.baseline}. Its 95% interval covers {covered}.",
+        f"The preset is {Path(sweep.preset).stem}, with {changes}.",
+    ]
+
+
 def published(sweep: Sweep, row: str, settings: Settings, corpus: Corpus) -> dict[str, float]:
-    """The paper's figures for a row, if ours are of the same videos, features and settings."""
+    """The paper's figures for a row, if the row's are of the same videos, features and settings."""
     figures = sweep.paper.get(corpus.standard or "", {}).get(row, {})
     return figures if figures and not _unlike_the_paper(sweep, row, settings, corpus) else {}
 
 
 def _unlike_the_paper(sweep: Sweep, row: str, settings: Settings, corpus: Corpus) -> list[str]:
+    """All in which a row differs from the paper's: keys of settings, or words such as "its videos"."""
     preset = f"{settings.model}-{corpus.standard}"
-    whole = all(counts.scored == counts.expected for counts in corpus.counts.values())
-    if sweep.split != "test" or preset not in names_in(PRESETS) or not whole:
+    is_whole = all(counts.scored == counts.expected for counts in corpus.counts.values())
+    if sweep.split != "test" or preset not in names_in(PRESETS) or not is_whole:
         return ["its videos"]
-    ours, papers = _method(settings), _method(load_settings(preset, sweep.rows[row]))
-    unlike = [key for key in {**ours, **papers} if ours.get(key) != papers.get(key)]
+    method = _method(settings)
+    papers_method = _method(load_settings(preset, sweep.rows[row]))
+    differences = [key for key in method | papers_method if method.get(key) != papers_method.get(key)]
     if any(identity.seeded or identity.imported for identity in corpus.identities):
-        unlike.append("its features")
+        differences.append("its features")
     if settings.inputs.category and not all(clip.category for clips in corpus.clips.values() for clip in clips):
-        unlike.append("the videos' categories")
-    return unlike
+        differences.append("the videos' categories")
+    return differences
 
 
 def _method(settings: Settings) -> dict[str, object]:
+    """The settings that make up a run's method, by dotted key."""
     values = flatten(settings.effective().as_tables())
     return {key: value for key, value in values if not has_rule(key, Rule.NOT_METHOD)}

@@ -5,7 +5,7 @@ import io
 import re
 
 from reelcap.data.text.cells import guarded
-from reelcap.pipeline.runs.sweep.summary import Row, Summary
+from reelcap.pipeline.runs.sweep.summary import Summary, SweepRow
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}"}
@@ -13,7 +13,7 @@ _LATEX |= {char: f"\\{char}" for char in "&%$#_{}"}
 
 
 def cells(summary: Summary) -> list[list[str]]:
-    """The header, then a line for each row."""
+    """The table as text: the header's cells, and then each row's."""
     lines = [[summary.curve or "Model", *summary.metrics, "CIDEr gain (95% interval)"]]
     for row in summary.rows:
         gain = "{:+.1f} ({:+.1f} to {:+.1f})".format(*row.gain) if row.gain else "baseline"
@@ -21,31 +21,38 @@ def cells(summary: Summary) -> list[list[str]]:
     return lines
 
 
-def _figure(row: Row, metric: str) -> str:
-    spread = "" if row.spread(metric) is None else f" ± {row.spread(metric):.1f}"
-    return f"{row.mean(metric):.1f}{spread}" + (f" [{row.paper[metric]}]" if metric in row.paper else "")
+def _figure(row: SweepRow, metric: str) -> str:
+    """One cell, such as "41.2 ± 0.8 [42.9]": the mean, its deviation over the seeds, and the paper's figure."""
+    text = f"{row.mean(metric):.1f}"
+    if row.spread(metric) is not None:
+        text += f" ± {row.spread(metric):.1f}"
+    if metric in row.paper:
+        text += f" [{row.paper[metric]}]"
+    return text
 
 
 def markdown(summary: Summary) -> str:
-    def text(raw: str) -> str:
-        return re.sub(r"([\\`*_<|&]|\](?=\())", r"\\\1", raw)
+    def escaped(text: str) -> str:
+        return re.sub(r"([\\`*_<|&]|\](?=\())", r"\\\1", text)
 
-    header, *lines = ("| " + " | ".join(map(text, line)) + " |" for line in cells(summary))
+    header, *lines = ("| " + " | ".join(map(escaped, line)) + " |" for line in cells(summary))
     rule = "|---" * (len(summary.metrics) + 2) + "|"
-    return "\n".join([f"# {text(summary.title)}", "", header, rule, *lines, "", *map(text, summary.notes), ""])
+    return "\n".join([f"# {escaped(summary.title)}", "", header, rule, *lines, "", *map(escaped, summary.notes), ""])
 
 
 def latex(summary: Summary) -> str:
-    """Needs the booktabs package."""
+    """The table in LaTeX, with the notes for a paper's reader as its caption. It needs the booktabs package."""
 
-    def text(raw: str) -> str:
-        return raw.translate(str.maketrans(_LATEX))
+    def escaped(text: str) -> str:
+        return text.translate(str.maketrans(_LATEX))
 
-    header, *lines = (" & ".join(map(text, line)) + r" \\" for line in cells(summary))
-    caption = text(" ".join([f"{summary.title}.", *(note for note in summary.notes if note not in summary.warnings)]))
-    tabular = [rf"\begin{{tabular}}{{l{'c' * (len(summary.metrics) + 1)}}}", r"\toprule", header, r"\midrule", *lines]
-    opening = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}"]
-    return "\n".join([*opening, *tabular, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+    header, *lines = (" & ".join(map(escaped, line)) + r" \\" for line in cells(summary))
+    notes = [note for note in summary.notes if note not in summary.warnings]
+    caption = escaped(" ".join([f"{summary.title}.", *notes]))
+    columns = "l" + "c" * (len(summary.metrics) + 1)
+    opening = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{columns}}}"]
+    body = [r"\toprule", header, r"\midrule", *lines, r"\bottomrule"]
+    return "\n".join([*opening, *body, r"\end{tabular}", r"\end{table}", ""])
 
 
 def comma_separated(summary: Summary) -> str:
@@ -54,7 +61,10 @@ def comma_separated(summary: Summary) -> str:
     columns = [f"{metric}{kind}" for metric in summary.metrics for kind in ("", " deviation", " in the paper")]
     writer.writerow([summary.curve or "model", *columns, "CIDEr gain", "gain low", "gain high", "notes"])
     for row in summary.rows:
-        figures = [value for m in summary.metrics for value in (row.mean(m), row.spread(m), row.paper.get(m))]
-        rounded = ["" if value is None else round(value, 3) for value in (*figures, *(row.gain or [None] * 3))]
+        figures: list[float | None] = []
+        for metric in summary.metrics:
+            figures += [row.mean(metric), row.spread(metric), row.paper.get(metric)]
+        figures += row.gain if row.gain else [None, None, None]
+        rounded = ["" if figure is None else round(figure, 3) for figure in figures]
         writer.writerow([guarded(row.name), *rounded, " ".join(summary.notes)])
     return text.getvalue()

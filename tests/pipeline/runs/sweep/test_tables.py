@@ -9,7 +9,7 @@ from reelcap.pipeline.features.corpus import Counts
 from reelcap.pipeline.metrics.scoring import Scores
 from reelcap.pipeline.runs.sweep import tables
 from reelcap.pipeline.runs.sweep.definition import SWEEPS, load_sweep
-from reelcap.pipeline.runs.sweep.summary import Row, Summary, published, summarise
+from reelcap.pipeline.runs.sweep.summary import Summary, SweepRow, published, summarise
 from reelcap.pipeline.settings.loading import names_in
 
 SUMMARY = Summary(
@@ -17,8 +17,8 @@ SUMMARY = Summary(
     "",
     ["CIDEr"],
     [
-        Row("plain", {"CIDEr": [10, 12, 14]}, None, {}),
-        Row("=a|b_c", {"CIDEr": [20, 20, 23]}, (9, -1.24, 15), {"CIDEr": 89.5}),
+        SweepRow("plain", {"CIDEr": [10, 12, 14]}, None, {}),
+        SweepRow("=a|b_c", {"CIDEr": [20, 20, 23]}, (9, -1.24, 15), {"CIDEr": 89.5}),
     ],
     ["A note."],
 )

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +14,7 @@ from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.features.plan import plan_dataset
 from reelcap.pipeline.metrics.java import java_available
 from reelcap.pipeline.model_folder.settings import require_like_start
-from reelcap.pipeline.needs import needs_of_recipe
+from reelcap.pipeline.needs import Need, needs_of_recipe
 from reelcap.pipeline.runs.costs.absent_weights import AbsentWeights
 from reelcap.pipeline.runs.costs.cost import Cost
 from reelcap.pipeline.runs.costs.disk import disk_cost_of_widths, feature_widths, known_failures_note
@@ -31,39 +32,51 @@ _SCORING_SECONDS_A_CAPTION = 4e-4
 
 
 def dry_run(recipe: Recipe, dataset: Dataset, cache: Path, redo: Redo | None) -> Cost:
-    """No weights are fetched, and no features or stages are stored."""
-    extract, machine = shared_extraction(recipe), next(iter(recipe.values())).machine
+    """The cost of what is left of a run. No weights are fetched, and no features or stages are stored."""
     needs = needs_of_recipe(recipe, cache)
     # Finding word vectors refuses a file that is not there.
     vectors = {need.weights.name: need.weights for need in needs if not need.is_network and not need.weights.find()}
     for settings in recipe.values():
         require_like_start(settings)
-    options = {"redo": redoes(redo, "extract"), "preferred": known_streams(start_models(recipe)), "fetch": False}
-    work = RunWork.of(
-        recipe, dataset, plan_dataset(dataset, all_streams(recipe), extract, cache, **options), cache, redo
+    plan = plan_dataset(
+        dataset,
+        all_streams(recipe),
+        shared_extraction(recipe),
+        cache,
+        redo=redoes(redo, "extract"),
+        preferred=known_streams(start_models(recipe)),
+        fetch=False,
     )
+    cost = _cost_with_stand_ins(RunWork.of(recipe, dataset, plan, cache, redo), needs, cache)
+    return replace(
+        cost,
+        downloads=cost.downloads | {name: weights.download_bytes for name, weights in vectors.items()},
+        cache_bytes=cost.cache_bytes + sum(weights.unpacked_bytes for weights in vectors.values()),
+    )
+
+
+def _cost_with_stand_ins(work: RunWork, needs: Sequence[Need], cache: Path) -> Cost:
+    """The cost from a trial in which seeded weights stand in for absent networks. Those are its downloads."""
+    machine = next(iter(work.recipe.values())).machine
+    recipe = dict(work.recipe)
     with TemporaryDirectory(prefix="reelcap-trial-") as scratch:
-        absent, seeded = AbsentWeights(Path(scratch)), dict(recipe)
+        absent = AbsentWeights(Path(scratch))
         for need in needs:
             if need.stream:
                 is_tried = work.plan.identities[need.stream] in work.plan.lacking
             else:
                 is_tried = need.is_network and bool(work.left[need.model].names)
             if is_tried:
-                seeded[need.model] = absent.with_stand_in(need.weights, seeded[need.model])
+                recipe[need.model] = absent.with_stand_in(need.weights, recipe[need.model])
         if absent.faults:
             cost = replace(work.uncounted, seconds=None)
         else:
             with one_gpu(machine.device if work.needs_network else "cpu"):
-                cost = _timed_cost(replace(work, recipe=seeded), cache, stood_in=bool(absent.sizes))
-    return replace(
-        cost,
-        downloads=absent.sizes | {name: weights.download_bytes for name, weights in vectors.items()},
-        cache_bytes=cost.cache_bytes + sum(weights.unpacked_bytes for weights in vectors.values()),
-        notes=cost.notes
-        + absent.notes
-        + ["The time is that of this machine alone, not of the cluster."] * bool(machine.ray_address),
-    )
+                cost = _timed_cost(replace(work, recipe=recipe), cache, stood_in=bool(absent.sizes))
+    notes = cost.notes + absent.notes
+    if machine.ray_address:
+        notes.append("The time is that of this machine alone, not of the cluster.")
+    return replace(cost, downloads=absent.sizes, notes=notes)
 
 
 def _timed_cost(work: RunWork, cache: Path, stood_in: bool) -> Cost:
