@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """`auto` takes a GPU that works. If there is one that does not, it says why, and takes the CPU."""
+    """The device of this name, if it works. `auto` takes a GPU that works, and else the CPU, saying why if need be."""
     import torch
 
     if name == "auto":
@@ -27,35 +27,45 @@ def choose_device(name: str = "auto") -> torch.device:
     if name == "mps" and not torch.backends.mps.is_available():
         raise InputError("There is no mps: it needs a Mac with Apple silicon. Use auto.")
     if device.type == "cuda":
-        if has_gpu() and (fault := cuda_fault(0 if _is_absent(device) else device.index or 0)):
-            raise InputError(f"torch cannot use the GPU: {fault}. {remedy()}")
-        if _is_absent(device):
-            count = torch.cuda.device_count()
-            raise InputError(f"There is no {name}: torch sees {count} CUDA devices. Use auto, or see `reelcap doctor`.")
+        _require_working_gpu(name, device.index or 0)
     return device
 
 
-def _is_absent(device: torch.device) -> bool:
+def _require_working_gpu(name: str, index: int) -> None:
+    """Refuse the CUDA device `name` if torch cannot use it or does not see it."""
     import torch
 
-    return (device.index or 0) >= torch.cuda.device_count()
+    if has_gpu():
+        # A torch that does not fit the driver sees no device at all, and the first one's fault says why.
+        fault = cuda_fault(index if index < torch.cuda.device_count() else 0)
+        if fault:
+            raise InputError(f"torch cannot use the GPU: {fault}. {remedy()}")
+    count = torch.cuda.device_count()
+    if index >= count:
+        raise InputError(f"There is no {name}: torch sees {count} CUDA devices. Use auto, or see `reelcap doctor`.")
 
 
 @cache
 def _gpu_works() -> bool:
-    if has_gpu() and (fault := cuda_fault(0)):
+    """Whether there is a GPU that torch can use. If there is one that it cannot, this warns once."""
+    if not has_gpu():
+        return False
+    if fault := cuda_fault(0):
         log.warning(f"torch cannot use the GPU: {fault}. The CPU is used instead, which is far slower. {remedy()}")
         return False
-    return has_gpu()
+    return True
 
 
 def name_device(work: str, device: torch.device, dtype: torch.dtype) -> None:
+    """Log where and in which precision `work` runs, and record that for the provenance of the current stage."""
     import torch
 
     if device.type == "cuda":
         place = f"the GPU ({torch.cuda.get_device_name(device)})"
+    elif device.type == "cpu":
+        place = "the CPU"
     else:
-        place = "the CPU" if device.type == "cpu" else f"{device.type}, on which Reelcap is untried,"
+        place = f"{device.type}, on which Reelcap is untried,"
     log.info(f"{work} on {place} in {precision_name(dtype)}.")
     record_device(device_name(device), precision_name(dtype))
 
@@ -73,7 +83,7 @@ def precision_name(dtype: torch.dtype) -> str:
 
 
 def computes_bf16(device: torch.device) -> bool:
-    """Whether the hardware itself does; emulated bf16 is slower than fp32."""
+    """Whether the device computes bf16 in hardware. Emulated bf16 is slower than fp32."""
     import torch
 
     if device.type == "cuda":
@@ -83,7 +93,10 @@ def computes_bf16(device: torch.device) -> bool:
 
 
 def extraction_dtype(precision: str, device: torch.device) -> torch.dtype:
-    """`auto` is fp16 on CUDA, which keeps three more bits than bf16 and runs on every card, and fp32 elsewhere."""
+    """The type in which extractors run on `device`, for a value of the setting `extract.precision`.
+
+    `auto` is fp16 on CUDA, which keeps three more bits than bf16 and runs on every card, and fp32 elsewhere.
+    """
     import torch
 
     automatic = torch.float16 if device.type == "cuda" else torch.float32
@@ -95,8 +108,11 @@ def extraction_dtype(precision: str, device: torch.device) -> torch.dtype:
 
 
 def training_dtype(precision: str, device: torch.device) -> torch.dtype:
-    """Never fp16, in which small gradients vanish unless the loss is scaled."""
+    """The type in which training runs on `device`, for a value of the setting `train.precision`.
+
+    It is never fp16, in which small gradients vanish unless the loss is scaled.
+    """
     import torch
 
-    if_native = precision == "fast" or (precision == "auto" and device.type == "cuda")
-    return torch.bfloat16 if precision == "bf16" or (if_native and computes_bf16(device)) else torch.float32
+    prefers_bf16 = precision == "fast" or (precision == "auto" and device.type == "cuda")
+    return torch.bfloat16 if precision == "bf16" or (prefers_bf16 and computes_bf16(device)) else torch.float32

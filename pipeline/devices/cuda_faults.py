@@ -17,16 +17,23 @@ class Build:
     capabilities: tuple[float, float]
     """The oldest and newest compute capability that it has kernels for."""
 
+    def serves(self, capability: float) -> bool:
+        oldest, newest = self.capabilities
+        return oldest <= capability <= newest
+
 
 BUILDS = (Build("cu130", 580, (7.5, 12.9)), Build("cu126", 525, (5.0, 9.9)))
-"""Best first."""
+"""The builds that Reelcap can recommend, best first."""
 RELEASE = "torch==2.14.1 torchvision==0.29.1"
-"""One that has both builds; later ones drop cu126."""
+"""A release that has both builds; later ones drop cu126."""
 
 
 @cache
 def cuda_fault(index: int) -> str:
-    """Empty if a rehearsal runs there. `is_available` alone says yes to a card that torch has no kernels for."""
+    """Why torch cannot use the GPU of this index, in a few words; empty if a rehearsal runs there.
+
+    `is_available` alone says yes to a card that torch has no kernels for.
+    """
     import torch
 
     if not (torch.version.cuda or torch.version.hip):
@@ -38,12 +45,14 @@ def cuda_fault(index: int) -> str:
         with warnings.catch_warnings(action="ignore"):  # torch's own, which say less than we go on to
             rehearse(torch.device("cuda", index))
     except Exception as error:
-        return str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".") or type(error).__name__
+        first_line = str(error).strip().partition("\n")[0]
+        first_sentence = first_line.partition(". ")[0].rstrip(".")
+        return first_sentence or type(error).__name__
     return ""
 
 
 def has_gpu() -> bool:
-    """Whether there is one that CUDA_VISIBLE_DEVICES does not hide, usable or not."""
+    """Whether there is a GPU that CUDA_VISIBLE_DEVICES does not hide, usable or not."""
     import torch
 
     number_gpus_by_bus()
@@ -55,27 +64,33 @@ def remedy() -> str:
     """What would make torch work on this machine's GPUs."""
     import torch
 
-    drivers, capabilities = _numbers(ask_driver("driver_version")), _numbers(ask_driver("compute_cap"))
+    drivers = _leading_numbers(ask_driver("driver_version"))
+    capabilities = _leading_numbers(ask_driver("compute_cap"))
     if not drivers:
         return "Install NVIDIA's driver, so that nvidia-smi lists the GPU."
-    fitting = [one for one in BUILDS if all(one.capabilities[0] <= c <= one.capabilities[1] for c in capabilities)]
+    fitting = [build for build in BUILDS if all(map(build.serves, capabilities))]
     if not fitting:
         return "No build of torch that Reelcap can use serves this GPU. Set extract.device and machine.device to cpu."
-    working = [one for one in fitting if drivers[0] >= one.least_driver]
+    working = [build for build in fitting if drivers[0] >= build.least_driver]
     if not working:
-        return f"Upgrade NVIDIA's driver to {fitting[-1].least_driver} or later" + (
-            "." if _is_installed(fitting[-1], torch.version.cuda) else f", and run: {_install_line(fitting[-1])}"
-        )
-    if any(_is_installed(one, torch.version.cuda) for one in working):
+        least_demanding = fitting[-1]
+        upgrade = f"Upgrade NVIDIA's driver to {least_demanding.least_driver} or later"
+        if _is_installed(least_demanding, torch.version.cuda):
+            return f"{upgrade}."
+        return f"{upgrade}, and run: {_install_line(least_demanding)}"
+    if any(_is_installed(build, torch.version.cuda) for build in working):
         return "This torch suits the GPU and its driver. See in nvidia-smi whether another program has filled it."
     return f"Run: {_install_line(working[0])}"
 
 
-def _numbers(texts: list[str]) -> list[float]:
-    return [float(found[0]) for text in texts if (found := re.match(r"\d+(\.\d+)?", text))]
+def _leading_numbers(texts: list[str]) -> list[float]:
+    """The number with which each text begins, such as 550.54 of "550.54.15". Texts with none are left out."""
+    matches = (re.match(r"\d+(\.\d+)?", text) for text in texts)
+    return [float(match[0]) for match in matches if match]
 
 
 def _is_installed(build: Build, cuda: str | None) -> bool:
+    """Whether `build` is the one for this version of CUDA, such as "12.6", with which torch was built."""
     return build.tag == f"cu{(cuda or '').replace('.', '')}"
 
 

@@ -25,7 +25,10 @@ class _SharedPool:
         self._stream = torch.cuda.Stream(device)
 
     def capture(self, work: Callable[[], None]) -> Replay:
-        """`work` also runs once as it is. The random state is put back, so a resumed run draws the same numbers."""
+        """Record the kernels that `work` launches, and give a function that launches them again.
+
+        `work` also runs once as it is. The random state is put back, so a resumed run draws the same numbers.
+        """
         graph = torch.cuda.CUDAGraph()
         caller = torch.cuda.current_stream(self._device)
         generator = torch.cuda.default_generators[self._stream.device.index]

@@ -25,7 +25,7 @@ class Gpu:
     """CUDA_VISIBLE_DEVICES for a process that is to use it."""
 
     def try_lock(self) -> FileLock | None:
-        """None if a worker of this run, or of another run of this user's, has the GPU."""
+        """Lock the GPU without waiting. Gives None if a worker of this run, or another run of this user's, has it."""
         path = Path(tempfile.gettempdir(), f"reelcap-gpus-{os.getuid()}", f"{self.uuid.replace('/', '-')}.lock")
         lock = FileLock(path, timeout=0, thread_local=False)
         try:
@@ -37,7 +37,9 @@ class Gpu:
 
 def gpus_for(device: str) -> list[Gpu]:
     """The GPUs that the setting `device` allows."""
-    uuids = _visible_uuids() if device == "auto" or device.startswith("cuda") else []
+    if device != "auto" and not device.startswith("cuda"):
+        return []
+    uuids = _visible_uuids()
     if device in ("auto", "cuda"):
         return [Gpu(uuid, uuid) for uuid in uuids]
     return [Gpu(uuid, ",".join(uuids)) for index, uuid in enumerate(uuids) if device == f"cuda:{index}"]
@@ -51,10 +53,12 @@ def number_gpus_by_bus() -> None:
 @contextmanager
 def one_gpu(device: str) -> Iterator[None]:
     """Lock a GPU for this process, before it starts CUDA, and hide the others from it. Without any, do nothing."""
-    if not (gpus := gpus_for(device)):
+    gpus = gpus_for(device)
+    if not gpus:
         yield
         return
-    if not (taken := lock_any(gpus)):
+    taken = lock_any(gpus)
+    if not taken:
         log.warning(ALL_TAKEN)
     while not taken:
         time.sleep(POLL_SECONDS)
@@ -68,7 +72,11 @@ def one_gpu(device: str) -> Iterator[None]:
 
 
 def lock_any(gpus: Sequence[Gpu]) -> tuple[Gpu, FileLock] | None:
-    return next(((gpu, lock) for gpu in gpus if (lock := gpu.try_lock())), None)
+    """The first of these GPUs that is free, with the lock that was taken on it; None if all are taken."""
+    for gpu in gpus:
+        if lock := gpu.try_lock():
+            return gpu, lock
+    return None
 
 
 def ask_driver(field: str) -> list[str]:
@@ -81,8 +89,10 @@ def ask_driver(field: str) -> list[str]:
 
 
 def _visible_uuids() -> list[str]:
+    """The UUIDs of the GPUs that CUDA_VISIBLE_DEVICES leaves visible, in its order."""
     uuids = ask_driver("uuid")
-    if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if chosen is None:
         return uuids
     visible = []
     for name in filter(None, map(str.strip, chosen.split(","))):

@@ -10,6 +10,7 @@ from importlib import metadata
 from typing import Any
 
 Made = dict[str, Any]
+"""How a result was made, as provenance.json has it."""
 Devices = dict[str, Any]
 """The `device`, the `precision` and any earlier `seconds`; empty for work that runs no network."""
 
@@ -31,8 +32,9 @@ _devices: ContextVar[Devices | None] = ContextVar("devices", default=None)
 
 @contextmanager
 def devices_used() -> Iterator[Devices]:
-    """Filled in by the work in the block."""
-    token = _devices.set(devices := Devices())
+    """Gives a dictionary in which the work in the block records its device, its precision and any earlier seconds."""
+    devices = Devices()
+    token = _devices.set(devices)
     try:
         yield devices
     finally:
@@ -40,17 +42,19 @@ def devices_used() -> Iterator[Devices]:
 
 
 def record_device(device: str, precision: str) -> None:
+    """Record where the work runs, if it is within `devices_used`."""
     if (devices := _devices.get()) is not None:
         devices.update(device=device, precision=precision)
 
 
 def record_earlier_seconds(seconds: float) -> None:
-    """Of the work that a stage takes over, from a checkpoint or from another stage."""
+    """Record, within `devices_used`, the seconds of work that a stage takes over from a checkpoint or another stage."""
     if (devices := _devices.get()) is not None:
         devices["seconds"] = seconds
 
 
 def made_now(devices: Devices, seconds: float) -> Made:
+    """The record of work that has just ended, after `seconds` besides any earlier ones in `devices`."""
     return {
         **devices,
         "seconds": devices.get("seconds", 0) + seconds,
@@ -61,9 +65,9 @@ def made_now(devices: Devices, seconds: float) -> Made:
 
 @cache
 def versions() -> dict[str, str]:
-    """Of those that are installed. None of them is imported."""
-    found = {"python": platform.python_version()}
+    """The versions of Python, Reelcap and those of its main libraries that are installed. None of them is imported."""
+    installed = {"python": platform.python_version()}
     for name in ("reelcap", *_LIBRARIES):
         with suppress(metadata.PackageNotFoundError):
-            found[name] = metadata.version(name)
-    return found
+            installed[name] = metadata.version(name)
+    return installed

@@ -44,12 +44,13 @@ class OverflowGuard:
         return self.run(work)
 
     def _watched(self, dtype: torch.dtype) -> Any:
+        """The model in `dtype`, with a hook that raises `_Overflow` when its logits are not finite."""
         model = self._load(dtype)
         model.register_forward_hook(_require_finite)
         return model
 
 
 def _require_finite(model: Any, inputs: Any, output: Any) -> None:
-    """A model may rule some tokens out with minus infinity, so only each row's largest logit must be finite."""
+    """Raise `_Overflow` unless each row's largest logit is finite. A model may rule others out with minus infinity."""
     if not output.logits[:, -1].amax(dim=-1).isfinite().all():
         raise _Overflow

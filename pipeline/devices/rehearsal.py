@@ -15,11 +15,12 @@ def choose_kernels() -> None:
 
 
 def rehearse(device: torch.device) -> None:
-    """The caller's random state is left alone."""
+    """Run a tiny network forward and backward on `device`, and update it. The caller's random state is left alone."""
     torch.ones(1, device=device).add(1).item()
     generators = [device] if device.type == "cuda" else []
     with torch.random.fork_rng(generators), torch.inference_mode(False), torch.enable_grad():
-        convolution, lstm = nn.Conv3d(3, 8, 3, device=device), nn.LSTM(8, 8, batch_first=True, device=device)
+        convolution = nn.Conv3d(3, 8, 3, device=device)
+        lstm = nn.LSTM(8, 8, batch_first=True, device=device)
         steps, _ = lstm(convolution(torch.rand(2, 3, 6, 3, 3, device=device)).flatten(2).mT)
         attention = steps[:, :1] @ steps.mT  # one query, as in a search: its gradient is an outer product
         scores = (attention.softmax(dim=-1) @ steps).log_softmax(dim=-1)

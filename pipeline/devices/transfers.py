@@ -9,6 +9,7 @@ from torch import Tensor
 from reelcap.pipeline.devices.resources import if_out_of_memory
 
 _FOR_EVERY_GPU = 1
+"""CUDA's flag cudaHostRegisterPortable."""
 
 
 class SharedUploader:
@@ -18,7 +19,8 @@ class SharedUploader:
     """
 
     def __init__(self, device: torch.device) -> None:
-        self._device, self._networks = device, torch.cuda.current_stream(device)
+        self._device = device
+        self._stream_of_networks = torch.cuda.current_stream(device)
         self._stream = torch.cuda.Stream(device)
 
     @if_out_of_memory("Extraction", "change extract.device")
@@ -27,19 +29,27 @@ class SharedUploader:
             _pin(shared.base)
             uploaded = torch.from_numpy(shared).to(self._device, non_blocking=True)
             _wait_for(self._stream)
-        uploaded.record_stream(self._networks)
+        uploaded.record_stream(self._stream_of_networks)
         return uploaded
 
 
 def _pin(memory: Any) -> None:
     """Lock the pages of a decoder's `SharedMemory`. If the driver will not, it copies through a buffer of its own."""
-    if not memory.unpin:
-        runtime, address = torch.cuda.cudart(), np.frombuffer(memory, np.uint8).ctypes.data
-        pinned = runtime.cudaHostRegister(address, len(memory), _FOR_EVERY_GPU) == runtime.cudaError.success
-        memory.unpin = lambda: pinned and runtime.cudaHostUnregister(address)
+    if memory.unpin:  # it has been tried before
+        return
+    runtime = torch.cuda.cudart()
+    address = np.frombuffer(memory, np.uint8).ctypes.data
+    is_pinned = runtime.cudaHostRegister(address, len(memory), _FOR_EVERY_GPU) == runtime.cudaError.success
+
+    def unpin() -> None:
+        if is_pinned:
+            runtime.cudaHostUnregister(address)
+
+    memory.unpin = unpin
 
 
 def upload(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """The values on `device`. A copy to a GPU is only queued, and not waited for."""
     if isinstance(values, np.ndarray):  # a decoder's buffer may be read-only or strided, which torch does not take
         values = torch.from_numpy(np.require(values, requirements=["C", "W"]))
     if device.type == "cuda" and values.is_cpu:
@@ -48,7 +58,7 @@ def upload(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
 
 
 def download(values: Tensor) -> np.ndarray:
-    """Work that another thread queues meanwhile is not waited for."""
+    """The values as an array on the host. Work that another thread queues on the GPU meanwhile is not waited for."""
     if not values.is_cuda:
         return values.cpu().numpy()
     pinned = values.to("cpu", non_blocking=True)
@@ -57,5 +67,5 @@ def download(values: Tensor) -> np.ndarray:
 
 
 def _wait_for(stream: torch.cuda.Stream) -> None:
-    """Asleep, which leaves the core to a decoder."""
+    """Wait for the work that the stream has now. The thread sleeps, which leaves its core to a decoder."""
     stream.record_event(torch.cuda.Event(blocking=True)).synchronize()

@@ -24,16 +24,23 @@ VERSION = 4
 """Version 2 added the fields from `model_version` on, whose defaults are right for every model of version 1.
 Version 3 added `files`, the checksum and the training videos, and holds the neighbours' captions indexed.
 Version 4 added `revisions`."""
-CARD, WEIGHTS, VOCABULARY = "model.json", "weights.safetensors", "vocabulary.json"
+CARD = "model.json"
+WEIGHTS = "weights.safetensors"
+VOCABULARY = "vocabulary.json"
 NEIGHBOURS = "neighbours.safetensors"
-"""Only in a model that was trained with `train.keep_captions`."""
-CONFIG, TRAINED_VIDEOS = "config.toml", "trained-videos.json"
+"""The table for consensus, which is only in a model that was trained with `train.keep_captions`."""
+CONFIG = "config.toml"
+TRAINED_VIDEOS = "trained-videos.json"
 TAKEN_NAMES = (CARD, WEIGHTS, NEIGHBOURS, TRAINED_VIDEOS, CONFIG, HISTORY, SEAL, CHECKPOINT)
-_WITHOUT_EXAMPLES = 32
+"""The names that a tokenizer may not give its files."""
+_DEFAULT_MAX_WORDS = 32
+"""What `words.max_words = "auto"` means for a model that records no longest caption."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelCard:
+    """The contents of a model's model.json."""
+
     model: str
     config: Any
     inputs: InputConfig
@@ -41,10 +48,10 @@ class ModelCard:
     streams: list[Identity]
     categories: list[str]
     model_version: int = 1
-    """That of the captioner's spec."""
+    """The version of the captioner's spec."""
     tokenizer_files: list[str] = field(default_factory=lambda: [VOCABULARY])
     unsaved_digest: str = ""
-    """Of the weights that the spec does not save."""
+    """The digest of the weights that the spec does not save."""
     plugins: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each part that came from a plug-in, that file's name and digest. They are never used to find or run it."""
     longest_caption: int = 0
@@ -52,47 +59,49 @@ class ModelCard:
     files: dict[str, str] = field(default_factory=dict)
     """The digest of each of the model's other files, but for its settings, which users may edit."""
     revisions: dict[str, Revision] = field(default_factory=dict)
-    """Of the extractors, pretrained files and word vectors that came from the hub, by the name of their weights."""
+    """The revision of each extractor, pretrained model and set of word vectors from the hub, by its weights' name."""
 
     def max_words(self, settings: Settings) -> int:
-        """`auto` allows one word more than the model ever saw, so that a caption which reaches it has run on."""
-        if (limit := settings.words.max_words) != "auto":
-            return limit
-        return min(self.longest_caption + 1, MOST_WORDS) if self.longest_caption else _WITHOUT_EXAMPLES
+        """The most words that this model may write in a caption.
+
+        `auto` allows one word more than the model ever saw, so that a caption which reaches it has run on.
+        """
+        if settings.words.max_words != "auto":
+            return settings.words.max_words
+        return min(self.longest_caption + 1, MOST_WORDS) if self.longest_caption else _DEFAULT_MAX_WORDS
 
     def save(self, folder: Path) -> None:
-        """After the other files."""
+        """Write the card, with the digests of the model's other files, which must already be in `folder`."""
         streams = [stream.record() for stream in self.streams]
         names = (WEIGHTS, *self.tokenizer_files, NEIGHBOURS, TRAINED_VIDEOS)
         files = {name: digest for name in names if (digest := file_digest(folder / name))}
-        write_json(
-            folder / CARD, with_checksum({"version": VERSION, **asdict(self), "streams": streams, "files": files})
-        )
+        record = {"version": VERSION, **asdict(self), "streams": streams, "files": files}
+        write_json(folder / CARD, with_checksum(record))
 
     @classmethod
     def load(cls, folder: Path) -> "ModelCard":
+        """The card in a model's folder. It is refused if it is damaged, or if the code that it needs is not here."""
         try:
             card: Any = replaced(read_record(folder / CARD, VERSION), paths_of(folder))
             del card["version"]
             _require_code(folder, card)
-            return cls(
-                **card
-                | {
-                    "config": _config(folder, card),
-                    "inputs": InputConfig(**card["inputs"]),
-                    "sizes": Sizes(**card["sizes"] | {"streams": tuple(card["sizes"]["streams"])}),
-                    "streams": [Identity(**stream) for stream in card["streams"]],
-                    "revisions": {name: Revision(**one) for name, one in card.get("revisions", {}).items()},
-                }
-            )
+            card["config"] = _config(folder, card)
+            card["inputs"] = InputConfig(**card["inputs"])
+            card["sizes"] = Sizes(**card["sizes"] | {"streams": tuple(card["sizes"]["streams"])})
+            card["streams"] = [Identity(**stream) for stream in card["streams"]]
+            card["revisions"] = {name: Revision(**revision) for name, revision in card.get("revisions", {}).items()}
+            return cls(**card)
         except (OSError, *RECORD_ERRORS) as error:
             raise InputError(f"{folder / CARD}: missing or damaged ({error}). Copy the run's folder again.") from None
 
     @property
     def notes(self) -> list[str]:
         """What anyone who reads this model's captions or scores should know."""
-        now = {name: plugin for name in self.plugins if (plugin := plugin_of(name))}
-        edited = {plugin.path.name for name, plugin in now.items() if plugin.digest != self.plugins[name]["digest"]}
+        edited = set()
+        for name, recorded in self.plugins.items():
+            plugin = plugin_of(name)
+            if plugin and plugin.digest != recorded["digest"]:
+                edited.add(plugin.path.name)
         return seeded_note(self.streams) + [
             f"The plug-in {file} is not as it was when this model was trained. Its present code is used."
             for file in sorted(edited)
@@ -116,6 +125,7 @@ def require_whole(folder: Path, names: Collection[str] = ()) -> None:
 
 
 def _require_code(folder: Path, card: dict[str, Any]) -> None:
+    """Refuse a card whose plug-ins are not loaded, or whose captioner is unknown here or of another version."""
     for name, plugin in card.get("plugins", {}).items():
         if not plugin_of(name):
             raise InputError(
@@ -124,16 +134,20 @@ def _require_code(folder: Path, card: dict[str, Any]) -> None:
             )
     if card["model"] not in CAPTIONERS:
         raise InputError(f"{folder}: this Reelcap has no captioner {card['model']!r}. Upgrade to use it.")
-    if (saved := card.get("model_version", 1)) != (ours := CAPTIONERS[card["model"]].version):
+    saved = card.get("model_version", 1)
+    present = CAPTIONERS[card["model"]].version
+    if saved != present:
         raise InputError(
-            f"{folder}: is of version {saved} of {card['model']}, and the code here is version {ours}. "
+            f"{folder}: is of version {saved} of {card['model']}, and the code here is version {present}. "
             "Use the code that trained it, or train again."
         )
 
 
 def _config(folder: Path, card: dict[str, Any]) -> Any:
+    """The captioner's own settings in a card, as their record. They are refused if a plug-in has since dropped one."""
     record = CAPTIONERS[card["model"]].settings
-    if plugin_of(card["model"]) and (gone := card["config"].keys() - {field.name for field in fields(record)}):
+    gone = card["config"].keys() - {field.name for field in fields(record)}
+    if gone and plugin_of(card["model"]):
         raise InputError(
             f"{folder}: was trained with {card['model']}.{min(gone)}, which its plug-in no longer has. "
             "Use the file that trained it, or train again."
@@ -142,7 +156,7 @@ def _config(folder: Path, card: dict[str, Any]) -> Any:
 
 
 def model_files(folder: Path) -> list[Path]:
-    """All that makes up the model in a stage's folder or a run's. It needs no plug-in, and no card that can be read."""
+    """The files of the model in a stage's folder or a run's. This needs no plug-in, and no card that can be read."""
     tokenizers = [VOCABULARY]
     with suppress(OSError, ValueError, KeyError, TypeError):
         tokenizers = list(json.loads((folder / CARD).read_bytes())["tokenizer_files"])
@@ -161,6 +175,7 @@ def model_folders(run: Path) -> dict[str, Path]:
 
 
 def model_folder(run: Path) -> Path:
+    """The folder of a run's only model. A run with several is refused."""
     folders = model_folders(run)
     if "" not in folders:
         raise InputError(f"{run}: holds several models. Choose {' or '.join(str(run / name) for name in folders)}.")
@@ -168,5 +183,6 @@ def model_folder(run: Path) -> Path:
 
 
 def seeded_note(streams: list[Identity]) -> list[str]:
+    """A note for the user if made-up weights made any of these features; else no note."""
     names = [stream.name for stream in streams if stream.seeded]
     return [f"Seeded random weights, not pretrained ones, made the features of {', '.join(names)}."] if names else []

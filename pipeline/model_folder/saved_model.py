@@ -31,11 +31,15 @@ from reelcap.pipeline.weights.revisions import with_revisions
 
 
 def tokenizer_class(model: str, as_written: bool) -> type[Tokenizer]:
+    """The captioner's own kind of tokenizer if it has one, and else ours that keeps text as written, or the papers'."""
     return CAPTIONERS[model].tokenizer or (WrittenTokenizer if as_written else WordTokenizer)
 
 
 def files_of(tokenizer: Tokenizer, model: str) -> list[str]:
-    """Found by saving it, so that a tokenizer that cannot be kept with the model is refused before training."""
+    """The names of the files that a tokenizer saves.
+
+    They are found by saving it, so that a tokenizer that cannot be kept with the model is refused before training.
+    """
     with TemporaryDirectory() as folder:
         tokenizer.save(Path(folder))
         written = sorted(Path(folder).iterdir())
@@ -49,25 +53,30 @@ def files_of(tokenizer: Tokenizer, model: str) -> list[str]:
 
 
 def build_network(card: ModelCard, tokenizer: Tokenizer, pretrained: Path | None) -> Captioner:
-    """Untrained, with the weights frozen and left unsaved that its spec says."""
+    """An untrained network of the card's shape, in which the weights are frozen and left unsaved that its spec says."""
     spec = CAPTIONERS[card.model]
     blueprint = Blueprint(inputs=card.inputs, sizes=card.sizes, special=tokenizer.special, pretrained=pretrained)
     with as_input_errors():
         network = spec.build(card.config, blueprint)
     weights = network.state_dict(keep_vars=True)
-    theirs = [name for name in weights if not name.startswith("inputs.")]
-    network.untrained = frozenset(name for name in theirs if not spec.trains(name))
+    # The layer that joins the streams is Reelcap's own, and is always trained and saved.
+    spec_decides = [name for name in weights if not name.startswith("inputs.")]
+    network.untrained = frozenset(name for name in spec_decides if not spec.trains(name))
     for name in network.untrained:
         weights[name].requires_grad_(False)
-    changing = {name for name, _ in network.named_buffers() if name not in network.untrained}
+    changing_buffers = {name for name, _ in network.named_buffers() if name not in network.untrained}
     network.unsaved = frozenset(
-        name for name in theirs if not (weights[name].requires_grad or name in changing or spec.saves(name))
+        name
+        for name in spec_decides
+        if not (weights[name].requires_grad or name in changing_buffers or spec.saves(name))
     )
     return network
 
 
 @dataclass(frozen=True)
 class SavedModel:
+    """A captioner with its card, its tokenizer, and what it keeps of its training data."""
+
     card: ModelCard
     network: Captioner
     tokenizer: Tokenizer
@@ -75,9 +84,11 @@ class SavedModel:
     trained_on: TrainedVideos | None = None
 
     def category(self, label: str | None) -> int:
+        """The number by which the network knows a category; `NO_CATEGORY` for none, or one that it never saw."""
         return self.card.categories.index(label) if label in self.card.categories else NO_CATEGORY
 
     def require_widths(self, widths: list[int]) -> None:
+        """Refuse features whose streams are not as wide as those that the model was trained on."""
         for stream, width, trained_on in zip(self.card.streams, widths, self.card.sizes.streams, strict=True):
             if width != trained_on:
                 advice = "Import the same kind of features as" if stream.imported else "Use the extractor that"
@@ -87,6 +98,7 @@ class SavedModel:
                 )
 
     def save(self, folder: Path) -> None:
+        """Write all of the model's files. The card comes last, since it holds the digests of the others."""
         save_weights(self.network, folder / WEIGHTS)
         self.tokenizer.save(folder)
         if self.neighbours:
@@ -98,11 +110,11 @@ class SavedModel:
     @classmethod
     @if_out_of_memory("Loading the model", "change machine.device")
     def load(cls, folder: Path, settings: Settings, cache: Path, device: torch.device) -> "SavedModel":
-        """Of `settings`, only the place that they may name for the pretrained files is used."""
+        """The model in `folder`, ready to caption. Of `settings`, only a place named for pretrained files is used."""
         card = ModelCard.load(folder)
         require_whole(folder)
-        its_own = replace(settings, model=card.model, tables={card.model: asdict(card.config)})
-        pretrained = obtain_pretrained(with_revisions(its_own, card.revisions), cache)
+        as_trained = replace(settings, model=card.model, tables={card.model: asdict(card.config)})
+        pretrained = obtain_pretrained(with_revisions(as_trained, card.revisions), cache)
         try:
             with as_input_errors():
                 tokenizer = tokenizer_class(card.model, TOKENS in card.tokenizer_files).load(folder, pretrained)
@@ -122,37 +134,38 @@ class SavedModel:
 
 
 def save_weights(network: Captioner, path: Path) -> None:
+    """Write those of the network's weights that its spec saves, as safetensors."""
     weights = {name: value.cpu().contiguous().clone() for name, value in network.saved_weights().items()}
     with written_aside(path) as aside:
         aside.write_bytes(safetensors.torch.save(weights))
 
 
 def require_finite(beams: list[list[Hypothesis]]) -> list[list[Hypothesis]]:
-    """A search by a model whose numbers have overflowed finds no caption."""
+    """The beams, unless any is empty. Only a model whose numbers have overflowed finds no caption."""
     if not all(beams):
         raise InputError("The model's scores are not finite, since its training diverged. Lower the learning rate.")
     return beams
 
 
 def _require_plausible(folder: Path, card: ModelCard, tokenizer: Tokenizer, weights: dict[str, torch.Tensor]) -> None:
-    """What can be told of a model from before format 3, which has no digests."""
+    """Refuse a model from before format 3, which has no digests, if its files look damaged or do not fit together."""
     if len(tokenizer) != card.sizes.words:
         raise InputError(
             f"{folder / card.tokenizer_files[0]}: has {len(tokenizer):,} words, and the model {card.sizes.words:,}. "
             "It is damaged, or from another run. Copy the run's folder again."
         )
-    # Training leaves no whole row of a built-in model's matrix at zero, as a copy that broke off does.
-    zeroed = (name for name, value in weights.items() if value.dim() == 2 and not value.any(dim=1).all())
     broken = [name for name, value in weights.items() if not value.isfinite().all()]
-    if broken := broken or (
-        list(zeroed) if not CAPTIONERS[card.model].pretrained and not plugin_of(card.model) else []
-    ):
+    is_built_in_from_scratch = not CAPTIONERS[card.model].pretrained and not plugin_of(card.model)
+    if is_built_in_from_scratch:  # training leaves no whole row of its matrices at zero, as a copy that broke off does
+        broken += [name for name, value in weights.items() if value.dim() == 2 and not value.any(dim=1).all()]
+    if broken:
         raise InputError(
             f"{folder / WEIGHTS}: damaged ({broken[0]} is zeroed or not finite). Copy the run's folder again."
         )
 
 
 def _load_weights(network: Captioner, weights: dict[str, torch.Tensor], card: ModelCard, folder: Path) -> None:
+    """Put saved weights in the network. They are refused if they do not fit, or if the unsaved ones have changed."""
     try:
         network.load_saved(weights)
     except RuntimeError as error:
@@ -168,5 +181,6 @@ def _load_weights(network: Captioner, weights: dict[str, torch.Tensor], card: Mo
 
 
 def _unsaved_digest(network: Captioner) -> str:
+    """The digest of the network's weights that are not saved with it; empty if all are."""
     weights = network.state_dict()
     return tensors_digest({name: weights[name] for name in network.unsaved}) if network.unsaved else ""

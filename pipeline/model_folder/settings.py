@@ -1,6 +1,6 @@
 """The settings with which to use a model: a finished run's, here or on another machine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -19,29 +19,39 @@ PRETRAINED = "pretrained"
 
 
 def run_settings(model: Path, overrides: str | Sequence[str] = ()) -> Settings:
-    """The model's own, without what held only for its training data and its machine."""
+    """The settings of the model in a folder, without what held only for its training data and its machine."""
     card = ModelCard.load(model)  # which names any plug-in that is needed to read the settings
     overrides = allowed_changes(overrides, "a trained model")
     path = model / CONFIG
-    gone = [name for name, file in load_settings(path).extract.weights.items() if not Path(file).exists()]
-    fresh = [f"{name}={key.default}" for name, key in keys_with(Rule.NOT_INHERITED).items()]
-    settings = load_settings(path, [*fresh, *(f"extract.weights.{name}=" for name in gone), *overrides])
+    back_to_defaults = [f"{name}={key.default}" for name, key in keys_with(Rule.NOT_INHERITED).items()]
+    own_weights = load_settings(path).extract.weights
+    not_here = [f"extract.weights.{name}=" for name, file in own_weights.items() if not Path(file).exists()]
+    settings = load_settings(path, [*back_to_defaults, *not_here, *overrides])
     return with_revisions(settings, card.revisions)
 
 
 def run_recipe(folders: Mapping[str, Path], overrides: str | Sequence[str] = ()) -> Recipe:
-    """`run_settings` for models that share one extraction, so each gets the revisions of all."""
-    revisions = {name: one for folder in folders.values() for name, one in ModelCard.load(folder).revisions.items()}
+    """The settings of the models in these folders, by name. They share one extraction, so each gets all revisions."""
+    revisions = _revisions_in(folders.values())
     return {name: with_revisions(run_settings(folder, overrides), revisions) for name, folder in folders.items()}
 
 
 def with_start_revisions(models: Mapping[str, Settings]) -> Recipe:
-    """With the revisions of the models that they fine-tune. They share one extraction, so each gets those of all."""
-    revisions: dict[str, Revision] = {}
-    for settings in models.values():
-        run = settings.train.start_from
-        revisions |= ModelCard.load(model_folder(Path(run))).revisions if run else {}
+    """The models' settings, asking for the revisions of weights that the runs which they fine-tune have recorded.
+
+    They share one extraction, so each gets the revisions of all.
+    """
+    runs = [settings.train.start_from for settings in models.values() if settings.train.start_from]
+    revisions = _revisions_in(model_folder(Path(run)) for run in runs)
     return {name: with_revisions(settings, revisions) for name, settings in models.items()}
+
+
+def _revisions_in(folders: Iterable[Path]) -> dict[str, Revision]:
+    """The revisions that the cards of the models in these folders record, by the name of their weights."""
+    revisions: dict[str, Revision] = {}
+    for folder in folders:
+        revisions |= ModelCard.load(folder).revisions
+    return revisions
 
 
 def is_untrained(run: str | Path | None) -> bool:
@@ -50,19 +60,30 @@ def is_untrained(run: str | Path | None) -> bool:
 
 
 def allowed_changes(overrides: str | Sequence[str], subject: str, *also: str) -> list[str]:
-    """`also` are the starts of other keys that may be changed."""
-    free = keys_with(Rule.AFTER_TRAINING)
-    fixed_tables = {name.partition(".")[0] for name in known_keys().keys() - free}
-    starts = {
-        name if (table := name.partition(".")[0]) in (name, *fixed_tables) else f"{table}.": None for name in free
-    }
-    if fixed := [override for override in listed(overrides) if not override.strip().startswith((*starts, *also))]:
-        raise InputError(f"--set {fixed[0]}: {subject} allows changes only to {', '.join([*starts, *also])}.")
+    """The overrides as a list, refused if any changes what training has fixed.
+
+    `subject` is what the refusal calls the model, and `also` are the starts of other keys that may be changed.
+    """
+    allowed = (*_free_after_training(), *also)
+    for override in listed(overrides):
+        if not override.strip().startswith(allowed):
+            raise InputError(f"--set {override}: {subject} allows changes only to {', '.join(allowed)}.")
     return listed(overrides)
 
 
+def _free_after_training() -> list[str]:
+    """The keys that may be changed for a trained model. A table that is free as a whole is given as `TABLE.`."""
+    free = keys_with(Rule.AFTER_TRAINING)
+    partly_fixed_tables = {key.partition(".")[0] for key in known_keys().keys() - free}
+    starts = []
+    for key in free:
+        table, dot, _ = key.partition(".")
+        starts.append(f"{table}." if dot and table not in partly_fixed_tables else key)
+    return list(dict.fromkeys(starts))
+
+
 def require_same_features(model: Path, identities: Sequence[Identity]) -> None:
-    """Features from other weights would fit the model's shapes and give nonsense."""
+    """Refuse other features than the model was trained on. They would fit its shapes, and give nonsense."""
     for trained_on, here in zip(ModelCard.load(model).streams, identities, strict=True):
         if not here.can_replace(trained_on):
             advice = f"Name the weights that were used, with --set extract.weights.{here.name}=FILE."
@@ -74,8 +95,9 @@ def require_same_features(model: Path, identities: Sequence[Identity]) -> None:
 
 
 def require_like_start(settings: Settings) -> None:
-    """What can be known before extraction of whether the run to be fine-tuned fits these settings."""
-    if not (run := settings.train.start_from):
+    """Refuse settings that do not fit the run which they fine-tune, as far as that is known before extraction."""
+    run = settings.train.start_from
+    if not run:
         return
     card = ModelCard.load(model_folder(Path(run)))
     if card.model != settings.model:
@@ -86,6 +108,7 @@ def require_like_start(settings: Settings) -> None:
 
 
 def unlike(run: str, difference: str) -> InputError:
+    """The error for a run that cannot be fine-tuned, since its model differs from this one in `difference`."""
     return InputError(
         f"{run}: its model differs from this run's in {difference}. To fine-tune it, start from its settings: "
         f"reelcap run {run}/config.toml --from {run} ..."

@@ -11,21 +11,24 @@ from reelcap.data.atomic import write_text
 from reelcap.data.datasets.dataset import Clip
 from reelcap.data.errors import InputError
 from reelcap.data.ids import some
-from reelcap.data.spans import WHOLE
+from reelcap.data.spans import WHOLE, Span
 from reelcap.data.video.filmstrips import filmstrip_path
 from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.features.plan import store_key
 from reelcap.pipeline.features.stored import open_features
 from reelcap.pipeline.model_folder.card import TRAINED_VIDEOS, require_whole
 
-_TO_ASK = "--set data.score_trained=true"
+_SCORE_THEM_OPTION = "--set data.score_trained=true"
 _OVERLAP_SECONDS = 0.1
+"""Two spans of one file that share this much are taken for the same clip."""
 
 
 @dataclass(frozen=True)
 class TrainedVideos:
+    """The files, and the parts of them, that a model was trained on."""
+
     spans: Mapping[str, Sequence[tuple[float, float | None]]]
-    """By a file's digest, the parts of it that were used. None is its end."""
+    """By a file's digest, the start and end in seconds of each part that was used. An end of None is the file's."""
     standard: str | None
     """The standard split that they are the training part of, if they are."""
     complete: bool = True
@@ -33,33 +36,36 @@ class TrainedVideos:
 
     @classmethod
     def of(cls, corpus: Corpus, cache: Path, earlier: "TrainedVideos | None") -> "TrainedVideos":
-        """`earlier` is that of the model which is fine-tuned, if one is."""
-        clips, spans = (
-            corpus.clips["train"],
-            {key: list(parts) for key, parts in (earlier.spans if earlier else {}).items()},
-        )
-        for digest, (start, end) in _places(clips, corpus, cache):
+        """The record of a corpus's training split, added to the `earlier` one of any model that is fine-tuned."""
+        spans = {digest: list(parts) for digest, parts in earlier.spans.items()} if earlier else {}
+        for digest, (start, end) in _digests_and_spans(corpus.clips["train"], corpus, cache):
             spans.setdefault(digest, []).append((start, None if end == math.inf else end))
-        standard = corpus.standard if not earlier or earlier.standard == corpus.standard else None
-        return cls(spans, standard, not earlier or earlier.complete)
+        if not earlier:
+            return cls(spans, corpus.standard)
+        standard = corpus.standard if earlier.standard == corpus.standard else None
+        return cls(spans, standard, earlier.complete)
 
     def repeated(self, clips: Sequence[Clip], corpus: Corpus, cache: Path) -> list[str]:
-        """The ids of the clips that are one of these, or overlap one."""
-        return [
-            clip.id
-            for clip, (digest, (start, end)) in zip(clips, _places(clips, corpus, cache), strict=True)
-            if any(
-                min(end, last or end) - max(start, first) >= _OVERLAP_SECONDS
-                for first, last in self.spans.get(digest, ())
-            )
-        ]
+        """The ids of those `clips` that were trained on, or that overlap a clip which was."""
+        places = _digests_and_spans(clips, corpus, cache)
+        return [clip.id for clip, (digest, span) in zip(clips, places, strict=True) if self._overlaps(digest, span)]
+
+    def _overlaps(self, digest: str, span: Span) -> bool:
+        """Whether a span of the file with this digest overlaps a part of it that was trained on."""
+        start, end = span
+        return any(
+            min(end, trained_end or end) - max(start, trained_start) >= _OVERLAP_SECONDS
+            for trained_start, trained_end in self.spans.get(digest, ())
+        )
 
     def with_filmstrips(self, cache: Path) -> dict[str, str]:
-        """By its key in the store, a name for each of these whose filmstrip is there."""
+        """The training clips whose filmstrips the cache has: by its key in the store, what to call each."""
         names = {}
         for digest, parts in self.spans.items():
-            for span in ((start, math.inf if end is None else end) for start, end in parts):
-                if filmstrip_path(cache, key := store_key(digest, None if span == WHOLE else span)).is_file():
+            for start, end in parts:
+                span = (start, math.inf if end is None else end)
+                key = store_key(digest, None if span == WHOLE else span)
+                if filmstrip_path(cache, key).is_file():
                     names[key] = f"the training file with the SHA-256 {digest[:12]}"
         return names
 
@@ -68,20 +74,23 @@ class TrainedVideos:
 
     @classmethod
     def load(cls, folder: Path) -> "TrainedVideos | None":
-        """None for a model from before format 3, and for one that was never trained."""
+        """The record in a model's folder; None for a model from before format 3, or one that was never trained."""
         path = folder / TRAINED_VIDEOS
         return cls(**json.loads(path.read_bytes())) if path.is_file() else None
 
 
 UNKNOWN = TrainedVideos({}, None, complete=False)
+"""What is known of a model that has no such record."""
 
 
-def _places(clips: Sequence[Clip], corpus: Corpus, cache: Path) -> list[tuple[str, tuple[float, float]]]:
-    """Each clip's file's digest and its span. Without files, the digest is of its imported features."""
-    if own := next((manifest for manifest in corpus.manifests if not manifest.identity.imported), None):
-        return [(own.files.get(clip.id, own.videos[clip.id]), clip.span or WHOLE) for clip in clips]
+def _digests_and_spans(clips: Sequence[Clip], corpus: Corpus, cache: Path) -> list[tuple[str, Span]]:
+    """For each clip, the digest of its file and its span. Without files, the digest is of its imported features."""
+    extracted = next((manifest for manifest in corpus.manifests if not manifest.identity.imported), None)
+    if extracted:
+        return [(extracted.files.get(clip.id, extracted.videos[clip.id]), clip.span or WHOLE) for clip in clips]
     streams = [open_features(manifest, cache) for manifest in corpus.manifests]
-    return [(hashlib.sha256(b"".join(one[clip.id].tobytes() for one in streams)).hexdigest(), WHOLE) for clip in clips]
+    features = (b"".join(stream[clip.id].tobytes() for stream in streams) for clip in clips)
+    return [(hashlib.sha256(of_clip).hexdigest(), WHOLE) for of_clip in features]
 
 
 def hold_out_trained(corpus: Corpus, model: Path, cache: Path, keep: bool) -> list[str]:
@@ -91,24 +100,38 @@ def hold_out_trained(corpus: Corpus, model: Path, cache: Path, keep: bool) -> li
     Returns the notes that it has added to the corpus's.
     """
     require_whole(model, [TRAINED_VIDEOS])
-    trained, notes = TrainedVideos.load(model) or UNKNOWN, []
+    trained = TrainedVideos.load(model) or UNKNOWN
+    notes = []
     if not trained.complete:
         notes.append("This model does not record all its training videos, so some of them may be among those scored.")
     corpus.earlier_training = trained.with_filmstrips(cache)
-    if trained.spans and not corpus.earlier_training and not all(one.imported for one in corpus.identities):
-        notes.append("This cache has none of the model's training videos, so re-encoded copies of them are not found.")
-    for split in corpus.scored_splits if trained.spans else ():
-        clips = [clip for clip in corpus.clips[split] if clip.captions]
-        if not (repeats := trained.repeated(clips, corpus, cache)):
-            continue
-        said = f"The model was trained on {len(repeats):,} of the {len(clips):,} {split} clips ({some(repeats)})."
-        if keep or (trained.standard and trained.standard == corpus.standard):
-            notes.append(f"{said} They are scored with the rest, so these scores are too high.")
-            corpus.count_trained(split, repeats, leave_out=False)
-        elif len(repeats) == len(clips) and (corpus.clips["train"] or split == corpus.scored_splits[-1]):
-            raise InputError(f"{said} Give other videos, or add {_TO_ASK} to score these.")
-        else:
-            notes.append(f"{said} They are left out; {_TO_ASK} scores them too.")
-            corpus.count_trained(split, repeats, leave_out=True)
+    if trained.spans:
+        has_videos = not all(identity.imported for identity in corpus.identities)
+        if has_videos and not corpus.earlier_training:
+            notes.append(
+                "This cache has none of the model's training videos, so re-encoded copies of them are not found."
+            )
+        is_same_standard_split = bool(trained.standard) and trained.standard == corpus.standard
+        for split in corpus.scored_splits:
+            notes += _hold_out_of_split(corpus, split, trained, cache, keep or is_same_standard_split)
     corpus.notes += notes
     return notes
+
+
+def _hold_out_of_split(corpus: Corpus, split: str, trained: TrainedVideos, cache: Path, keep: bool) -> list[str]:
+    """Count one split's clips that were trained on, and take them out unless told to `keep` them. Gives any note.
+
+    A split that would be left empty is refused, unless nothing is being trained and a later split can be scored.
+    """
+    clips = [clip for clip in corpus.clips[split] if clip.captions]
+    repeats = trained.repeated(clips, corpus, cache)
+    if not repeats:
+        return []
+    fact = f"The model was trained on {len(repeats):,} of the {len(clips):,} {split} clips ({some(repeats)})."
+    if keep:
+        corpus.count_trained(split, repeats, leave_out=False)
+        return [f"{fact} They are scored with the rest, so these scores are too high."]
+    if len(repeats) == len(clips) and (corpus.clips["train"] or split == corpus.scored_splits[-1]):
+        raise InputError(f"{fact} Give other videos, or add {_SCORE_THEM_OPTION} to score these.")
+    corpus.count_trained(split, repeats, leave_out=True)
+    return [f"{fact} They are left out; {_SCORE_THEM_OPTION} scores them too."]

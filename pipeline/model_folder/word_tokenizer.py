@@ -20,9 +20,9 @@ class WordTokenizer(Tokenizer):
 
     @classmethod
     def learn(cls, captions: Sequence[str], min_count: int, earlier: Self | None, pretrained: Path | None) -> Self:
-        vocabulary = Vocabulary.build(
-            map(tokenize, captions), min_count, earlier.vocabulary.words if earlier else SPECIAL
-        )
+        """A tokenizer of the words that come at least `min_count` times, after all those of an `earlier` one."""
+        first_words = earlier.vocabulary.words if earlier else SPECIAL
+        vocabulary = Vocabulary.build(map(tokenize, captions), min_count, first_words)
         if len(vocabulary) == len(SPECIAL):
             raise InputError(f"No word comes {min_count} times in the training captions. Lower words.min_count.")
         return cls(vocabulary)

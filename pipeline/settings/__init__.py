@@ -1,1 +1,1 @@
-"""The settings' records, their dotted keys, the presets, loading them, and plug-ins."""
+"""The settings' records, their dotted keys, the presets, loading them, back ends' specs, and plug-ins."""

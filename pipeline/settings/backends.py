@@ -45,7 +45,7 @@ class VlmSettings:
     one_sentence: bool = True
     """Keep only the first sentence of the answer. `--prompt` turns this off."""
     main_clause: bool = False
-    """Of that sentence, keep only the main clause. For the default model and its own prompt, this is on."""
+    """Keep only the main clause of the first sentence. For the default model and its own prompt, this is on."""
 
 
 @dataclass(frozen=True, kw_only=True)

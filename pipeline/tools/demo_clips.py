@@ -26,7 +26,7 @@ HELD_OUT = 1 / 7
 
 COLOURS = {"red": (245, 70, 70), "green": (70, 215, 110), "blue": (70, 150, 255), "yellow": (255, 215, 70)}
 SHAPES = {"circles": (1.0,) * 48, "squares": (1.2,) * 4, "triangles": (1.3,) * 3, "stars": (1.3, 0.55) * 5}
-"""Each corner's distance from the centre."""
+"""For each shape, the distance of each of its corners from the centre."""
 DIRECTIONS = {"to the left": (0, -1), "to the right": (0, 1), "upwards": (-1, 0), "downwards": (1, 0)}
 SOUNDS = ("a bell rings", "a drum beats", "a siren wails", "the wind blows")
 SENTENCES = (
@@ -45,19 +45,25 @@ class Scene:
 
 
 def demo_scenes(clips: int, seed: int) -> list[Scene]:
-    """No scene repeats until all 256 are used, so the test clips are new combinations."""
+    """A scene for each clip, shuffled. None repeats until all 256 are used, so the test clips are new combinations."""
     scenes = [Scene(*words) for words in itertools.product(COLOURS, SHAPES, DIRECTIONS, SOUNDS)]
     order = np.random.default_rng(seed).permutation(len(scenes))
     return [scenes[order[index % len(scenes)]] for index in range(clips)]
 
 
 def render_demo(folder: Path, clips: int = 224, seed: int = 0) -> tuple[Path, Path]:
-    """The videos' folder and the caption file. The same arguments give the same bytes, so a repeat is cached."""
+    """Write the demo's dataset, and give its videos' folder and its caption file.
+
+    The same arguments give the same bytes, so a repeated run is cached.
+    """
     return _render(folder, demo_scenes(clips, seed), max(1, round(clips * HELD_OUT)), SENTENCES, seed)
 
 
 def render_tiny(folder: Path) -> tuple[Path, Path]:
-    """The same for tests: eight scenes of one sentence each, three times to train on and once in each other split."""
+    """Write a dataset for tests, and give its videos' folder and its caption file.
+
+    It has eight scenes of one sentence each, three times to train on and once in each other split.
+    """
     choices = ["red", "blue"], ["circles"], ["to the left", "to the right"], ["a bell rings", "a drum beats"]
     scenes = [Scene(*words) for words in itertools.product(*choices)]
     return _render(folder, scenes * 5, len(scenes), SENTENCES[:1], seed=0)
@@ -66,14 +72,23 @@ def render_tiny(folder: Path) -> tuple[Path, Path]:
 def _render(
     folder: Path, scenes: Sequence[Scene], held_out: int, sentences: Sequence[str], seed: int
 ) -> tuple[Path, Path]:
-    """The last `held_out` are the test split, and as many before them the validation split."""
-    videos, captions, clips = folder / "videos", folder / "captions.csv", len(scenes)
+    """Write a video of each scene and a table of their captions, and give the videos' folder and the table.
+
+    The last `held_out` scenes are the test split, and as many before them the validation split.
+    """
+    videos = folder / "videos"
+    captions = folder / "captions.csv"
     rows = [("video", "caption", "split")]
     for index, scene in enumerate(scenes):
         random = np.random.default_rng([seed, index])
         name = f"clip{index:03d}"
         _encode(videos / f"{name}.mp4", _frames(scene, random), _sound(scene.sound, random))
-        split = "test" if index >= clips - held_out else "val" if index >= clips - 2 * held_out else "train"
+        if index >= len(scenes) - held_out:
+            split = "test"
+        elif index >= len(scenes) - 2 * held_out:
+            split = "val"
+        else:
+            split = "train"
         rows += [(name, sentence.format(**vars(scene)), split) for sentence in sentences]
     with written_aside(captions) as aside, aside.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(rows)
@@ -81,14 +96,18 @@ def _render(
 
 
 def _frames(scene: Scene, random: np.random.Generator) -> list[np.ndarray]:
-    top, bottom = random.uniform((14, 16, 30), (26, 28, 48)), random.uniform((30, 32, 50), (48, 48, 72))
-    sky = Image.fromarray(np.linspace(top, bottom, HEIGHT).astype(np.uint8)[:, None].repeat(WIDTH, axis=1))
+    """The RGB frames of a clip in which the scene's shapes drift over a dark sky."""
+    top_colour = random.uniform((14, 16, 30), (26, 28, 48))
+    bottom_colour = random.uniform((30, 32, 50), (48, 48, 72))
+    gradient = np.linspace(top_colour, bottom_colour, HEIGHT).astype(np.uint8)
+    sky = Image.fromarray(gradient[:, None].repeat(WIDTH, axis=1))
     shapes = _shapes(scene, random)
     start = random.integers((HEIGHT, WIDTH))
     velocity = np.array(DIRECTIONS[scene.direction]) * random.uniform(2.0, 3.5)  # pixels a frame
     frames = []
     for index in range(SECONDS * FRAME_RATE):
-        layer = Image.fromarray(np.roll(shapes, (start + index * velocity).round().astype(int), axis=(0, 1)))
+        shift = (start + index * velocity).round().astype(int)
+        layer = Image.fromarray(np.roll(shapes, shift, axis=(0, 1)))
         frame = sky.copy()
         frame.paste(layer, mask=layer)
         frames.append(np.asarray(frame))
@@ -96,7 +115,7 @@ def _frames(scene: Scene, random: np.random.Generator) -> list[np.ndarray]:
 
 
 def _shapes(scene: Scene, random: np.random.Generator) -> np.ndarray:
-    """RGBA: four glowing shapes in two staggered rows, on a layer whose edges meet."""
+    """An RGBA layer with four glowing shapes in two staggered rows, which can be rolled around its edges."""
     mask = Image.new("L", (WIDTH * SUPERSAMPLING, HEIGHT * SUPERSAMPLING))
     corners = np.array(SHAPES[scene.shape])
     for place in ((0.17, 0.25), (0.60, 0.25), (0.40, 0.75), (0.83, 0.75)):
@@ -111,6 +130,7 @@ def _shapes(scene: Scene, random: np.random.Generator) -> np.ndarray:
 
 
 def _sound(sound: str, random: np.random.Generator) -> np.ndarray:
+    """The samples of one of `SOUNDS`, at a random pitch and loudness."""
     time = np.arange(SECONDS * SAMPLE_RATE_HZ) / SAMPLE_RATE_HZ + random.uniform(0, 1)
     pitch = random.uniform(0.9, 1.1)
     since_strike = time % random.uniform(0.35, 0.5)
@@ -127,13 +147,16 @@ def _sound(sound: str, random: np.random.Generator) -> np.ndarray:
 
 
 def _encode(path: Path, frames: list[np.ndarray], samples: np.ndarray) -> None:
+    """Write the frames and the sound as an MP4 file. One thread encodes, so that the bytes are always the same."""
     with written_aside(path) as aside, av.open(str(aside), "w", format="mp4") as container:
         picture = container.add_stream("libx264", FRAME_RATE, {"preset": "superfast", "crf": "22", "threads": "1"})
-        picture.width, picture.height, picture.pix_fmt = WIDTH, HEIGHT, "yuv420p"
+        picture.width, picture.height = WIDTH, HEIGHT
+        picture.pix_fmt = "yuv420p"
         sound = container.add_stream("aac", SAMPLE_RATE_HZ, {"aac_coder": "fast"}, layout="mono", bit_rate=32_000)
         for frame in frames:
             container.mux(picture.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(picture.encode(None))
         track = av.AudioFrame.from_ndarray(samples[None], format="fltp", layout="mono")
-        track.sample_rate, track.pts = SAMPLE_RATE_HZ, 0
+        track.sample_rate = SAMPLE_RATE_HZ
+        track.pts = 0
         container.mux([*sound.encode(track), *sound.encode(None)])

@@ -33,6 +33,8 @@ LOW_SPACE_GIGABYTES = 5
 
 @dataclass(frozen=True)
 class Finding:
+    """One line of the doctor's report."""
+
     subject: str
     state: Literal["ok", "missing", "broken"]
     """A run works around, or fetches, what is missing. It stops at what is broken."""
@@ -69,6 +71,7 @@ def _needs_without_a_run(settings: Settings, cache: Path) -> dict[Need, str]:
 
 
 def _device(name: str) -> Finding:
+    """Whether torch can use the device of this name, and what that device is."""
     import torch
 
     if name == "auto" and has_gpu() and (fault := cuda_fault(0)):
@@ -82,13 +85,13 @@ def _device(name: str) -> Finding:
         return Finding("Device", "ok", ", ".join(f"{card.name} ({card.total_memory / 1e9:.0f} GB)" for card in cards))
     if device.type == "mps":
         return Finding("Device", "ok", "mps, on which Reelcap is untried")
-    found = f"CPU, {torch.get_num_threads()} threads, torch {torch.__version__}"
+    cpu = f"CPU, {torch.get_num_threads()} threads, torch {torch.__version__}"
     if name == "cpu":
-        return Finding("Device", "ok", found)
+        return Finding("Device", "ok", cpu)
     fix = "The laptop presets suit a CPU; the others want an NVIDIA GPU."
     if shutil.which("nvidia-smi"):
         fix = "Check that nvidia-smi lists a GPU, and that CUDA_VISIBLE_DEVICES does not hide it."
-    return Finding("Device", "missing", f"no GPU; {found}", fix)
+    return Finding("Device", "missing", f"no GPU; {cpu}", fix)
 
 
 def _java() -> Finding:
@@ -98,15 +101,16 @@ def _java() -> Finding:
 
 
 def _pyav() -> Finding:
+    """Whether PyAV loads, and has the common codecs."""
     fix = "pip install --force-reinstall --only-binary av av"
     try:
         av = importlib.import_module("av")
     except ImportError as error:
         return Finding("PyAV", "broken", str(error), fix)
-    found = f"{av.__version__} with FFmpeg {av.ffmpeg_version_info}"
+    version = f"{av.__version__} with FFmpeg {av.ffmpeg_version_info}"
     if lacking := [codec for codec in CODECS if codec not in av.codecs_available]:
-        return Finding("PyAV", "missing", f"{found}, without {', '.join(lacking)}", fix)
-    return Finding("PyAV", "ok", found)
+        return Finding("PyAV", "missing", f"{version}, without {', '.join(lacking)}", fix)
+    return Finding("PyAV", "ok", version)
 
 
 def _decord() -> Finding:
@@ -119,15 +123,16 @@ def _decord() -> Finding:
 
 
 def _space(cache: Path) -> Finding:
+    """Whether the cache folder, or the nearest folder above it that exists, can be written to and has room."""
     existing = next(folder for folder in (cache, *cache.parents) if os.path.exists(folder))  # noqa: PTH110 (never raises)
     elsewhere = "set REELCAP_CACHE to another folder."
     if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
         return Finding("Cache", "broken", f"{cache} cannot be written to", f"Change its permissions, or {elsewhere}")
     free = shutil.disk_usage(existing).free / 1e9
-    found = f"{cache}, {free:.1f} GB free"
+    room = f"{cache}, {free:.1f} GB free"
     if free < LOW_SPACE_GIGABYTES:
-        return Finding("Cache", "missing", found, f"Make room with `reelcap cache prune`, or {elsewhere}")
-    return Finding("Cache", "ok", found)
+        return Finding("Cache", "missing", room, f"Make room with `reelcap cache prune`, or {elsewhere}")
+    return Finding("Cache", "ok", room)
 
 
 def _weights(need: Need, fetch_arguments: str) -> Finding:

@@ -28,7 +28,7 @@ SOUND_FILE = "sound.wav"
 def write_frames(video: Path, steps: int, out: Path, overwrite: bool = False) -> tuple[Start, list[str]]:
     """Write 000.png and on, and sound.wav if there is sound. A video that fails leaves `out` as it was.
 
-    Also gives the notes on how the video was read.
+    Gives what the decoder says of the video, and the notes on how it was read.
     """
     if not 1 <= steps <= MAX_STEPS:
         raise InputError(f"--steps is {steps}; give a number from 1 to {MAX_STEPS:,}.")
@@ -40,18 +40,22 @@ def write_frames(video: Path, steps: int, out: Path, overwrite: bool = False) ->
         earlier = {path for path in out.glob("*") if re.fullmatch(r"\d{3,}\.png|sound\.wav", path.name)}
         with output_folder(out, "frames", overwrite) as folder:
             folder.require_replaceable(sorted(earlier))
-            folder.remove(earlier - new.keys())
-            if stale := sorted(path for path in earlier - new.keys() if path.exists()):
+            surplus = earlier - new.keys()
+            folder.remove(surplus)
+            if stale := sorted(path for path in surplus if path.exists()):
                 raise InputError(f"{stale[0]}: would be taken for this video's. Move it, or give another --out.")
-            for path, source in new.items():
-                folder.write(path, source)
+            for path, decoded in new.items():
+                folder.write(path, decoded)
     return outcome
 
 
 def _decode_into(folder: Path, video: Path, steps: int) -> tuple[Start, list[str]]:
+    """Write the frame of each step, and any sound, into `folder`. Gives the decoder's first message, and notes."""
     grid = Windows(steps)
     request = DecodeRequest(video.absolute(), (grid,), Listening(SAMPLE_RATE_HZ, whole=True))
-    requests, steps_showing, notes = [replace(request, kinds_only=True), request], defaultdict(list), list[str]()
+    requests = [replace(request, kinds_only=True), request]  # the first asks only what is unusual about the video
+    steps_showing: dict[int, list[int]] = defaultdict(list)  # by a frame's number
+    notes: list[str] = []
     with ExitStack() as stack:
         messages = stack.enter_context(closing(decode_all(requests, 1, ExtractSettings().stall_seconds)))
         for _, message in filter(None, messages):

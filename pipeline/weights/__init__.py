@@ -1,1 +1,1 @@
-"""Pretrained weights and word vectors: found on this machine, or downloaded."""
+"""Whatever is pretrained: `record.py` describes one such thing, and the other modules find and download each kind."""

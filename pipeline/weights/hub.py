@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 COMMIT = ".commit"
 """In a folder of weights, the commit that they came from."""
-_INCOMING, _LOCK = ".incoming", ".lock"
+_INCOMING = ".incoming"
+_LOCK = ".lock"
 
 
 class _NoSuchFile(OSError):
@@ -32,14 +33,73 @@ class _NoSuchFile(OSError):
 
 
 def from_hub(source: HubFiles, folder: Path, revision: Revision | None = None) -> Path:
-    """The files that `folder` lacks. The checkpoint comes last, so a folder that has it, with any shards, is complete.
+    """Download those of the source's files that `folder` lacks, and give the path of its checkpoint.
 
-    A failure is an `OSError`, with its remedy as a note if that is known.
+    The checkpoint comes last, so a folder that has it, with any shards, is complete. A failure is an `OSError`, with
+    its remedy as a note if that is known.
     """
-    repo, revision = split_revision(source.repo)[0], revision or _first_revision(source, folder)
+    revision = _obtain_configs(source, revision or _first_revision(source, folder), folder)
+    return _obtain_checkpoint(source, revision, folder)
+
+
+def checkpoint_bytes(source: HubFiles, scratch: Path) -> int:
+    """The size of the checkpoint that `from_hub` would bring. Only an index of shards is fetched, into `scratch`."""
+    repo, _ = split_revision(source.repo)
+    revision = _first_revision(source, scratch)
+    for file in source.checkpoints:
+        with suppress(_NoSuchFile):
+            if file == SHARD_INDEX:
+                _obtain(repo, file, revision, scratch)
+                total = json.loads((scratch / file).read_bytes())["metadata"]["total_size"]
+                (scratch / file).unlink()
+                return total
+            if cached := _in_hub_cache(repo, file, revision.commit):
+                return cached.stat().st_size
+            _, metadata = _find_on_server(repo, file, revision)
+            return metadata.size or 0
+    raise _NoSuchFile(f"the server has no {source.checkpoints[0]} of {repo}")
+
+
+def commit_in(folder: Path) -> str:
+    """The commit from which the files in `folder` came; empty if that is not known.
+
+    Besides our own note, it reads the one that the hub's client leaves where it downloads straight to a folder.
+    """
+    notes_of_the_client = sorted(folder.glob(".cache/huggingface/download/*.metadata"), reverse=True)
+    for path in (folder / COMMIT, *notes_of_the_client):
+        with suppress(OSError, ValueError):
+            commit = path.read_text().partition("\n")[0]
+            if is_commit(commit):
+                return commit
+    return ""
+
+
+def _first_revision(source: HubFiles, folder: Path) -> Revision:
+    """The revision with which a download into `folder` begins.
+
+    A branch may move, so it gives way to the commit of any files that this machine has already.
+    """
+    repo, _ = split_revision(source.repo)
+    wanted = wanted_revision(source.repo)
+    if is_commit(wanted.commit):
+        return wanted
+    has_files = any(folder.glob("[!.]*"))
+    if has_files and (commit := commit_in(folder)):
+        return Revision(commit)
+    for file in source.checkpoints:
+        if cached := _in_hub_cache(repo, file, wanted.commit):
+            snapshot = cached.parents[file.count("/")]  # which is named for its commit
+            return Revision(snapshot.name)
+    return wanted
+
+
+def _obtain_configs(source: HubFiles, revision: Revision, folder: Path) -> Revision:
+    """Get the source's small files, and have it check each. Gives the revision, with any branch now as its commit."""
+    repo, _ = split_revision(source.repo)
     for file in source.configs:
+        is_new = not (folder / file).is_file()
         try:
-            is_new, revision = not (folder / file).is_file(), _obtain(repo, file, revision, folder)
+            revision = _obtain(repo, file, revision, folder)
         except _NoSuchFile:
             if file in source.optional:
                 continue
@@ -51,84 +111,67 @@ def from_hub(source: HubFiles, folder: Path, revision: Revision | None = None) -
             if is_new:  # or it would stay in the way after its publisher has corrected it
                 (folder / file).unlink()
             raise
-    absent = []
-    for file in [file for file in source.checkpoints if file in revision.files] or source.checkpoints:
+    return revision
+
+
+def _obtain_checkpoint(source: HubFiles, revision: Revision, folder: Path) -> Path:
+    """Get the first of the source's alternative checkpoints that the revision has, with any shards of it."""
+    repo, _ = split_revision(source.repo)
+    recorded = [file for file in source.checkpoints if file in revision.files]
+    errors = []
+    for file in recorded or source.checkpoints:
         try:
             revision = _obtain(repo, file, revision, folder)
         except _NoSuchFile as error:
-            absent.append(error)
+            errors.append(error)
             continue
         for shard in shards(folder / file):
             _obtain(repo, shard.name, revision, folder)
         return folder / file
-    raise absent[0]
-
-
-def checkpoint_bytes(source: HubFiles, scratch: Path) -> int:
-    """The size of the checkpoint that `from_hub` would bring. Only an index of shards is fetched, into `scratch`."""
-    repo, revision = split_revision(source.repo)[0], _first_revision(source, scratch)
-    for file in source.checkpoints:
-        with suppress(_NoSuchFile):
-            if file == SHARD_INDEX:
-                _obtain(repo, file, revision, scratch)
-                total = json.loads((scratch / file).read_bytes())["metadata"]["total_size"]
-                (scratch / file).unlink()
-                return total
-            cached = _cached(repo, file, revision.commit)
-            return cached.stat().st_size if cached else _locate(repo, file, revision)[1].size or 0
-    raise _NoSuchFile(f"the server has no {source.checkpoints[0]} of {repo}")
-
-
-def commit_in(folder: Path) -> str:
-    """Empty if it is not known. The hub's client leaves a note of its own where it downloads straight to a folder."""
-    for path in (folder / COMMIT, *sorted(folder.glob(".cache/huggingface/download/*.metadata"), reverse=True)):
-        with suppress(OSError, ValueError):
-            if is_commit(commit := path.read_text().partition("\n")[0]):
-                return commit
-    return ""
-
-
-def _first_revision(source: HubFiles, folder: Path) -> Revision:
-    """A branch may move, so it gives way to the commit of the files that this machine has already."""
-    repo, wanted = split_revision(source.repo)[0], wanted_revision(source.repo)
-    if is_commit(wanted.commit):
-        return wanted
-    if any(folder.glob("[!.]*")) and (commit := commit_in(folder)):
-        return Revision(commit)
-    for file in source.checkpoints:
-        if cached := _cached(repo, file, wanted.commit):
-            return Revision(cached.parents[file.count("/")].name)
-    return wanted
+    raise errors[0]
 
 
 def _obtain(repo: str, file: str, revision: Revision, folder: Path) -> Revision:
-    """The revision, with the commit for which a branch or a tag stood, so that the next file comes from the same."""
+    """Put one file in `folder`, from the hub's own cache or else the server, and check any digest that is known.
+
+    Gives the revision with the commit for which a branch or a tag stood, so that the next file comes from the same.
+    """
     if (folder / file).is_file():
         return revision
-    digest = revision.files.get(file)
-    cached = _cached(repo, file, revision.commit) if is_commit(revision.commit) else None
-    if not cached and digest and (on_main := _cached(repo, file, MAIN)) and file_digest(on_main) == digest:
-        cached = on_main
-    served_as, found = (revision.commit, None) if cached else _locate(repo, file, revision)
-    if found and not is_commit(revision.commit):
-        revision = replace(revision, commit=found.commit_hash or revision.commit)
+    served_as = revision.commit
+    by_xet = False
+    cached = _cached_copy(repo, file, revision)
+    if not cached:
+        served_as, metadata = _find_on_server(repo, file, revision)
+        by_xet = bool(metadata.xet_file_data)
+        if not is_commit(revision.commit):
+            revision = replace(revision, commit=metadata.commit_hash or revision.commit)
     with _incoming(folder) as incoming:
-        if not (folder / file).is_file():  # another process may have brought it meanwhile
-            for parent in ((incoming / file).parent, (folder / file).parent):
-                parent.mkdir(parents=True, exist_ok=True)
-            if cached:
-                shutil.copyfile(cached, incoming / file)
-            else:
-                _download(repo, file, served_as, incoming, by_xet=bool(found and found.xet_file_data))
-            if digest and (actual := file_digest(incoming / file) or "") != digest:
-                raise _other_file(file, revision, served_as, actual)
-            write_text(folder / COMMIT, revision.commit)
-            (incoming / file).replace(folder / file)
+        if (folder / file).is_file():  # another process has brought it meanwhile
+            return revision
+        (incoming / file).parent.mkdir(parents=True, exist_ok=True)
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        if cached:
+            shutil.copyfile(cached, incoming / file)
+        else:
+            _download(repo, file, served_as, incoming, by_xet)
+        _require_digest(incoming, file, revision, served_as)
+        write_text(folder / COMMIT, revision.commit)
+        (incoming / file).replace(folder / file)
     return revision
 
 
-def _cached(repo: str, file: str, revision: str) -> Path | None:
-    """The hub's own cache is read, never written: it may be read-only, or pruned by other programs."""
+def _cached_copy(repo: str, file: str, revision: Revision) -> Path | None:
+    """The file of this very revision in the hub's own cache: under its commit, or under main with the same digest."""
+    if is_commit(revision.commit) and (cached := _in_hub_cache(repo, file, revision.commit)):
+        return cached
+    digest = revision.files.get(file)
+    on_main = _in_hub_cache(repo, file, MAIN) if digest else None
+    return on_main if on_main and file_digest(on_main) == digest else None
+
+
+def _in_hub_cache(repo: str, file: str, revision: str) -> Path | None:
+    """The file in the hub's own cache, if it is there. We never write there: it may be read-only, or be pruned."""
     from huggingface_hub import try_to_load_from_cache
 
     with _explained(repo, file):
@@ -136,23 +179,26 @@ def _cached(repo: str, file: str, revision: str) -> Path | None:
     return Path(cached) if isinstance(cached, str) else None
 
 
-def _locate(repo: str, file: str, revision: Revision) -> tuple[str, "HfFileMetadata"]:
-    """The revision to ask the server for. A mirror may have only the main branch, which will do if it is the same."""
+def _find_on_server(repo: str, file: str, revision: Revision) -> tuple[str, "HfFileMetadata"]:
+    """The revision under which the server has the file, and what it says of the file.
+
+    A mirror may have only the main branch, which will do if it is the same commit or the file's digest can be checked.
+    """
     try:
         return revision.commit, _metadata(repo, file, revision.commit)
     except OSError as error:
         if revision.commit == MAIN or status_of(error.__cause__ or error) not in (400, 403, 404):
             raise
-    found = _metadata(repo, file, MAIN)
-    if file in revision.files or names_commit(revision.commit, found.commit_hash or ""):
-        return MAIN, found
+    on_main = _metadata(repo, file, MAIN)
+    if file in revision.files or names_commit(revision.commit, on_main.commit_hash or ""):
+        return MAIN, on_main
     absent = _NoSuchFile(f"the server has no {file} at revision {revision.commit}")
     absent.add_note("Check the revision. If the server is a mirror of main branches, put @main after the name.")
     raise absent
 
 
 def _metadata(repo: str, file: str, revision: str) -> "HfFileMetadata":
-    """With no network this fails at once, where the download would retry for half a minute and hide the cause."""
+    """Ask the server about a file. With no network this fails at once, where a download would retry and hide why."""
     import huggingface_hub as hub
 
     with _explained(repo, file):
@@ -161,6 +207,7 @@ def _metadata(repo: str, file: str, revision: str) -> "HfFileMetadata":
 
 
 def _download(repo: str, file: str, revision: str, folder: Path, by_xet: bool) -> None:
+    """Download one file into `folder`. `by_xet` says that the server has it in Xet, its storage for large files."""
     import huggingface_hub as hub
 
     with _explained(repo, file, by_xet and not hub.constants.HF_HUB_DISABLE_XET):
@@ -169,7 +216,7 @@ def _download(repo: str, file: str, revision: str, folder: Path, by_xet: bool) -
 
 @contextmanager
 def _incoming(folder: Path) -> Iterator[Path]:
-    """Where a file stays until it has been checked. One process at a time has it."""
+    """The subfolder in which a file stays until it has been checked. One process at a time has it."""
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / _LOCK):
         shutil.rmtree(folder / _INCOMING, ignore_errors=True)
@@ -179,17 +226,25 @@ def _incoming(folder: Path) -> Iterator[Path]:
             shutil.rmtree(folder / _INCOMING, ignore_errors=True)
 
 
-def _other_file(file: str, revision: Revision, served_as: str, digest: str) -> OSError:
-    digests = f"digest {digest[:12]}, not {revision.files[file][:12]}"
+def _require_digest(folder: Path, file: str, revision: Revision, served_as: str) -> None:
+    """Refuse a file that the server gave as of `served_as`, if `revision` knows another digest for it."""
+    expected = revision.files.get(file)
+    if not expected:
+        return
+    actual = file_digest(folder / file) or ""
+    if actual == expected:
+        return
+    digests = f"digest {actual[:12]}, not {expected[:12]}"
     if served_as == revision.commit:
-        return OSError(f"its {file} came with other contents: {digests}")
+        raise OSError(f"its {file} came with other contents: {digests}")
     error = OSError(f"the server lacks revision {revision.commit[:12]}, and its main has another {file}: {digests}")
     error.add_note("If HF_ENDPOINT names a mirror, unset it or name one that has this revision.")
-    return error
+    raise error
 
 
 @contextmanager
 def _explained(repo: str, file: str, by_xet: bool = False) -> Iterator[None]:
+    """A block in which the errors of the hub's client become an `OSError` with a plain cause and any remedy."""
     from huggingface_hub import errors
 
     try:
@@ -197,16 +252,19 @@ def _explained(repo: str, file: str, by_xet: bool = False) -> Iterator[None]:
     except errors.HFValidationError as error:
         raise InputError(f"{repo}: neither a folder nor a hub name such as facebook/dinov2-small.") from error
     except Exception as error:  # its transports, proxies and Xet each have errors of their own
-        cause, remedy = cause_of(error), ""
+        cause = cause_of(error)
+        remedy = ""
         if isinstance(error, errors.GatedRepoError):
             cause = "the model is gated"
             remedy = f"Accept its terms at https://huggingface.co/{repo}, and set HF_TOKEN to a token of that account."
         elif isinstance(error, errors.RepositoryNotFoundError):
-            cause, remedy = f"the hub has no model called {repo}", "Check its spelling. If it is private, set HF_TOKEN."
+            cause = f"the hub has no model called {repo}"
+            remedy = "Check its spelling. If it is private, set HF_TOKEN."
         elif status_of(error) == 404:
             raise _NoSuchFile(f"the server has no {file} of {repo}") from error
         elif status_of(error) == 401:
-            cause, remedy = "the hub refuses access", f"Check the spelling of {repo}, and correct or unset HF_TOKEN."
+            cause = "the hub refuses access"
+            remedy = f"Check the spelling of {repo}, and correct or unset HF_TOKEN."
         elif by_xet:
             remedy = "It comes by Xet, whose servers some networks block. Set HF_HUB_DISABLE_XET=1 to use plain HTTPS."
         explained = OSError(cause)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from reelcap.pipeline.log import log
 
 ATTEMPTS = 6
+ATTEMPTS_OF_A_CALL = 5
 LONGEST_WAIT_SECONDS = 600
 _SERVER_FAULTS = (500, 502, 503, 504)
 _BUSY = (408, 429, *_SERVER_FAULTS)
@@ -16,49 +17,64 @@ Result = TypeVar("Result")
 
 
 def retry_request(request: Callable[[], Result], subject: str) -> Result:
-    """For the request before a transfer. It fails at once, with the cause, if the server cannot be reached."""
-    return _retrying(lambda error: status_of(error) in _BUSY or type(error).__name__ in _DROPPED, subject)(request)
+    """Make a first request, again while the server is busy or drops it. It fails at once if there is no server."""
+
+    def may_pass(error: BaseException) -> bool:
+        return status_of(error) in _BUSY or type(error).__name__ in _DROPPED
+
+    return _retrying(may_pass, subject, ATTEMPTS)(request)
 
 
 def retry_transfer(transfer: Callable[[], Result], subject: str) -> Result:
-    return _retrying(lambda error: status_of(error) in _SERVER_FAULTS, subject)(transfer)
+    """Run a download, again after a fault of the server's. The hub's client itself resumes one that breaks off."""
+    return _retrying(lambda error: status_of(error) in _SERVER_FAULTS, subject, ATTEMPTS)(transfer)
 
 
 def retry_call(call: Callable[[], Result], subject: str) -> Result:
-    """For a server that has answered before, and so may only be restarting."""
+    """Call a server that has answered before, again while it is busy or gone, since it may only be restarting."""
     lost = (*_DROPPED, "ConnectError", "ConnectTimeout", "WriteError")
-    return _retrying(lambda error: status_of(error) in _BUSY or type(error).__name__ in lost, subject, 5)(call)
+
+    def may_pass(error: BaseException) -> bool:
+        return status_of(error) in _BUSY or type(error).__name__ in lost
+
+    return _retrying(may_pass, subject, ATTEMPTS_OF_A_CALL)(call)
 
 
 def status_of(error: BaseException) -> int:
-    """The HTTP status; 0 if no server answered."""
-    return getattr(getattr(error, "response", None), "status_code", 0)
+    """The HTTP status of a failed request; 0 if no server answered."""
+    return getattr(_response(error), "status_code", 0)
 
 
 def cause_of(error: BaseException) -> str:
-    """In a few words."""
+    """Why a request failed, in a few words."""
     if status := status_of(error):
-        answer = f"the server answers {status} {_response(error).reason_phrase}".strip()
-        return answer + (f", and asks for a wait of {seconds:,} s" if (seconds := _asked_seconds(error)) else "")
+        cause = f"the server answers {status} {_response(error).reason_phrase}".strip()
+        if seconds := _asked_seconds(error):
+            cause += f", and asks for a wait of {seconds:,} s"
+        return cause
     if type(error).__name__ == "OfflineModeIsEnabled":
         return "HF_HUB_OFFLINE is set"
-    return str(getattr(error, "reason", None) or error).strip().partition("\n")[0] or type(error).__name__
+    reason = str(getattr(error, "reason", None) or error)
+    return reason.strip().partition("\n")[0] or type(error).__name__
 
 
-def _retrying(is_passing: Callable[[BaseException], bool], subject: str, attempts: int = 0) -> Any:
+def _retrying(may_pass: Callable[[BaseException], bool], subject: str, attempts: int) -> Any:
+    """A function that calls its argument, and again after an error that `may_pass`. It logs each wait."""
     import tenacity  # not above, since a GPU image that downloads nothing may lack it
 
+    def is_worth_waiting(error: BaseException) -> bool:
+        return may_pass(error) and _asked_seconds(error) <= LONGEST_WAIT_SECONDS
+
     def wait(state: tenacity.RetryCallState) -> float:
-        return max(_asked_seconds(_error(state)), tenacity.wait_exponential()(state))
+        return max(_asked_seconds(_last_error(state)), tenacity.wait_exponential()(state))
 
     def tell(state: tenacity.RetryCallState) -> None:
-        log.warning(f"{subject}: {cause_of(_error(state)).rstrip('.')}. Trying again in {state.upcoming_sleep:g} s.")
+        cause = cause_of(_last_error(state)).rstrip(".")
+        log.warning(f"{subject}: {cause}. Trying again in {state.upcoming_sleep:g} s.")
 
     return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(
-            lambda error: is_passing(error) and _asked_seconds(error) <= LONGEST_WAIT_SECONDS
-        ),
-        stop=tenacity.stop_after_attempt(attempts or ATTEMPTS),
+        retry=tenacity.retry_if_exception(is_worth_waiting),
+        stop=tenacity.stop_after_attempt(attempts),
         wait=wait,
         before_sleep=tell,
         reraise=True,
@@ -66,23 +82,24 @@ def _retrying(is_passing: Callable[[BaseException], bool], subject: str, attempt
 
 
 def _asked_seconds(error: BaseException) -> int:
-    """From Retry-After, or the hub's own RateLimit."""
+    """How long a busy server asks us to wait, in Retry-After or the hub's own RateLimit; 0 if it does not say."""
     from huggingface_hub.utils import parse_ratelimit_headers
 
     if status_of(error) not in _BUSY:
         return 0
     headers = _response(error).headers
-    if (seconds := headers.get("Retry-After", "").strip()).isdecimal():
-        return int(seconds)
+    retry_after = headers.get("Retry-After", "").strip()
+    if retry_after.isdecimal():
+        return int(retry_after)
     limit = parse_ratelimit_headers(headers)
     return limit.reset_in_seconds if limit and not limit.remaining else 0
 
 
-def _response(error: Any) -> Any:
-    return error.response
+def _response(error: BaseException) -> Any:
+    """The server's answer to a failed request; None if there was none."""
+    return getattr(error, "response", None)
 
 
-def _error(state: Any) -> BaseException:
-    error = state.outcome and state.outcome.exception()
-    assert error
-    return error
+def _last_error(state: Any) -> BaseException:
+    """The error of the attempt that tenacity has just made."""
+    return state.outcome.exception()

@@ -33,7 +33,9 @@ def with_revisions_of(identities: Iterable[Identity], settings: ExtractSettings,
 
     Stored features may be of another revision than their name now asks for, and only the same one can add to them.
     """
-    without_weights = [one for one in identities if not checkpoint_in(one.name, weights_folder(one.name, cache))]
+    without_weights = [
+        stream for stream in identities if not checkpoint_in(stream.name, weights_folder(stream.name, cache))
+    ]
     return replace(settings, revisions=_stream_revisions(without_weights, cache) | settings.revisions)
 
 

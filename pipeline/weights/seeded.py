@@ -10,7 +10,10 @@ from reelcap.extractors.sharded import SEEDED_KEY
 
 
 def seeded(shapes: Mapping[str, Sequence[int]], seed: int = 0) -> dict[str, Tensor]:
-    """Weights that keep activations near unit size, and batch norms far enough from identity for folding to matter."""
+    """Random tensors of these shapes, by name, with the mark of seeded weights.
+
+    They keep activations near unit size, and batch norms far enough from identity for folding to matter.
+    """
     generator = torch.Generator().manual_seed(seed)
     tensors = {}
     for key, shape in shapes.items():
@@ -19,6 +22,8 @@ def seeded(shapes: Mapping[str, Sequence[int]], seed: int = 0) -> dict[str, Tens
             tensors[key] = torch.tensor(0)
         elif len(shape) > 1:
             tensors[key] = noise.mul_(math.sqrt(12 * 1.5 / math.prod(shape[1:])))
+        elif key.endswith(("weight", "running_var")):
+            tensors[key] = 1 + noise / 2
         else:
-            tensors[key] = 1 + noise / 2 if key.endswith(("weight", "running_var")) else noise / 5
+            tensors[key] = noise / 5
     return tensors | {SEEDED_KEY: torch.ones(1)}

@@ -25,18 +25,18 @@ class Candidate:
     """The model wrote, or would have written, more than `text`."""
     ids: tuple[int, ...] = ()
     words: list[str] = field(default_factory=list)
-    """The label of each of `ids`."""
+    """The word or mark for which each of `ids` stands."""
 
 
 @dataclass(frozen=True)
 class NoCaption:
-    """In place of a clip's caption. Its video counts as failed, the others go on, and the next run tries it again."""
+    """Why a clip got no caption. Its video counts as failed, the others go on, and the next run tries it again."""
 
     reason: str
 
 
 class Backend(ABC):
-    """A subclass must have `caption`. The attributes say what it must see of a clip, and what it can do."""
+    """Turns clips into captions. A subclass must have `caption`. The attributes say what it must see, and can do."""
 
     frames = 4
     """How many frames it sees, spread evenly over the clip."""
@@ -62,13 +62,14 @@ class Backend(ABC):
         """
 
     def most_clips(self, n_best: int) -> int:
-        """In one call."""
+        """The most clips that one call of `caption` may be given."""
         return 8
 
     def explain(self, clip: DecodedClip, caption: Candidate) -> Explanation | None:
-        """What it looked at for each of the caption's words."""
+        """What the model looked at for each of the caption's words; None if it cannot tell."""
         return None
 
 
 def cut_note(cut: int, total: int) -> list[str]:
+    """A note for the user if any captions were cut; else no note."""
     return [f"{cut:,} of {total:,} captions were cut, at their first sentence or at words.max_words."] if cut else []

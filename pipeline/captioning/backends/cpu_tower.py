@@ -12,9 +12,10 @@ from reelcap.pipeline.features.inference_threads import inference_thread_count, 
 
 
 def speed_up_tower(model: Any) -> None:
-    """As far as the model's architecture allows. It computes what it did before."""
+    """Make a model's vision tower quicker on a CPU, as far as its architecture allows. It computes what it did."""
     keep_freed_memory()
-    attention = getattr(getattr(model.config, "vision_config", None), "_attn_implementation", None)
+    vision_config = getattr(model.config, "vision_config", None)
+    attention = getattr(vision_config, "_attn_implementation", None)
     if model.dtype == torch.bfloat16 and attention == cpu_attention.USUAL:
         model.set_attn_implementation({"vision_config": cpu_attention.NAME})
     # The Idefics family, which the default is of, reads only its encoder's last layer.
@@ -23,7 +24,10 @@ def speed_up_tower(model: Any) -> None:
 
 
 def _picture_by_picture(encoder: Any) -> None:
-    """Side by side on the cores. One picture's activations stay in the cache, where a batch's would not."""
+    """Have the encoder take a batch's pictures one by one, side by side on the cores.
+
+    One picture's activations stay in the processor's cache, where a batch's would not.
+    """
     whole_batch = encoder.forward
 
     @torch.inference_mode()

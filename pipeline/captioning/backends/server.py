@@ -24,60 +24,79 @@ from reelcap.pipeline.settings.records import Settings
 
 FAILURES_BEFORE_A_CHECK = 3
 OLLAMA_FRAMES = 4
-"""As many as fit its default context, beside a prompt."""
+"""As many frames as fit Ollama's default context, beside a prompt."""
+OLLAMA_TOKENS_A_FRAME = 768
+Reply = Candidate | NoCaption | ServerError
+"""What comes of one request."""
 
 
 class ServerBackend(Backend):
-    short_side, chooses_frames = 512, True
+    """Sends each clip's key frames to a server, several clips at once."""
+
+    short_side = 512
+    chooses_frames = True
 
     def __init__(self, settings: ServerSettings, frames: int) -> None:
-        self._settings, self.frames, self.fewest_clips = settings, frames, settings.requests
-        self._client, self._failed_in_a_row = ServerClient(settings.url, settings.timeout_seconds), 0
-        owners = {model.get("owned_by"): model["id"] for model in self._client.models()}
-        if owners.get("llamacpp", settings.name) != settings.name:
-            log.warning(f"{settings.url} lists {owners['llamacpp']}, which may answer in place of {settings.name}.")
-        if "library" in owners and frames > OLLAMA_FRAMES:
-            log.warning(f"Ollama drops the first frames in silence unless its context is over {768 * frames:,} tokens.")
+        self.frames = frames
+        self.fewest_clips = settings.requests
+        self._settings = settings
+        self._client = ServerClient(settings.url, settings.timeout_seconds)
+        self._failed_in_a_row = 0
+        self._warn_of_silent_faults()
         log.info(f"Captioning with {settings.name} at {settings.url}.")
 
     def most_clips(self, n_best: int) -> int:
-        """Several for each request, so that few wait for the slowest."""
+        """Several clips for each request that can be made at once, so that few wait for the slowest."""
         return 8 * self._settings.requests
 
     def caption(self, clips: Sequence[DecodedClip], n_best: int) -> Iterator[Candidate | NoCaption]:
-        stopped, context = threading.Event(), copy_context()
+        """Each clip's caption, in order. After an error or several empty replies, the server itself is tested."""
+        stopped = threading.Event()
+        context = copy_context()
 
-        def ask(clip: DecodedClip) -> Candidate | NoCaption | ServerError | None:
-            return (
-                None
-                if stopped.is_set()
-                else context.copy().run(self._ask, clip.frames, question(self._settings.prompt, clip.speech))
-            )
+        def ask(clip: DecodedClip) -> Reply | None:
+            if stopped.is_set():
+                return None
+            return context.copy().run(self._ask, clip.frames, question(self._settings.prompt, clip.speech))
 
         with closing(ThreadPool(self._settings.requests)) as threads:  # which, unlike an executor's, hold up no exit
             try:
-                for clip, answer in zip(clips, threads.imap(ask, clips), strict=True):
-                    assert answer
-                    self._failed_in_a_row = 0 if isinstance(answer, Candidate) else self._failed_in_a_row + 1
-                    if isinstance(answer, ServerError) or self._failed_in_a_row >= FAILURES_BEFORE_A_CHECK:
-                        self._require_working(clip, answer)
-                    yield NoCaption(str(answer)) if isinstance(answer, ServerError) else answer
+                for clip, reply in zip(clips, threads.imap(ask, clips), strict=True):
+                    assert reply
+                    self._failed_in_a_row = 0 if isinstance(reply, Candidate) else self._failed_in_a_row + 1
+                    if isinstance(reply, ServerError) or self._failed_in_a_row >= FAILURES_BEFORE_A_CHECK:
+                        self._require_working(clip, reply)
+                    yield NoCaption(str(reply)) if isinstance(reply, ServerError) else reply
             finally:
                 stopped.set()
 
-    def _require_working(self, clip: DecodedClip, failure: Candidate | NoCaption | ServerError) -> None:
-        """A server that also fails on as many plain pictures would fail on everything, so the run stops."""
+    def _warn_of_silent_faults(self) -> None:
+        """Warn where llama.cpp would answer with another model than was named, or Ollama would drop frames."""
+        url = self._settings.url
+        name = self._settings.name
+        by_owner = {model.get("owned_by"): model["id"] for model in self._client.models()}
+        if by_owner.get("llamacpp", name) != name:
+            log.warning(f"{url} lists {by_owner['llamacpp']}, which may answer in place of {name}.")
+        is_ollama = "library" in by_owner
+        if is_ollama and self.frames > OLLAMA_FRAMES:
+            tokens = OLLAMA_TOKENS_A_FRAME * self.frames
+            log.warning(f"Ollama drops the first frames in silence unless its context is over {tokens:,} tokens.")
+
+    def _require_working(self, clip: DecodedClip, failure: Reply) -> None:
+        """After a clip has failed, stop the run if the server also fails on as many plain blue pictures."""
         if isinstance(failure, ServerError) and failure.status in (401, 404):
-            raise self._client.stop(failure, "Check --server and --model.")
-        answer = self._ask(np.full_like(clip.frames, (70, 130, 180)), "What colour is this? Answer briefly.")
-        if isinstance(answer, ServerError):
-            too_many = answer.status == 400 and len(clip.frames) > 1
-            raise self._client.stop(answer, "If it takes fewer pictures at once, lower --frames." * too_many)
-        if isinstance(answer, NoCaption):
-            raise InputError(f"{self._settings.url}: gives no captions, since {answer.reason}.")
+            raise self._client.fatal_error(failure, "Check --server and --model.")
+        reply = self._ask(np.full_like(clip.frames, (70, 130, 180)), "What colour is this? Answer briefly.")
+        if isinstance(reply, ServerError):
+            may_be_too_many = reply.status == 400 and len(clip.frames) > 1
+            advice = "If it takes fewer pictures at once, lower --frames." if may_be_too_many else ""
+            raise self._client.fatal_error(reply, advice)
+        if isinstance(reply, NoCaption):
+            raise InputError(f"{self._settings.url}: gives no captions, since {reply.reason}.")
         self._failed_in_a_row = 0
 
-    def _ask(self, frames: np.ndarray, prompt: str) -> Candidate | NoCaption | ServerError:
+    def _ask(self, frames: np.ndarray, prompt: str) -> Reply:
+        """Make one request with these frames and this prompt. Its error is returned, and not raised."""
         settings = self._settings
         pictures = [{"type": "image_url", "image_url": {"url": _data_url(frame)}} for frame in frames]
         message = {"role": "user", "content": [*pictures, {"type": "text", "text": prompt}]}
@@ -87,9 +106,13 @@ class ServerBackend(Backend):
         except ServerError as error:
             return error
 
-    def _caption(self, choice: dict[str, Any]) -> Candidate | NoCaption:
-        """Not even the first sentence of a reply that was cut off will do, since it may be a bare thought."""
-        message, ending = choice["message"], choice.get("finish_reason")
+    def _caption(self, completion: dict[str, Any]) -> Candidate | NoCaption:
+        """The caption in a chat completion, or why it has none.
+
+        Not even the first sentence of a reply that was cut off will do, since it may be a bare thought.
+        """
+        message = completion["message"]
+        ending = completion.get("finish_reason")
         answer = _text(message.get("content"))
         if ending == "length":
             return NoCaption(f"the reply was cut off at {self._settings.max_tokens:,} tokens (server.max_tokens)")
@@ -117,12 +140,14 @@ def with_model_name(settings: ServerSettings) -> ServerSettings:
 
 
 def _text(content: object) -> str:
-    """Some services send a list of parts."""
+    """The text of a message's content, which some services send as a list of parts."""
     if isinstance(content, list):
         return "".join(_text(part.get("text")) for part in content if isinstance(part, dict))
     return content if isinstance(content, str) else ""
 
 
 def _data_url(frame: np.ndarray) -> str:
-    Image.fromarray(frame).save(encoded := io.BytesIO(), "JPEG", quality=90)
+    """The frame as a JPEG inside a URL."""
+    encoded = io.BytesIO()
+    Image.fromarray(frame).save(encoded, "JPEG", quality=90)
     return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"

@@ -21,7 +21,10 @@ class ServerError(Exception):
 
 
 def checked_url(url: str) -> str:
-    """Where the interface begins. No refusal repeats the address, which may hold a key."""
+    """The address at which the server's interface begins, from what the user typed.
+
+    No refusal repeats the address, which may hold a key.
+    """
     try:
         parts = httpx.URL(url.strip())
     except (httpx.InvalidURL, UnicodeError):
@@ -30,14 +33,16 @@ def checked_url(url: str) -> str:
         raise InputError(f"--server: give the address with no password and no query. A key goes in {KEY_VARIABLE}.")
     if parts.scheme not in ("http", "https") or not parts.host or (parts.port or 0) > 65535:
         raise InputError("--server: give an address such as http://127.0.0.1:8000/v1.")
-    return str(parts.copy_with(path=parts.path.rstrip("/").removesuffix("/chat/completions") or "/v1"))
+    path = parts.path.rstrip("/").removesuffix("/chat/completions")
+    return str(parts.copy_with(path=path or "/v1"))
 
 
 class ServerClient:
-    """Several threads may use one at once."""
+    """A client of one server. Several threads may use it at once."""
 
     def __init__(self, url: str, timeout_seconds: float) -> None:
-        self.url, self._key = url, os.environ.get(KEY_VARIABLE, "").strip()
+        self.url = url
+        self._key = os.environ.get(KEY_VARIABLE, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{KEY_VARIABLE} holds characters that no key has. Set it again.")
         try:
@@ -55,35 +60,39 @@ class ServerClient:
             ) from None
 
     def models(self) -> list[dict[str, Any]]:
-        """Empty if the server lists none."""
+        """The models that the server lists, each with its `id`; none if it has no such list."""
         try:
             listed = self._request("GET", "models").get("data")
         except ServerError as error:
             if error.status in (0, 401):
-                raise self.stop(error) from None
+                raise self.fatal_error(error) from None
             return []
-        return [one for one in listed if isinstance(one, dict) and "id" in one] if isinstance(listed, list) else []
+        if not isinstance(listed, list):
+            return []
+        return [model for model in listed if isinstance(model, dict) and "id" in model]
 
     def complete(self, request: dict[str, Any]) -> dict[str, Any]:
-        """The first choice of the reply."""
+        """Ask for a chat completion, and give the first choice of the reply."""
         match self._request("POST", "chat/completions", request):
             case {"choices": [{"message": dict()} as choice, *_]}:
                 return choice
             case other:
                 raise ServerError(f"the reply is no chat completion: {self._shown(_message(other))}", 200)
 
-    def stop(self, error: Exception, advice: str = "") -> InputError:
-        """The error that ends a run."""
+    def fatal_error(self, error: Exception, advice: str = "") -> InputError:
+        """The error with which a failed request ends the run. If the key was refused, its advice is about that."""
         if getattr(error, "status", None) in (401, 403):
             advice = f"Check the key in {KEY_VARIABLE}." if self._key else f"Put its key in {KEY_VARIABLE}."
         return InputError(f"{self.url}: {str(error).rstrip('.')}. {advice}".rstrip())
 
     def _request(self, method: str, path: str, body: object = None) -> dict[str, Any]:
+        """The JSON of the server's reply, after any retries. A failure is a `ServerError`."""
         retry = retry_call if body else retry_request
         try:
             response = retry(lambda: self._http.request(method, path, json=body).raise_for_status(), self.url)
         except httpx.HTTPStatusError as error:
-            status, moved = error.response.status_code, error.response.headers.get("Location")
+            status = error.response.status_code
+            moved = error.response.headers.get("Location")
             said = f"it points to {moved}, where nothing is sent" if moved else _message(_json(error.response))
             raise ServerError(f"the server answers {status}: {self._shown(said)}", status) from None
         except httpx.HTTPError as error:
@@ -92,11 +101,14 @@ class ServerClient:
         return _json(response)
 
     def _shown(self, text: str) -> str:
-        return " ".join((text.replace(self._key, "[key]") if self._key else text).split())[:400]
+        """The server's text as a message may show it: short, on one line, and without the key."""
+        if self._key:
+            text = text.replace(self._key, "[key]")
+        return " ".join(text.split())[:400]
 
 
 def _json(response: httpx.Response) -> dict[str, Any]:
-    """Anything else is taken for a message."""
+    """The JSON object in a response. Any other body is given as the object's `message`."""
     try:
         return {**response.json()}
     except (ValueError, TypeError):
@@ -104,5 +116,6 @@ def _json(response: httpx.Response) -> dict[str, Any]:
 
 
 def _message(reply: dict[str, Any]) -> str:
+    """The text of an error in a reply, wherever this kind of server puts it."""
     said = reply.get("error") or reply.get("message") or reply.get("detail") or reply
     return _message(said) if isinstance(said, dict) and said is not reply else str(said)

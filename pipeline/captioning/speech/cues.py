@@ -9,38 +9,61 @@ from reelcap.data.spans import Cue
 from reelcap.data.text.scripts import UNSPACED_CHARACTER, UNSPACED_LETTER, is_unspaced
 
 _WORD = regex.compile(rf"(?:{UNSPACED_CHARACTER}\p{{P}}*|[\S--{UNSPACED_LETTER}]+) ?", regex.V1)
+"""A word and the space after it. In a script without spaces, it is one character and its punctuation."""
 
 
 def words_within(cues: Sequence[Cue], start_seconds: float, end_seconds: float) -> str:
+    """The words that are spoken between two times, as one text."""
     spoken = ""
     for _, _, words in _cut(cues, start_seconds, end_seconds):
-        spoken += words if not spoken or is_unspaced(words[:2]) else f" {words}"
+        if spoken and not is_unspaced(words[:2]):
+            spoken += " "
+        spoken += words
     return spoken
 
 
 def with_correction(cues: Sequence[Cue], start_seconds: float, end_seconds: float, text: str) -> list[Cue]:
-    """Each word of a clip's corrected `text` goes to the cue of the word that it follows or replaces."""
-    own = list(_cut(cues, start_seconds, end_seconds)) or [(start_seconds, end_seconds, "")]
-    old = [(word.strip(), number) for number, cue in enumerate(own) for word in _WORD.findall(cue[2])] or [("", 0)]
-    new, texts = _WORD.findall(text), [""] * len(own)
-    for _, first, stop, begin, end in SequenceMatcher(
-        None, [word for word, _ in old], list(map(str.strip, new))
-    ).get_opcodes():
-        for at in range(begin, end):
-            place = first + (at - begin) * (stop - first) // (end - begin) if stop > first else max(first - 1, 0)
-            texts[old[place][1]] += new[at]
-    corrected = [(first, last, words.strip()) for (first, last, _), words in zip(own, texts, strict=True) if words]
+    """A video's cues, with a person's `text` in place of the words between two times."""
+    of_clip = list(_cut(cues, start_seconds, end_seconds)) or [(start_seconds, end_seconds, "")]
+    new_texts = _shared_out(text, [words for _, _, words in of_clip])
+    corrected = [(start, end, new.strip()) for (start, end, _), new in zip(of_clip, new_texts, strict=True) if new]
     return [*_cut(cues, -1, start_seconds), *corrected, *_cut(cues, end_seconds, float("inf"))]
 
 
+def _shared_out(text: str, old_texts: Sequence[str]) -> list[str]:
+    """`text` in a part for each of `old_texts`. Each word goes to the part of the word that it follows or replaces."""
+    old_words: list[str] = []
+    owners: list[int] = []  # for each old word, the number of its text
+    for number, old_text in enumerate(old_texts):
+        for word in _WORD.findall(old_text):
+            old_words.append(word.strip())
+            owners.append(number)
+    new_words = _WORD.findall(text)
+    parts = [""] * len(old_texts)
+    if not old_words:
+        parts[0] = "".join(new_words)
+        return parts
+    edits = SequenceMatcher(None, old_words, [word.strip() for word in new_words]).get_opcodes()
+    for _, old_start, old_stop, new_start, new_stop in edits:
+        for position in range(new_start, new_stop):
+            if old_stop > old_start:  # the new words are spread evenly over those that they replace
+                old_position = old_start + (position - new_start) * (old_stop - old_start) // (new_stop - new_start)
+            else:
+                old_position = max(old_start - 1, 0)
+            parts[owners[old_position]] += new_words[position]
+    return parts
+
+
 def _cut(cues: Sequence[Cue], start_seconds: float, end_seconds: float) -> Iterator[Cue]:
-    """A cue that crosses an edge is divided as if its letters came at an even pace."""
-    for first, last, text in cues:
-        if start_seconds <= first and last <= end_seconds:
-            yield first, last, text
-        elif first < end_seconds and last > start_seconds:
-            timed = (
-                (first + (last - first) * sum(word.span()) / 2 / len(text), word[0]) for word in _WORD.finditer(text)
-            )
-            if words := "".join(word for seconds, word in timed if start_seconds <= seconds < end_seconds).strip():
-                yield max(first, start_seconds), min(last, end_seconds), words
+    """The cues between two times. One that crosses an edge is divided as if its letters came at an even pace."""
+    for cue_start, cue_end, text in cues:
+        if start_seconds <= cue_start and cue_end <= end_seconds:
+            yield cue_start, cue_end, text
+        elif cue_start < end_seconds and cue_end > start_seconds:
+            inside = []
+            for word in _WORD.finditer(text):
+                middle_seconds = cue_start + (cue_end - cue_start) * (word.start() + word.end()) / 2 / len(text)
+                if start_seconds <= middle_seconds < end_seconds:
+                    inside.append(word[0])
+            if words := "".join(inside).strip():
+                yield max(cue_start, start_seconds), min(cue_end, end_seconds), words

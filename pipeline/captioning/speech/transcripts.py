@@ -30,37 +30,46 @@ if TYPE_CHECKING:
     from reelcap.pipeline.captioning.speech.whisper import Whisper
 
 VERSION = 1
-"""Of the records. It is in their key too, and is raised whenever the same model would hear other words."""
+"""The version of the records. It is in their key too, and is raised whenever a model would hear other words."""
+_SECONDS_BETWEEN_NOTICES = 600
 _loaded: dict[str, "Whisper"] = {}
 _listening = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Transcriber:
+    """Gives a video's cues of speech: those that the cache remembers, or else those that Whisper hears."""
+
     settings: Settings = field(repr=False)
     cache: Path
     key: str
+    """The digest of all that decides which words are heard, but for the video."""
     notes: list[str]
 
     @classmethod
     def of(cls, settings: Settings, cache: Path) -> "Transcriber":
-        """Whisper is fetched if this machine lacks it, and loaded only when a video needs it."""
+        """The transcriber of these settings. Whisper is downloaded now if need be, and loaded when a video needs it."""
         if not find_spec("silero_vad"):
             raise InputError("--speech needs silero-vad. Install Reelcap's `encoders` extra again.")
         folder = obtain_whisper(settings.speech.checkpoint, cache)
         weights = list(file_digests(transformers_files(folder), cache).values())
         table = keyed(settings.speech, "speech")
         del table["checkpoint"], table["in_prompt"]  # the weights stand for one, and the other changes no word
-        key = digest_of(VERSION, "speech", weights, table.pop("language"), *table.items())[:24]
+        language = table.pop("language")
+        key = digest_of(VERSION, "speech", weights, language, *table.items())[:24]
         return cls(settings, cache, key, seeded_model_note(settings.speech.checkpoint, folder))
 
     def recall(self, reading: Reading) -> list[Cue] | None:
+        """The remembered cues of a video; None if it has no record, or a damaged one."""
         with suppress(OSError, *RECORD_ERRORS):
             return [(start, end, text) for start, end, text in read_record(self._record(reading), VERSION)["cues"]]
         return None
 
     def transcribe(self, video: Path, reading: Reading | None) -> tuple[list[Cue], str]:
-        """Also why the rest cannot be heard, if the video is damaged. With a `reading`, a whole one is remembered."""
+        """The cues that Whisper hears in a video, and why the rest cannot be heard if the video is damaged.
+
+        With a `reading`, the cues of a video that was heard to its end are remembered.
+        """
         faults: list[str] = []
 
         def sound() -> Iterator[np.ndarray]:
@@ -75,18 +84,20 @@ class Transcriber:
 
         cues: list[Cue] = []
         with _listening:
-            for cue in self._whisper().cues(sound()):
-                if cues and cue[1] // 600 > cues[-1][1] // 600:
-                    log.info(f"{video}: {cue[1] // 60:.0f} minutes are transcribed.")
-                cues.append(cue)
+            for start_seconds, end_seconds, words in self._whisper().cues(sound()):
+                if cues and end_seconds // _SECONDS_BETWEEN_NOTICES > cues[-1][1] // _SECONDS_BETWEEN_NOTICES:
+                    log.info(f"{video}: {end_seconds // 60:.0f} minutes are transcribed.")
+                cues.append((start_seconds, end_seconds, words))
         if reading and not faults:
             write_if_possible(self._record(reading), {"version": VERSION, "cues": cues})
         return cues, "".join(faults)
 
     def _whisper(self) -> "Whisper":
+        """The loaded model. A process keeps its last one, for the next video."""
         from reelcap.pipeline.captioning.speech.whisper import Whisper
 
-        if (key := repr((self.key, self.settings.machine.device))) not in _loaded:
+        key = repr((self.key, self.settings.machine.device))
+        if key not in _loaded:
             forget_whisper()
             _loaded[key] = Whisper(obtain_whisper(self.settings.speech.checkpoint, self.cache), self.settings)
         return _loaded[key]
@@ -96,4 +107,5 @@ class Transcriber:
 
 
 def forget_whisper() -> None:
+    """Free the Whisper model that this process keeps loaded."""
     _loaded.clear()

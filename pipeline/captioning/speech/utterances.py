@@ -13,11 +13,15 @@ from reelcap.extractors.spec import SAMPLE_RATE_HZ
 
 FRAME_SAMPLES = 512
 """What Silero's detector judges at once."""
-_SECOND = SAMPLE_RATE_HZ / FRAME_SAMPLES
-PAUSE, SHORTEST, LONGEST, MARGIN = (round(seconds * _SECOND) for seconds in (0.5, 0.25, 20, 0.2))
-"""In frames: the silence that ends an utterance, its least and most speech, and what Whisper also hears each side."""
+_FRAMES_A_SECOND = SAMPLE_RATE_HZ / FRAME_SAMPLES
+PAUSE_FRAMES = round(0.5 * _FRAMES_A_SECOND)
+"""The silence that ends an utterance."""
+SHORTEST_FRAMES = round(0.25 * _FRAMES_A_SECOND)
+LONGEST_FRAMES = round(20 * _FRAMES_A_SECOND)
+MARGIN_FRAMES = round(0.2 * _FRAMES_A_SECOND)
+"""What Whisper also hears on each side of an utterance."""
 IS_SPEECH = 0.5
-"""The least probability. A lower one for going on would have cues linger over music."""
+"""The least probability of a frame of speech. A lower one within an utterance would have cues linger over music."""
 
 
 @dataclass(frozen=True)
@@ -25,10 +29,11 @@ class Utterance:
     start_seconds: float
     end_seconds: float
     samples: np.ndarray
-    """With a margin on each side."""
+    """Its sound, with a margin on each side."""
 
 
 def load_detector() -> Any:
+    """Silero's detector of speech, whose weights come inside its library."""
     threads = torch.get_num_threads()
     from silero_vad import load_silero_vad
 
@@ -51,27 +56,42 @@ def speech_probabilities(detector: Any, pieces: Iterable[np.ndarray]) -> Iterato
 
 
 def utterances(frames: Iterable[tuple[np.ndarray, float]]) -> Iterator[Utterance]:
-    """One that is too long is divided at the likeliest pause of its second half. No more than that is ever held."""
-    held: deque[tuple[np.ndarray, float]] = deque(maxlen=LONGEST + PAUSE + 2 * MARGIN)
-    first, last, count = -1, -1, 0  # the first and last frames of speech, and the frames read
+    """The stretches of speech among frames of sound, each of which comes with its probability of being speech.
 
-    def finished(stop: int, margin: int = MARGIN) -> Iterator[Utterance]:
-        if stop - first >= SHORTEST:
-            oldest = count - len(held)
-            samples = [frame for frame, _ in list(held)[max(first - lead - oldest, 0) : stop + margin - oldest]]
-            yield Utterance(first / _SECOND, stop / _SECOND, np.concatenate(samples))
+    One that is too long is divided at the likeliest pause of its second half, so no more than that is ever held.
+    """
+    held: deque[tuple[np.ndarray, float]] = deque(maxlen=LONGEST_FRAMES + PAUSE_FRAMES + 2 * MARGIN_FRAMES)
+    frames_read = 0
+    start = None  # the first frame of the utterance that is going on, if one is
+    stop = 0  # the frame after its last speech so far
+    margin_before = MARGIN_FRAMES
 
-    lead = MARGIN
-    for count, (frame, probability) in enumerate(frames, start=1):
+    def finished(start: int, stop: int, margin_after: int) -> Iterator[Utterance]:
+        """The utterance from one frame up to another, unless it is too short to be speech."""
+        if stop - start >= SHORTEST_FRAMES:
+            oldest = frames_read - len(held)
+            heard = list(held)[max(start - margin_before - oldest, 0) : stop + margin_after - oldest]
+            samples = np.concatenate([frame for frame, _ in heard])
+            yield Utterance(start / _FRAMES_A_SECOND, stop / _FRAMES_A_SECOND, samples)
+
+    for frame, probability in frames:
         held.append((frame, probability))
+        frames_read += 1
         if probability >= IS_SPEECH:
-            first, last = count - 1 if first < 0 else first, count - 1
-        if first >= 0 and count - last > PAUSE:
-            yield from finished(last + 1)
-            first, lead = -1, MARGIN
-        elif first >= 0 and last + 1 - first >= LONGEST:
-            recent = [likelihood for _, likelihood in list(held)[-LONGEST // 2 :]]
-            yield from finished(cut := count - len(recent) + int(np.argmin(recent)), margin=0)
-            first, lead = cut, 0
-    if first >= 0:
-        yield from finished(last + 1)
+            stop = frames_read
+            if start is None:
+                start = frames_read - 1
+        if start is None:
+            continue
+        if frames_read - stop >= PAUSE_FRAMES:
+            yield from finished(start, stop, MARGIN_FRAMES)
+            start = None
+            margin_before = MARGIN_FRAMES
+        elif stop - start >= LONGEST_FRAMES:
+            second_half = [likelihood for _, likelihood in list(held)[-LONGEST_FRAMES // 2 :]]
+            pause = frames_read - len(second_half) + int(np.argmin(second_half))
+            yield from finished(start, pause, margin_after=0)
+            start = pause
+            margin_before = 0  # or the words at the cut would be heard twice
+    if start is not None:
+        yield from finished(start, stop, MARGIN_FRAMES)

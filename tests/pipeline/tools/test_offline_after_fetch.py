@@ -18,6 +18,7 @@ pytest.importorskip("transformers")
 pytest.importorskip("silero_vad")
 SIGLIP = "google/siglip-base-patch16-224"
 WHISPER = "openai/whisper-small"
+COMMIT = "b" * 40
 PLUGIN = """
 import pathlib, reelcap
 
@@ -59,7 +60,7 @@ def hub(models, publisher, example_plugin, tmp_path, monkeypatch):
     Path("readers.py").write_text(PLUGIN)
     files, _, asked = publisher
     for repo, contents in (models | {"lab/reader": {"caption.txt": b"A red scene."}}).items():
-        publish(files, repo, "b" * 40, contents)
+        publish(files, repo, COMMIT, contents)
     return files, asked
 
 
@@ -118,11 +119,11 @@ def test_a_plugin_that_declares_no_weights_is_built_once_and_nothing_is_promised
 
 
 @pytest.mark.parametrize(
-    ("option", "file"), [("--match", f"{SIGLIP}/resolve/main/tokenizer.json"), ("--speech", f"{WHISPER}/resolve/")]
+    ("option", "repo", "file"), [("--match", SIGLIP, "tokenizer.json"), ("--speech", WHISPER, "model.safetensors")]
 )
-def test_weights_that_cannot_be_had_stop_captioning_before_it_begins(hub, option, file):
-    for path in [path for path in hub[0] if file in path or path.endswith(f"{'b' * 40}/tokenizer.json")]:
-        del hub[0][path]
-    with pytest.raises(DownloadError, match=file):
+def test_weights_that_cannot_be_had_stop_captioning_before_it_begins(hub, option, repo, file):
+    for revision in ("main", COMMIT):
+        del hub[0][f"/{repo}/resolve/{revision}/{file}"]
+    with pytest.raises(DownloadError, match=f"{repo}/resolve/main/{file}"):
         caption("videos", *EXAMPLE, option)
     assert not Path("cache/captions").exists()
