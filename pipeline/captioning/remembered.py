@@ -27,7 +27,7 @@ _BEGUN = ".begun.json"
 def remember(
     request: CaptionRequest, video: Path, reading: Reading, parts: Sequence[Captioned], is_whole: bool
 ) -> None:
-    """Those of a video that is not whole are kept apart, so that the next run asks only for the rest."""
+    """Keep a video's captions. Those of one that is not whole are kept apart, so the next run asks for the rest."""
     rows = [
         {
             "span": [part.start_seconds, part.end_seconds],
@@ -38,10 +38,14 @@ def remember(
         for part in parts
     ]
     record = json.dumps({"version": FORMAT, "parts": rows, "digest": digest_of(rows)})
-    begun = (whole := _record(request, video, reading.key)).with_suffix(_BEGUN)
+    whole = _record_path(request, video, reading.key)
+    begun = whole.with_suffix(_BEGUN)
+    path, outdated = (whole, begun) if is_whole else (begun, whole)
     try:
-        ours, outdated = (whole, begun) if is_whole else (begun, whole)
-        write_text(ours, record) if parts else ours.unlink(missing_ok=True)
+        if parts:
+            write_text(path, record)
+        else:
+            path.unlink(missing_ok=True)
         if is_whole or request.redo:
             outdated.unlink(missing_ok=True)
     except OSError as error:
@@ -49,10 +53,11 @@ def remember(
 
 
 def recall(request: CaptionRequest, readings: Mapping[Path, Reading]) -> dict[Path, VideoCaptions]:
+    """The remembered captions of those videos that were finished for this request."""
     return {
         video: VideoCaptions(video, parts, digest=reading.file.digest, key=reading.key, kinds=reading.kinds)
         for video, reading in readings.items()
-        if not request.redo and (parts := _parts(video, _record(request, video, reading.key)))
+        if not request.redo and (parts := _parts(video, _record_path(request, video, reading.key)))
     }
 
 
@@ -61,29 +66,29 @@ def recall_begun(request: CaptionRequest, readings: Mapping[Path, Reading]) -> d
     return {
         video: {part.span: part for part in parts}
         for video, reading in readings.items()
-        if not request.redo and (parts := _parts(video, _record(request, video, reading.key).with_suffix(_BEGUN)))
+        if not request.redo and (parts := _parts(video, _record_path(request, video, reading.key).with_suffix(_BEGUN)))
     }
 
 
 def recall_without_hashing(request: CaptionRequest, videos: Sequence[Path]) -> list[VideoCaptions]:
-    """Those that are known to be finished without hashing or decoding any of them."""
-    cache, extract = request.model.cache, request.model.settings.extract
-    readings, _ = video_readings(hashed_files(videos, cache, read=False), cache, extract)
-    known = recall(request, readings)
+    """The videos that are known to be finished, speech included, without hashing or decoding any."""
+    cache = request.model.cache
+    readings, _ = video_readings(hashed_files(videos, cache, read=False), cache, request.model.settings.extract)
+    recalled = recall(request, readings)
     if not request.transcriber:
-        return list(known.values())
-    heard = {video: request.transcriber.recall(readings[video]) for video in known}
-    return [known[video].with_speech(cues) for video, cues in heard.items() if cues is not None]
+        return list(recalled.values())
+    heard = {video: request.transcriber.recall(readings[video]) for video in recalled}
+    return [recalled[video].with_speech(cues) for video, cues in heard.items() if cues is not None]
 
 
 def is_outdated(request: CaptionRequest, video: Path, reading: Reading) -> bool:
-    """Whether the only captions that are remembered of it are from another way of reading it."""
-    now, *earlier = (_record(request, video, key).exists() for key in (reading.key, *reading.earlier_keys))
+    """Whether the only captions that are remembered of a video are from another way of reading it."""
+    now, *earlier = (_record_path(request, video, key).exists() for key in (reading.key, *reading.earlier_keys))
     return any(earlier) and not now
 
 
 def _parts(video: Path, path: Path) -> list[Captioned]:
-    """A record that is damaged, or of another version, counts as none."""
+    """The clips in a record. One that is missing, damaged or of another version has none."""
     with suppress(OSError, InputError, *RECORD_ERRORS):
         record = read_record(path, FORMAT)
         if record["version"] == FORMAT and record["digest"] == digest_of(record["parts"]):
@@ -92,11 +97,14 @@ def _parts(video: Path, path: Path) -> list[Captioned]:
 
 
 def _part(video: Path, row: dict) -> Captioned:
-    (start, end), filmstrip = row["span"], base64.b64decode(row["filmstrip"])
-    candidates = [Candidate(**one | {"ids": tuple(one["ids"])}) for one in row["candidates"]]
+    """A clip from its entry in a record."""
+    start, end = row["span"]
+    filmstrip = base64.b64decode(row["filmstrip"])
+    candidates = [Candidate(**fields | {"ids": tuple(fields["ids"])}) for fields in row["candidates"]]
     return Captioned(video, start, end, candidates, filmstrip=filmstrip, damaged_frames=row["damaged_frames"])
 
 
-def _record(request: CaptionRequest, video: Path, key: str) -> Path:
+def _record_path(request: CaptionRequest, video: Path, key: str) -> Path:
+    """Where the captions of a video are kept. `key` is that of its reading."""
     spans = request.spans.get(video.absolute())
     return request.model.cache / LIBRARY / request.key / f"{digest_of(key, spans) if spans else key}.json"

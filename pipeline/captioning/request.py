@@ -18,7 +18,7 @@ from reelcap.pipeline.storage.sealed import Redo, digest_of, require_among
 VERSION = 1
 """Raised whenever the same model and settings would give other captions."""
 SUBTITLE_SECONDS = 10.0
-"""The windows of subtitles for which neither scenes nor windows were asked."""
+"""The length of the windows of subtitles for which neither scenes nor windows were asked."""
 MIN_WINDOW_SECONDS = 0.5
 
 
@@ -31,9 +31,9 @@ class CaptionRequest:
     redo: bool = False
     remember: bool = True
     spans: Mapping[Path, tuple[Span, ...]] = field(default_factory=dict)
-    """By absolute path, the videos that are cut into these spans instead."""
+    """The spans of videos that are not cut as `cutting` says, by absolute path."""
     transcriber: Transcriber | None = None
-    """If the words spoken in each clip are wanted."""
+    """What writes down the words spoken in each clip, if those are wanted."""
 
     @property
     def notes(self) -> list[str]:
@@ -55,11 +55,13 @@ class CaptionRequest:
 
     @property
     def machine(self) -> MachineSettings:
-        """Its device is the one whose GPU is locked: the search's, or the extractors' if only they take one."""
-        machine, extract = self.model.settings.machine, self.model.settings.extract
+        """The machine's settings, with the device to lock: the search's, or the extractors' if only they use a GPU."""
+        machine = self.model.settings.machine
         if self.model.is_remote and not self.transcriber:  # a server may be the very program that has the GPU
             return replace(machine, device="cpu")
-        return replace(machine, device=extract.device) if machine.device == "cpu" and self.model.folder else machine
+        if machine.device == "cpu" and self.model.folder:
+            return replace(machine, device=self.model.settings.extract.device)
+        return machine
 
     def cutting_of(self, video: Path) -> Cutting:
         return self.spans.get(video.absolute(), self.cutting)
@@ -77,7 +79,7 @@ def caption_request(
     remember: bool = True,
     speech: bool = False,
 ) -> CaptionRequest:
-    """From the options of the command, the flow or the Python call, checked without loading the model."""
+    """The request for the options of the command, the flow or the Python call. The model is not loaded for it."""
     require_among(redo, "extract", "predict")
     if not 1 <= n_best <= MOST_BEAMS:
         raise InputError(f"The number of captions must be from 1 to {MOST_BEAMS}, not {n_best}.")

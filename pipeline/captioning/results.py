@@ -13,18 +13,22 @@ from reelcap.pipeline.devices.made import Devices
 from reelcap.pipeline.features.plan import Failure
 
 CORRECTABLE = ("caption", "speech")
+"""The columns of Reelcap's in which a person can make corrections."""
 MOST_CELL_CHARACTERS = 30_000
-"""Of a clip's speech, since a spreadsheet's cell holds little more."""
+"""The most of a clip's speech that a table shows, since a spreadsheet's cell holds little more."""
 
 
 @dataclass(frozen=True)
 class Captioned:
+    """A clip with its caption."""
+
     video: Path
     start_seconds: float
     end_seconds: float
     candidates: list[Candidate]
-    """Best first."""
+    """The model's captions, the best first."""
     picture: Path | None = None
+    """The PNG that explains its caption, if one was asked for."""
     filmstrip: bytes = field(default=b"", repr=False, compare=False)
     """A JPEG of a few of its frames."""
     damaged_frames: int = 0
@@ -33,6 +37,7 @@ class Captioned:
     speech: str | None = None
     """The words spoken in it, if those were asked for."""
     match: float | None = None
+    """How well its caption fits its pictures, if that was asked."""
     edits: Mapping[str, str] = field(default_factory=dict, repr=False)
     """What a person has put into its row of captions.csv, by column."""
 
@@ -50,6 +55,7 @@ class Captioned:
 
     @property
     def cut(self) -> bool:
+        """Whether its caption is one that was shortened, or that reached the limit of length."""
         return self.candidates[0].cut and "caption" not in self.edits
 
     @property
@@ -58,7 +64,7 @@ class Captioned:
         return {column: text for column, text in self.edits.items() if column not in CORRECTABLE}
 
     def edited(self, texts: Mapping[str, str]) -> "Captioned":
-        """With a person's texts. An empty one is no edit, but as speech it says that nothing is said."""
+        """The clip with a person's texts, by column. An empty one is no edit, but empty speech means silence."""
         edits = {column: text for column, text in texts.items() if text and column != "speech"}
         if self.speech is None or "speech" not in texts:
             return replace(self, edits=edits)
@@ -67,14 +73,22 @@ class Captioned:
         return replace(self, edits=edits, speech=edits["speech"] + beyond_the_cell)
 
     def row(self, timed: bool, ranked: bool = False) -> dict[str, object]:
-        """As `caption --json` and captions.json have it: with the times of its part, and with every candidate."""
+        """The clip as `caption --json` has it. `timed` adds its times, and `ranked` all its candidates."""
         row: dict[str, object] = {"video": str(self.video), "caption": self.caption}
         if timed:
             row |= {"start": round(self.start_seconds, 3), "end": round(self.end_seconds, 3)}
         if ranked:
-            row["captions"] = [{"caption": one.text, "probability": one.probability} for one in self.candidates]
-        row |= {name: value for name in ("speech", "match") if (value := getattr(self, name)) is not None}
-        row |= {name: True for name in ("corrected", "cut") if getattr(self, name)}
+            row["captions"] = [
+                {"caption": candidate.text, "probability": candidate.probability} for candidate in self.candidates
+            ]
+        if self.speech is not None:
+            row["speech"] = self.speech
+        if self.match is not None:
+            row["match"] = self.match
+        if self.corrected:
+            row["corrected"] = True
+        if self.cut:
+            row["cut"] = True
         if self.damaged_frames:
             row["damaged_frames"] = self.damaged_frames
         if self.picture:
@@ -84,30 +98,33 @@ class Captioned:
 
 @dataclass(frozen=True)
 class VideoCaptions:
+    """A finished video, with all its clips."""
+
     video: Path
     parts: list[Captioned]
     failures: list[Failure] = field(default_factory=list)
-    """A video that is damaged part-way, or one of whose clips got no caption, has both."""
+    """What went wrong. A video that is damaged part-way has both parts and failures."""
     digest: str = ""
-    """The file's, if it was hashed."""
+    """The file's digest, if it was hashed."""
     key: str = ""
-    """That of its reading, under which the cache keeps things of it."""
+    """The key of its reading, under which the cache keeps things of it."""
     id: str = ""
     """Its id in the record of the folder that is being written."""
     cues: Sequence[Cue] | None = None
-    """Of its speech, if that was asked for."""
+    """The cues of its speech, if that was asked for."""
     kinds: tuple[str, ...] = ()
-    """Those of its reading."""
+    """The kinds of video, such as HDR, that it was read as."""
     devices: Devices = field(default_factory=dict, compare=False)
     """Where the model was loaded, if that was done for the task that this comes from."""
 
     def with_speech(self, cues: Sequence[Cue]) -> "VideoCaptions":
-        return replace(
-            self, cues=cues, parts=[replace(one, speech=words_within(cues, *one.span)) for one in self.parts]
-        )
+        """The video with these cues, and each clip with the words that fall within it."""
+        parts = [replace(part, speech=words_within(cues, *part.span)) for part in self.parts]
+        return replace(self, cues=cues, parts=parts)
 
     @property
     def corrected_cues(self) -> list[Cue]:
+        """The cues of its speech, with the corrections of its clips."""
         cues = list(self.cues or ())
         for part in self.parts:
             if "speech" in part.edits:
@@ -115,5 +132,5 @@ class VideoCaptions:
         return cues
 
     def match_key(self, part: Captioned) -> str:
-        """All that decides a part's match, but for SigLIP's weights."""
+        """A digest of all that decides a part's match, but for SigLIP's weights."""
         return hashlib.sha256(encoded(f"{with_span(self.key, part.span)} {part.caption}")).hexdigest()[:16]

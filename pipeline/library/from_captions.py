@@ -3,8 +3,9 @@
 import math
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import get_args
 from urllib.parse import unquote_to_bytes
 
 from reelcap.data.atomic import encoded, require_folder
@@ -15,7 +16,7 @@ from reelcap.data.ids import counted_note, distinct_names, some
 from reelcap.data.paths import whole_path
 from reelcap.data.settings import DataSettings
 from reelcap.data.spans import Cue
-from reelcap.pipeline.library.formats import SubtitleFormat
+from reelcap.pipeline.library.formats import FORMATS, MARK, SubtitleFormat
 from reelcap.pipeline.library.listed import require_made_from
 from reelcap.pipeline.library.opening import open_library
 from reelcap.pipeline.library.paths import places_within, sidecar_names
@@ -25,72 +26,90 @@ from reelcap.pipeline.storage.output_folder import output_folder
 
 
 def write_subtitles(
-    captions: Sequence[Path], settings: DataSettings, out: Path, form: SubtitleFormat, overwrite: bool
+    captions: Sequence[Path], settings: DataSettings, out: Path, format_name: SubtitleFormat, overwrite: bool
 ) -> tuple[int, list[str]]:
-    """How many files were written, and notes."""
+    """Write subtitles for each video that has timed captions. It gives how many files were written, and notes."""
     require_folder(out)
-    read, cues, untimed, several = read_annotations(captions, settings), defaultdict[Path, list[Cue]](list), [], []
-    files: dict[str, Path] = {}
-    for clip, entry in read.entries.items():
-        if not (texts := list(filter(None, entry.captions))):
-            continue
-        if entry.span and entry.span[1] < math.inf:
-            video = files.get(entry.whole_video) or files.setdefault(entry.whole_video, _video_file(entry))
-            cues[video].append((max(0.0, entry.span[0]), entry.span[1], texts[0]))
-            several += [clip] * (len(texts) > 1)
-        else:
-            untimed.append(clip)
+    annotations = read_annotations(captions, settings)
+    cues, notes = _cues_by_video(annotations.entries)
     if not cues:
         raise InputError(f"{some(map(str, captions))}: no caption has a start and an end. Caption with --scenes.")
+    ending = FORMATS[format_name].sidecar_ending
     with output_folder(out, "subtitles", overwrite, may_replace=["caption"]) as folder:
         record, _ = open_library(folder)
         targets = _targets(list(cues), out, record)
-        paths = {video: (out / f"{name}.reelcap.{form}", source) for video, (name, source) in targets.items()}
-        for path, source in paths.values():
-            require_made_from(source, path, record, folder)
-        for video, (path, source) in paths.items():
-            if folder.write_or_keep(path, encoded(subtitles(sorted(cues[video]), form))):
+        for name, source in targets.values():
+            require_made_from(source, out / f"{name}{ending}", record, folder)
+        for video, (name, source) in targets.items():
+            path = out / f"{name}{ending}"
+            if folder.write_or_keep(path, encoded(subtitles(sorted(cues[video]), format_name))):
                 record.set_sources(path, [source])
         record.save()
-    notes = [
-        *read.notes,
-        *counted_note("Without a start and an end, left out", untimed),
-        *counted_note("Several captions, of which the first is shown", several),
-        *folder.notes,
-    ]
-    return len(cues) - len(folder.kept), notes
+    return len(cues) - len(folder.kept), [*annotations.notes, *notes, *folder.notes]
+
+
+def _cues_by_video(entries: Mapping[str, ClipEntry]) -> tuple[dict[Path, list[Cue]], list[str]]:
+    """A cue for the first caption of each clip that has times, by its video's file, and notes on what is left out."""
+    cues = defaultdict(list)
+    files: dict[str, Path] = {}
+    untimed = []
+    with_several = []
+    for clip, entry in entries.items():
+        texts = list(filter(None, entry.captions))
+        if not texts:
+            continue
+        if not (entry.span and entry.span[1] < math.inf):
+            untimed.append(clip)
+            continue
+        if entry.whole_video not in files:
+            files[entry.whole_video] = _video_file(entry)
+        cues[files[entry.whole_video]].append((max(0.0, entry.span[0]), entry.span[1], texts[0]))
+        if len(texts) > 1:
+            with_several.append(clip)
+    notes = counted_note("Without a start and an end, left out", untimed)
+    notes += counted_note("Several captions, of which the first is shown", with_several)
+    return cues, notes
 
 
 def _video_file(entry: ClipEntry) -> Path:
-    """From the working directory, or from the caption file's folder. It need not exist."""
-    names = [name.replace("\\", "/") for name in ([entry.source] if entry.source else entry.video_names)]
-    spellings = [*names, *(os.fsdecode(unquote_to_bytes(name)) for name in names)]  # of a name that is not UTF-8
-    found = (
-        path for name in spellings for folder in (Path(), entry.folder or Path()) if (path := folder / name).is_file()
-    )
-    return next(found, Path(f"{entry.whole_video}.mp4".replace("\\", "/")))
+    """A clip's video, looked for from the working directory and from the caption file's folder. It need not exist."""
+    names = [entry.source] if entry.source else entry.video_names
+    names = [name.replace("\\", "/") for name in names]
+    names += [os.fsdecode(unquote_to_bytes(name)) for name in names]  # a name that is not UTF-8 is written with escapes
+    for name in names:
+        for folder in (Path(), entry.folder or Path()):
+            if (folder / name).is_file():
+                return folder / name
+    return Path(f"{entry.whole_video}.mp4".replace("\\", "/"))
 
 
 def _targets(videos: Sequence[Path], out: Path, record: VideoRecord) -> dict[Path, tuple[str, KnownVideo]]:
-    """Each video's name and source: those of the subtitles that `out` already has of it, if it has any.
+    """For each video, the name of its subtitles and the video to record as their source.
 
-    A video that is not found is taken for the only one there whose path ends as its own does.
+    If `out` has subtitles of it already, both are theirs. A video that is not found is taken for the only one there
+    whose path ends as its own does.
     """
-    earlier = defaultdict[tuple[str, ...], dict[str, KnownVideo]](dict)
+    places = places_within(videos, out)
+    choices = {video: (str(place.with_suffix("")), str(place)) for video, place in places.items()}
+    names = distinct_names(choices, str.casefold)
+    names |= {video: name for video, name in sidecar_names(places).items() if video.exists()}
+    earlier = _subtitles_by_path_ending(record)
+    targets = {}
+    for video, name in names.items():
+        path = whole_path(video) if video.exists() else video.with_suffix("")
+        matching = list(earlier.get(path.parts, {}).items())
+        targets[video] = matching[0] if len(matching) == 1 else (name, KnownVideo(str(whole_path(video))))
+    return targets
+
+
+def _subtitles_by_path_ending(record: VideoRecord) -> dict[tuple[str, ...], dict[str, KnownVideo]]:
+    """The name and video of the folder's subtitles, under each ending of that video's path, with or without suffix."""
+    by_ending: dict[tuple[str, ...], dict[str, KnownVideo]] = defaultdict(dict)
     for file, sources in record.files.items():
-        name, mark, form = file.rpartition(".reelcap.")
-        if mark and form in ("srt", "vtt"):
+        name, mark, format_name = file.rpartition(MARK)
+        if mark and format_name in get_args(SubtitleFormat):
             (source,) = sources
             for parts in {Path(source.path).parts, Path(source.path).with_suffix("").parts}:
                 for start in range(len(parts)):
-                    earlier[parts[start:]][name] = source
-    places = places_within(videos, out)
-    names = distinct_names(
-        {video: (str(place.with_suffix("")), str(place)) for video, place in places.items()}, str.casefold
-    )
-    names |= {video: name for video, name in sidecar_names(places).items() if video.exists()}
-    targets = {}
-    for video, name in names.items():
-        found = earlier.get((whole_path(video) if video.exists() else video.with_suffix("")).parts, {})
-        targets[video] = next(iter(found.items())) if len(found) == 1 else (name, KnownVideo(str(whole_path(video))))
-    return targets
+                    by_ending[parts[start:]][name] = source
+    return by_ending

@@ -19,11 +19,13 @@ from reelcap.pipeline.library.sidecars import picture_saver
 
 
 class LoadedModel:
-    """Several threads may use one at once."""
+    """A model that is ready to caption videos. Several threads may use one at once."""
 
     def __init__(self, model: Model, remember: bool = True) -> None:
-        self.settings, self.notes = model.settings, model.notes
-        self._loaded, self._remember = LoadedBackend(model), remember
+        self.settings = model.settings
+        self.notes = model.notes
+        self._loaded = LoadedBackend(model)
+        self._remember = remember
 
     def caption(
         self,
@@ -35,14 +37,15 @@ class LoadedModel:
         category: str | None = None,
         speech: bool = False,
     ) -> list[Captioned | Failure]:
-        """`results` as a list. If no video at all can be read, that is an error."""
+        """A list with a result for each video, window or shot. If there are only failures, that is an error."""
         results = list(
             self.results(
                 videos, n_best=n_best, window_seconds=window_seconds, scenes=scenes, category=category, speech=speech
             )
         )
-        if results and isinstance(first := results[0], Failure) and all(isinstance(one, Failure) for one in results):
-            raise InputError(first.message)
+        failures = [result for result in results if isinstance(result, Failure)]
+        if failures and len(failures) == len(results):
+            raise InputError(failures[0].message)
         return results
 
     def results(
@@ -57,7 +60,8 @@ class LoadedModel:
         explain_to: str | Path | None = None,
     ) -> Iterator[Captioned | Failure]:
         """One result for each video, or for each window or shot, in order. An unreadable video gives a `Failure`."""
-        videos, explain_to = local(videos, "videos"), local(explain_to, "explain_to")
+        videos = local(videos, "videos")
+        explain_to = local(explain_to, "explain_to")
         library = find_library(videos)
         request = caption_request(
             self._loaded.model,
@@ -77,7 +81,8 @@ class LoadedModel:
 
     def features(self, video: str | Path) -> dict[str, np.ndarray]:
         """One video's streams by their roles in the settings, each float32 (steps, width)."""
-        if Path(video := local(video, "video")).is_dir():
+        video = local(video, "video")
+        if Path(video).is_dir():
             raise InputError(f"{video}: a folder. Give one video.")
         if not self._loaded.networks:
             raise InputError("A model without a run reads frames, and has no features.")

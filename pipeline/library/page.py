@@ -23,10 +23,10 @@ _CARDS_SCRIPT = Path(__file__).with_name("templates") / "library.js"
 def library_page(
     parts: Sequence[Captioned], failed: Mapping[str, str], notes: Sequence[str], credit: Mapping[str, str], out: Path
 ) -> str:
-    """It also writes the pictures that the page needs into `out`."""
+    """The text of library.html. If it needs pictures beside it, they are written into `out`."""
     videos = {video: number for number, video in enumerate(dict.fromkeys(part.video for part in parts))}
     names = relative_names(map(str, videos))
-    clips = [
+    clips = [  # as lists, in the order in which library.js unpacks them, since that keeps a large page small
         [
             videos[part.video],
             round(part.start_seconds, 3),
@@ -44,7 +44,7 @@ def library_page(
     return render(
         "library.html.j2",
         _CARDS_SCRIPT,
-        title=f"{len(videos):,} video{'s' * (len(videos) != 1)}",
+        title="1 video" if len(videos) == 1 else f"{len(videos):,} videos",
         seconds=sum(part.end_seconds - part.start_seconds for part in parts),
         notes=notes,
         failed=failed,
@@ -59,27 +59,33 @@ def library_page(
 
 
 def _link(video: Path, out: Path) -> str:
-    """Relative, so that it still holds when the page and the videos move together."""
+    """A link from the page to a video. It is relative, so that it still holds when the two move together."""
     return f"./{quote_from_bytes(os.fsencode(os.path.relpath(whole_path(video), out)))}"
 
 
 def _pictures(filmstrips: Sequence[bytes], out: Path) -> list[str]:
-    """The address of each. A file is named by its digest, so one that is not Reelcap's is never replaced or deleted."""
-    is_small, names = len(filmstrips) <= MOST_PICTURES_INSIDE, list[str]()
-    there = {path.relative_to(out).as_posix() for path in out.glob(f"{PICTURES}/*/*.jpg")}
-    for jpeg in () if is_small else filmstrips:
-        names.append(name := _name(hashlib.sha256(jpeg).hexdigest()))
-        if name not in there:
-            with written_aside(out / name, durable=False) as aside:
-                aside.write_bytes(jpeg)
-    for name in there.difference(names):
-        if name == _name(file_digest(out / name) or ""):
+    """The address of each filmstrip: the picture itself in a small library, and a file in `out` in a large one."""
+    if len(filmstrips) <= MOST_PICTURES_INSIDE:
+        _keep_only_pictures({}, out)
+        return [f"data:image/jpeg;base64,{in_base64(jpeg)}" for jpeg in filmstrips]
+    names = [_picture_name(hashlib.sha256(jpeg).hexdigest()) for jpeg in filmstrips]
+    _keep_only_pictures(dict(zip(names, filmstrips, strict=True)), out)
+    return names
+
+
+def _keep_only_pictures(pictures: Mapping[str, bytes], out: Path) -> None:
+    """Write the pictures that `out` lacks, and delete Reelcap's others, which it knows by their digests as names."""
+    present = {path.relative_to(out).as_posix() for path in out.glob(f"{PICTURES}/*/*.jpg")}
+    for name in pictures.keys() - present:
+        with written_aside(out / name, durable=False) as aside:
+            aside.write_bytes(pictures[name])
+    for name in present - pictures.keys():
+        if name == _picture_name(file_digest(out / name) or ""):
             (out / name).unlink()
             with suppress(OSError):
                 for folder in Path(name).parents[:-1]:
                     (out / folder).rmdir()
-    return [f"data:image/jpeg;base64,{in_base64(jpeg)}" for jpeg in filmstrips] if is_small else names
 
 
-def _name(digest: str) -> str:
+def _picture_name(digest: str) -> str:
     return f"{PICTURES}/{digest[:2]}/{digest[2:_NAME_LENGTH]}.jpg"

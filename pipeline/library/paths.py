@@ -9,7 +9,7 @@ from reelcap.data.errors import InputError
 from reelcap.data.ids import distinct_names
 from reelcap.data.paths import OneOrMore, listed, whole_path
 from reelcap.data.video.files import find_videos, list_folder, without_videos
-from reelcap.pipeline.library.formats import HISTORY, PICTURES, SHARED_FILES
+from reelcap.pipeline.library.formats import HISTORY, MARK, PICTURES, SHARED_FILES
 from reelcap.pipeline.model_folder.card import CARD, WEIGHTS
 from reelcap.pipeline.model_folder.settings import is_untrained
 from reelcap.pipeline.storage.output_folder import RUN_MARKER
@@ -23,11 +23,11 @@ class Library:
     """The videos that were named, and those in the folders that were named."""
 
     places: dict[Path, Path]
-    """Each one's path within the folder that was given, or else its name. No two places are equal."""
+    """Each video's path within the folder that was given, or else its name. No two places are equal."""
     roots: dict[Path, Path]
-    """For each one, that folder or else its own, as an absolute path."""
+    """For each video, the folder that was given or else its own, as an absolute path."""
     notes: list[str] = field(default_factory=list)
-    """On what is passed over in the folders."""
+    """Notes on what is passed over in the folders."""
 
     @property
     def videos(self) -> list[Path]:
@@ -35,49 +35,64 @@ class Library:
 
     def places_for(self, out: Path) -> dict[Path, Path]:
         """Where subtitles and pictures go: beside the videos if those are all in `out`, else in like subfolders."""
-        return places_within(self.videos, out, Path(os.path.commonpath([*self.roots.values()] or [out])))
+        if not self.roots:
+            return {}
+        return places_within(self.videos, out, Path(os.path.commonpath(list(self.roots.values()))))
 
 
 def find_library(paths: OneOrMore, may_be_empty: bool = False) -> Library:
-    if "" in (paths := listed(paths)):
+    """The videos that these files and folders name, each once."""
+    paths = listed(paths)
+    if "" in paths:
         raise InputError("A video's path is empty. For the working directory, give a dot.")
-    places, spellings, roots = dict[Path, Path](), dict[Path, Path](), dict[Path, Path]()
+    places: dict[Path, Path] = {}
+    roots: dict[Path, Path] = {}
+    seen = set()
     notes = []
     for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"{path}: no such file or folder.")
-        found, root = [path], path.parent
         if path.is_dir():
-            found, root = list((listing := list_folder(path)).videos.values()), path
+            listing = list_folder(path)
+            videos = list(listing.videos.values())
+            root = path
             notes += listing.notes(_is_written_by_reelcap)
-        if not found and not may_be_empty:
+        else:
+            videos = [path]
+            root = path.parent
+        if not videos and not may_be_empty:
             raise InputError(f"{path}: {without_videos(path)}.")
         whole_root = whole_path(root)
-        for file in found:
-            if spellings.setdefault(file.absolute(), file) == file:
-                places.setdefault(file, file.relative_to(root))
-                roots.setdefault(file, whole_root)
+        for video in videos:
+            absolute = video.absolute()
+            if absolute not in seen:
+                seen.add(absolute)
+                places[video] = video.relative_to(root)
+                roots[video] = whole_root
     are_distinct = len({str(place).casefold() for place in places.values()}) == len(places)
     return Library(places if are_distinct else places_within(list(places)), roots, notes)
 
 
 def _is_written_by_reelcap(path: Path) -> bool:
-    return ".reelcap." in path.name or path.name in (HISTORY, *SHARED_FILES.values()) or PICTURES in path.parts
+    return MARK in path.name or path.name in (HISTORY, *SHARED_FILES.values()) or PICTURES in path.parts
 
 
 def places_within(files: Sequence[Path], *folders: Path) -> dict[Path, Path]:
-    """Their paths within the first of `folders` that holds them all, or else within the deepest folder that does.
+    """The files' paths within the first of `folders` that holds them all, or else within the deepest folder that does.
 
     No two places are equal. If `link/../a.mp4` is given beside `a.mp4`, the second is numbered.
     """
     whole = {file: whole_path(file) for file in files}
-    common = Path(os.path.commonpath([path.parent for path in whole.values()] or [Path("/")]))
+    common = Path(os.path.commonpath([path.parent for path in whole.values()]))
     top = next(folder for folder in (*map(whole_path, folders), common) if common.is_relative_to(folder))
-    places, taken = {}, set[Path]()
+    places = {}
+    taken = set()
     for file, path in whole.items():
-        place, copy = path, 1
+        place = path
+        number = 1
         while place in taken:
-            place = path.with_stem(f"{path.stem}-{(copy := copy + 1)}")
+            number += 1
+            place = path.with_stem(f"{path.stem}-{number}")
         taken.add(place)
         places[file] = place.relative_to(top)
     return places
@@ -92,22 +107,28 @@ def sidecar_names(places: Mapping[Path, Path]) -> dict[Path, str]:
 
 
 def run_and_videos(paths: Sequence[str]) -> tuple[Path | None, Sequence[str]]:
-    """The first path is a run if it might have been meant as one, so that a mistake never picks another model."""
-    first, rest = Path(paths[0]), paths[1:]
+    """The run's folder, if there is one, and the videos among the arguments of `caption`.
+
+    The first is a run if it might have been meant as one, so that a mistake never picks another model.
+    """
+    first = Path(paths[0])
+    rest = paths[1:]
     if rest and is_untrained(paths[0]):
         return None, rest
     if not (paths[0] and first.exists()):
         raise InputError(f"{paths[0]!r}: no such file or folder. Give a finished run's folder, or videos.")
-    if not rest and _holds(first, ""):
+    if not rest and _holds_a_run(first):
         raise InputError(f"{first}: a run's folder. Give the videos to caption after it.")
     return (first, rest) if rest and _may_be_a_run(first) else (None, paths)
 
 
 def _may_be_a_run(path: Path) -> bool:
+    """Whether a path is a run, a folder of runs, or anything else that cannot be meant as videos."""
     if path.is_dir():
-        return _holds(path, "") or _holds(path, "*/") or not find_videos(path)
+        return _holds_a_run(path) or _holds_a_run(path, "*/") or not find_videos(path)
     return path.suffix.lower() in _NEVER_VIDEOS
 
 
-def _holds(folder: Path, within: str) -> bool:
+def _holds_a_run(folder: Path, within: str = "") -> bool:
+    """Whether a folder has any file of a run. `within` is a pattern of subfolders to look into instead."""
     return any(any(folder.glob(f"{within}{sign}")) for sign in _SIGNS_OF_A_RUN)

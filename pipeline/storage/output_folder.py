@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -22,13 +23,15 @@ from reelcap.data.digests import file_digest
 from reelcap.data.errors import InputError
 from reelcap.data.ids import counted_note
 
-LEDGER, LOCK, RUN_MARKER = ".reelcap-written.jsonl", ".reelcap-run.lock", ".reelcap-run.json"
+LEDGER = ".reelcap-written.jsonl"
+LOCK = ".reelcap-run.lock"
+RUN_MARKER = ".reelcap-run.json"
 VERSION = 3
 """Version 2 added `command`, and the video that a file was made from. Version 3 leaves that to a library's record."""
 RUN_MARKER_VERSION = 2
 """Version 2 says that the folder's ledger has the digests of the run's files."""
 LOCK_SECONDS = 3.0
-"""Long enough for a command that only writes a page."""
+"""How long to wait for another writer: long enough for a command that only writes a page."""
 _DIGEST_LENGTH = 24
 
 
@@ -43,9 +46,12 @@ class Written:
 
 class OutputFolder:
     def __init__(self, path: Path, command: str, overwrite: bool, may_replace: Collection[str]) -> None:
-        self.path, self._command, self.overwrite = path.absolute(), command, overwrite
+        self.path = path.absolute()
+        self.overwrite = overwrite
+        self._command = command
         self._own_commands = {"", command, *may_replace}
         self._ledger: dict[str, list[Written]] = {}
+        """By file, each content that Reelcap may replace. After a kill there can be several."""
         self._changed = False
         self.kept: dict[str, None] = {}
         """The files that `write_or_keep` left as they were."""
@@ -62,25 +68,26 @@ class OutputFolder:
         return counted_note("Kept, since they may hold your own work", self.kept, "--overwrite replaces them.")
 
     def files_under(self, path: Path) -> list[Path]:
-        """Those of the ledger that are `path`, or lie under it."""
+        """The files of the ledger that are `path`, or lie under it."""
         files = (self.path / name for name in self._ledger if ".." not in Path(name).parts)
         return [file for file in files if file.is_relative_to(path.absolute())]
 
     def require_replaceable(self, paths: Iterable[Path]) -> None:
-        """For before any long work."""
+        """Refuse if any of these files must be kept. Call it before any long work."""
         for path in paths:
             if reason := self.reason_to_keep(path):
                 raise InputError(f"{path}: {reason}. Move it, give another --out, or add --overwrite to replace it.")
 
     def write(self, path: Path, content: bytes | Path) -> None:
-        """`content` may be a file to copy. A file that must be kept is an error."""
-        self.write_or_keep(path, content)
-        if self._name(path) in self.kept:
+        """Write bytes, or copy a file, to `path`. If what is there must be kept, that is an error."""
+        if not self.write_or_keep(path, content):
             self.require_replaceable([path])
 
     def write_or_keep(self, path: Path, content: bytes | Path) -> bool:
+        """Write bytes, or copy a file, to `path`, unless what is there must be kept. False if that was kept."""
         line = Written(self._name(path), _digest(content), self._command)
-        lines, is_there = self._ledger.get(line.file, []), _digest(path) == line.digest
+        lines = self._ledger.get(line.file, [])
+        is_there = _digest(path) == line.digest
         if not is_there and self.reason_to_keep(path):
             self.kept[line.file] = None
             return False
@@ -90,23 +97,27 @@ class OutputFolder:
             self._record(line)  # before the file, in case of a kill
         if not is_there:
             with written_aside(path) as aside:
-                aside.write_bytes(content) if isinstance(content, bytes) else shutil.copyfile(content, aside)
+                if isinstance(content, bytes):
+                    aside.write_bytes(content)
+                else:
+                    shutil.copyfile(content, aside)
         self._ledger[line.file] = [line]
         return True
 
     def remove(self, paths: Iterable[Path]) -> None:
-        """Those that Reelcap wrote and may replace, and the folders that this leaves empty."""
+        """Delete those of the files that Reelcap wrote and may replace, and the folders that this leaves empty."""
         for path in paths:
-            if self._name(path) in self._ledger and not self.reason_to_keep(path):
+            name = self._name(path)
+            if name in self._ledger and not self.reason_to_keep(path):
                 path.unlink(missing_ok=True)
-                del self._ledger[name := self._name(path)]
+                del self._ledger[name]
                 self._changed = True
                 with suppress(OSError):
                     for folder in Path(name).parents[:-1]:
                         (self.path / folder).rmdir()
 
     def adopt(self, paths: Iterable[Path]) -> None:
-        """Count these as Reelcap's, since a release that recorded no digests wrote files of their names."""
+        """Count these files as Reelcap's, as they are now, if the ledger does not have them."""
         for path in paths:
             if self._name(path) not in self._ledger and (digest := _digest(path)):
                 self._record(Written(self._name(path), digest))
@@ -120,31 +131,34 @@ class OutputFolder:
         return _digest(path) in {line.digest for line in self._ledger.get(self._name(path), ())}
 
     def accept(self, path: Path, digest: str) -> None:
-        """An edited file may be replaced while it has this digest, since its changes have been taken in."""
+        """Let an edited file be replaced while it has this digest, since its changes have been taken in."""
         line = Written(self._name(path), digest[:_DIGEST_LENGTH], self._command)
         if line not in self._ledger.get(line.file, ()):
             self._record(line)
 
     def forget(self, path: Path) -> None:
-        """From now on the file counts as somebody else's."""
+        """Count a file as somebody else's from now on."""
         self._ledger.pop(self._name(path), None)
         self._changed = True
 
     def tidy_ledger(self) -> None:
+        """Write the ledger again without the lines that later ones have outdated."""
         if self._changed:
-            write_text(self.path / LEDGER, "".join(_as_line(one) for lines in self._ledger.values() for one in lines))
+            write_text(self.path / LEDGER, "".join(map(_as_line, chain(*self._ledger.values()))))
 
     def reason_to_keep(self, path: Path) -> str:
-        """Empty if the file may be replaced, or is not there."""
+        """Why a file must not be replaced. Empty if it may be, or is not there."""
         if self.overwrite or not os.path.lexists(path):
             return ""
         if not (lines := self._ledger.get(self._name(path))):
             return "Reelcap has no record of writing it (if this folder is a copy, copy its hidden files too)"
-        if not (line := {one.digest: one for one in lines}.get(_digest(path))):
+        by_digest = {line.digest: line for line in lines}
+        if not (line := by_digest.get(_digest(path))):
             return "is not as Reelcap wrote it, so it may hold your changes"
         return "" if line.command in self._own_commands else f"was written by `reelcap {line.command}`"
 
     def _record(self, line: Written) -> None:
+        """Add a line to the ledger, in memory and on the disk."""
         self._ledger.setdefault(line.file, []).append(line)
         self._changed = True
         with writing(self.path / LEDGER), (self.path / LEDGER).open("a") as ledger:
@@ -177,7 +191,8 @@ def output_folder(
     except Timeout:
         raise InputError(f"{path}: another run is writing there now. Wait for it, or give another folder.") from None
     try:
-        _held.set(folder := OutputFolder(path, command, overwrite, may_replace))
+        folder = OutputFolder(path, command, overwrite, may_replace)
+        _held.set(folder)
         yield folder
         folder.tidy_ledger()
     finally:
@@ -188,15 +203,18 @@ def output_folder(
 def unrecorded_outputs(path: Path) -> list[str]:
     """The names that a run's marker lists, if it is of version 1, whose releases recorded no digests."""
     with suppress(OSError, *RECORD_ERRORS):
-        if (marker := read_record(path / RUN_MARKER, RUN_MARKER_VERSION))["version"] == 1:
+        marker = read_record(path / RUN_MARKER, RUN_MARKER_VERSION)
+        if marker["version"] == 1:
             return list(map(str, marker["outputs"]))
     return []
 
 
 def _digest(content: bytes | Path) -> str:
+    """The short digest of bytes or of a file. Empty for a file that cannot be read."""
     whole = hashlib.sha256(content).hexdigest() if isinstance(content, bytes) else file_digest(content)
     return (whole or "")[:_DIGEST_LENGTH]
 
 
 def _as_line(written: Written) -> str:
+    """A line of the ledger. Its line break comes first, so that it never joins a line that a kill cut short."""
     return "\n" + json.dumps({"version": VERSION, **asdict(written)})

@@ -15,7 +15,7 @@ from reelcap.pipeline.library.formats import HISTORY, PAGE, TABLE
 from reelcap.pipeline.library.opening import read_library
 from reelcap.pipeline.library.record import RECORD
 from reelcap.pipeline.library.search.vectors import Siglip, clips_of
-from reelcap.pipeline.library.search.words import EMPTY_WORDS, WordIndex, words_of
+from reelcap.pipeline.library.search.words import STOP_WORDS, WordIndex, words_of
 from reelcap.pipeline.progress import Update, unshown
 from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.settings.keys import build
@@ -25,8 +25,10 @@ from reelcap.pipeline.storage.output_folder import OutputFolder
 MAX_QUERY_CHARACTERS = 2000
 WORDS_WEIGHT = 0.04
 """What a clip gains, beside the cosine of the pictures, if its caption, speech or own cells have all the words."""
-FITS, MAY_FIT = 0.05, 0.03
-"""Nothing fits a query whose best score is below the first. Beside a hit, those above the second are given."""
+FITS = 0.05
+"""Nothing fits a query whose best score is below this."""
+MAY_FIT = 0.03
+"""If something fits, the clips that score at least this are given too."""
 
 
 class Hit(NamedTuple):
@@ -34,14 +36,15 @@ class Hit(NamedTuple):
     score: float
 
     def row(self) -> dict[str, object]:
+        """The hit as `search --json` prints it."""
         start, end = (round(seconds, 3) for seconds in self.part.span)
         row: dict[str, object] = {
             "video": str(self.part.video),
             "start": start,
             "end": end,
             "caption": self.part.caption,
+            "score": round(self.score, 4),
         }
-        row["score"] = round(self.score, 4)
         if self.part.speech:
             row["speech"] = self.part.speech
         if self.part.own_cells:
@@ -57,55 +60,65 @@ class SearchableLibrary:
         vectors: np.ndarray,
         of_texts: Callable[[Sequence[str]], np.ndarray],
     ) -> None:
-        """`places` and `vectors` have a row for each of `parts`."""
-        self._parts, self._vectors, self._of_texts = parts, vectors, of_texts
-        self._places, self._stems = WordIndex(places), WordIndex(part.video.stem for part in parts)
+        """Index the clips. Each has its video's path in `places` and a row of `vectors`. `of_texts` encodes queries."""
+        self._parts = parts
+        self._vectors = vectors
+        self._of_texts = of_texts
+        self._places = WordIndex(places)
+        self._stems = WordIndex(part.video.stem for part in parts)
         self._captions = WordIndex(part.caption for part in parts)
         self._speech = WordIndex(part.speech or "" for part in parts)
         self._own_cells = WordIndex(" ".join(part.own_cells.values()) for part in parts)
         self._is_corrected = np.array(["caption" in part.edits for part in parts])
 
     def search(self, query: str, top: int) -> list[Hit]:
-        """A clip gains 1 if the query is word for word in its name, its speech or what a person wrote of it.
-
-        It gains another if the query is its whole name.
-        """
+        """The `top` clips whose pictures and words fit the query best, or none if nothing fits."""
         scores = np.zeros(len(self._parts))
         if self._vectors.size:
             scores += self._vectors @ self._of_texts([query])[0]
         if words := words_of(query):
-            shares = np.max([index.shares(words) for index in (self._captions, self._speech, self._own_cells)], axis=0)
-            scores = np.maximum(scores + WORDS_WEIGHT * shares, np.where(shares > 0.999, FITS, -1))
-            typed = [row for row in self._captions.with_phrase(words) if self._is_corrected[row]]
-            typed += self._own_cells.with_phrase(words)
-            scores[[*self._places.with_phrase(words), *self._speech.with_phrase(words), *typed]] += bool(
-                set(words) - EMPTY_WORDS
-            )
-            scores[self._stems.equal_to(words)] += 1
+            scores = self._with_words(scores, words)
         if scores.max() < FITS:
             return []
         rows = np.flatnonzero(scores >= MAY_FIT)
-        return [
-            Hit(self._parts[row], float(scores[row])) for row in rows[np.argsort(-scores[rows], kind="stable")[:top]]
-        ]
+        best_first = rows[np.argsort(-scores[rows], kind="stable")]
+        return [Hit(self._parts[row], float(scores[row])) for row in best_first[:top]]
+
+    def _with_words(self, scores: np.ndarray, words: Sequence[str]) -> np.ndarray:
+        """The pictures' scores, raised for the clips that have the query's words. A clip that has them all fits.
+
+        A clip gains 1 if the query is word for word in its path, its speech or what a person wrote of it, and another
+        if the query is its whole name.
+        """
+        shares = np.max([index.shares(words) for index in (self._captions, self._speech, self._own_cells)], axis=0)
+        scores = np.maximum(scores + WORDS_WEIGHT * shares, np.where(shares > 0.999, FITS, -1))
+        if set(words) - STOP_WORDS:
+            rows = [row for row in self._captions.with_phrase(words) if self._is_corrected[row]]
+            for index in (self._own_cells, self._places, self._speech):
+                rows += index.with_phrase(words)
+            scores[rows] += 1  # once, even for a row that is there twice
+        scores[self._stems.equal_to(words)] += 1
+        return scores
 
 
 def search_settings(overrides: str | Sequence[str]) -> ExtractSettings:
-    given = dict(map(split_override, listed(overrides)))
-    if other := [key for key in given if not key.startswith("extract.")]:
+    """The settings of a search, from its `--set` options."""
+    changes = dict(map(split_override, listed(overrides)))
+    if other := [key for key in changes if not key.startswith("extract.")]:
         raise InputError(f"--set {other[0]}: a search allows changes only to the `extract` settings.")
-    return build(values_of(given, "--set", Path.cwd()), "--set").extract
+    return build(values_of(changes, "--set", Path.cwd()), "--set").extract
 
 
 def search_library(
     folder: Path, queries: Sequence[str], top: int, settings: ExtractSettings, cache: Path, update: Update = unshown
 ) -> list[list[Hit]]:
-    """The library stays in memory for the next call, until it changes."""
+    """The hits for each query in the library in `folder`, which stays in memory until its files change."""
     if top < 1:
         raise InputError(f"--top must be 1 or more, not {top}.")
     if wrong := [query for query in queries if not 0 < len(query.strip()) <= MAX_QUERY_CHARACTERS]:
         raise InputError(f"A query must have 1 to {MAX_QUERY_CHARACTERS:,} characters, not {len(wrong[0].strip()):,}.")
-    key = repr((folder.absolute(), settings, cache, [state_of(folder / name) for name in (RECORD, HISTORY, TABLE)]))
+    states = [state_of(folder / name) for name in (RECORD, HISTORY, TABLE)]
+    key = repr((folder.absolute(), settings, cache, states))
     if not (library := _loaded.get(key)):
         _loaded.clear()
         library = _loaded[key] = _load(folder, settings, cache, update)
@@ -116,8 +129,8 @@ _loaded: dict[str, SearchableLibrary] = {}
 
 
 def _load(folder: Path, settings: ExtractSettings, cache: Path, update: Update) -> SearchableLibrary:
-    """With the corrections of captions.csv, even those that no run has taken in yet."""
-    guard = OutputFolder(folder, "search", False, ())
+    """The library in `folder` with its corrections, even those that no run has taken in yet."""
+    guard = OutputFolder(folder, "search", overwrite=False, may_replace=())
     record, history = read_library(guard)
     if not record.listed:
         if (folder / PAGE).is_file():

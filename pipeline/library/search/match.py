@@ -14,7 +14,7 @@ _AT_ONCE = 256
 def find_matches(
     request: CaptionRequest, videos: Sequence[VideoCaptions], known: Matches, update: Update = unshown
 ) -> Matches:
-    """Of the clips that can be seen. Those that are `known` are not worked out again."""
+    """The match of each clip whose pictures can be had. The `known` matches are not worked out again."""
     siglip = Siglip(request.model.settings.extract, request.model.cache)
     keys = [video.match_key(part) for video in videos for part in video.parts]
     captions = [part.caption for video in videos for part in video.parts]
@@ -25,8 +25,10 @@ def find_matches(
     pictures = siglip.of_clips([clips[row] for row in new], update)
     seen = [(row, picture) for row, picture in zip(new, pictures, strict=True) if picture.any()]
     for first in range(0, len(seen), _AT_ONCE):
-        some = seen[first : first + _AT_ONCE]
-        for (row, picture), text in zip(some, siglip.of_texts([captions[row] for row, _ in some]), strict=True):
+        batch = seen[first : first + _AT_ONCE]
+        texts = siglip.of_texts([captions[row] for row, _ in batch])
+        for (row, picture), text in zip(batch, texts, strict=True):
             matches[keys[row]] = round(float(picture @ text), 4)
-        update(first + len(some), len(seen), f"{first + len(some):,} of {len(seen):,} captions")
+        done = first + len(batch)
+        update(done, len(seen), f"{done:,} of {len(seen):,} captions")
     return Matches(siglip.identity.weights, matches)

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-# One for each epoch: stage ("step 1" or "step 2"), epoch, loss, val_loss, val_cider; in step 2, reward and skipped.
 EpochRecords = Sequence[Mapping[str, Any]]
-
+"""A record for each epoch: stage ("step 1" or "step 2"), loss, val_loss, val_cider; in step 2, reward and skipped."""
 
 _TITLES = {
     "loss": "Training loss",
@@ -25,18 +24,23 @@ class Curve:
 
 
 def curves(history: EpochRecords) -> list[Curve]:
-    found = []
+    """A curve for each quantity that some epoch has a finite value of."""
+    drawn = []
     for key, title in _TITLES.items():
         stages: dict[str, list[tuple[int, float]]] = {}
         for epoch, record in enumerate(history, start=1):
             if record.get(key) is not None and math.isfinite(record[key]):
                 stages.setdefault(record["stage"], []).append((epoch, float(record[key])))
         if stages:
-            found.append(Curve(title, stages))
-    return found
+            drawn.append(Curve(title, stages))
+    return drawn
 
 
-LEFT, RIGHT, TOP, BOTTOM = 40, 350, 10, 150  # of the plot, within the template's 360 x 175 view box
+# The edges of the plot, within the template's 360 x 175 view box.
+LEFT = 40
+RIGHT = 350
+TOP = 10
+BOTTOM = 150
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Chart:
 
 
 def lay_out(curve: Curve, kept_epoch: int | None = None) -> Chart:
+    """A curve's points and ticks in the coordinates of the chart."""
     epochs, values = zip(*(point for points in curve.stages.values() for point in points), strict=True)
     epoch_ticks = _ticks(min(epochs), max(epochs), least_step=1)
     value_ticks = _ticks(min(values), max(values), least_step=0.001)
@@ -59,16 +64,15 @@ def lay_out(curve: Curve, kept_epoch: int | None = None) -> Chart:
     def y(value: float) -> float:
         return _place(value, value_ticks, BOTTOM, TOP)
 
-    return Chart(
-        curve.title,
-        {
-            stage: [(x(epoch), y(value), f"epoch {epoch}: {value:.4g}") for epoch, value in points]
-            for stage, points in curve.stages.items()
-        },
-        [(x(tick), f"{tick:g}") for tick in epoch_ticks],
-        [(y(tick), f"{tick:g}") for tick in value_ticks],
-        (x(kept_epoch), y(values[epochs.index(kept_epoch)])) if kept_epoch and kept_epoch in epochs else None,
-    )
+    stages = {}
+    for stage, points in curve.stages.items():
+        stages[stage] = [(x(epoch), y(value), f"epoch {epoch}: {value:.4g}") for epoch, value in points]
+    kept = None
+    if kept_epoch and kept_epoch in epochs:
+        kept = x(kept_epoch), y(values[epochs.index(kept_epoch)])
+    x_ticks = [(x(tick), f"{tick:g}") for tick in epoch_ticks]
+    y_ticks = [(y(tick), f"{tick:g}") for tick in value_ticks]
+    return Chart(curve.title, stages, x_ticks, y_ticks, kept)
 
 
 def _ticks(low: float, high: float, least_step: float) -> list[float]:
@@ -81,4 +85,5 @@ def _ticks(low: float, high: float, least_step: float) -> list[float]:
 
 
 def _place(value: float, ticks: list[float], start: int, end: int) -> float:
+    """Where a value lies on an axis whose first tick is at `start` and whose last is at `end`."""
     return round(start + (end - start) * (value - ticks[0]) / (ticks[-1] - ticks[0]), 1)

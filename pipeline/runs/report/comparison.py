@@ -18,14 +18,12 @@ def comparison_page(comparison: Comparison) -> str:
         return round(comparison.scores[side].per_video[video]["CIDEr"], 1)
 
     captions = comparison.captions
-    gains = {
-        video: cider("b", video) - cider("a", video)
-        for video in captions["a"]
-        if captions["a"][video] != captions["b"][video]
-    }
-    filmstrips = {
-        video: strip for name in comparison.names.values() for video, strip in _filmstrips(Path(name)).items()
-    }
+    differing = [video for video in captions["a"] if captions["a"][video] != captions["b"][video]]
+    gains = {video: cider("b", video) - cider("a", video) for video in differing}
+    furthest_apart = sorted(differing, key=lambda video: -abs(gains[video]))[:MOST_CLIPS]
+    filmstrips: dict[str, str] = {}
+    for name in comparison.names.values():
+        filmstrips |= _filmstrips(Path(name))
     names = relative_names(captions["a"])
     clips = [
         {
@@ -38,15 +36,16 @@ def comparison_page(comparison: Comparison) -> str:
             "references": comparison.references[video],
             "filmstrip": filmstrips.get(names[video]),
         }
-        for video in sorted(gains, key=lambda video: -abs(gains[video]))[:MOST_CLIPS]
+        for video in furthest_apart
     ]
     values = {"comparison": comparison, "notes": comparison.notes, "differing": len(gains), "clips": clips}
     return render("comparison.html.j2", title="A against B", **values)
 
 
 def _filmstrips(run: Path) -> dict[str, str]:
-    """Those in a run's own report, since neither its videos nor its cache need be at hand."""
+    """A run's filmstrips by clip. They are read from its report, since its videos and cache may not be at hand."""
     with suppress(OSError, *RECORD_ERRORS):
-        clips = re.findall('<script id="clips".*?>(.*?)</script>', (run / "report.html").read_text(encoding="utf-8"))
+        report = (run / "report.html").read_text(encoding="utf-8")
+        clips = re.findall('<script id="clips".*?>(.*?)</script>', report)
         return {clip["id"]: clip["filmstrip"] for clip in json.loads(clips[0]) if clip["filmstrip"]}
     return {}

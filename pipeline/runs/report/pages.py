@@ -16,7 +16,7 @@ def render(template: str, cards: Path = _TEMPLATES / "gallery.js", /, **values: 
 
     `cards` is the script that draws its clips. Templates are looked for beside it, and then among the report's.
     """
-    pages = Environment(
+    environment = Environment(
         loader=FileSystemLoader([cards.parent, _TEMPLATES]),
         autoescape=True,
         undefined=StrictUndefined,
@@ -24,11 +24,11 @@ def render(template: str, cards: Path = _TEMPLATES / "gallery.js", /, **values: 
         lstrip_blocks=True,
         finalize=_shown,
     )
-    pages.filters["duration"] = _duration
+    environment.filters["duration"] = _duration
     scripts = [_TEMPLATES / "search.js", _TEMPLATES / "paging.js", cards]
     script = "\n".join(path.read_text(encoding="utf-8") for path in scripts)
     digest = in_base64(hashlib.sha256(script.encode()).digest())
-    page = pages.get_template(template).render(**values, script=script, script_digest=digest)
+    page = environment.get_template(template).render(**values, script=script, script_digest=digest)
     # A file name that is not valid UTF-8 reaches here with surrogates in it, which no encoding can write.
     return page.encode(errors="replace").decode()
 
@@ -38,7 +38,7 @@ def in_base64(content: bytes) -> str:
 
 
 def _shown(value: object) -> object:
-    """Every text of a page passes through here, but for its script and its clips."""
+    """A value as a page shows it: a text without absolute paths. The script and the clips are left as they are."""
     return without_absolute_paths(value) if type(value) is str else value
 
 

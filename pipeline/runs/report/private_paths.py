@@ -9,11 +9,15 @@ _START = re.compile(r"""(?:^|(?<=[\s"'“(=:]))/(?=[^\s/])""")
 
 
 def without_absolute_paths(text: str) -> str:
-    """Each is cut to its last part, as in …/intro.mp4."""
+    """The text with each absolute path cut to its last part, as in …/intro.mp4."""
     pieces = []
     done = 0
-    for start in (found.start() for found in _START.finditer(text)):
-        if start >= done and (end := _end_of_folders(text, start)) > start:
+    for match in _START.finditer(text):
+        start = match.start()
+        if start < done:
+            continue
+        end = _end_of_folders(text, start)
+        if end > start:
             pieces += [text[done:start], "…"]
             done = end
     return "".join([*pieces, text[done:]])
@@ -28,7 +32,7 @@ def relative_names(names: Iterable[str]) -> dict[str, str]:
 
 
 def _end_of_folders(text: str, start: int) -> int:
-    """A space ends the path, unless it is in the name of a folder that exists."""
+    """Where the last slash of the path at `start` is. A space ends the path, unless its folder exists."""
     end = start
     while (slash := text.find("/", end + 1)) > 0:
         has_space = any(map(str.isspace, text[end:slash]))

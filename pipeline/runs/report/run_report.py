@@ -58,8 +58,9 @@ class Report:
 
 def kept_epoch(history: EpochRecords, settings: Settings, notes: Sequence[str]) -> int | None:
     """The epoch whose weights the model has, counted from the start of step 1. None if it has those it began with."""
+    numbered = list(enumerate(history, start=1))
     for phase in ("step 2", "step 1"):
-        scores = {number: one["val_cider"] for number, one in enumerate(history, start=1) if one["stage"] == phase}
+        scores = {number: epoch["val_cider"] for number, epoch in numbered if epoch["stage"] == phase}
         if not scores or went_back(phase, notes):
             continue
         if phase == "step 1" and settings.train.keep_epoch == "last":
@@ -86,7 +87,7 @@ def report_page(report: Report) -> str:
         score_rows=_score_rows(report),
         intervals={name: intervals(split.scores.per_video) for name, split in report.splits.items()},
         charts=[lay_out(curve, report.kept_epoch) for curve in curves(report.history)],
-        clips=[_clip(item, names[item.id]) for item in report.gallery],
+        clips=[_gallery_clip(item, names[item.id]) for item in report.gallery],
         date=max(finished, default="").partition("T")[0],
     )
 
@@ -97,21 +98,25 @@ def _score_rows(report: Report) -> list[ScoreRow]:
     return score_rows(scores, scored_videos, report.baselines.scores, report.copies)
 
 
-def _clip(item: GalleryItem, name: str) -> dict[str, object]:
-    return {
+def _gallery_clip(item: GalleryItem, name: str) -> dict[str, object]:
+    """A clip as gallery.js reads it."""
+    clip: dict[str, object] = {
         "id": name,
         "caption": item.caption,
         "references": list(item.references),
-        **({"label": "not scored", "cider": 0} if item.cider is None else {"cider": round(float(item.cider), 1)}),
+        "cider": 0 if item.cider is None else round(float(item.cider), 1),
         "filmstrip": in_base64(item.filmstrip) if item.filmstrip else None,
         "words": list(item.words),
         "attention": _attention_rows(item.attention) if item.attention is not None and item.attention.size else None,
         "gates": None if item.gates is None else np.nan_to_num(np.array(item.gates, float)).round(2).tolist(),
     }
+    if item.cider is None:
+        clip["label"] = "not scored"
+    return clip
 
 
 def _attention_rows(attention: np.ndarray) -> list[str]:
-    """A byte for each step, scaled so that each word's strongest step is 255."""
+    """Each word's attention in base64, with a byte for each step, scaled so that its strongest step is 255."""
     weights = np.nan_to_num(attention.astype(np.float64))
     shades = 255 * weights / np.maximum(weights.max(axis=1, keepdims=True), 1e-12)
     return [in_base64(row.tobytes()) for row in shades.round().clip(0, 255).astype(np.uint8)]

@@ -52,7 +52,7 @@ function wordRows({ words, attention, gates }) {
   return [legend, ...rows];
 }
 
-// Those with hits come first.
+// A list of the first few references, and a folded list of the rest. References with hits come first.
 function referenceLists(references, marked) {
   const list = (items) => element("ul", {}, ...items);
   const items = references.map((text) => element("li", { dir: "auto" }, marked(text)));

@@ -4,7 +4,7 @@
 const LETTER = "[\\p{L}\\p{N}]";
 const PLAIN_LETTERS = { ø: "o", ł: "l", đ: "d", ı: "i", ß: "ss", æ: "ae", œ: "oe", ς: "σ" };
 
-// Without case and accents, and with one kind of apostrophe.
+// A text without case and accents, and with one kind of apostrophe.
 function plain(text) {
   if (!/[^\n -_a-~]/.test(text)) return text.toLowerCase(); // ASCII without a backtick, as most text is
   return text
