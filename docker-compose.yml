@@ -34,7 +34,7 @@ x-worker: &worker
       && exec prefect worker start --pool reelcap --limit 2 --with-healthcheck
   environment:
     PREFECT_API_URL: http://server:4200/api
-    PREFECT_UI_URL: http://127.0.0.1:${REELCAP_PORT:-4200}/v2
+    PREFECT_UI_URL: http://${REELCAP_HOST:-127.0.0.1}:${REELCAP_PORT:-4200}/v2
     PREFECT_API_AUTH_STRING: ${PREFECT_SERVER_API_AUTH_STRING:-}
     PREFECT_WORKER_QUERY_SECONDS: "2"
     PREFECT_WORKER_WEBSERVER_HOST: 127.0.0.1
@@ -122,11 +122,11 @@ services:
       PREFECT_SERVER_UI_API_URL: /api
       PREFECT_SERVER_UI_STATIC_DIRECTORY: /home/reelcap/ui
       PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT: "false"
-      PREFECT_SERVER_CORS_ALLOWED_ORIGINS: http://127.0.0.1:${REELCAP_PORT:-4200}
+      PREFECT_SERVER_CORS_ALLOWED_ORIGINS: http://${REELCAP_HOST:-127.0.0.1}:${REELCAP_PORT:-4200}
     volumes:
       - secrets:/secrets
     ports:
-      - 127.0.0.1:${REELCAP_PORT:-4200}:4200
+      - ${REELCAP_HOST:-127.0.0.1}:${REELCAP_PORT:-4200}:4200
     depends_on:
       postgres: { condition: service_healthy }
       redis: { condition: service_healthy }

@@ -101,8 +101,9 @@ def _connected(address: str) -> Iterator[None]:
 
 def _require_reachable_server(hosts: set[str]) -> None:
     """Refuse a cluster of several machines if Prefect's server listens only on this one."""
-    if len(hosts) > 1 and urlsplit(get_current_settings().api.url or "").hostname in ("127.0.0.1", "localhost"):
+    server = urlsplit(get_current_settings().api.url or "").hostname or ""
+    if len(hosts) > 1 and (server == "localhost" or server.startswith("127.")):
         raise InputError(
             f"The Ray cluster has {len(hosts)} machines, and Prefect's server listens only on this one. "
-            "Set PREFECT_API_URL to a server that all of them can reach."
+            "Set PREFECT_API_URL to a server that all of them can reach, such as that of `reelcap serve --host`."
         )

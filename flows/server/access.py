@@ -3,20 +3,46 @@
 import os
 import re
 import secrets
+import socket
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from ipaddress import ip_address
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from reelcap.data.errors import InputError
 
 SERVER_MODULE = "reelcap.flows.server.process"
-HOST = "127.0.0.1"
+LOOPBACK = "127.0.0.1"
+EVERY_ADDRESS = "0.0.0.0"
 OTHERS = stat.S_IRWXG | stat.S_IRWXO
 """The permissions of everybody but the owner."""
 _USER = "reelcap-serve"
+
+
+class _RunningServer(NamedTuple):
+    """A server of this user's `reelcap serve`."""
+
+    host: str
+    port: int
+    password: str
+
+    def listens_at(self, host: str) -> bool:
+        """Whether a connection to this IPv4 address, at its port, reaches it."""
+        if self.host == EVERY_ADDRESS:
+            return ip_address(host).is_loopback or host in network_addresses()
+        return host == self.host
+
+
+def network_addresses() -> list[str]:
+    """This machine's IPv4 addresses on the interfaces that are up, without those of loopback."""
+    up = {name for name, status in psutil.net_if_stats().items() if status.isup}
+    entries = [entry for name, entries in psutil.net_if_addrs().items() if name in up for entry in entries]
+    addresses = [entry.address for entry in entries if entry.family == socket.AF_INET]
+    return [address for address in addresses if not ip_address(address).is_loopback]
 
 
 def password_file(home: Path, port: int) -> Path:
@@ -46,17 +72,27 @@ def sign_in(url: str, password: str) -> dict[str, str]:
 
     A server gets our password only if a process of this user's `reelcap serve` is listening at that address now.
     """
-    loopback = re.fullmatch(r"(?i)http://(?:127\.0\.0\.1|localhost):(\d+)/api/?", url)
-    port = int(loopback[1]) if loopback else None
+    named = re.fullmatch(r"(?i)http://(?P<host>[\w.-]+):(?P<port>\d+)/api/?", url)
     is_from_serve = password.startswith(f"{_USER}:")
-    passwords = dict(_running_servers()) if loopback or is_from_serve else {}
-    if port is not None and port in passwords:
-        bypass_proxy()
-        # Not localhost, which may also mean ::1, where another user can listen on the same port.
-        return {"PREFECT_API_URL": f"http://{HOST}:{port}/api", "PREFECT_API_AUTH_STRING": passwords[port]}
-    if is_from_serve and password in passwords.values():  # exported, and then the address changed
+    servers = list(_running_servers()) if named or is_from_serve else []
+    for server in servers:
+        if named and int(named["port"]) == server.port:
+            with suppress(socket.gaierror):
+                host = socket.gethostbyname(named["host"])
+                if server.listens_at(host):
+                    return _client_settings(host, server)
+    if is_from_serve and any(server.password == password for server in servers):  # exported for another address
         return {"PREFECT_API_AUTH_STRING": ""}
     return {}
+
+
+def _client_settings(host: str, server: _RunningServer) -> dict[str, str]:
+    """The settings for a client of `server` at this IPv4 address.
+
+    A name would not do: it may also stand for an IPv6 address, where another user can listen on the same port.
+    """
+    bypass_proxy(host)
+    return {"PREFECT_API_URL": f"http://{host}:{server.port}/api", "PREFECT_API_AUTH_STRING": server.password}
 
 
 def sign_in_environment() -> None:
@@ -64,23 +100,23 @@ def sign_in_environment() -> None:
     os.environ.update(sign_in(os.environ["PREFECT_API_URL"], os.environ.get("PREFECT_API_AUTH_STRING", "")))
 
 
-def bypass_proxy() -> None:
-    """Add loopback to `no_proxy`. A proxy cannot reach our server, and would be sent the password."""
+def bypass_proxy(host: str) -> None:
+    """Add our server's address to `no_proxy`. A proxy may not reach it, and would be sent the password."""
     bypassed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
     if bypassed != "*":
-        hosts = [host for host in bypassed.split(",") if host]
-        os.environ["no_proxy"] = ",".join(dict.fromkeys([*hosts, HOST]))
+        hosts = filter(None, bypassed.split(","))
+        os.environ["no_proxy"] = ",".join(dict.fromkeys([*hosts, host]))
 
 
-def _running_servers() -> Iterator[tuple[int, str]]:
-    """The port and the password of each of this user's running servers. A server's working directory is its home."""
+def _running_servers() -> Iterator[_RunningServer]:
+    """This user's running servers. A server's working directory is its home."""
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if process.uids().effective == os.geteuid() and SERVER_MODULE in process.cmdline():
                 for connection in process.net_connections("tcp4"):
-                    if connection.status == psutil.CONN_LISTEN and connection.laddr.ip == HOST:
-                        port = connection.laddr.port
-                        yield port, password_file(Path(process.cwd()), port).read_text()
+                    if connection.status == psutil.CONN_LISTEN:
+                        host, port = connection.laddr
+                        yield _RunningServer(host, port, password_file(Path(process.cwd()), port).read_text())
 
 
 def make_private(folder: Path) -> bool:

@@ -1,6 +1,7 @@
 """Prefect servers that this process starts. Nothing here imports Prefect until it must, so that both start at once."""
 
 import atexit
+import errno
 import os
 import secrets
 import shutil
@@ -15,7 +16,16 @@ from functools import cache
 from pathlib import Path
 
 from reelcap.data.errors import InputError
-from reelcap.flows.server.access import HOST, SERVER_MODULE, bypass_proxy, kept_password, make_private, password_file
+from reelcap.flows.server.access import (
+    EVERY_ADDRESS,
+    LOOPBACK,
+    SERVER_MODULE,
+    bypass_proxy,
+    kept_password,
+    make_private,
+    network_addresses,
+    password_file,
+)
 
 START_SECONDS = 300
 LOG = "server.log"
@@ -32,18 +42,19 @@ class Server:
 
         Other users can reach loopback too, so there is always a password. `home` must be closed to them.
         """
-        port = listener.getsockname()[1]
+        host, port = _reached_at(listener)
+        self.host = host
         self.log = home / LOG
         self.password_file = password_file(home, port)
         self.settings = {
             **settings,
-            "PREFECT_API_URL": f"http://{HOST}:{port}/api",
+            "PREFECT_API_URL": f"http://{host}:{port}/api",
             "PREFECT_API_AUTH_STRING": password,
         }
         """The Prefect settings that a client of this server needs."""
         self.environment = {**self.settings, "PREFECT_HOME": str(home)}
         """The variables for a client process that should use no Prefect folder or profile of the user's."""
-        bypass_proxy()
+        bypass_proxy(host)
         environment = os.environ | self.environment | {"PREFECT_SERVER_API_AUTH_STRING": password}
         if mode == "temporary":
             environment.pop("PREFECT_API_DATABASE_CONNECTION_URL", None)
@@ -86,6 +97,14 @@ class Server:
             self._process.kill()
 
 
+def _reached_at(listener: socket.socket) -> tuple[str, int]:
+    """The address and port to give to clients. For a listener on every address, one that other machines can use."""
+    host, port = listener.getsockname()
+    if host == EVERY_ADDRESS:
+        host = next(iter(network_addresses()), LOOPBACK)
+    return host, port
+
+
 _starting = threading.Lock()
 
 
@@ -101,33 +120,28 @@ def _embedded_server() -> Server:
     home = Path(tempfile.mkdtemp(prefix="reelcap-prefect-"))
     atexit.register(shutil.rmtree, home, ignore_errors=True)
     settings = {"PREFECT_SERVER_UI_ENABLED": "false", "PREFECT_LOGGING_TO_API_ENABLED": "false"}
-    server = Server(socket.create_server((HOST, 0)), home, "temporary", f"reelcap:{secrets.token_hex(16)}", settings)
+    listener = socket.create_server((LOOPBACK, 0))
+    server = Server(listener, home, "temporary", f"reelcap:{secrets.token_hex(16)}", settings)
     atexit.register(server.close)  # which comes after Prefect has sent its last events
     return server
 
 
 @contextmanager
-def server_with_ui(home: Path, port: int) -> Iterator[Server]:
-    """A server on loopback that keeps its history in `home` and runs schedules. The environment is pointed at it."""
+def server_with_ui(home: Path, port: int, host: str = LOOPBACK) -> Iterator[Server]:
+    """A server that keeps its history in `home` and runs schedules. The environment is pointed at it."""
     if not make_private(home):
         raise InputError(
             f"{home}: cannot be closed to other users, and would hold the server's password and database. "
             "Set PREFECT_HOME to a folder of your own."
         )
-    try:
-        listener = socket.create_server((HOST, port))
-    except OSError as error:
-        raise InputError(
-            f"Cannot listen on port {port} ({os.strerror(error.errno or 0)}). Give another --port, or set "
-            f"PREFECT_API_URL=http://127.0.0.1:{port}/api if that is a Prefect server."
-        ) from None
-    port = listener.getsockname()[1]
+    listener = _listen(host, port)
+    host, port = _reached_at(listener)
     settings = {
-        "PREFECT_UI_URL": f"http://{HOST}:{port}/v2",  # Prefect's links would lead to its old UI
+        "PREFECT_UI_URL": f"http://{host}:{port}/v2",  # Prefect's links would lead to its old UI
         "PREFECT_SERVER_UI_API_URL": "/api",  # so that the UI works through a tunnel with another port
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),  # the default is inside the installation
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-        "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"http://127.0.0.1:{port}",  # the default is any web page
+        "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"http://{host}:{port}",  # the default is any web page
     }
     for name, value in settings.items():
         os.environ.setdefault(name, value)
@@ -137,6 +151,26 @@ def server_with_ui(home: Path, port: int) -> Iterator[Server]:
     ):
         os.environ.update(server.environment)
         yield server
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """A socket that listens at this address or name of this machine's."""
+    not_here = InputError(
+        f"--host {host}: not an IPv4 address or a name of this machine. {EVERY_ADDRESS} is all of them."
+    )
+    if not host:  # a variable that was not set must not open the server to the network
+        raise not_here
+    try:
+        return socket.create_server((socket.gethostbyname(host), port))
+    except (socket.gaierror, UnicodeError):
+        raise not_here from None
+    except OSError as error:
+        if error.errno == errno.EADDRNOTAVAIL:
+            raise not_here from None
+        raise InputError(
+            f"Cannot listen on port {port} ({os.strerror(error.errno or 0)}). Give another --port, or set "
+            f"PREFECT_API_URL=http://{host}:{port}/api if that is a Prefect server."
+        ) from None
 
 
 def require_server(own_server: Server | None) -> None:

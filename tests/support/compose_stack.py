@@ -39,6 +39,7 @@ def compose_stack(environment, folder):
         '"6379"': f'"{redis}"',
         "server:4200": f"127.0.0.1:{server}",
         "0.0.0.0": "127.0.0.1",
+        "${REELCAP_HOST:-127.0.0.1}": "127.0.0.1",
         "${REELCAP_PORT:-4200}": str(server),
         ":4200/": f":{server}/",
         '"4200"': f'"{server}"',

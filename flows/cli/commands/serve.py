@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from datetime import timedelta
+from ipaddress import ip_address
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -32,7 +33,10 @@ if TYPE_CHECKING:
 
 
 def serve(
-    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="On loopback; 0 is any free one.")] = 4200,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where to listen; 0.0.0.0 lets other machines in, by password.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 is any free one.")] = 4200,
     runs: Annotated[Path | None, typer.Option(metavar="DIR", help="Where results go (or set REELCAP_RUNS).")] = None,
     at_once: Annotated[int, typer.Option(metavar="N", min=1, help="Flow runs at the same time.")] = 2,
     watch: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep up with this folder's new videos.")] = None,
@@ -82,7 +86,7 @@ def serve(
     _set_environment_of_runs(plugins or [], cache, runs)
 
     # Prefect puts a run's working directory first on sys.path, where a user's file could hide a library.
-    with _server(port) as own_server, tempfile.TemporaryDirectory(prefix="reelcap-serve-") as empty, chdir(empty):
+    with _server(host, port) as own_server, tempfile.TemporaryDirectory(prefix="reelcap-serve-") as empty, chdir(empty):
         import prefect
 
         from reelcap.flows.caption import caption as caption_flow
@@ -132,7 +136,7 @@ def _set_environment_of_runs(plugins: list[Path], cache: Path | None, runs: Path
 
 
 @contextmanager
-def _server(port: int) -> Iterator["Server | None"]:
+def _server(host: str, port: int) -> Iterator["Server | None"]:
     """Run a server with its UI during the block. If `PREFECT_API_URL` names one already, use that and give None."""
     from platformdirs import user_data_path
 
@@ -145,7 +149,7 @@ def _server(port: int) -> Iterator["Server | None"]:
         yield None
         return
     home = local(os.environ.get("PREFECT_HOME"), "PREFECT_HOME") or user_data_path("reelcap") / "prefect"
-    with server_with_ui(Path(home).expanduser().absolute(), port) as server:
+    with server_with_ui(Path(home).expanduser().absolute(), port, host) as server:
         yield server
 
 
@@ -159,6 +163,8 @@ def _print_welcome(own_server: "Server | None", deployments: list[str]) -> None:
     console.print(f"The UI is at {get_current_settings().ui_url}")
     if own_server:
         console.print(f"Its password is in {own_server.password_file}")
+        if not ip_address(own_server.host).is_loopback:
+            notices.print("The password crosses the network unencrypted, so use one that you trust.", style="yellow")
     elif answers_anybody():
         notices.print(
             "That server asks for no password, so anyone who can reach it can run code as you. "

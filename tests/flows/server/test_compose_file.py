@@ -32,6 +32,12 @@ def test_compose_accepts_the_file_and_only_loopback_is_published():
     assert services["worker-gpu"]["command"] == services["worker"]["command"]
 
 
+def test_a_variable_publishes_the_server_alone_at_another_address():
+    services = json.loads(compose_config(POSTGRES_PASSWORD="test", REELCAP_HOST="127.0.0.2").stdout)["services"]
+    assert [port["host_ip"] for service in services.values() for port in service.get("ports", [])] == ["127.0.0.2"]
+    assert services["worker"]["environment"]["PREFECT_UI_URL"] == "http://127.0.0.2:4200/v2"
+
+
 def test_the_database_has_no_default_password():
     result = compose_config()
     assert result.returncode != 0

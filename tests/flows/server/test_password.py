@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import signal
+import subprocess
 import sys
 import threading
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ import httpx
 import pytest
 
 from reelcap.data.errors import InputError
+from reelcap.flows.server import access
 from reelcap.flows.server.access import make_private
 from tests.support.browser import chromium_page, sign_in
 from tests.support.commands import command
@@ -181,6 +183,41 @@ def test_a_server_that_cannot_start_says_why(environment, tmp_path):
     (tmp_path / HOME / "prefect.db").write_text("This is no database, however long the sentence may go on." * 9)
     output = finished([REELCAP, "serve", "--port", 0], environment, tmp_path, status=2)
     assert "did not start" in output and not list((tmp_path / HOME).glob("password-*"))
+
+
+@pytest.mark.slow
+def test_on_every_address_it_names_one_that_others_reach_and_keeps_its_password(
+    dataset, offline, environment, tmp_path
+):
+    """In a network of the test's own, whose one interface leads nowhere."""
+    for change in ("link add near type veth peer name far", "address add 10.9.0.1/24 dev near", "link set far up"):
+        subprocess.run([*offline, "ip", *change.split()], check=True)
+    subprocess.run([*offline, "ip", "link", "set", "near", "up"], check=True)
+    with started([*offline, REELCAP, "serve", "--host", "0.0.0.0"], environment, tmp_path) as serve:
+        api = served_api(serve)
+        assert api.url == "http://10.9.0.1:4200/api" and "unencrypted" in serve.output
+        stranger = f"import httpx; print(httpx.post('{api.url}/flows/filter', trust_env=False).status_code)"
+        assert finished([*offline, sys.executable, "-P", "-c", stranger], environment, tmp_path) == "401\n"
+        finished([*offline, *extract(dataset)], environment | {"PREFECT_API_URL": api.url}, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("listening", "asked", "is_sent"),
+    [("127.0.0.2", "127.0.0.2", True), ("127.0.0.2", "127.0.0.1", False), ("0.0.0.0", "192.0.2.1", False)],
+)
+def test_the_password_is_only_for_an_address_at_which_the_server_listens(listening, asked, is_sent, monkeypatch):
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setattr(access, "network_addresses", list)
+    monkeypatch.setattr(access, "_running_servers", lambda: [access._RunningServer(listening, 1, "reelcap-serve:x")])
+    settings = access.sign_in(f"http://{asked}:1/api", "reelcap-serve:x")
+    assert settings["PREFECT_API_AUTH_STRING"] == ("reelcap-serve:x" if is_sent else "")
+
+
+@pytest.mark.parametrize("host", ["", "192.0.2.1", "::1"])
+def test_a_host_that_is_not_this_machine_is_refused(host, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"PREFECT_HOME": str(tmp_path)})
+    with pytest.raises(InputError, match="not an IPv4 address or a name of this machine"):
+        command("serve", "--host", host)
 
 
 def test_a_common_folder_is_refused_and_left_as_it_is(tmp_path, monkeypatch):
