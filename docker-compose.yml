@@ -39,7 +39,8 @@ x-worker: &worker
     PREFECT_WORKER_QUERY_SECONDS: "2"
     PREFECT_WORKER_WEBSERVER_HOST: 127.0.0.1
     PREFECT_WORKER_WEBSERVER_PORT: "8080"
-    # For downloads. Those without a value are passed on only if your shell or .env sets them.
+    # Those without a value are passed on only if your shell or .env sets them.
+    REELCAP_SERVER_KEY:
     HF_TOKEN:
     HF_ENDPOINT:
     HF_HUB_DISABLE_XET:
@@ -51,6 +52,8 @@ x-worker: &worker
     all_proxy:
     NO_PROXY: &direct server,127.0.0.1,localhost,${NO_PROXY:-},${no_proxy:-}
     no_proxy: *direct
+  extra_hosts:
+    - host.docker.internal:host-gateway  # for a model's server on the host, which on Linux has no name otherwise
   volumes:
     - ${REELCAP_VIDEOS:-./videos}:/videos:ro
     - cache:/cache

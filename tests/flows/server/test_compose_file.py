@@ -52,6 +52,14 @@ def test_workers_get_the_hubs_token_and_the_proxy_but_reach_the_server_directly(
         assert {"server", "127.0.0.1", "mine"} <= set(environment["no_proxy"].split(","))
 
 
+def test_only_workers_get_the_key_of_a_models_server_and_a_name_for_the_host():
+    services = json.loads(compose_config(POSTGRES_PASSWORD="test", REELCAP_SERVER_KEY="sk-mine").stdout)["services"]
+    assert {name for name, service in services.items() if "sk-mine" in str(service)} == {"worker", "worker-gpu"}
+    for worker in (services["worker"], services["worker-gpu"]):
+        assert worker["environment"]["REELCAP_SERVER_KEY"] == "sk-mine"
+        assert re.search("host.docker.internal.{1,4}host-gateway", str(worker["extra_hosts"]))
+
+
 def test_a_given_password_reaches_the_server_and_the_workers_and_no_command_line():
     result = compose_config(POSTGRES_PASSWORD="stores1", PREFECT_SERVER_API_AUTH_STRING="me:api2")
     services = json.loads(result.stdout)["services"]
