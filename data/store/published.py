@@ -1,6 +1,7 @@
 """Features as other repositories publish them: NumPy and HDF5 files. Nothing is ever unpickled."""
 
 import math
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ import h5py
 import numpy as np
 
 from reelcap.data.errors import InputError
+from reelcap.data.ids import some
 
 EXPORTED_BY = "reelcap"
 """An attribute of every file that Reelcap exported."""
@@ -24,6 +26,10 @@ MAX_VALUES = 1 << 27
 """The most values of one video: 2,048 values for every frame of a 36-minute video."""
 
 _ID_LISTS = {"ids", "video_ids", "vids", "names", "video_names", "keys"}
+# The keys with which the tool video_features ends its files' names. The last are those of networks that have no times.
+_KEYS_OF_TIMES = ("fps", "timestamps_ms")
+_KEYS_OF_STREAMS = ("rgb", "flow")
+_KEYS_OF_NETWORKS = ("vggish", "r21d", "s3d")
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ class Published:
     video: str
     path: Path
     features: np.ndarray  # float32 (rows in order of time, width)
-    named: bool = False  # by a list of ids
+    named: bool = False  # by a list of ids, or by a file's name that ends in the key
 
 
 def feature_files(sources: Sequence[Path]) -> list[Path]:
@@ -50,6 +56,49 @@ def feature_files(sources: Sequence[Path]) -> list[Path]:
             raise InputError(f"{source}: holds no .npy, .npz or HDF5 files.")
         files += sorted(inside)
     return list(dict.fromkeys(files))
+
+
+def files_of_one_key(files: list[Path], key: str | None) -> tuple[list[Path], str | None]:
+    """The files to read and their key, where a video may have one .npy for each key, as NAME_rgb.npy and NAME_fps.npy.
+
+    Without `key`, it is the only key of features that the files have, if all are named in that way.
+    """
+    if any(path.suffix.lower() != ".npy" for path in files):
+        return files, key
+    keys = _keys_in_names([path.stem for path in files])
+    if not key and len(keys) > 1:
+        raise InputError(f"{files[0].parent}: each video has several files ({some(keys)}). Choose one with --key.")
+    if not key and keys and all(path.stem.endswith((*keys, *_KEYS_OF_TIMES)) for path in files):
+        key = keys[0]
+    if not key:
+        return files, None
+    chosen = [path for path in files if _without_key(path.stem, key) != path.stem]
+    if not chosen and len(files) > 1:
+        advice = f"Give --key {' or '.join(keys[:8])}." if keys else "Leave out --key."
+        raise InputError(f"{files[0].parent}: holds no file such as NAME_{key}.npy. {advice}")
+    return chosen or files, key
+
+
+def _keys_in_names(stems: Sequence[str]) -> list[str]:
+    """The keys of features with which these files' names end. A lone `_rgb` is none, since a video may be called so."""
+
+    def videos_with(key: str) -> set[str]:
+        return {video for stem in stems if (video := _without_key(stem, key)) != stem}
+
+    timed_videos = set().union(*map(videos_with, _KEYS_OF_TIMES))
+    keys = {key for key in _KEYS_OF_NETWORKS if videos_with(key)}
+    for stem in stems:
+        video, _, key = stem.rpartition("_")
+        if video in timed_videos and key not in _KEYS_OF_TIMES:
+            keys.add(key)
+    if set.intersection(*map(videos_with, _KEYS_OF_STREAMS)):
+        keys.update(_KEYS_OF_STREAMS)
+    return sorted(keys)
+
+
+def _without_key(stem: str, key: str | None) -> str:
+    """The video's name in a file's name that ends in the key; any other name as it is."""
+    return re.sub(rf"(?i)(?<=.)[-_.]{re.escape(key)}$", "", stem) if key else stem
 
 
 @dataclass(frozen=True)
@@ -95,7 +144,7 @@ def _opened(path: Path, key: str | None, ids: Sequence[str] | None) -> Iterator[
             return
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         if isinstance(loaded, np.ndarray):
-            yield _videos(path, {path.stem: loaded}, None, ids)
+            yield _npy_videos(path, loaded, key, ids)
         else:
             with loaded:
                 yield _videos(path, loaded, key, ids)
@@ -104,6 +153,14 @@ def _opened(path: Path, key: str | None, ids: Sequence[str] | None) -> Iterator[
             f"{path}: not a whole NumPy or HDF5 file of numbers. Pickled files (.pkl, .pt, object arrays) can run "
             "code, and are never loaded; save their arrays with numpy.save."
         ) from error
+
+
+def _npy_videos(path: Path, array: np.ndarray, key: str | None, ids: Sequence[str] | None) -> list[_VideoArray]:
+    """The videos in a .npy file. One that is called NAME_KEY.npy is the video NAME."""
+    video = _without_key(path.stem, key)
+    if video != path.stem and ids is None:
+        return [_VideoArray(video, lambda: array, named=True)]
+    return _videos(path, {path.stem: array}, None, ids)
 
 
 def _hdf5_videos(path: Path, file: h5py.File, key: str | None, ids: Sequence[str] | None) -> list[_VideoArray]:

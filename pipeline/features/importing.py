@@ -21,7 +21,7 @@ from reelcap.data.errors import InputError
 from reelcap.data.ids import IdIndex, distinct_names, without_extension
 from reelcap.data.spans import is_all_of, with_span
 from reelcap.data.store.identity import FOLDER, Identity, stored_identities
-from reelcap.data.store.published import Published, feature_files, is_export, read_features, read_ids
+from reelcap.data.store.published import Published, feature_files, files_of_one_key, is_export, read_features, read_ids
 from reelcap.data.store.shards import StoredVideo
 from reelcap.data.store.store import SHARD_BYTES, Store
 from reelcap.data.video.grid import resample
@@ -63,7 +63,7 @@ def import_features(
     if rows_per_second is not None and not 0 < rows_per_second < math.inf:
         raise InputError(f"--rows-per-second must be above 0, not {rows_per_second:g}.")
     _require_usable(name, steps)
-    files = feature_files(sources)
+    files, key = files_of_one_key(feature_files(sources), key)
     ids = _listed_ids(ids_file) if ids_file else None
     watch = Watch(files)
     options: list[object] = [key, ids, bool(trim_padding)]

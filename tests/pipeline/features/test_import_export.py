@@ -93,6 +93,56 @@ def test_published_forms_give_the_same_stream_with_no_videos(tmp_path, form):
     assert [failure.video for failure in planned.failed] == ["other"]
 
 
+def keyed_files(folder, endings, videos=ARRAYS):
+    """As video_features writes them. Only the first ending has the features that the tests expect."""
+    others = {"fps": np.array(25.0), "timestamps_ms": np.arange(4.0)}
+    arrays = {video + endings[0]: array for video, array in videos.items()}
+    for ending in endings[1:]:
+        arrays |= {video + ending: others.get(ending[1:], -array) for video, array in videos.items()}
+    return npy_files(folder, arrays)
+
+
+@pytest.mark.parametrize(
+    ("endings", "key"),
+    [
+        (["_rgb", "_flow", "_fps", "_timestamps_ms"], "rgb"),
+        (["_flow", "_rgb"], "flow"),
+        (["-audio", "-video"], "audio"),
+        (["_RGB"], "rgb"),
+        (["_clip", "_fps", "_timestamps_ms"], None),
+        (["_vggish"], None),
+    ],
+)
+def test_a_key_at_the_end_of_file_names_is_no_part_of_the_ids(tmp_path, endings, key):
+    imported = import_features([keyed_files(tmp_path, endings)], "mine", [2], tmp_path, key=key)
+    assert imported.videos == 2 and features_named("mine", ARRAYS, tmp_path)[1] == AT_TWO_STEPS
+
+
+@pytest.mark.parametrize(
+    ("endings", "key", "message"),
+    [
+        (["_rgb", "_flow"], None, r"several files \(flow, rgb\). Choose one with --key"),
+        (["_raft", "_resnet", "_fps"], None, r"several files \(raft, resnet\)"),
+        (["_rgb", "_flow", "_fps"], "rbg", "no file such as NAME_rbg.npy. Give --key flow or rgb"),
+        ([""], "rgb", "Leave out --key"),
+    ],
+)
+def test_files_of_several_keys_are_never_taken_for_several_videos(tmp_path, endings, key, message):
+    with pytest.raises(InputError, match=message):
+        import_features([keyed_files(tmp_path, endings)], "mine", [2], tmp_path, key=key)
+
+
+def test_videos_whose_names_only_look_like_keys_keep_them(tmp_path):
+    videos = dict.fromkeys(["camera1_rgb", "river_flow", "intro_clip", "run_60_fps", "demo_s3d"], ARRAYS["007"])
+    import_features([npy_files(tmp_path, videos)], "mine", [2], tmp_path)
+    assert features_named("mine", videos, tmp_path)[1].keys() == videos.keys()
+
+
+def test_one_video_with_a_key_needs_no_list_of_ids(tmp_path):
+    folder = keyed_files(tmp_path, ["_rgb", "_flow"], {"007": ARRAYS["007"]})
+    assert import_features([folder], "mine", [2], tmp_path, key="rgb").videos == 1
+
+
 def test_one_vector_a_video_stands_for_every_step(tmp_path):
     import_features([npy_files(tmp_path, {"a": np.array([1, 2, 3])})], "mine", [2], tmp_path)
     assert features_named("mine", ["a"], tmp_path)[1] == {"a": [[1, 2, 3], [1, 2, 3]]}
