@@ -12,6 +12,9 @@ from reelcap.data.errors import InputError
 from reelcap.data.settings import DataSettings
 
 MAX_FILE_MB = 256  # ten times MSR-VTT's
+_BETWEEN_VALUES = re.compile(r"(?:\s+|(?://|#|```).*|/\*(?s:.*?)\*/)*+")
+"""What people leave around JSON: space, comments, and the lines of a Markdown fence."""
+_START_OF_JSON = re.compile(_BETWEEN_VALUES.pattern + r'(\{|\[\s*([\[\]{"]|$))')
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class CaptionFile:
     @functools.cached_property
     def json(self) -> Any:
         """The JSON value, a list of them for JSON Lines, or None for other text. Numbers are read as text."""
-        if not re.match(r'\s*(\{|\[\s*([\[\]{"]|$))', self.text):
+        if not _START_OF_JSON.match(self.text):
             return None
         decoder = json.JSONDecoder(
             parse_int=str,
@@ -39,12 +42,12 @@ class CaptionFile:
             parse_constant=lambda _: None,  # and the gaps as NaN
             object_pairs_hook=self._without_repeated_keys,
         )
-        start_of_value = re.compile(r"\S")
+        start_of_value = re.compile(_BETWEEN_VALUES.pattern + r"(?=\S)")
         values = []
         end = 0
         try:
-            while start := start_of_value.search(self.text, end):
-                value, end = decoder.raw_decode(self.text, start.start())
+            while start := start_of_value.match(self.text, end):
+                value, end = decoder.raw_decode(self.text, start.end())
                 values.append(value)
         except json.JSONDecodeError as error:
             raise InputError(

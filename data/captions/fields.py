@@ -44,6 +44,9 @@ class Columns:
     """The unit of `start` and `end`, in seconds."""
     pairs: tuple[int, ...] = ()
     """Fields that may hold a start and an end together."""
+    has_times: bool = False
+    """Its only such field is called `times`, as in DiDeMo."""
+    has_didemo_fields: bool = False
     duration: int | None = None
     frame_rate: int | None = None
     """Set only if the record also counts its frames, as those do whose times are frame numbers."""
@@ -89,6 +92,8 @@ def find_columns(header: tuple[str, ...], settings: DataSettings) -> Columns:
         end=end,
         unit=0.001 if start is not None and names[start].endswith("ms") else 1.0,
         pairs=pairs,
+        has_times=start is None and [names[position] for position in pairs] == ["times"],
+        has_didemo_fields={"description", "numsegments"}.issubset(names),
         duration=_first("(video)?duration", names),
         frame_rate=_first("fps|framerate", names) if counts_frames else None,
         source=source,

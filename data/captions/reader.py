@@ -7,6 +7,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from reelcap.data.captions.conventions import are_chunk_votes, are_key_frame_captions, summary_of, voted_span
 from reelcap.data.captions.fields import Columns, find_columns
 from reelcap.data.captions.hints import holds_sentences, missing_field, passed_over
 from reelcap.data.captions.records import Contents, Mention, settle_clip_names, settle_cut_files
@@ -15,7 +16,9 @@ from reelcap.data.captions.values import (
     MAX_CAPTION_CHARACTERS,
     clean_caption,
     clean_name,
+    cut_to_limit,
     known_split,
+    one_line,
     split_in_path,
     split_named,
 )
@@ -179,6 +182,9 @@ class Reader:
         spans = _spans(columns, cells, where)
         if not items:
             return []
+        if len(items) == 1 and columns.has_times and are_chunk_votes(spans, columns.has_didemo_fields):
+            self.note(f"{self.path}: `times` count chunks of 5 s, as DiDeMo's do. The commonest choice is the span.")
+            spans = [voted_span(list(filter(None, spans)))]
         if len(spans) <= 1:
             spans = [spans[0] if spans else None] * len(items)
         elif len(items) == 1:
@@ -198,7 +204,12 @@ class Reader:
             values = [value for value in values if value] or [""]
         items = []
         for value in values:
-            items += self._first_answer(value) if _is_chat(value) else _as_list(value)
+            if _is_chat(value):
+                items += self._first_answer(value)
+            elif are_key_frame_captions(value):
+                items.append(self._summary(value))
+            else:
+                items += _as_list(value)
         return items
 
     def _captions_in(self, item: object, where: str) -> list[TimedCaption]:
@@ -222,6 +233,17 @@ class Reader:
             self.note(f"{self.path}: where the assistant has several turns, only the first is taken.")
         parts = _as_list(answers[0].get("value") or answers[0].get("content"))
         return parts or [""]
+
+    def _summary(self, key_frame_captions: list[dict]) -> object:
+        """ShareGPT4Video's caption of the whole video. Many are too long, and users cannot shorten them all."""
+        self.note(f"{self.path}: of each video's captions, only the summary is taken, whose `idx` is -1.")
+        summary = summary_of(key_frame_captions)
+        if isinstance(summary, str) and len(summary) > MAX_CAPTION_CHARACTERS:
+            self.note(
+                f"{self.path}: summaries beyond {MAX_CAPTION_CHARACTERS:,} characters are cut at a sentence's end."
+            )
+            return cut_to_limit(one_line(summary))
+        return summary
 
 
 def _whole_video(columns: Columns, cells: Sequence, where: str, split: str | None) -> tuple[Mention, str]:

@@ -13,7 +13,7 @@ from reelcap.data.captions.records import Contents
 from reelcap.data.captions.subtitle_names import CaptionSidecar, in_one_language, sidecar_of
 from reelcap.data.captions.subtitles import cues_of, is_telemetry
 from reelcap.data.captions.times import TIMES_BEFORE
-from reelcap.data.captions.values import MAX_CAPTION_CHARACTERS, one_line, split_named
+from reelcap.data.captions.values import MAX_CAPTION_CHARACTERS, cut_to_limit, one_line, split_named
 from reelcap.data.errors import InputError
 from reelcap.data.ids import VIDEO_SUFFIXES, counted_note, some, without_extension
 from reelcap.data.settings import DataSettings
@@ -167,7 +167,7 @@ def _captions_of_text(text: str, note: Callable[[str], None]) -> list[tuple[int,
         caption = one_line(text)
         if len(caption) > MAX_CAPTION_CHARACTERS:
             note(f"Paragraphs beyond {MAX_CAPTION_CHARACTERS:,} characters are cut at a sentence's end.")
-            caption = _to_last_sentence_end(caption[:MAX_CAPTION_CHARACTERS])
+            caption = cut_to_limit(caption)
         return [(1, caption)]
     lines = [(number, line) for number, line in enumerate(text.split("\n"), start=1) if line.strip()]
     if sum(not TIMES_BEFORE.match(line) for _, line in lines) > 1:
@@ -193,9 +193,3 @@ def _has_paragraphs(text: str) -> bool:
 
 def _share_with(pattern: re.Pattern[str], lines: Sequence[str]) -> float:
     return sum(bool(pattern.search(line)) for line in lines) / len(lines)
-
-
-def _to_last_sentence_end(text: str) -> str:
-    """`text` up to the end of its last whole sentence, or all of it if it has none."""
-    sentences = re.match(r".*[.!?](?= )|.*[。！？]", text)
-    return sentences[0] if sentences else text

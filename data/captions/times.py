@@ -6,11 +6,14 @@ import re
 from reelcap.data.errors import InputError
 from reelcap.data.spans import Span
 
-_TIME = re.compile(r"(-)?(?:(?:(\d{1,4}):)?(\d{1,5}):)?(\d{1,9}(?:[.,]\d*)?(?:[eE]-\d+)?|[.,]\d+) ?s?")
+_TIME = re.compile(r"(-)?(?:(?:(\d{1,4}):)?(\d{1,5}):)?(\d{1,9}(?:[.,]\d*)?(?:[eE](?:-\d+|\+?0*\d))?|[.,]\d+) ?s?")
 _DOTTED = re.compile(r"(\d\d)\.(\d\d)\.(\d\d\.\d+)")
 _DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}")
-_PAIR = re.compile(r"(?!\d{4}-\d\d$)\(?([\d.:]+) ?(?:-->|[-–]|,(?= )|,(?=.*\))| to ) ?([\d.:]+)\)?")
-TIMES_BEFORE = re.compile(r"([\d.,:]+) ([\d.,:]+) ?##\s*")
+_EXPONENT = r"(?:[eE][-+]\d\d)?"
+_PAIR = re.compile(
+    rf"(?!\d{{4}}-\d\d$)\(?([\d.:]+{_EXPONENT}) ?(?:-->|[-–]|,(?= )|,(?=.*\))| to ) ?([\d.:]+{_EXPONENT})\)?"
+)
+TIMES_BEFORE = re.compile(rf"([\d.,:]+{_EXPONENT}) ([\d.,:]+{_EXPONENT}) ?##\s*")
 
 
 def seconds_of(text: object) -> float | None:

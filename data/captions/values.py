@@ -9,6 +9,8 @@ from typing import Any
 from reelcap.data.errors import InputError
 
 MAX_CAPTION_CHARACTERS = 2000
+COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+"""An escape sequence of a terminal."""
 
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -49,7 +51,16 @@ def clean_caption(caption: object, where: str) -> str:
 
 
 def one_line(text: str) -> str:
-    return " ".join(_UNPRINTABLE.sub(" ", text).split())
+    return " ".join(_UNPRINTABLE.sub(" ", COLOUR_CODE.sub("", text)).split())
+
+
+def cut_to_limit(caption: str) -> str:
+    """A caption up to the end of its last whole sentence within the limit, or up to the limit if it has none."""
+    if len(caption) <= MAX_CAPTION_CHARACTERS:
+        return caption
+    start = caption[:MAX_CAPTION_CHARACTERS]
+    sentences = re.match(r".*[.!?](?= )|.*[。！？]", start)
+    return sentences[0] if sentences else start
 
 
 def listed_in(cell: str) -> list | None:
@@ -60,7 +71,7 @@ def listed_in(cell: str) -> list | None:
         # NumPy writes no commas, so strings are read one by one, and numbers get their commas back.
         if _STRINGS.fullmatch(cell):
             return [ast.literal_eval(string) for string in re.findall(_STRING, cell)]
-        if re.fullmatch(r"[\d\s.,\[\]]*", cell):
+        if re.fullmatch(r"[\d\s.,\[\]eE+-]*", cell):
             cell = re.sub(r"(?<=[\d.\]])\s+(?=[\d\[])", ",", cell)
         return _numbers_as_text(ast.literal_eval(cell))
     return None

@@ -144,7 +144,9 @@ def _match(system: _CaptionSet, references: dict[str, ClipEntry]) -> Matched:
     captions = {videos[0]: predictions[name].captions[0] for name, videos in matches.items() if videos}
     if not captions:
         advice = "Give the references of the same videos; for MSVD, keep youtube_mapping.txt beside them."
-        if any(entry.span for entry in references.values()):
+        if any(entry.span for entry in predictions.values()):
+            advice += " A predicted span must have the very times of a reference."
+        elif any(entry.span for entry in references.values()):
             advice += " To score whole videos against references that have times, add --no-spans."
         raise InputError(
             f"{system.label}: none of its ids ({some(predictions)}) is among the references' ({some(references)}). "

@@ -7,13 +7,15 @@ from reelcap.data.captions.records import Contents
 from reelcap.data.captions.values import split_named
 from reelcap.data.settings import DataSettings
 
+_WRAPPERS = ("database", "results")  # those of ActivityNet's annotations, and of a submission to its challenge
+
 
 def read(file: CaptionFile) -> Contents | None:
-    """Read an object keyed by video, or several under `database` or the splits' names. None for another form."""
+    """Read an object keyed by video, also under a wrapper's or a split's name. None for another form."""
     if not isinstance(file.json, dict):
         return None
     reader = Reader(file.path, file.settings)
-    parts = {key: part for key, part in file.json.items() if key == "database" or split_named(key)}
+    parts = {key: part for key, part in file.json.items() if key in _WRAPPERS or split_named(key)}
     if not parts or not all(isinstance(part, dict) for part in parts.values()):
         parts = {"": file.json}
     for key, videos in parts.items():

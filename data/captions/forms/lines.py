@@ -6,6 +6,7 @@ from pathlib import Path
 from reelcap.data.captions.caption_file import CaptionFile
 from reelcap.data.captions.reader import Reader
 from reelcap.data.captions.records import Contents
+from reelcap.data.captions.times import TIMES_BEFORE
 from reelcap.data.errors import InputError
 from reelcap.data.settings import DataSettings
 
@@ -13,7 +14,7 @@ from reelcap.data.settings import DataSettings
 _ID = r'(?=\S*[\d._])[^\s,;"]+'
 _WITH_TAB = re.compile(rf"([^\t ]+|[^\t]+\.\w{{2,4}}\"?) *\t+([^\t]+)|{_ID}")  # only a file's name may hold spaces
 _WITH_SPACE = re.compile(rf"({_ID}) +([^\t]+)|{_ID}")
-_WITH_TIMES = re.compile(r"(\S+) +([\d.,:]+ [\d.,:]+ ?##.*)")
+_WITH_TIMES = re.compile(rf"(\S+) +({TIMES_BEFORE.pattern}.*)")
 
 
 def read(file: CaptionFile) -> Contents | None:

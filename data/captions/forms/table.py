@@ -68,7 +68,7 @@ class Table:
                         f"holds {self.delimiter!r} in quotation marks, and give every column a name."
                     )
                 cells = (cells + [""] * width)[:width]
-            if not any(cells) or cells[0].startswith("# ") or cells == header:
+            if not any(cells) or cells[0].startswith(("# ", "```")) or cells == header:
                 continue
             if may_be_guarded:
                 cells = [unguarded(cell) if cell[:1] == "'" else cell for cell in cells]

@@ -13,13 +13,15 @@ charades-semicolons charades-sta chinese-scores damage-unreported datainfo-capti
 hf-split-folders import-stack-without-ids jpeg-folders label-studio llava lsmdc-tsv msrvtt-9k-lists panda-list-cell
 prompt-column score-off-by-one sidecar-txt still-first-track timed-segments two-languages webvid-name youcook2-database
 """
+LATER_CASES = "dense-submission didemo-chunks sharegpt4video suffixed-feature-files"
+FOLDERS = dict.fromkeys(CASES.split(), "hard-inputs") | dict.fromkeys(LATER_CASES.split(), "reported-sound-and-forms")
 CANNOT_TRAIN = {"datainfo-captions-key", "jpeg-folders"}  # one has only a val split, and the other no videos
 
 
-@pytest.mark.parametrize("case", CASES.split())
+@pytest.mark.parametrize("case", FOLDERS)
 def test_a_published_shape_gives_its_right_result(shared, case, tmp_path, monkeypatch):
-    expected = json.loads((shared / "hard-inputs" / "expected.json").read_text())[case]
-    monkeypatch.chdir(shared / "hard-inputs" / case)
+    expected = json.loads((shared / FOLDERS[case] / "expected.json").read_text())[case]
+    monkeypatch.chdir(shared / FOLDERS[case] / case)
     monkeypatch.setenv("REELCAP_CACHE", str(tmp_path / "cache"))
     right = dict(expected["right"])
     try:
