@@ -70,7 +70,7 @@ def _decode(request: DecodeRequest, tick: Tick) -> Iterator[Message]:
         listening = request.listening if request.listening and scan.has_sound else Listening(rate_hz=0)
         if clips := _clip_spans(scan, request.cutting, tick):
             pictures = Pictures(scan, tick)
-            sound = Sound(scan, listening.rate_hz, tick)
+            sound = Sound(scan, listening.rate_hz, tick, listening.for_speech)
             for together in _overlapping(clips):
                 yield from _read_together(together, request.samplings, listening, pictures, sound)
         yield Done((scan.start_seconds, scan.end_seconds))

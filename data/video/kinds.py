@@ -1,8 +1,8 @@
 """The kinds of video that an earlier release read in another way. A video's kinds join its key in the cache.
 
 When a change to the decoder gives some videos other frames, sound, times or lengths, add a line to `KINDS` that is
-true of those videos alone. To read a listed kind in yet another way, or to change its test, raise its number.
-Never remove a line, since its videos would get their stale results back.
+true of those videos alone, or to `SOUND_KINDS` if only their sound changes. To read a listed kind in yet another way,
+or to change its test, raise its number. Never remove a line, since its videos would get their stale results back.
 """
 
 from __future__ import annotations
@@ -63,6 +63,12 @@ def _is_interlaced(scan: Scan, film: VideoStream) -> bool:
     return False
 
 
+def _is_mixed_down(scan: Scan, tick: Callable[[], None]) -> bool:
+    from reelcap.data.video.sound import needs_downmix
+
+    return needs_downmix(scan, tick)
+
+
 KINDS: dict[str, Callable[[Scan, VideoStream], bool]] = {
     "follows a still 1": _follows_a_still,
     "has a richer twin 1": _has_a_richer_twin,
@@ -79,6 +85,9 @@ KINDS: dict[str, Callable[[Scan, VideoStream], bool]] = {
 """Each test is given a scan, of only the first frames unless the clock may jump, and the film's stream in the open
 file. It runs on every video, so it should read little. A change to the reading of all videos is a kind that is true."""
 
+SOUND_KINDS: dict[str, Callable[[Scan, Callable[[], None]], bool]] = {"is mixed down 1": _is_mixed_down}
+"""The kinds whose pictures are read as ever, so that captions which were made without the sound stay."""
+
 _WORTH_A_NOTE = {
     "is cut off 1": "Recordings that were cut off, read as far as they go",
     "has a clock that jumps 1": "Recordings whose clock jumps, read as one unbroken film",
@@ -86,11 +95,13 @@ _WORTH_A_NOTE = {
 
 
 def video_kinds(path: Path, tick: Callable[[], None] = lambda: None) -> tuple[str, ...]:
-    """The names of the `KINDS` that a video is of."""
+    """The names of the `KINDS` and `SOUND_KINDS` that a video is of."""
     from reelcap.data.video.scan import scanned  # not above, since only the decoding processes need PyAV
 
     with scanned(path, tick, briefly=True) as (scan, film):
-        return tuple(name for name, fits in KINDS.items() if fits(scan, film))
+        kinds = [name for name, fits in KINDS.items() if fits(scan, film)]
+    kinds += [name for name, fits in SOUND_KINDS.items() if fits(scan, tick)]
+    return tuple(kinds)
 
 
 def notes_on_kinds(kinds_by_video: Mapping[str, Collection[str]]) -> list[str]:

@@ -33,6 +33,8 @@ class Listening:
     """Send all the sound, as `Samples`."""
     from_zero: bool = False
     """Begin the `Samples` at a player's time 0, and not at the first picture."""
+    for_speech: bool = False
+    """Prefer the centre channel, if there is one."""
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def remember(
         for part in parts
     ]
     record = json.dumps({"version": FORMAT, "parts": rows, "digest": digest_of(rows)})
-    whole = _record_path(request, video, reading.key)
+    whole = _record_path(request, video, request.key_of(reading))
     begun = whole.with_suffix(_BEGUN)
     path, outdated = (whole, begun) if is_whole else (begun, whole)
     try:
@@ -57,17 +57,20 @@ def recall(request: CaptionRequest, readings: Mapping[Path, Reading]) -> dict[Pa
     return {
         video: VideoCaptions(video, parts, digest=reading.file.digest, key=reading.key, kinds=reading.kinds)
         for video, reading in readings.items()
-        if not request.redo and (parts := _parts(video, _record_path(request, video, reading.key)))
+        if not request.redo and (parts := _parts(video, _record_path(request, video, request.key_of(reading))))
     }
 
 
 def recall_begun(request: CaptionRequest, readings: Mapping[Path, Reading]) -> dict[Path, dict[Span, Captioned]]:
     """The finished clips of videos that are not finished."""
-    return {
-        video: {part.span: part for part in parts}
-        for video, reading in readings.items()
-        if not request.redo and (parts := _parts(video, _record_path(request, video, reading.key).with_suffix(_BEGUN)))
-    }
+    if request.redo:
+        return {}
+    begun = {}
+    for video, reading in readings.items():
+        path = _record_path(request, video, request.key_of(reading)).with_suffix(_BEGUN)
+        if parts := _parts(video, path):
+            begun[video] = {part.span: part for part in parts}
+    return begun
 
 
 def recall_without_hashing(request: CaptionRequest, videos: Sequence[Path]) -> list[VideoCaptions]:
@@ -83,7 +86,8 @@ def recall_without_hashing(request: CaptionRequest, videos: Sequence[Path]) -> l
 
 def is_outdated(request: CaptionRequest, video: Path, reading: Reading) -> bool:
     """Whether the only captions that are remembered of a video are from another way of reading it."""
-    now, *earlier = (_record_path(request, video, key).exists() for key in (reading.key, *reading.earlier_keys))
+    keys = request.key_of(reading), *reading.earlier_keys
+    now, *earlier = (_record_path(request, video, key).exists() for key in keys)
     return any(earlier) and not now
 
 

@@ -13,6 +13,7 @@ from reelcap.pipeline.captioning.backends.model import Model
 from reelcap.pipeline.captioning.speech.transcripts import Transcriber
 from reelcap.pipeline.settings.keys import keyed
 from reelcap.pipeline.settings.records import MOST_BEAMS, MachineSettings
+from reelcap.pipeline.storage.readings import Reading
 from reelcap.pipeline.storage.sealed import Redo, digest_of, require_among
 
 VERSION = 1
@@ -43,6 +44,11 @@ class CaptionRequest:
     def tells_speech(self) -> bool:
         """Whether the back end is given a clip's words."""
         return bool(self.transcriber) and self.model.takes_speech
+
+    def key_of(self, reading: Reading) -> str:
+        """The key under which a video's captions are kept. Its sound counts only if it may reach the model."""
+        may_hear = self.tells_speech or self.model.folder
+        return reading.key if may_hear else reading.key_of_pictures
 
     @cached_property
     def key(self) -> str:

@@ -10,7 +10,7 @@ from reelcap.data.checksums import RECORD_ERRORS, read_record, write_if_possible
 from reelcap.data.digests import Hashed
 from reelcap.data.spans import Span
 from reelcap.data.video.decoders import decode_all
-from reelcap.data.video.kinds import KINDS
+from reelcap.data.video.kinds import KINDS, SOUND_KINDS
 from reelcap.data.video.messages import DecodeRequest, Done, Failed
 from reelcap.pipeline.devices.resources import usable_cores
 from reelcap.pipeline.settings.extract import ExtractSettings
@@ -38,6 +38,11 @@ class Reading:
     """The keys that it may have had in other releases."""
     kinds: tuple[str, ...] = ()
 
+    @property
+    def key_of_pictures(self) -> str:
+        """The key of what is made from its pictures alone, which a new way of reading its sound leaves as it was."""
+        return _key(self.file.digest, [kind for kind in self.kinds if kind not in SOUND_KINDS])
+
 
 def video_readings(
     files: Mapping[Path, Hashed], cache: Path, settings: ExtractSettings
@@ -46,7 +51,7 @@ def video_readings(
 
     A file that is no video at all has an ordinary reading.
     """
-    version = digest_of(sorted(KINDS))[:8]
+    version = digest_of(sorted([*KINDS, *SOUND_KINDS]))[:8]
     # A record holds the videos whose digests begin with the same two characters.
     prefixes = {file.digest[:2] for file in files.values()}
     records = {prefix: _kinds_record(cache, prefix) for prefix in prefixes}

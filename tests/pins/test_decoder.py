@@ -12,9 +12,10 @@ from PIL import Image
 from reelcap.data.store.damage import REFUSALS
 from reelcap.data.video.decode import decode
 from reelcap.data.video.grid import Spread, Windows
-from reelcap.data.video.kinds import KINDS, video_kinds
+from reelcap.data.video.kinds import KINDS, SOUND_KINDS, video_kinds
 from reelcap.data.video.messages import DecodeRequest, Done, End, Frames, Listening, Patches, Start
 from tests.support.odd_videos import LOSSLESS, write_cropped, write_cut_off, write_jumping, write_transparent
+from tests.support.sounds import mono_tracks, tone, write_sound
 from tests.support.videos import shown_seconds, write_tracks, write_video, zero_packets
 
 SMALL, LARGE = (96, 64), (192, 128)
@@ -88,6 +89,9 @@ READ = {
     "second-sound-is-default.mkv": lambda at: remuxed(
         at, [loud(at.with_stem("a")), loud(at.with_stem("b"), seed=50)], default=2
     ),
+    "out-of-phase.mov": lambda at: write_sound(at, ("stereo", [tone(440), -tone(440)])),
+    "surround.mov": lambda at: write_sound(at, ("5.1", [tone(100 * n, amplitude=0.1 * n) for n in range(2, 8)])),
+    "mono-tracks.mov": lambda at: write_sound(at, *mono_tracks(tone(440), tone(880, amplitude=0.5))),
     "late-sound.mkv": partial(loud, sound_start=0.4),
     "late-pictures.mkv": lambda at: remuxed(
         at,
@@ -170,7 +174,11 @@ def test_decoder(pin, sample, name):
 
 def test_kinds(pin, sample):
     found = {name: kinds for name in READ if (kinds := video_kinds(sample(name)))}
-    pin([sorted(KINDS), len(READ)], found, "In data/video/kinds.py, raise the number of the kind whose test changed")
+    pin(
+        [sorted([*KINDS, *SOUND_KINDS]), len(READ)],
+        found,
+        "In data/video/kinds.py, raise the number of the kind whose test changed",
+    )
 
 
 @pytest.mark.parametrize("name", REFUSED)

@@ -11,14 +11,15 @@ from reelcap.data.video.container.opening import Tick
 from reelcap.data.video.faults import Unreadable
 
 _NOT_VIDEOS = {"tty", "hls", "dash", "concat"}  # text that FFmpeg would draw, and lists of other files
+_ALTERNATIVE = Disposition.dub | Disposition.comment | Disposition.visual_impaired | Disposition.hearing_impaired
 
 
 @dataclass(frozen=True)
 class Tracks:
     film: int
     """The film's position among the video streams."""
-    sound: int | None
-    """The sound's position among the audio streams. None if there is none that FFmpeg decodes."""
+    sounds: tuple[int, ...]
+    """The positions of the audio streams that are heard together. Empty if there is none that FFmpeg decodes."""
     are_the_first: bool
     """Whether no track that could be played comes before either."""
 
@@ -28,8 +29,24 @@ def choose_tracks(container: InputContainer, reopen: Callable[[], InputContainer
     films = _films(container, reopen, tick)
     film = _default(container.streams.video, films)
     sounds = [track for track, stream in enumerate(container.streams.audio) if stream.codec_context]
-    sound = _default(container.streams.audio, sounds) if sounds else None
-    return Tracks(film, sound, are_the_first=film == films[0] and (not sounds or sound == sounds[0]))
+    if not sounds:
+        return Tracks(film, (), are_the_first=film == films[0])
+    sound = _default(container.streams.audio, sounds)
+    together = [sound]
+    if sound == sounds[0]:  # a later default is somebody's choice among alternatives
+        together += [track for track in sounds[1:] if _are_channels(container, sound, track)]
+    return Tracks(film, tuple(together), are_the_first=film == films[0] and sound == sounds[0])
+
+
+def _are_channels(container: InputContainer, first_track: int, other_track: int) -> bool:
+    """Whether two audio streams are channels of one sound, as cameras and editors write them, and no alternatives."""
+    first = container.streams.audio[first_track]
+    other = container.streams.audio[other_track]
+    if first.channels != 1 or other.channels != 1 or other.disposition & _ALTERNATIVE:
+        return False
+    is_quicktime = container.metadata.get("major_brand", "").strip() == "qt"
+    is_for_editing = is_quicktime or container.format.name == "mxf" or first.codec_context.name.startswith("pcm_")
+    return is_for_editing and first.language == other.language
 
 
 def _default(streams: Sequence[Stream], tracks: list[int]) -> int:

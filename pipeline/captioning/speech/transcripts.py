@@ -73,7 +73,7 @@ class Transcriber:
         faults: list[str] = []
 
         def sound() -> Iterator[np.ndarray]:
-            listening = Listening(SAMPLE_RATE_HZ, whole=True, from_zero=True)
+            listening = Listening(SAMPLE_RATE_HZ, whole=True, from_zero=True, for_speech=True)
             request = DecodeRequest(video.absolute(), (), listening, None, reading.file if reading else None)
             with closing(decode_all([request], 1, self.settings.extract.stall_seconds)) as messages:
                 for _, message in filter(None, messages):

@@ -1,5 +1,6 @@
 """A video whose reading has changed is done again by itself, and all others stay cached."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -27,7 +28,9 @@ from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.settings.loading import load_settings
 from reelcap.pipeline.storage import readings
 from reelcap.pipeline.storage.readings import Reading, video_readings
+from reelcap.pipeline.storage.sealed import digest_of
 from tests.support.commands import each_video, request_for
+from tests.support.sounds import tone, write_sound
 from tests.support.tiny_dataset import corpus_of
 from tests.support.videos import write_tracks, write_video
 
@@ -120,6 +123,21 @@ def test_stale_captions_are_made_again_and_the_others_stay(videos, tmp_path, sai
     assert [one.parts[0].end_seconds for one in each_video(request, paths)] == [0.04, 2]
     assert said == [f"Videos that this Reelcap reads in a new way, captioned again (1): {videos['still']}."]
     assert [one.parts[0].end_seconds for one in recall_without_hashing(request, paths)] == [0.04, 2]
+
+
+def test_a_new_mix_outdates_only_what_heard_it_even_if_the_video_was_looked_at_before(tmp_path, monkeypatch):
+    path = write_sound(tmp_path / "a.mov", ("stereo", [tone(440), -tone(440)]))
+    files = hashed_files([path], tmp_path)
+    digest = files[path].digest
+    earlier_list = digest_of(sorted(readings.KINDS))[:8]
+    write_if_possible(tmp_path / readings.KINDS_FOLDER / f"{digest[:2]}.json", {"videos": {digest: {earlier_list: []}}})
+    trained = request_for(RUN, tmp_path)
+    pictures_only = replace(trained, model=replace(trained.model, folder=None), n_best=2)
+    for request in (trained, pictures_only):
+        remember(request, path, Reading(files[path], digest), [Captioned(path, 0, 1, [Candidate("old")])], True)
+    assert video_readings(files, tmp_path, SETTINGS)[0][path].earlier_keys == (digest,)
+    monkeypatch.setattr(readings, "decode_all", None)
+    assert [len(recall_without_hashing(request, [path])) for request in (trained, pictures_only)] == [0, 1]
 
 
 def test_a_new_list_of_kinds_has_every_video_looked_at_again(videos, tmp_path, monkeypatch):
