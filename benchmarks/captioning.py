@@ -43,7 +43,8 @@ PADDED_TO = {"sbat": None, "tdam": 20}
 
 
 def paper_model(name, device):
-    (steps, widths), _ = SHAPES[name], torch.manual_seed(0)
+    steps, widths = SHAPES[name]
+    torch.manual_seed(0)
     blueprint = Blueprint(
         inputs=InputConfig(), sizes=Sizes(streams=widths, steps=steps, words=WORDS), special=SPECIAL_IDS
     )
@@ -70,7 +71,8 @@ def product_rate(device, dtype):
 
 def operations(name, features, some):
     """In the matrix products of our updates, counted on the CPU, with the LSTM spelt out so that it counts too."""
-    model, bank = paper_model(name, "cpu"), FeatureBank(features, dict.fromkeys(features[0], 0), torch.device("cpu"))
+    model = paper_model(name, "cpu")
+    bank = FeatureBank(features, dict.fromkeys(features[0], 0), torch.device("cpu"))
     with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), FlopCounterMode(display=False) as counter:
         for batch in load_batches(bank, some):
             CrossEntropy(20)(model, batch).value.backward()
@@ -78,11 +80,14 @@ def operations(name, features, some):
 
 
 def training(name, device, options, notes):
-    size, updates = round(BATCH_SIZES[name] * options.batch_factor), 20 if device.type == "cuda" else 2
-    pairs, by_video = draws(updates, size, 1), draws(updates, size, PER_VIDEO)
+    size = round(BATCH_SIZES[name] * options.batch_factor)
+    updates = 20 if device.type == "cuda" else 2
+    pairs = draws(updates, size, 1)
+    by_video = draws(updates, size, PER_VIDEO)
     with tempfile.TemporaryDirectory() as cache:
         stores, features = generate(name, STORED_VIDEOS, Path(cache))
-        loader, model = Loader(stores, device, hold_open=True), paper_model(name, device)
+        loader = Loader(stores, device, hold_open=True)
+        model = paper_model(name, device)
         optimiser = torch.optim.Adam(model.parameters(), 1e-5)
         bank = FeatureBank(features, dict.fromkeys(features[0], 0), device, math.inf)
 
@@ -116,7 +121,8 @@ def training(name, device, options, notes):
         yield compare(trade, ours("fp32", pairs), ours("fp32", by_video), options.pairs)
         counted = operations(name, features, pairs[:1]) * updates
     for dtype, row in rows.items():
-        rate, reached = product_rate(device, dtype), counted / statistics.median(row.our_seconds)
+        rate = product_rate(device, dtype)
+        reached = counted / statistics.median(row.our_seconds)
         notes.append(
             f"{name.upper()} in {precision_name(dtype)} reaches {reached / rate:.0%} of the {rate / 1e9:,.0f} GFLOP/s "
             "of a large matrix product."
@@ -125,7 +131,8 @@ def training(name, device, options, notes):
 
 @torch.no_grad()
 def search(videos, device, pairs, notes):
-    model, (steps, widths) = paper_model("sbat", device), SHAPES["sbat"]
+    model = paper_model("sbat", device)
+    steps, widths = SHAPES["sbat"]
     streams = [torch.randn(videos, steps, width, device=device) for width in widths]
     model.eval().output.bias[END] = -20  # so that every caption has the usual length
     found = {}
@@ -156,7 +163,8 @@ def main():
     parser.add_argument("--pairs", type=int, default=3)
     options = parser.parse_args()
     CONFIGS.update({name: replace(config, width=options.width) for name, config in CONFIGS.items()})
-    device, notes = choose_device(options.device), []
+    device = choose_device(options.device)
+    notes = []
 
     def comparisons():
         for name in CONFIGS:

@@ -50,7 +50,9 @@ class FreeNetwork:
     precision = "fp16"
 
     def __init__(self, name, device):
-        self.spec, self.device, self.batch = spec(name), device, spec(name).batch * networks.CUDA_BATCH_FACTOR
+        self.spec = spec(name)
+        self.device = device
+        self.batch = spec(name).batch * networks.CUDA_BATCH_FACTOR
         self.features = np.random.default_rng(0).random((self.batch, WIDTHS[name]), np.float32)
 
     def prepare(self, frames):
@@ -67,7 +69,8 @@ def without_copies(decode_all, requests, workers, stall_seconds, _):
 
 def against_decoding(preset, title, clips, options, scratch, notes):
     """`clips` has any long video last, where it does the most harm. The baseline is given it first."""
-    models, device = list(load_recipe(preset).values()), choose_device(options.device)
+    models = list(load_recipe(preset).values())
+    device = choose_device(options.device)
     identities = tuple(Identity(name, model.steps, "", "", 1) for model in models for name in model.extractors)
     free = {identity.name: FreeNetwork(identity.name, device) for identity in identities}
     by_identity = {identity: free[identity.name] for identity in identities}
@@ -76,7 +79,8 @@ def against_decoding(preset, title, clips, options, scratch, notes):
     wanted = tuple(Wanted(clip.name, clip, readings[clip], identities) for clip in clips)
     long_first = [clips[-1], *clips[:-1]]
     requests = [compute.decode_request(compute.VideoToExtract(clip, identities), by_identity) for clip in long_first]
-    decoding, feeding = [], []
+    decoding = []
+    feeding = []
 
     def baseline():
         decoding.append(sum(processes.map(decode_alone, requests)))
@@ -113,7 +117,8 @@ def main():
     parser.add_argument("--long-minutes", type=float, default=2, help="of the 1280x720 video in the first preset's mix")
     parser.add_argument("--copy", action="store_true", help="on a CPU, copy the frames as its own networks need")
     parser.add_argument("--pairs", type=int, default=3)
-    options, notes = parser.parse_args(), []
+    options = parser.parse_args()
+    notes = []
     count = options.clips or 75 * options.decoders
 
     def comparisons(scratch):

@@ -11,13 +11,15 @@ from reelcap.data.video.scan import scan_video
 from tests.support.videos import write_video
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-MSVD, WITH_SOUND = DATA / "msvd" / "YouTubeClips", DATA / "with-sound"
-KEY_FRAME_INTERVAL, FRAME_RATE = 250, 30
+MSVD = DATA / "msvd" / "YouTubeClips"
+WITH_SOUND = DATA / "with-sound"
+KEY_FRAME_INTERVAL = 250
+FRAME_RATE = 30
 """x264's default interval, which is longer than that of most cameras and sites."""
 
 
 def typical_clips(folder, count, scratch):
-    """Those nearest the folder's median duration; generated ones if there is no such folder."""
+    """The clips nearest the folder's median duration; generated ones if there is no such folder."""
     if not folder.is_dir():
         print(f"{folder} is not there, so the clips are generated.", file=sys.stderr)
         paths = [scratch / "clips" / f"{seed}.mp4" for seed in range(count)]
@@ -47,7 +49,8 @@ def write_long(path, seconds, clips):
     options = {"preset": "veryfast", "g": str(KEY_FRAME_INTERVAL), "sc_threshold": "0"}
     frames = round(seconds * FRAME_RATE)
     with av.open(str(path), "w") as container:
-        stream, packets = container.add_stream("libx264", FRAME_RATE, options, width=1280, height=720), []
+        stream = container.add_stream("libx264", FRAME_RATE, options, width=1280, height=720)
+        packets = []
         for number, picture in enumerate(islice(pictures(), min(frames, KEY_FRAME_INTERVAL))):
             frame = av.VideoFrame.from_ndarray(picture.to_ndarray(width=1280, height=720, format="yuv420p"), "yuv420p")
             frame.pts = number
@@ -56,7 +59,11 @@ def write_long(path, seconds, clips):
         for start in islice(count(0, len(packets)), round(frames / len(packets))):
             for packet in packets:
                 copy = av.Packet(bytes(packet))
-                copy.stream, copy.time_base, copy.is_keyframe = stream, packet.time_base, packet.is_keyframe
-                copy.pts, copy.dts, copy.duration = packet.pts + start, packet.dts + start, 1
+                copy.stream = stream
+                copy.time_base = packet.time_base
+                copy.is_keyframe = packet.is_keyframe
+                copy.pts = packet.pts + start
+                copy.dts = packet.dts + start
+                copy.duration = 1
                 container.mux(copy)
     return path

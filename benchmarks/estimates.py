@@ -34,9 +34,11 @@ def row(name: str, arguments: list[str], weights: Path, keep: Path | None) -> st
         (cache / WEIGHTS_FOLDER).symlink_to(weights)
         command = [REELCAP, *arguments, "--cache", str(cache), "--out", str(cache.with_name("out"))]
         trial, printed = timed([*command, "--dry-run", "--json"])
-        foretold, before = json.loads(printed), bytes_in(cache.parent)
+        foretold = json.loads(printed)
+        before = bytes_in(cache.parent)
         print(name, foretold["stage_seconds"], file=sys.stderr)
-        seconds, disk = timed(command)[0], bytes_in(cache.parent) - before
+        seconds = timed(command)[0]
+        disk = bytes_in(cache.parent) - before
     times = f"{foretold['seconds']:.0f} s | {seconds:.0f} s | {foretold['seconds'] / seconds:.2f}"
     sizes = f"{foretold['disk_bytes'] / 1e6:.2f} MB | {disk / 1e6:.2f} MB | {foretold['disk_bytes'] / disk:.2f}"
     return f"| `{name}` | {foretold['videos']} | {trial:.0f} s | {times} | {sizes} |"

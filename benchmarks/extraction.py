@@ -42,7 +42,8 @@ class Ours:
     """Extracts into an empty store at each call. Networks are loaded beforehand, as the baseline's are."""
 
     def __init__(self, clips, streams, settings, scratch):
-        self.settings, self.scratch = settings, scratch
+        self.settings = settings
+        self.scratch = scratch
         self.plan = plan({clip.name: clip for clip in clips}, streams, settings, scratch / "planning")
         for identity in self.plan.identities.values():
             load_network(identity, settings, scratch / "planning")
@@ -58,7 +59,7 @@ class Ours:
 
 
 def cosines(ours, theirs):
-    """Of each step of each video in `theirs`."""
+    """The cosine between our features and the baseline's, for each step of each video in `theirs`."""
     pairs = (np.concatenate([features[video] for video in theirs]) for features in (ours, theirs))
     return torch.cosine_similarity(*(torch.from_numpy(steps).double() for steps in pairs)).numpy()
 
@@ -88,7 +89,8 @@ def networks(preset, clips, options, scratch, notes):
                     plain[Stream(name, steps)][clip.name] = features
 
     settings = ExtractSettings(weights={name: str(path) for name, path in weights.items()}, device=options.device)
-    on_gpu, ours = device.type == "cuda", {"fp32": Ours(clips, streams, replace(settings, precision="fp32"), scratch)}
+    on_gpu = device.type == "cuda"
+    ours = {"fp32": Ours(clips, streams, replace(settings, precision="fp32"), scratch)}
     duration = np.mean([scan_video(clip).duration_seconds for clip in clips])
     steps = " and ".join(map(str, dict.fromkeys(stream.steps for stream in streams)))
     work = f"`{preset}`'s networks at {steps} steps, {len(clips)} x {duration:.0f} s with sound"
@@ -132,10 +134,12 @@ def main():
     parser.add_argument("--laptop-videos", type=Path, default=DATA / "msrvtt-800" / "videos")
     parser.add_argument("--laptop-clips", type=int, default=40, help="start-up weighs heavily on fewer than 800")
     parser.add_argument("--pairs", type=int, default=3)
-    options, notes = parser.parse_args(), []
+    options = parser.parse_args()
+    notes = []
     keep_freed_memory()  # as our extraction does, so that the baselines gain from it too
     on_gpu = choose_device(options.device).type == "cuda"
-    chosen, count = options.only or CHOICES[: -1 if on_gpu else None], options.clips or (16 if on_gpu else 1)
+    chosen = options.only or CHOICES[: -1 if on_gpu else None]
+    count = options.clips or (16 if on_gpu else 1)
     if unknown := set(chosen) - set(CHOICES):
         parser.error(f"no benchmark is called {unknown.pop()}")
 

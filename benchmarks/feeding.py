@@ -25,7 +25,8 @@ UPDATE_SECONDS = 0.03
 
 def waiting_share(batches):
     """Beside a stand-in for an update, which only waits, as the host does for a GPU."""
-    start, updating = time.perf_counter(), 0.0
+    start = time.perf_counter()
+    updating = 0.0
     for streams in batches:
         streams[0][0, 0, 0].item()  # so that a copy to a GPU has arrived
         before = time.perf_counter()
@@ -42,12 +43,14 @@ def forget(stores):
 
 
 def measure(model, options, cache, notes):
-    device, size = choose_device(options.device), BATCH_SIZES[model]
+    device = choose_device(options.device)
+    size = BATCH_SIZES[model]
     stores, features = generate(model, options.videos, cache)
     rows = random.Random(0).sample(range(options.videos), options.videos)
     epoch = [rows[start : start + size] for start in range(0, len(rows), size)]
     bank = partial(FeatureBank, features, dict.fromkeys(features[0], 0), device)
-    loader, stored = Loader(stores, device, hold_open=False), bank(0)
+    loader = Loader(stores, device, hold_open=False)
+    stored = bank(0)
     torch.testing.assert_close(next(stored.serve(epoch)).streams, loader.batch(epoch[0]), rtol=0, atol=0)
 
     def theirs():
@@ -92,7 +95,8 @@ def main():
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--videos", type=int, default=6513)
     parser.add_argument("--pairs", type=int, default=3)
-    options, notes = parser.parse_args(), []
+    options = parser.parse_args()
+    notes = []
 
     def comparisons():
         for model in BATCH_SIZES:

@@ -15,7 +15,9 @@ BATCH_SIZES = {"sbat": 32, "tdam": 64}
 
 def generate(model, videos, cache):
     """Each stream's store, and its features by id. A shard holds one group of videos, as after extraction."""
-    (steps, widths), ids, group = SHAPES[model], list(map(str, range(videos))), GROUP_SIZE
+    steps, widths = SHAPES[model]
+    ids = list(map(str, range(videos)))
+    group = GROUP_SIZE
     stores = []
     for number, width in enumerate(widths):
         store = Store(cache, Identity(f"{model}-{number}", steps, "", "", 1))

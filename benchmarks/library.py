@@ -27,7 +27,8 @@ CLIPS_A_VIDEO = 10
 
 def made_up(count):
     """Captions of 10 words and speech of 20, whose frequencies fall as those of real words do."""
-    chance, words = random.Random(0), ["a", "the", "man", "is", *(f"w{number}" for number in range(20_000))]
+    chance = random.Random(0)
+    words = ["a", "the", "man", "is", *(f"w{number}" for number in range(20_000))]
     ranks = np.cumsum(1 / np.arange(1, len(words) + 1)).tolist()
     strip = filmstrip_jpeg([np.zeros((90, 160, 3), np.uint8)] * 6)
 
@@ -52,7 +53,8 @@ def query_seconds(parts, siglip):
 def page_seconds(parts, out):
     """Until the first cards and their pictures are there; and from then until the first search has been answered."""
     (page_file := out / "library.html").write_text(library_page(parts, {}, [], {"model": "nobody"}, out))
-    opening, searching = [], []
+    opening = []
+    searching = []
     with chromium_page() as page:
         for _ in range(5):
             page.goto("about:blank")
@@ -68,7 +70,8 @@ def main():
     parser.add_argument("--cache", help="where the weights are, or are fetched to")
     parser.add_argument("--set", action="append", default=[], help="an `extract` setting")
     options = parser.parse_args()
-    parts, siglip = list(made_up(options.clips)), Siglip(search_settings(options.set), cache_folder(options.cache))
+    parts = list(made_up(options.clips))
+    siglip = Siglip(search_settings(options.set), cache_folder(options.cache))
 
     def show(work, times):
         print(f"| {work} | {statistics.median(times):.2g} s | {max(times):.2g} s |", flush=True)

@@ -50,13 +50,15 @@ def comparisons(captions: Captions | None = None) -> Iterator[Comparison]:
     # The baseline also gets its text tokenised beforehand.
     guesses = {video: [" ".join(tokens)] for video, tokens in predictions.items()}
     truths = {video: [" ".join(tokens) for tokens in sentences] for video, sentences in references.items()}
-    prepared, videos = References(truths), list(captions)
+    prepared = References(truths)
+    videos = list(captions)
     batches = [videos[start : start + REWARD_BATCH] for start in range(0, len(videos), REWARD_BATCH)]
 
     def their_rewards() -> list[float]:
         rewards = []
         for batch in batches:
-            truth, guess = {video: truths[video] for video in batch}, {video: guesses[video] for video in batch}
+            truth = {video: truths[video] for video in batch}
+            guess = {video: guesses[video] for video in batch}
             bleu = Bleu(4).compute_score(truth, guess, verbose=0)[1][3]
             rewards += list(bleu + Rouge().compute_score(truth, guess)[1])
         return rewards
@@ -82,7 +84,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--captions", type=Path, nargs="+", help="real caption files; without them, generated text")
     parser.add_argument("--videos", type=int, default=VIDEOS)
-    files, count = (options := parser.parse_args()).captions, options.videos
+    files = (options := parser.parse_args()).captions
+    count = options.videos
     captions = dict(list((real_captions(files) if files else generated_captions()).items())[:count])
     print_table(comparisons(captions))
     texts = {video: list(map(" ".join, sentences)) for video, sentences in captions.items()}

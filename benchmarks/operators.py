@@ -54,7 +54,8 @@ class Count(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, arguments=(), options=None):
         result = operation(*arguments, **(options or {}))
         name = operation.overloadpacket.__name__
-        given, made = on_gpu((arguments, options)), on_gpu(result)
+        given = on_gpu((arguments, options))
+        made = on_gpu(result)
         is_view = operation.is_view or torch.Tag.inplace_view in operation.tags
         if is_view or name in NO_KERNEL or operation.namespace == "prim" or not any(map(size, made or given)):
             return result
@@ -109,7 +110,7 @@ def build_model(settings, sizes):
 
 
 def usual_batch(train, sizes, lengths):
-    """Of 201 seeded batches, the one whose longest caption is the median."""
+    """A batch of usual length: among 201 seeded ones, that whose longest caption is the median."""
     videos = train.batch_size // train.captions_per_video
 
     def captions(seed):
@@ -128,7 +129,7 @@ def usual_batch(train, sizes, lengths):
 
 
 def count_update(preset, overrides=()):
-    """Of the second update, since the first also makes the optimiser's state and checks the graph."""
+    """Count a preset's second update, since the first also makes the optimiser's state and checks the graph."""
     settings = load_settings(preset, overrides)
     sizes, lengths = PRESETS[preset]
     model = build_model(settings, sizes)

@@ -19,7 +19,8 @@ class Comparison:
         return [theirs / ours for theirs, ours in zip(self.baseline_seconds, self.our_seconds, strict=True)]
 
     def row(self) -> str:
-        theirs, ours = statistics.median(self.baseline_seconds), statistics.median(self.our_seconds)
+        theirs = statistics.median(self.baseline_seconds)
+        ours = statistics.median(self.our_seconds)
         spread = f"{min(self.ratios):.2f} to {max(self.ratios):.2f}"
         return f"| {self.work} | {theirs:.3g} s | {ours:.3g} s | {statistics.median(self.ratios):.2f}x | {spread} |"
 

@@ -37,7 +37,8 @@ from tests.support.checkpoints import write_seeded
 
 @contextmanager
 def timed(stage):
-    start, details = time.perf_counter(), []
+    start = time.perf_counter()
+    details = []
     yield details.append
     print(f"| {stage} | {time.perf_counter() - start:.1f} s | {'; '.join(details)} |", flush=True)
 
@@ -101,7 +102,8 @@ def main():
         scoring.java_available = lambda: False
 
     with tempfile.TemporaryDirectory() as scratch:
-        cache, overrides = Path(scratch), [f"extract.device={options.device}", f"machine.device={options.device}"]
+        cache = Path(scratch)
+        overrides = [f"extract.device={options.device}", f"machine.device={options.device}"]
         videos, *captions = (options.videos, *options.captions) if options.videos else render_demo(cache / "clips")
         overrides += [] if options.videos else ["data.language=en"]  # since a GPU image has nothing to guess it with
         if options.fill:

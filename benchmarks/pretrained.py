@@ -50,18 +50,23 @@ def captioned_clips(count, scratch):
 
 def fine_tuning(clips, overrides, cache, pairs, notes):
     """The preset's epochs and captions a video, from the video files on. Neither side validates."""
-    settings, losses = load_settings("pretrained", [*overrides, "smolvlm.tiled=false"]), {}
-    schedule, config = replace(settings.train, precision="fp32", clip_norm=0), settings.model_config
-    (stream,), device = streams_of(settings), choose_device(settings.machine.device)
+    settings = load_settings("pretrained", [*overrides, "smolvlm.tiled=false"])
+    losses = {}
+    schedule = replace(settings.train, precision="fp32", clip_norm=0)
+    config = settings.model_config
+    (stream,) = streams_of(settings)
+    device = choose_device(settings.machine.device)
     identity = identify(stream, settings.extract, cache)
-    folder, width = obtain_pretrained(settings, cache), load_network(identity, settings.extract, cache).extractor.width
+    folder = obtain_pretrained(settings, cache)
+    width = load_network(identity, settings.extract, cache).extractor.width
     network, tokenizer = language_model(folder, width=width, prompt=config.prompt)
     for name, weight in network.named_parameters():
         if "lora_B" in name:  # as training starts
             torch.nn.init.zeros_(weight)
     processor, model = plain_model(folder)
     model = plain.with_adapters(model.to(device), config)
-    paths, texts = list(clips), list(clips.values())
+    paths = list(clips)
+    texts = list(clips.values())
     draws = [draw for epoch in range(schedule.epochs) for draw in draw_epoch(texts, schedule, 0, epoch)]
 
     def baseline():
@@ -98,7 +103,8 @@ def main():
     parser.add_argument("--checkpoint", type=Path, help="a folder with another model of the family")
     parser.add_argument("--clips", type=int, default=2)
     parser.add_argument("--pairs", type=int, default=3)
-    options, notes = parser.parse_args(), []
+    options = parser.parse_args()
+    notes = []
     overrides = ["extract.precision=fp32", f"extract.device={options.device}", f"machine.device={options.device}"]
     kept = cache_folder(options.cache)
     keep_freed_memory()  # as our extraction does, so that the baselines gain from it too

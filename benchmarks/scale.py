@@ -100,13 +100,17 @@ def write_looped(path: Path, size: tuple[int, int], seconds: float) -> None:
             packets += pictures.encode(frame)
         tone = np.sin(np.arange(LOOP_SECONDS * SOUND_RATE) * 2 * np.pi * 440 / SOUND_RATE).astype(np.float32) / 2
         samples = av.AudioFrame.from_ndarray(np.stack([tone, tone]), format="fltp", layout="stereo")
-        samples.sample_rate, samples.pts, samples.time_base = SOUND_RATE, 0, Fraction(1, SOUND_RATE)
+        samples.sample_rate = SOUND_RATE
+        samples.pts = 0
+        samples.time_base = Fraction(1, SOUND_RATE)
         packets += [*pictures.encode(), *sound.encode(samples)]
         loop = sorted(((p.pts * p.time_base, p) for p in packets if p.pts >= 0), key=lambda timed: timed[0])
         for repeat in range(max(1, round(seconds / LOOP_SECONDS))):
             for offset, packet in loop:
                 copy = av.Packet(bytes(packet))
-                copy.stream, copy.time_base, copy.is_keyframe = packet.stream, packet.time_base, packet.is_keyframe
+                copy.stream = packet.stream
+                copy.time_base = packet.time_base
+                copy.is_keyframe = packet.is_keyframe
                 copy.pts = copy.dts = round((repeat * LOOP_SECONDS + offset) / packet.time_base)
                 container.mux(copy)
 

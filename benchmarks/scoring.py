@@ -35,7 +35,8 @@ REFERENCES = 20
 
 def many_videos(captions: list[list[list[str]]], count: int) -> list[list[str]]:
     """Each is one of the given videos with a word of each caption changed, so that few captions repeat."""
-    chance, words = random.Random(0), [word for video in captions for caption in video for word in caption]
+    chance = random.Random(0)
+    words = [word for video in captions for caption in video for word in caption]
 
     def varied(caption: list[str]) -> str:
         at = chance.randrange(len(caption))
@@ -65,7 +66,8 @@ def scoring(videos: list[list[str]]) -> Comparison:
 def consensus(videos: list[list[str]], folder: Path) -> Iterator[Comparison]:
     """`best`'s model with seeded weights, from loading it on. The baseline is the same model without neighbours."""
     torch.manual_seed(0)
-    settings, cpu = load_settings("best"), torch.device("cpu")
+    settings = load_settings("best")
+    cpu = torch.device("cpu")
     tokenizer = WordTokenizer.learn([text for texts in videos for text in texts], 3, None, None)
     card = ModelCard(
         model=settings.model,
@@ -84,9 +86,8 @@ def consensus(videos: list[list[str]], folder: Path) -> Iterator[Comparison]:
 
     def caption(name: str, count: int) -> None:
         model = SavedModel.load(folder / name, settings, folder, cpu)
-        backend = TrainedBackend(
-            model, load_settings("best", ["words.max_words=9", *["search.neighbours=0"] * (name == "plain")])
-        )
+        neighbours = ["search.neighbours=0"] if name == "plain" else []
+        backend = TrainedBackend(model, load_settings("best", ["words.max_words=9", *neighbours]))
         for rows in torch.arange(count).split(backend.most_clips(1)):
             features = torch.randn(len(rows), settings.steps, 768).numpy()
             backend.caption([DecodedClip(folder, 0, 1, [one]) for one in features], 1)
@@ -100,7 +101,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--captions", type=Path, nargs="+", help="real caption files; without them, generated text")
     parser.add_argument("--videos", type=int, default=8000, help="in training; 3/8 as many are scored, 1/8 captioned")
-    files, count = (options := parser.parse_args()).captions, options.videos
+    files = (options := parser.parse_args()).captions
+    count = options.videos
     videos = many_videos(list((real_captions(files) if files else generated_captions()).values()), count)
     with tempfile.TemporaryDirectory() as folder:
         print_table([scoring(videos[: count * 3 // 8]), *consensus(videos, Path(folder))])

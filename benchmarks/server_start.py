@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 from benchmarks.pairs import compare, print_table
 
@@ -24,5 +25,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=3)
     pairs = parser.parse_args().pairs
-    theirs, ours = (lambda: first_flow("prefect")), (lambda: first_flow("reelcap.flows.server.decorators"))
+    theirs = partial(first_flow, "prefect")
+    ours = partial(first_flow, "reelcap.flows.server.decorators")
     print_table([compare("A process that runs one empty flow", theirs, ours, pairs, warm_up=pairs > 1)])

@@ -35,7 +35,8 @@ def main() -> None:
         "The tasks as plain functions": lambda folder: TinyRun(folder).scores.scores["test"],
     }.items():
         with tempfile.TemporaryDirectory() as folder:
-            cpu, start = cpu_seconds(), time.perf_counter()
+            cpu = cpu_seconds()
+            start = time.perf_counter()
             bleu = run(Path(folder))["BLEU-4"]
             print(f"| {work} | {cpu_seconds() - cpu:.1f} s | {time.perf_counter() - start:.1f} s | {bleu:.0f} |")
 

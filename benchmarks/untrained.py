@@ -32,8 +32,11 @@ from tests.support.smolvlm import do_without_num2words, plain_model, write_full_
 def comparisons(folder, options, scratch, notes):
     overrides = [f"machine.device={options.device}", f"extract.precision={options.precision}"]
     ours = reelcap.load(overrides=[*overrides, f"smolvlm.checkpoint={folder}"], cache=scratch, remember=False)
-    settings, videos, written = ours.settings, list(captioned_clips(options.clips, scratch)), {}
-    prompt, most_tokens = settings.model_config.prompt, settings.words.max_words
+    settings = ours.settings
+    videos = list(captioned_clips(options.clips, scratch))
+    written = {}
+    prompt = settings.model_config.prompt
+    most_tokens = settings.words.max_words
     wanted = settings.steps, VlmBackend.short_side, True, settings.extract
     clips = list(filter(None, frames_of(list(map(Video, videos)), *wanted)))
 
@@ -80,7 +83,8 @@ def main():
     parser.add_argument("--checkpoint", type=Path, help="a folder with another model of the family")
     parser.add_argument("--clips", type=int, default=8)
     parser.add_argument("--pairs", type=int, default=3)
-    options, notes = parser.parse_args(), []
+    options = parser.parse_args()
+    notes = []
     with tempfile.TemporaryDirectory() as scratch:
         try:
             folder = options.checkpoint or obtain_pretrained(untrained_settings(Choice()), cache_folder(options.cache))

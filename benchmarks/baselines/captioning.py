@@ -13,7 +13,8 @@ def padded_logits(model, memory, words):
     if hasattr(model, "decode"):
         hidden, _ = model.decode(memory, [], words[:, None], Packing(Words.unpadded(words[:, None]), padded=False))
         return model.output(hidden).view(*words.shape, -1)
-    state, outputs = model.start(words[:, 0]), []
+    state = model.start(words[:, 0])
+    outputs = []
     for word in model.embedding(words).unbind(dim=1):
         state = model.advance(state, word, model.visual_attention(*memory, model.hidden(state)))
         outputs.append(model.hidden(state))
@@ -44,7 +45,9 @@ def beam_search(model, streams, beam, max_words):
         hidden, _ = model.decode(memory, [], prefixes, Packing(Words.unpadded(prefixes), padded=False))
         scores = model.output(hidden.view(len(alive), prefixes.shape[-1], -1)[:, -1]).log_softmax(dim=-1)
         length = prefixes.shape[-1] - 1
-        scores[:, [PAD, START, UNKNOWN, *[END] * (length == 0)]] = -torch.inf
+        scores[:, [PAD, START, UNKNOWN]] = -torch.inf
+        if length == 0:
+            scores[:, END] = -torch.inf
         if length == max_words:
             scores[:, END + 1 :] = -torch.inf
         best, chosen = (part.tolist() for part in scores.topk(beam))

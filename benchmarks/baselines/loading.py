@@ -9,7 +9,8 @@ class Loader:
     """With `hold_open`, as a research script does. Without, as Reelcap's release b20428d did: a file opened a row."""
 
     def __init__(self, stores, device, hold_open):
-        self.stores, self.device = stores, device
+        self.stores = stores
+        self.device = device
         paths = [path for store in stores for path in store.shards] if hold_open else []
         self.held = {path: h5py.File(path, "r", locking=False)["features"] for path in paths}
 

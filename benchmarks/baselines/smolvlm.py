@@ -34,7 +34,8 @@ def with_adapters(model, config):
 
 def fine_tune(processor, model, updates, prompt, rate, at_once=4):
     """`updates` are lists of (picture, caption). Gives each one's loss, summed over words and averaged over pairs."""
-    optimiser, losses = torch.optim.AdamW([w for w in model.parameters() if w.requires_grad], rate, weight_decay=0), []
+    optimiser = torch.optim.AdamW([w for w in model.parameters() if w.requires_grad], rate, weight_decay=0)
+    losses = []
     for pairs in updates:
         losses.append(0.0)
         for start in range(0, len(pairs), at_once):
@@ -49,7 +50,9 @@ def fine_tune(processor, model, updates, prompt, rate, at_once=4):
 
 
 def _collated(processor, pairs, prompt):
-    rows, labels, pixels = [], [], []
+    rows = []
+    labels = []
+    pixels = []
     for picture, text in pairs:
         asked = plain_inputs(processor, [picture], prompt)
         answer = torch.tensor(processor.tokenizer(f" {text}<end_of_utterance>", add_special_tokens=False).input_ids)
