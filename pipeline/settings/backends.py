@@ -12,7 +12,7 @@ from reelcap.models.spec import Pretrained
 
 @dataclass(frozen=True, kw_only=True)
 class BackendSpec:
-    """A model that is used as it is, from frames to text."""
+    """A model that is used as it is, from frames to text. The fields after `pretrained` are not yet public."""
 
     name: str
     """The name of its own table of settings, and for a plug-in's the value of `--model`."""

@@ -11,6 +11,7 @@ import threading
 import traceback
 from collections.abc import Iterable
 from functools import cache
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -32,6 +33,8 @@ _REGISTRIES: dict[type, dict[str, Any]] = {CaptionerSpec: CAPTIONERS, ExtractorS
 _BUILT_IN = frozenset([*CAPTIONERS, *SPECS, *BACKENDS])
 _providers: dict[str, Plugin] = {}
 """By a part's name, the plug-in that it was last registered from."""
+_import_folders: list[str] = []
+"""The plug-ins' folders that were added to the import path."""
 _installing = threading.RLock()
 
 
@@ -117,8 +120,7 @@ def _parts(plugin: Plugin) -> dict[str, Part]:
 
 def _run(plugin: Plugin) -> ModuleType:
     """Run a plug-in from the bytes that were read. It may import the modules beside it, which hide no library."""
-    if str(plugin.path.parent) not in sys.path:
-        sys.path.append(str(plugin.path.parent))
+    _add_to_import_path(plugin)
     module = ModuleType(f"reelcap_plugin_{plugin.digest}")
     sys.modules[module.__name__] = module  # where dataclasses and pickle look for it
     module.__file__ = str(plugin.path)
@@ -130,6 +132,30 @@ def _run(plugin: Plugin) -> ModuleType:
         where = f"{plugin.path}, line {lines[-1]}" if lines else plugin.path
         raise InputError(f"{where}: the plug-in failed to load ({type(error).__name__}: {error}).") from error
     return module
+
+
+def _add_to_import_path(plugin: Plugin) -> None:
+    """Let a plug-in import the modules beside it, unless another plug-in's of the same name would be found instead."""
+    folder = str(plugin.path.parent)
+    others = [other for other in _import_folders if other != folder and other in sys.path]
+    imported = re.findall(r"(?m)^\s*(?:from|import)\s+(\w+)", plugin.code.decode(errors="replace"))
+    for name in {*imported, *(name for name in list(sys.modules) if "." not in name)}:
+        if PathFinder.find_spec(name, [folder]) and (other := _folder_that_provides(name, others)):
+            raise InputError(
+                f"{plugin.path}: both its folder and that of another plug-in, {other}, have a module `{name}`, and "
+                "Python can load only one. Rename one of them, or use the plug-ins apart."
+            )
+    if folder not in sys.path:
+        sys.path.append(folder)
+        _import_folders.append(folder)
+
+
+def _folder_that_provides(name: str, folders: list[str]) -> str | None:
+    """Which of the folders an import of the top-level module `name` reads, if any."""
+    found = PathFinder.find_spec(name)
+    places = (found.submodule_search_locations or [found.origin]) if found else []
+    parents = [str(Path(place).parent) for place in places if place]
+    return next((folder for folder in folders if folder in parents), None)
 
 
 def _require_usable(part: Part, path: Path) -> None:

@@ -73,9 +73,11 @@ class Output:
     def reading(self) -> Iterator[None]:
         """For a block that reads the files. It is an error if they change meanwhile, as by another run's `--redo`.
 
-        Pruning spares them until the block ends.
+        A stage's folder in the cache is also spared by pruning until the block ends.
         """
-        if self.folder.parent.name != STAGES or not self.seconds:  # a finished run's model took no time here
+        # A finished run's model is handed on with 0 seconds, even if the user has named a folder of the cache.
+        is_cached_stage = self.folder.parent.name == STAGES and self.seconds > 0
+        if not is_cached_stage:
             with unchanged(self.files):
                 if self.files and digest_of(list(map(file_digest, self.files))) != self.digest:
                     raise InputError(f"{self.folder}: {CHANGED}.")

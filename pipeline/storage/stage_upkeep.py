@@ -10,6 +10,8 @@ from pathlib import Path
 from filelock import Timeout
 
 from reelcap.data.digests import file_digest
+from reelcap.data.errors import InputError
+from reelcap.pipeline.log import log
 from reelcap.pipeline.storage.folders import LIBRARY, RECORDS, SEAL, STAGES, tensorboard_folders
 from reelcap.pipeline.storage.in_use import unless_in_use
 from reelcap.pipeline.storage.sealed import Stage
@@ -94,7 +96,11 @@ def _damaged(stage: Stage) -> bool:
     """Whether a finished stage's files differ from its seal. They are read in full, whatever digest is remembered."""
     if not (stage.folder / SEAL).exists():
         return False
-    seal = stage.seal()
+    try:
+        seal = stage.seal()
+    except InputError as newer:
+        log.warning(f"{newer} It was not checked.")
+        return False
     return not seal or any(file_digest(stage.folder / name) != digest for name, digest in seal.files.items())
 
 

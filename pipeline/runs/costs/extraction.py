@@ -27,6 +27,8 @@ from reelcap.pipeline.runs.costs.timing import TRIAL_SHARE, seconds_each
 from reelcap.pipeline.settings.extract import ExtractSettings
 
 DECODING_SECONDS = 1.5
+_MOST_PREPARATIONS = 60
+"""Resizing is quick, so its trial is sized as if a run did it no more often than this."""
 _PREPARED_AT_ONCE = 16
 
 
@@ -135,15 +137,19 @@ def _frames_and_patches(start: Start) -> int:
 def _time_network(
     network: Network, identities: Sequence[Identity], decoded: _Decoded, clips: int, threads: int
 ) -> float:
-    """The seconds in which a network makes these streams for so many clips, which are like the decoded ones."""
+    """Estimate the seconds in which a network makes these streams for so many clips like the decoded ones.
+
+    Resizing a few frames and running one batch are timed, and scaled to all the frames and windows. Shared windows
+    differ in length, so a shorter one counts as a fraction of the longest.
+    """
     spec = network.spec
     windows_by_clip = [
         {window for identity in identities for window in windows_of(start, spec, identity.steps)}
         for start in decoded.starts
     ]
-    length = max((len(window) for windows in windows_by_clip for window in windows), default=spec.frames)
+    longest_window = max((len(window) for windows in windows_by_clip for window in windows), default=spec.frames)
     all_frames = clips * fmean([len(set().union(*windows)) for windows in windows_by_clip] or [0])
-    all_windows = clips * fmean([sum(map(len, windows)) / length for windows in windows_by_clip] or [0])
+    all_windows = clips * fmean([sum(map(len, windows)) / longest_window for windows in windows_by_clip] or [0])
     batch_size = 1 if spec.shared_stride else max(1, min(network.batch, round(all_windows)))
     piece = next((piece for piece in decoded.pieces.values() if is_for(piece, spec)), None)
     pixels = piece.pixels[:_PREPARED_AT_ONCE] if isinstance(piece, Frames) else BLANK_FRAMES
@@ -153,9 +159,9 @@ def _time_network(
             seconds_a_frame = 0.0
             batch = upload(torch.full((batch_size, PATCH_SAMPLES), 0.1), network.device)
         else:
-            preparations = min(all_frames / len(pixels), 60)
+            preparations = min(all_frames / len(pixels), _MOST_PREPARATIONS)
             seconds_a_frame = seconds_each(lambda: network.prepare(pixels), preparations) / len(pixels)
-            frame_numbers = torch.arange(batch_size * length).reshape(batch_size, length) % len(pixels)
+            frame_numbers = torch.arange(batch_size * longest_window).reshape(batch_size, longest_window) % len(pixels)
             batch = network.prepare(pixels)[frame_numbers]
         seconds_a_window = seconds_each(lambda: network.run(batch), all_windows / batch_size) / batch_size
         return seconds_a_frame * all_frames + seconds_a_window * all_windows

@@ -58,3 +58,10 @@ def test_prune_spares_finished_stages_unless_told_and_running_ones_always(tmp_pa
         cache_command(tmp_path, "prune", "--older-than", "10")
     assert kinds(tmp_path) == ["new", "resumable", "running"]
     assert len(list(tmp_path.glob("records/*"))) == len(list(tmp_path.glob("tensorboard/*"))) == 3
+
+
+def test_a_stage_of_a_newer_release_is_neither_damaged_nor_in_the_way(tmp_path, caplog):
+    seal = make_stage(tmp_path, "train").folder / "stage.json"
+    seal.write_text(json.dumps({"version": 99}))
+    cache_command(tmp_path, "verify")
+    assert seal.exists() and "newer Reelcap" in caplog.text

@@ -18,7 +18,7 @@ from reelcap.pipeline.features.identity import Stream, identify, streams_of
 from reelcap.pipeline.features.networks import load_network
 from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.settings.loading import load_recipe, load_settings, to_toml
-from reelcap.pipeline.settings.plugins import install, load_plugins, require_installed
+from reelcap.pipeline.settings.plugins import install, load_plugins, plugin_of, require_installed
 
 HEAD = "from dataclasses import dataclass\nimport reelcap, torch\n"
 LINEAR = """
@@ -185,3 +185,16 @@ def test_a_result_is_not_kept_if_another_version_was_loaded_meanwhile(example_pl
     load_plugins(example_plugin)
     with pytest.raises(InputError, match="another version was loaded"):
         require_installed(plugins)
+
+
+def test_a_plug_in_imports_its_own_neighbours_and_never_another_plug_ins(example_plugin, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for name in "ab":
+        (tmp_path / name / "networks").mkdir(parents=True)
+        (tmp_path / name / "networks/net.py").write_text(f"NAME = 'of-{name}'")
+        spec = f"{name.upper()} = reelcap.BackendSpec(name=NAME, build=object)"
+        (tmp_path / name / "plugin.py").write_text(f"import reelcap\nfrom networks.net import NAME\n{spec}")
+    load_plugins(tmp_path / "a/plugin.py")
+    assert plugin_of("of-a").path == tmp_path / "a/plugin.py"
+    with pytest.raises(InputError, match="have a module `networks`"):
+        load_plugins(tmp_path / "b/plugin.py")
