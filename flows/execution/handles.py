@@ -6,7 +6,7 @@ passed on quoted, which Prefect does not search, and the run is named in `wait_f
 """
 
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 from uuid import UUID
@@ -18,6 +18,13 @@ from prefect.states import Completed
 from prefect.utilities.annotations import quote
 
 R = TypeVar("R", covariant=True)
+OnError = Callable[[int, Exception], None]
+"""A function that is told which of several calls failed, by its position, and how. If it returns, the rest go on."""
+
+
+def raise_error(position: int, error: Exception) -> None:
+    """The `OnError` with which the first error ends the rest."""
+    raise error
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,24 @@ class Call(Generic[R]):
         if flow_run := FlowRunContext.get():
             weakref.finalize(flow_run, lambda kept: None, value)
         return Handle(value, state.state_details.task_run_id)
+
+
+def collect(
+    outcomes: Iterable[tuple[int, Callable[[], Handle[R]]]], on_result: Callable[[R], None], on_error: OnError
+) -> list[Handle[R]]:
+    """The results of several calls, in the calls' order, without those that failed.
+
+    Each of `outcomes` is a call's position, and a function that gives its result or raises its error.
+    """
+    results = {}
+    for position, result_of in outcomes:
+        try:
+            results[position] = result_of()
+        except Exception as error:
+            on_error(position, error)
+        else:
+            on_result(results[position].value)
+    return [results[position] for position in sorted(results)]
 
 
 def call(task: Task[..., R], /, after: Sequence[Handle] = (), **arguments: Any) -> Handle[R]:

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from contextvars import Context, copy_context
 from typing import TypeVar
 
-from reelcap.flows.execution.handles import Call, Handle
+from reelcap.flows.execution.handles import Call, Handle, OnError, collect, raise_error
 from reelcap.flows.execution.pool import Workers, current_pool
 from reelcap.flows.execution.worker_process import Worker
 from reelcap.pipeline.devices.choice import choose_device
@@ -19,28 +19,28 @@ TASKS_A_WORKER = 3
 
 
 def run_all(
-    calls: Sequence[Call[R]], machine: MachineSettings, on_result: Callable[[R], None] = lambda result: None
+    calls: Sequence[Call[R]],
+    machine: MachineSettings,
+    on_result: Callable[[R], None] = lambda result: None,
+    on_error: OnError = raise_error,
 ) -> list[Handle[R]]:
     """Run the calls where `machine` says, and give their results in order.
 
-    `on_result` is given each result as it comes. The first error ends the rest.
+    `on_result` is given each result as it comes. The first error ends the rest, unless `on_error` takes it: that
+    call then has no result.
     """
     if not calls:
         return []
     if machine.ray_address:
         from reelcap.flows.execution.ray_cluster import run_on_ray
 
-        return run_on_ray(calls, machine.ray_address, machine.device, machine.jobs, on_result)
+        return run_on_ray(calls, machine.ray_address, machine.device, machine.jobs, on_result, on_error)
     # A GPU is always used from a worker, whose end gives all its memory back for the next run to take.
     gpus = gpus_for(machine.device)
     if gpus or (machine.jobs > 1 and len(calls) > 1):
         jobs = min(machine.jobs, len(calls)) if machine.jobs else len(calls)
-        return _run_on(Workers(gpus, jobs), calls, on_result)
-    results = []
-    for call in calls:
-        results.append(call.run())
-        on_result(results[-1].value)
-    return results
+        return _run_on(Workers(gpus, jobs), calls, on_result, on_error)
+    return collect(enumerate(call.run for call in calls), on_result, on_error)
 
 
 @contextmanager
@@ -72,7 +72,9 @@ def require_device(machine: MachineSettings) -> None:
             worker.end()
 
 
-def _run_on(pool: Workers, calls: Sequence[Call[R]], on_result: Callable[[R], None]) -> list[Handle[R]]:
+def _run_on(
+    pool: Workers, calls: Sequence[Call[R]], on_result: Callable[[R], None], on_error: OnError
+) -> list[Handle[R]]:
     """Run the calls in threads, one for each worker of the pool, and then close the pool."""
 
     def run(context: Context, call: Call[R]) -> Handle[R]:
@@ -80,10 +82,9 @@ def _run_on(pool: Workers, calls: Sequence[Call[R]], on_result: Callable[[R], No
         return context.run(call.run)
 
     with ThreadPoolExecutor(pool.size) as threads, closing(pool):
-        futures = [threads.submit(run, copy_context(), call) for call in calls]
+        positions = {threads.submit(run, copy_context(), call): position for position, call in enumerate(calls)}
         try:
-            for future in as_completed(futures):
-                on_result(future.result().value)
+            outcomes = ((positions[future], future.result) for future in as_completed(positions))
+            return collect(outcomes, on_result, on_error)
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
-    return [future.result() for future in futures]

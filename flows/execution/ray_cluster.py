@@ -3,21 +3,22 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, chdir, contextmanager
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from prefect.futures import as_completed
+from prefect.futures import PrefectFuture, as_completed
 from prefect.settings import get_current_settings
 
 from reelcap.data.errors import InputError
-from reelcap.flows.execution.handles import Call, Handle
+from reelcap.flows.execution.handles import Call, Handle, OnError, collect
 from reelcap.flows.execution.pool import ATTEMPTS
 from reelcap.pipeline.devices.resources import SHARERS
 from reelcap.pipeline.log import log
 
 
 def run_on_ray(
-    calls: Sequence[Call], address: str, device: str, jobs: int, on_result: Callable[[Any], None]
+    calls: Sequence[Call], address: str, device: str, jobs: int, on_result: Callable[[Any], None], on_error: OnError
 ) -> list[Handle]:
     """Run the calls on a Ray cluster, and give their results in order. Ray itself retries a killed worker's task."""
     with _connected(address), ExitStack() as stack:
@@ -35,12 +36,13 @@ def run_on_ray(
         with remote_options(**options, **_worker_options(nodes, on_gpu), max_retries=ATTEMPTS):
             # Unquoted, since a quote does not survive the trip. Nothing large that is sent here is a dataclass.
             futures = [runner.submit(call.task, call.values(), call.wait_for()) for call in calls]
-        results = {}
-        for future in as_completed(futures):
-            result = future.result()
-            results[future.task_run_id] = result
-            on_result(result)
-        return [Handle(results[future.task_run_id], future.task_run_id) for future in futures]
+        positions = {future.task_run_id: position for position, future in enumerate(futures)}
+        outcomes = ((positions[future.task_run_id], partial(_result_of, future)) for future in as_completed(futures))
+        return collect(outcomes, on_result, on_error)
+
+
+def _result_of(future: PrefectFuture) -> Handle:
+    return Handle(future.result(), future.task_run_id)
 
 
 def _worker_options(nodes: Sequence[dict[str, Any]], on_gpu: bool) -> dict[str, Any]:
