@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from prefect import Task
 
 from reelcap.data.atomic import encoded
 from reelcap.data.datasets.dataset import Dataset
+from reelcap.data.errors import InputError
 from reelcap.data.store.store import Store
 from reelcap.flows import tasks
 from reelcap.flows.display import artifacts
@@ -43,6 +44,7 @@ from reelcap.pipeline.storage.sealed import Output, Redo, redoes
 from reelcap.pipeline.weights.locate import lacks_weights
 from reelcap.pipeline.weights.unavailable import Invocation
 
+T = TypeVar("T")
 MOST_FAILURE_LINES = 20
 
 
@@ -70,6 +72,8 @@ class Stages:
     recipe: Recipe
     cache: Path
     redo: Redo | None = None
+    failed: dict[str, str] | None = None
+    """Why each model failed, filled in as they do. Later stages leave those out. With None, one error ends the flow."""
 
     @property
     def shared_settings(self) -> Settings:
@@ -190,10 +194,10 @@ class Stages:
         """Train each model further, with the reward. One whose settings have no step 2 stays as it is."""
         arguments = {
             name: {"settings": settings, "corpus": corpora[name], "model": models[name]}
-            for name, settings in self.recipe.items()
+            for name, settings in self._without_failed(self.recipe).items()
             if settings.step2.epochs
         }
-        return {**models, **self._run_cached("step2", tasks.step2, arguments)}
+        return self._without_failed({**models, **self._run_cached("step2", tasks.step2, arguments)})
 
     def save(self, features: Extraction, first: ByModel, final: ByModel, out: Path) -> None:
         """Write each model and the settings to `out`. `first` are the models after step 1, and `final` after step 2."""
@@ -218,7 +222,7 @@ class Stages:
                 "model": models[name],
                 "splits": list(splits or corpora[name].value.predicted_splits),
             }
-            for name, settings in self.recipe.items()
+            for name, settings in self._without_failed(self.recipe).items()
         }
         return self._run_cached("predict", tasks.predict, arguments)
 
@@ -276,8 +280,19 @@ class Stages:
         if stage == "score":
             results = [scoring.run() for scoring in calls]
         else:
-            results = run_all(calls, self.shared_settings.machine)
-        return dict(zip(by_model, results, strict=True))
+            results = run_all(calls, self.shared_settings.machine, on_error=partial(self._fail, list(by_model)))
+        return dict(zip(self._without_failed(by_model), results, strict=True))
+
+    def _fail(self, names: Sequence[str], position: int, error: Exception) -> None:
+        """Record the error of the model at this position in `names`, if the others are to go on. Otherwise raise it."""
+        if self.failed is None or isinstance(error, OSError):  # a failing disk is no fault of one model
+            raise error
+        reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        self.failed[names[position]] = reason
+        log.warning(f"{names[position]} failed: {reason}")
+
+    def _without_failed(self, by_model: Mapping[str, T]) -> dict[str, T]:
+        return {name: value for name, value in by_model.items() if name not in (self.failed or ())}
 
 
 def _extract_groups(

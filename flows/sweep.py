@@ -8,9 +8,10 @@ from pydantic import Field
 
 from reelcap.data.errors import InputError
 from reelcap.data.settings import with_fields
-from reelcap.flows.chains import Corpora, Stages
+from reelcap.flows.chains import ByModel, Stages
 from reelcap.flows.display import artifacts
 from reelcap.flows.display.run_log import to_run_log
+from reelcap.flows.execution.handles import Handle
 from reelcap.flows.parameters import (
     ACCEPT_PATH,
     Cache,
@@ -27,17 +28,17 @@ from reelcap.flows.parameters import (
     out_folder,
 )
 from reelcap.flows.server.decorators import flow
+from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.metrics.scoring import Scores
 from reelcap.pipeline.model_folder.settings import with_start_revisions
 from reelcap.pipeline.runs.folder import claimed, run_identity
-from reelcap.pipeline.runs.sweep.definition import SWEEPS, Sweep, load_sweep
-from reelcap.pipeline.runs.sweep.outputs import OUTPUTS, sweep_files
+from reelcap.pipeline.runs.sweep.definition import SWEEPS, load_sweep
+from reelcap.pipeline.runs.sweep.outputs import PLOT, output_names, sweep_files
 from reelcap.pipeline.runs.sweep.summary import Summary, summarise
 from reelcap.pipeline.runs.sweep.tables import cells
-from reelcap.pipeline.settings.loading import Recipe
 from reelcap.pipeline.settings.plugins import load_plugins
 from reelcap.pipeline.storage.folders import COPIES, HISTORY, SCORES, cache_folder
-from reelcap.pipeline.storage.sealed import Output, read
+from reelcap.pipeline.storage.sealed import read
 from reelcap.pipeline.weights.unavailable import Invocation
 
 
@@ -68,7 +69,7 @@ def sweep(
     video_field: VideoField = None,
     caption_field: CaptionField = None,
 ) -> Summary:
-    """Train and score every row of a table with every seed, and write the table and its plot."""
+    """Train and score every row of a table with every seed, and write the table, its plot and the best settings."""
     load_plugins(plugins or (), afresh=bool(redo))
     definition = load_sweep(sweep, preset, seeds)
     out = out_folder(out)
@@ -80,12 +81,15 @@ def sweep(
     )
     trials = {f"{row}, seed {seed}": _Trial(row, seed) for seed in definition.seeds for row in rows}
     by_row = Stages(rows, cache, redo)  # up to training, a row's seeds share everything
-    by_trial = Stages({name: replace(rows[trial.row], seed=trial.seed) for name, trial in trials.items()}, cache, redo)
+    trial_settings = {name: replace(rows[trial.row], seed=trial.seed) for name, trial in trials.items()}
+    failed: dict[str, str] = {}
+    by_trial = Stages(trial_settings, cache, redo, failed)
 
     dataset = by_row.check_dataset(captions, videos)
     if not any(clip.captions for clip in dataset.value.split(definition.split)):
         raise InputError(f"This sweep is scored on the {definition.split} split, which has no captions.")
-    with claimed(out, run_identity(rows, dataset.value) | {"split": definition.split}, OUTPUTS, overwrite) as folder:
+    outputs = output_names(definition.split)
+    with claimed(out, run_identity(rows, dataset.value) | {"split": definition.split}, outputs, overwrite) as folder:
         by_row.download(dataset.value, invocation)
         plan = by_row.plan(dataset)
         features = by_row.extract(plan)
@@ -94,34 +98,53 @@ def sweep(
         trained = by_trial.train(corpora)
         models = by_trial.step2(corpora, trained)
         predictions = by_trial.predict(corpora, models, [definition.split])
-        scores = by_trial.score_trials(row_corpora[definition.baseline], predictions)
+        scores, copies = _score(by_trial, row_corpora[definition.baseline], predictions, definition.split)
 
-        summary = _summary(definition, rows, overrides, row_corpora, list(trials.values()), scores)
+        row_scores, row_failures = _by_row(trials, scores, failed)
+        clips = {row: corpus.value for row, corpus in row_corpora.items()}
+        summary = summarise(definition, rows, clips, row_scores, overrides, copies, row_failures)
         histories: dict[str, object] = {name: read(model.value, HISTORY) for name, model in models.items()}
-        for name, content in sweep_files(summary, histories).items():
+        files = sweep_files(summary, rows, definition.seeds[0], histories)
+        for name, content in files.items():
             folder.write(out / name, content)
-        _show(summary, out)
+        folder.remove(out / name for name in outputs if name not in files)
+        _show(summary, files.get(PLOT), out)
         return summary
 
 
-def _summary(
-    definition: Sweep, rows: Recipe, overrides: list[str], corpora: Corpora, trials: list[_Trial], scores: Output
-) -> Summary:
-    """Sum the trials' scores up by row. `scores` holds them in the order of `trials`."""
-    row_scores: dict[str, list[Scores]] = {row: [] for row in rows}
-    for trial, record in zip(trials, read(scores, SCORES).values(), strict=True):
-        row_scores[trial.row].append(Scores(**record))
-    clips = {row: corpus.value for row, corpus in corpora.items()}
-    copies = read(scores, COPIES).get(definition.split)
-    return summarise(definition, rows, clips, row_scores, overrides, copies)
+def _score(
+    stages: Stages, corpus: Handle[Corpus], predictions: ByModel, split: str
+) -> tuple[dict[str, Scores], dict[str, str]]:
+    """The scores of each trial that has predictions, and the scored clips that are copies of training's."""
+    if not predictions:
+        return {}, {}
+    scored = stages.score_trials(corpus, predictions)
+    scores = [Scores(**record) for record in read(scored, SCORES).values()]
+    return dict(zip(predictions, scores, strict=True)), read(scored, COPIES).get(split, {})
 
 
-def _show(summary: Summary, out: Path) -> None:
+def _by_row(
+    trials: dict[str, _Trial], scores: dict[str, Scores], failed: dict[str, str]
+) -> tuple[dict[str, list[Scores]], dict[str, str]]:
+    """The scores of each row whose trials all finished, and the reason of each other row's first failure."""
+    reasons: dict[str, str] = {}
+    for name, trial in trials.items():
+        if name in failed:
+            reasons.setdefault(trial.row, f"with seed {trial.seed}: {failed[name]}")
+    row_scores: dict[str, list[Scores]] = {}
+    for name, trial in trials.items():
+        if trial.row not in reasons:
+            row_scores.setdefault(trial.row, []).append(scores[name])
+    return row_scores, reasons
+
+
+def _show(summary: Summary, plot: bytes | None, out: Path) -> None:
     """Show a sweep's table and its plot in the UI, and write each row to the run's log."""
     header, *lines = cells(summary)
     artifacts.show_table("sweep-table", summary.title, header, lines, [*summary.notes, f"The files are in {out}"])
-    artifacts.show_picture("sweep-plot", summary.title, (out / "plot.png").read_bytes(), "image/png")
+    if plot:
+        artifacts.show_picture("sweep-plot", summary.title, plot, "image/png")
     for row, *values in lines:
-        figures = ", ".join(f"{column} {value}" for column, value in zip(header[1:], values, strict=True))
+        figures = ", ".join(f"{column} {value}" for column, value in zip(header[1:], values, strict=True) if value)
         to_run_log(f"{row}: {figures}.")
     to_run_log(f"The results are in {out}")

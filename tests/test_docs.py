@@ -49,7 +49,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
 def test_the_guides_settings_files_load(tmp_path):
     for guide, load in [
         ("train", load_settings.load_settings),
-        ("reproduce", lambda path: load_sweep(path).settings()),
+        ("experiments", lambda path: load_sweep(path).settings()),
     ]:
         (text,) = blocks(ROOT / f"docs/guides/{guide}.md", "toml")
         (tmp_path / "mine.toml").write_text(text)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 from rich import box
-from rich.table import Table
+from rich.table import Column, Table
 
 from reelcap.flows.cli.options import (
     Cache,
@@ -36,15 +36,16 @@ def sweep(
     video_field: VideoField = "",
     caption_field: CaptionField = "",
 ) -> None:
-    """Run a table's rows over several seeds, and write the table and its plot."""
+    """Run rows or a grid of settings over several seeds, and write their table. Exit status 1 if a row fails."""
     from reelcap.flows.cli.server import connect_to_prefect
     from reelcap.pipeline.runs.sweep.definition import load_sweep
-    from reelcap.pipeline.runs.sweep.outputs import OUTPUTS
+    from reelcap.pipeline.runs.sweep.outputs import output_names
     from reelcap.pipeline.runs.sweep.tables import cells
     from reelcap.pipeline.settings.plugins import load_plugins
 
     load_plugins(plugins or ())
-    load_sweep(name, preset).settings(overrides or ())  # a mistake here should not wait for the server to start
+    definition = load_sweep(name, preset)
+    definition.settings(overrides or ())  # a mistake here should not wait for the server to start
     connect_to_prefect()
     from reelcap.flows.sweep import sweep as sweep_flow
 
@@ -64,7 +65,12 @@ def sweep(
         caption_field,
     )
     header, *lines = cells(summary)
-    table = Table(*header, box=box.SIMPLE_HEAD)
-    for line in lines:
-        table.add_row(*line)
-    console.print(table, *summary.notes, *(str(out / file) for file in OUTPUTS), sep="\n")
+    names = Column(header[0], no_wrap=definition.is_grid)
+    columns = [Column(title, overflow="fold") for title in header[1:]]
+    table = Table(names, *columns, box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
+    for row, *figures in lines:
+        table.add_row(row.replace(", ", ",\n") if definition.is_grid else row, *figures)  # a line for each setting
+    files = [out / file for file in output_names(definition.split)]
+    console.print(table, *summary.notes, *(str(file) for file in files if file.exists()), sep="\n")
+    if any(row.failed for row in summary.rows):
+        raise typer.Exit(1)

@@ -1,6 +1,8 @@
-"""A sweep file: named rows of changed settings, or a curve over one setting, each run with several seeds."""
+"""A sweep file: named rows of changed settings, a curve over one setting or a grid over several, and the seeds."""
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,9 @@ from reelcap.pipeline.settings.loading import PRESETS, load_settings, locate, re
 from reelcap.pipeline.settings.records import Settings
 
 SWEEPS = Path(__file__).parent / "sweeps"
+VERSION = 2
+"""Version 2 added `[grid]`."""
+MOST_COMBINATIONS = 1000
 _KEYS = {
     "title": str,
     "preset": str,
@@ -19,6 +24,7 @@ _KEYS = {
     "baseline": str,
     "rows": dict,
     "curve": dict,
+    "grid": dict,
     "paper": dict,
 }
 
@@ -35,6 +41,7 @@ class Sweep:
     """The row against which the others' gains are measured."""
     curve: str = ""
     """The setting whose values the rows are, if they make a curve."""
+    is_grid: bool = False
     paper: dict[str, Any] = field(default_factory=dict)
     """Dataset -> row -> metric -> the published figure."""
 
@@ -45,14 +52,24 @@ class Sweep:
             for name, settings in rows.items():
                 rows[name] = replace(settings, train=replace(settings.train, keep_captions=True))
         require_shared(rows, self.title)
-        for name, settings in rows.items():
-            first_alike = next(other for other in rows if rows[other].effective() == settings.effective())
-            if first_alike != name:
+        self._require_distinct(rows)
+        return rows
+
+    def _require_distinct(self, rows: Mapping[str, Settings]) -> None:
+        """Refuse a row that is the same run as an earlier one.
+
+        A grid may have such rows, as where step 2's rate meets no step 2, if each of its values counts in some row.
+        """
+        runs = [settings.effective() for settings in rows.values()]
+        names = list(rows)
+        first_alike = {name: names[runs.index(run)] for name, run in zip(names, runs, strict=True)}
+        changes_that_count = {change for name in first_alike.values() for change in self.rows[name]}
+        for name, first in first_alike.items():
+            if name != first and not (self.is_grid and changes_that_count.issuperset(self.rows[name])):
                 raise InputError(
-                    f"The rows {first_alike!r} and {name!r} are the same run under {self.preset}. They may need a "
+                    f"The rows {first!r} and {name!r} are the same run under {self.preset}. They may need a "
                     "preset of the other model, or a step 2 (--set step2.epochs=N)."
                 )
-        return rows
 
     def _row_settings(self, changes: Sequence[str], overrides: Sequence[str]) -> Settings:
         """One row's settings, in which its own `changes` win. A row with a step 2 keeps that step's weights."""
@@ -65,11 +82,11 @@ class Sweep:
 def load_sweep(name: str, preset: str | None = None, seeds: Sequence[int] | None = None) -> Sweep:
     """The ready sweep of this name, or the one in this file. `preset` and `seeds` replace the file's."""
     path = locate(name, SWEEPS, "sweep")
-    table, _ = read_toml(path, newest=1)
+    table, _ = read_toml(path, newest=VERSION)
     for key, value in table.items():
         if key not in _KEYS or not isinstance(value, _KEYS[key]):
             raise InputError(f"{path}: {key!r} is unknown or of the wrong type. A sweep has {', '.join(_KEYS)}.")
-    row_tables, curve = _row_tables(table, path)
+    row_tables = _row_tables(table, path)
     if any("seed" in row for row in row_tables.values()):
         raise InputError(f"{path}: a row cannot set the seed, since every row runs with each of `seeds`.")
     if not preset:
@@ -88,7 +105,8 @@ def load_sweep(name: str, preset: str | None = None, seeds: Sequence[int] | None
         seeds=list(dict.fromkeys(seeds)),
         rows=rows,
         baseline=table.get("baseline", next(iter(rows))),
-        curve=curve,
+        curve=next((key for key, _ in flatten(table.get("curve", {}))), ""),
+        is_grid=bool(table.get("grid")),
         paper=table.get("paper", {}),
     )
     if sweep.split not in ("val", "test") or sweep.baseline not in sweep.rows:
@@ -96,14 +114,39 @@ def load_sweep(name: str, preset: str | None = None, seeds: Sequence[int] | None
     return sweep
 
 
-def _row_tables(table: dict[str, Any], path: Path) -> tuple[dict[str, dict], str]:
-    """Each row's table of settings in a sweep file, and the key of the curve, which is empty for named rows."""
+def _row_tables(table: dict[str, Any], path: Path) -> dict[str, dict]:
+    """Each row's table of settings in a sweep file, by the row's name."""
     rows = table.get("rows", {})
-    curve = dict(flatten(table.get("curve", {})))
-    if rows and not curve and all(isinstance(row, dict) for row in rows.values()):
-        return rows, ""
-    if len(curve) == 1 and not rows:
+    curve = _value_lists(table, "curve", path)
+    grid = _value_lists(table, "grid", path)
+    if sum(map(bool, (rows, curve, grid))) != 1 or not all(isinstance(row, dict) for row in rows.values()):
+        raise InputError(f"{path}: give one of these: tables [rows.NAME] of settings, a [curve] or a [grid].")
+    if len(curve) > 1:
+        raise InputError(f"{path}: a [curve] has one setting. For every combination of several, write [grid].")
+    if curve:
         key, values = curve.popitem()
-        if isinstance(values, list) and values:
-            return {str(value): {key: value} for value in values}, key
-    raise InputError(f"{path}: give tables [rows.NAME] of settings, or a [curve] of one setting with a list.")
+        return {str(value): {key: value} for value in values}
+    if grid:
+        return _combinations(grid, path)
+    return rows
+
+
+def _value_lists(table: dict[str, Any], name: str, path: Path) -> dict[str, list]:
+    """The values to try of each setting in a sweep file's table of this name, by dotted key."""
+    lists = dict(flatten(table.get(name, {})))
+    for key, values in lists.items():
+        if not (isinstance(values, list) and values):
+            raise InputError(f"{path}: in [{name}], {key} needs a list of one or more values, in square brackets.")
+    return lists
+
+
+def _combinations(grid: dict[str, list], path: Path) -> dict[str, dict]:
+    """A row for each combination of a grid's values, with a name such as "steps=8, sbat.dropout=0.1"."""
+    count = math.prod(map(len, grid.values()))
+    if count > MOST_COMBINATIONS:
+        raise InputError(f"{path}: the [grid] has {count:,} combinations, and the limit is {MOST_COMBINATIONS:,}.")
+    rows = {}
+    for values in itertools.product(*grid.values()):
+        row = dict(zip(grid, values, strict=True))
+        rows[", ".join(f"{key}={value}" for key, value in flatten(row))] = row
+    return rows

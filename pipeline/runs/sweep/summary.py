@@ -27,9 +27,13 @@ class SweepRow:
     scores: dict[str, list[float]]
     """By metric, one for each seed."""
     gain: Difference | None
-    """CIDEr over the baseline row, and its 95% interval. That row itself has None."""
+    """CIDEr over the baseline row, and its 95% interval. That row itself has None, and so has one that failed."""
     paper: dict[str, float]
     """The published figures by metric, if they can be compared with these."""
+    settings: dict[str, object] = field(default_factory=dict, repr=False)
+    """All its settings but the seed, by dotted key."""
+    failed: str | None = None
+    """The reason, if any of its seeds failed. It then has no scores, since those of the rest would flatter it."""
 
     def mean(self, metric: str) -> float:
         return fmean(self.scores[metric])
@@ -37,6 +41,18 @@ class SweepRow:
     def spread(self, metric: str) -> float | None:
         """The standard deviation over the seeds; None for one seed."""
         return stdev(self.scores[metric]) if len(self.scores[metric]) > 1 else None
+
+
+@dataclass(frozen=True)
+class Best:
+    """The row with the highest mean CIDEr on validation."""
+
+    name: str
+    runner_up: str | None
+    lead: Difference | None
+    """CIDEr over the runner-up, and its 95% interval."""
+    within_noise: list[str]
+    """The other rows over which the interval of its lead includes 0, best first."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +64,8 @@ class Summary:
     notes: list[str]
     warnings: list[str] = field(default_factory=list)
     """The notes that are for whoever ran the sweep, and not for the reader of a paper."""
+    best: Best | None = None
+    """None on the test split, by which nothing may be chosen, and if every row failed."""
 
 
 def summarise(
@@ -57,22 +75,28 @@ def summarise(
     scores: Mapping[str, Sequence[Scores]],
     overrides: Sequence[str] = (),
     copies: Mapping[str, str] | None = None,
+    failed: Mapping[str, str] | None = None,
 ) -> Summary:
     """The sweep's table, with its notes.
 
-    The mappings are by row, and `scores` has one for each seed. `copies` are the scored clips that repeat training's.
+    The mappings are by row. A row is either in `scores`, with one for each seed, or in `failed`, with its reason.
+    `copies` are the scored clips that repeat training's.
     """
+    failed = failed or {}
+    if sweep.baseline in failed and scores:
+        sweep = replace(sweep, baseline=next(iter(scores)))
     corpus = corpora[sweep.baseline]
-    metrics = [metric for metric in METRICS if metric in scores[sweep.baseline][0].values]
-    rows = [
-        SweepRow(
-            name,
-            {metric: [trial.values[metric] for trial in trials] for metric in metrics},
-            _gain(name, sweep.baseline, settings, scores),
-            published(sweep, name, settings[name], corpora[name]),
-        )
-        for name, trials in scores.items()
-    ]
+    metrics = [metric for metric in METRICS if scores and metric in scores[sweep.baseline][0].values]
+    rows = []
+    for name, row_settings in settings.items():
+        values = {key: value for key, value in flatten(row_settings.as_tables()) if key != "seed"}
+        if name in failed:
+            rows.append(SweepRow(name, {}, None, {}, values, failed[name]))
+            continue
+        row_scores = {metric: [trial.values[metric] for trial in scores[name]] for metric in metrics}
+        gain = None if name == sweep.baseline else _gain(name, sweep.baseline, settings, scores)
+        rows.append(SweepRow(name, row_scores, gain, published(sweep, name, row_settings, corpora[name]), values))
+
     notes = _method_notes(sweep, corpus, overrides)
     identities = dict.fromkeys(identity for row_corpus in corpora.values() for identity in row_corpus.identities)
     notes += seeded_note(list(identities))
@@ -81,21 +105,23 @@ def summarise(
     elif sweep.paper:
         differences = ", ".join(_unlike_the_paper(sweep, sweep.baseline, settings[sweep.baseline], corpus))
         notes.append(f"The paper's figures are not shown, since this differs from it in {differences or 'its rows'}.")
+    best = _best(settings, scores) if sweep.split == "val" and scores else None
+    if best:
+        notes.append(_best_note(best, len(sweep.seeds)))
 
     warnings = [note for row_corpus in corpora.values() for note in row_corpus.notes]
     warnings += [note for trials in scores.values() for trial in trials for note in trial.notes]
     if copies:
         warnings.append(copies_note(sweep.split, copies, corpus.counts[sweep.split].scored))
+    warnings += [f"The row {name} failed {reason}" for name, reason in failed.items()]
     warnings = said_once(warnings)
-    return Summary(sweep.title, sweep.curve, metrics, rows, notes + warnings, warnings)
+    return Summary(sweep.title, sweep.curve, metrics, rows, notes + warnings, warnings, best)
 
 
 def _gain(
     row: str, baseline: str, settings: Mapping[str, Settings], scores: Mapping[str, Sequence[Scores]]
-) -> Difference | None:
-    """How far a row's CIDEr is above the baseline row's; None for that row itself."""
-    if row == baseline:
-        return None
+) -> Difference:
+    """How far a row's CIDEr is above that of the row `baseline`."""
 
     def ciders(trial: Scores) -> PerVideo:
         return {video: {"CIDEr": figures["CIDEr"]} for video, figures in trial.per_video.items()}
@@ -104,6 +130,35 @@ def _gain(
     trials = list(map(ciders, scores[row]))
     baseline_trials = list(map(ciders, scores[baseline]))
     return paired_intervals(trials, baseline_trials, same_models=differs_only_in_search)["CIDEr"]
+
+
+def _best(settings: Mapping[str, Settings], scores: Mapping[str, Sequence[Scores]]) -> Best:
+    """The row with the highest mean CIDEr, or the first such, and its lead over those that are not the same run."""
+    winner, *others = sorted(scores, key=lambda row: -fmean(trial.values["CIDEr"] for trial in scores[row]))
+    rivals = [row for row in others if settings[row].effective() != settings[winner].effective()]
+    if not rivals:
+        return Best(winner, None, None, [])
+    leads = {row: _gain(winner, row, settings, scores) for row in rivals}
+    return Best(winner, rivals[0], leads[rivals[0]], [row for row, lead in leads.items() if lead.low <= 0])
+
+
+def _best_note(best: Best, seed_count: int) -> str:
+    """Which row won, and whether its lead is outside the noise."""
+    if not best.lead:
+        return f"The best row is {best.name}, and there is no other to compare it with."
+    if best.within_noise:
+        verdict = f"The lead is within the noise: {len(best.within_noise)} of the other rows may be as good."
+    elif seed_count == 1:
+        verdict = "The lead is outside the noise of the choice of videos, but other seeds may reverse it."
+    else:
+        verdict = "The lead is outside the noise, against every other row."
+    lead = with_interval(best.lead)
+    return f"The best row is {best.name}. Its lead in CIDEr is {lead} over the next, {best.runner_up}. {verdict}"
+
+
+def with_interval(difference: Difference) -> str:
+    """A difference as text, such as "+2.1 (-0.4 to +4.6)"."""
+    return "{:+.1f} ({:+.1f} to {:+.1f})".format(*difference)
 
 
 def _method_notes(sweep: Sweep, corpus: Corpus, overrides: Sequence[str]) -> list[str]:

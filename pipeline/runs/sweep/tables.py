@@ -5,7 +5,7 @@ import io
 import re
 
 from reelcap.data.text.cells import guarded
-from reelcap.pipeline.runs.sweep.summary import Summary, SweepRow
+from reelcap.pipeline.runs.sweep.summary import Summary, SweepRow, with_interval
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}"}
@@ -16,8 +16,12 @@ def cells(summary: Summary) -> list[list[str]]:
     """The table as text: the header's cells, and then each row's."""
     lines = [[summary.curve or "Model", *summary.metrics, "CIDEr gain (95% interval)"]]
     for row in summary.rows:
-        gain = "{:+.1f} ({:+.1f} to {:+.1f})".format(*row.gain) if row.gain else "baseline"
-        lines.append([" ".join(row.name.split()), *(_figure(row, metric) for metric in summary.metrics), gain])
+        name = " ".join(row.name.split())
+        if row.failed:
+            lines.append([name, *("" for _ in summary.metrics), "failed"])
+        else:
+            gain = with_interval(row.gain) if row.gain else "baseline"
+            lines.append([name, *(_figure(row, metric) for metric in summary.metrics), gain])
     return lines
 
 
@@ -59,12 +63,15 @@ def comma_separated(summary: Summary) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     columns = [f"{metric}{kind}" for metric in summary.metrics for kind in ("", " deviation", " in the paper")]
-    writer.writerow([summary.curve or "model", *columns, "CIDEr gain", "gain low", "gain high", "notes"])
+    writer.writerow([summary.curve or "model", *columns, "CIDEr gain", "gain low", "gain high", "notes", "failed"])
     for row in summary.rows:
         figures: list[float | None] = []
         for metric in summary.metrics:
-            figures += [row.mean(metric), row.spread(metric), row.paper.get(metric)]
+            if row.failed:
+                figures += [None, None, None]
+            else:
+                figures += [row.mean(metric), row.spread(metric), row.paper.get(metric)]
         figures += row.gain if row.gain else [None, None, None]
         rounded = ["" if figure is None else round(figure, 3) for figure in figures]
-        writer.writerow([guarded(row.name), *rounded, " ".join(summary.notes)])
+        writer.writerow([guarded(row.name), *rounded, " ".join(summary.notes), row.failed])
     return text.getvalue()

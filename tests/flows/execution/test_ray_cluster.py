@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import secrets
 import signal
 import sys
@@ -29,6 +30,7 @@ preset = "{preset}"
 seeds = [0]
 [rows]
 narrow = {{ sbat.width = 8 }}
+wild = {{ train = {{ learning_rate = 10, weight_decay = 100, epochs = 30 }} }}
 mine = {{ model = "mean-pool" }}
 """
 
@@ -84,12 +86,11 @@ def test_two_nodes_give_one_process_s_features_though_a_worker_is_killed(
     (tmp_path / "widths.toml").write_text(SWEEP.format(preset=dataset.preset))
     on_ray += ["--plugin", example_plugin, "--set", "streams.image=colour-histogram"]
     sweep = [*offline, REELCAP, "sweep", "widths.toml", "--captions", dataset.captions, "--out", "table", *on_ray]
-    output = finished(sweep, environment, tmp_path)
+    output = finished(sweep, environment, tmp_path, status=1)
     assert "train narrow" not in output  # its progress is printed where it trains
-    assert [row["name"] for row in json.loads((tmp_path / "table/results.json").read_text())["rows"]] == [
-        "narrow",
-        "mine",
-    ]
+    rows = json.loads((tmp_path / "table/results.json").read_text())["rows"]
+    assert [(row["name"], "failed" in row) for row in rows] == [("narrow", False), ("wild", True), ("mine", False)]
+    assert re.fullmatch(r"with seed 0: training diverged at update \d+; lower the learning rate", rows[1]["failed"])
 
 
 @pytest.mark.slow

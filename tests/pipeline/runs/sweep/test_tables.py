@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -125,3 +126,65 @@ def test_a_rows_paths_are_relative_to_the_sweep_file(tmp_path):
     (tmp_path / "mine.toml").write_text("rows = { a = {}, b = { words.vectors = 'vectors.txt' } }")
     rows = load_sweep(str(tmp_path / "mine.toml"), "tdam-msvd").settings()
     assert rows["b"].words.vectors == str(tmp_path.resolve() / "vectors.txt")
+
+
+def grid(tmp_path, text, preset="laptop-sbat"):
+    (tmp_path / "mine.toml").write_text(f"[grid]\n{text}")
+    return load_sweep(str(tmp_path / "mine.toml"), preset)
+
+
+def test_a_grid_has_a_row_for_every_combination(tmp_path):
+    rows = grid(tmp_path, "train.learning_rate = [1e-3, 3e-3]\nsbat.dropout = [0.1, 0.3]").settings()
+    assert {name: (row.train.learning_rate, row.model_config.dropout) for name, row in rows.items()} == {
+        "train.learning_rate=0.001, sbat.dropout=0.1": (0.001, 0.1),
+        "train.learning_rate=0.001, sbat.dropout=0.3": (0.001, 0.3),
+        "train.learning_rate=0.003, sbat.dropout=0.1": (0.003, 0.1),
+        "train.learning_rate=0.003, sbat.dropout=0.3": (0.003, 0.3),
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("steps = 4", "steps needs a list"),
+        ("steps = []", "steps needs a list"),
+        ("seed = [1, 2]", "cannot set the seed"),
+        ("train.learnig_rate = [1, 2]", "Did you mean train.learning_rate"),
+        ("steps = [4, 8]\ntdam.width = [8, 16]", "'steps=4, tdam.width=8' and 'steps=4, tdam.width=16' are the same"),
+        ("steps = [4]\n[rows.a]", "give one of these"),
+        ("[curve]\nsteps = [4]\nsbat.width = [8]", r"write \[grid\]"),
+        (f"steps = {[*range(1, 41)]}\nsearch.beam = {[*range(1, 41)]}", "1,600 combinations, and the limit is 1,000"),
+    ],
+)
+def test_a_grid_that_cannot_be_meant_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        grid(tmp_path, text).settings()
+
+
+def summary_of(sweep, *rows):
+    """`rows` has each row's CIDEr for each seed, which all of 20 videos get."""
+    scores = {
+        name: [Scores({"CIDEr": cider}, "", [], {str(n): {"CIDEr": cider} for n in range(20)}) for cider in ciders]
+        for name, ciders in zip(sweep.rows, rows, strict=True)
+    }
+    corpus = corpus_like(None)
+    corpus.counts["val"] = corpus.counts["test"]
+    return summarise(sweep, sweep.settings(), dict.fromkeys(sweep.rows, corpus), scores)
+
+
+def test_the_winner_has_the_best_mean_and_is_held_against_every_other_row(tmp_path):
+    sweep = grid(tmp_path, "steps = [1, 2, 3]")
+    clear = summary_of(sweep, [30, 31, 32], [40, 41, 42], [20, 21, 22])
+    assert (clear.best.name, clear.best.runner_up, clear.best.within_noise) == ("steps=2", "steps=1", [])
+    # Student's t with 4 degrees of freedom: 2.776 * sqrt(1/3 + 1/3) = 2.27
+    assert "+10.0 (+7.7 to +12.3) over the next, steps=1. The lead is outside the noise, against" in clear.notes[-1]
+    erratic = summary_of(sweep, [30, 31, 32], [40, 41, 42], [0, 21, 60])
+    assert (erratic.best.name, erratic.best.runner_up, erratic.best.within_noise) == ("steps=2", "steps=1", ["steps=3"])
+    assert "within the noise: 1 of the other rows" in erratic.notes[-1]
+    assert "other seeds may reverse it" in summary_of(replace(sweep, seeds=[0]), [30], [40], [20]).notes[-1]
+
+
+def test_a_grid_may_repeat_a_run_which_is_then_no_rival_of_itself(tmp_path):
+    sweep = grid(tmp_path, "step2.epochs = [0, 1]\nstep2.learning_rate = [1e-5, 1e-4]")
+    best = summary_of(sweep, [40, 41, 42], [40, 41, 42], [20, 21, 22], [30, 31, 32]).best
+    assert (best.runner_up, best.within_noise) == ("step2.epochs=1, step2.learning_rate=0.0001", [])
