@@ -153,8 +153,10 @@ def _add_to_import_path(plugin: Plugin) -> None:
 def _folder_that_provides(name: str, folders: list[str]) -> str | None:
     """Which of the folders an import of the top-level module `name` reads, if any."""
     found = PathFinder.find_spec(name)
-    places = (found.submodule_search_locations or [found.origin]) if found else []
-    parents = [str(Path(place).parent) for place in places if place]
+    if not found:
+        return None
+    places = found.submodule_search_locations or [str(found.origin)]
+    parents = [str(Path(place).parent) for place in places]
     return next((folder for folder in folders if folder in parents), None)
 
 
