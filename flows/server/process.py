@@ -12,6 +12,7 @@ import shutil
 import socket
 import sys
 import threading
+from typing import Any
 
 
 def _end_with_parent(temporary: bool) -> None:
@@ -36,12 +37,32 @@ async def _create_tables() -> None:
                     await connection.execute(CreateIndex(index))
 
 
+def _lock_at_start_of_transactions() -> None:
+    """Have every SQLite transaction take the write lock when it begins, where it can wait for its turn.
+
+    Many of Prefect's read first and write later, as the one that starts a run does. If anything else has written in
+    between, SQLite fails such a write at once. The server then answers 503, which the UI does not try again.
+    """
+    from prefect.server.database import provide_database_interface
+    from prefect.server.database.configurations import AioSqliteConfiguration
+    from prefect.server.database.dependencies import set_database_config
+
+    class LockingAtStart(AioSqliteConfiguration):
+        def begin_transaction(self, session: Any, with_for_update: bool = False) -> Any:
+            return super().begin_transaction(session, with_for_update=True)
+
+    configured = provide_database_interface().database_config
+    if isinstance(configured, AioSqliteConfiguration):
+        set_database_config(LockingAtStart(configured.connection_url))
+
+
 async def _serve(listener: socket.socket, temporary: bool) -> None:
     """Run Prefect's server on this socket."""
     gc.disable()  # importing the server makes many objects and no garbage
     import uvicorn
     from prefect.server.api.server import create_app
 
+    _lock_at_start_of_transactions()
     app = create_app(ephemeral=temporary, final=True)
     gc.freeze()
     gc.enable()
