@@ -32,13 +32,15 @@ def progress(label: str, at_most: bool = False, logged: bool = True) -> Iterator
     pace = Pace(at_most)
     log_now_and_then = lines(label, to_run_log, at_most, LOG_SECONDS)
     last_detail = ""
+    share = 0.0
     artifacts.show_progress(label, 0, label)
 
     with bar(label, at_most) as draw:
 
         def update(done: int, total: int, detail: str) -> None:
-            nonlocal shown_at, last_detail
+            nonlocal shown_at, last_detail, share
             last_detail = detail
+            share = done / total
             now = time.monotonic()
             left = pace.left(done, total)
             draw(done, total, detail)
@@ -46,10 +48,14 @@ def progress(label: str, at_most: bool = False, logged: bool = True) -> Iterator
                 log_now_and_then(done, total, detail)
             if now - shown_at >= ARTIFACT_SECONDS:
                 description = "; ".join(text for text in (left, detail) if text)
-                artifacts.show_progress(label, done / total, f"{label}: {description}")
+                artifacts.show_progress(label, share, f"{label}: {description}")
                 shown_at = now
 
-        yield update
+        try:
+            yield update
+        except BaseException:
+            artifacts.show_progress(label, share, f"{label}: stopped. {last_detail}")
+            raise
     artifacts.show_progress(label, 1, f"{label}: {last_detail}")
     last_line = f"{label}: done in {clock(time.monotonic() - start)}. {last_detail}".rstrip()
     to_run_log(last_line)

@@ -19,8 +19,27 @@ def test_days_of_work_make_few_lines_each_with_the_time_left(clock):
     for done in range(5_000, 10_001):  # resumed half-way, at a minute a video
         update(done, 10_000, f"{done:,} videos")
         clock.seconds += 60
-    assert said[0] == "extract: 50% after 0:01:00, about 3 days, 11:19:00 left. 5,001 videos"
+    assert said[2] == "extract: 50% after 0:03:00, about 3 days, 11:17:00 left. 5,003 videos"
     assert len(said) < 400
+
+
+@pytest.mark.parametrize(
+    ("batches", "estimates"), [([1000], 0), ([1, 999], 0), ([1, 500, 499], 1), ([1, *[111] * 9], 8)]
+)
+def test_the_time_left_of_a_video_that_is_captioned_in_batches_is_true_or_absent(batches, estimates, clock):
+    pace = bars.Pace(at_most=False)
+    pace.left(0, 1000)
+    clock.seconds += 350  # the model loads, and the cuts are found
+    done = 0
+    with_estimate = set()
+    for number, clips in enumerate(batches):
+        clock.seconds += 2 * clips
+        for _ in range(clips):
+            done += 1
+            if left := pace.left(done, 1000):
+                assert left == f"about {bars.clock(2 * (1000 - done))} left"
+                with_estimate.add(number)
+    assert len(with_estimate) == estimates
 
 
 @pytest.mark.parametrize(("epochs", "lines"), [(60, 60), (10_000, 200)])
