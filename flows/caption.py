@@ -32,6 +32,7 @@ from reelcap.flows.parameters import (
     RunFolder,
     Settle,
     out_folder,
+    run_folder,
 )
 from reelcap.flows.server.decorators import flow
 from reelcap.pipeline.captioning.backends.model import choose_model
@@ -77,7 +78,7 @@ def caption(
     """Caption videos with a finished run's model or one that needs none, into captions.json and a page of them all."""
     load_plugins(plugins or (), afresh=bool(redo))
     library = find_library(videos, may_be_empty=settle_seconds > 0)
-    choice = Choice(run, model, server, prompt or None, frames, overrides or ())
+    choice = Choice(run_folder(run), model, server, prompt or None, frames, overrides or ())
     request = caption_request(
         choose_model(choice, cache_folder(cache)),
         window_seconds=window_seconds,

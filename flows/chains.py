@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -40,7 +40,7 @@ from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.settings.loading import ONLY, Recipe, to_toml
 from reelcap.pipeline.settings.records import MachineSettings, Settings
 from reelcap.pipeline.storage.in_use import hold
-from reelcap.pipeline.storage.sealed import Output, Redo, redoes
+from reelcap.pipeline.storage.sealed import Output, Redo, Stage, redoes
 from reelcap.pipeline.weights.locate import lacks_weights
 from reelcap.pipeline.weights.unavailable import Invocation
 
@@ -273,10 +273,12 @@ class Stages:
             cached(task, f"{task.name} {name or self.shared_settings.model}", self.cache, **arguments)
             for name, arguments in by_model.items()
         ]
-        for output in dict.fromkeys(map(stage_of, calls)):  # all before any runs, since several calls may share one
+        outputs = dict.fromkeys(map(stage_of, calls))
+        for output in outputs:  # all before any runs, since several calls may share one
             hold(output.folder)
             if redoes(self.redo, stage):
                 output.discard()
+        _log_reuse(task.name, outputs)
         if stage == "score":
             results = [scoring.run() for scoring in calls]
         else:
@@ -293,6 +295,15 @@ class Stages:
 
     def _without_failed(self, by_model: Mapping[str, T]) -> dict[str, T]:
         return {name: value for name, value in by_model.items() if name not in (self.failed or ())}
+
+
+def _log_reuse(task: str, stages: Collection[Stage]) -> None:
+    """Say so if the cache already has the outputs of any of a task's stages."""
+    reused = sum(1 for stage in stages if stage.output())
+    if reused:
+        result = "model" if task in ("train", "step 2") else "result"
+        how_many = f"{reused} of {len(stages)} {result}s" if len(stages) > 1 else f"the {result}"
+        log.info(f"{task}: reused {how_many} from the cache.")
 
 
 def _extract_groups(

@@ -36,6 +36,7 @@ from reelcap.flows.parameters import (
     VideoFolder,
     Videos,
     out_folder,
+    run_folder,
 )
 from reelcap.flows.server.decorators import flow
 from reelcap.pipeline.captioning.backends.model import Model, choose_model
@@ -203,6 +204,7 @@ def evaluate(
     overrides = with_fields(overrides, video_field, caption_field)
     out = out_folder(out)
     cache = cache_folder(cache)
+    run = run_folder(run)
     choice = Choice(run, model, server, prompt or None, frames, overrides)
     if not run or is_untrained(run):
         return _evaluate_untrained(choice, captions, videos, out, cache, overwrite, redo)

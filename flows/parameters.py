@@ -1,16 +1,14 @@
 """The flows' parameters, described for the form in the Prefect UI."""
 
+import os
 import uuid
-from collections.abc import Mapping
-from datetime import datetime
 from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from prefect.context import FlowRunContext
+from prefect.runtime import flow_run
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from reelcap.data.errors import printable
 from reelcap.data.paths import listed
 from reelcap.flows.display.run_log import is_deployed
 from reelcap.pipeline.settings.loading import PRESETS, names_in
@@ -43,7 +41,7 @@ Preset = Annotated[
 ]
 RunFolder = Annotated[
     Literal["pretrained"] | Path | None,
-    Field(description="The folder of a finished run, or `pretrained` for the captioner that needs none."),
+    Field(description="A finished run's `out`, or `pretrained` for the captioner that needs none."),
 ]
 ModelName = Annotated[
     str | None,
@@ -108,45 +106,33 @@ def out_folder(out: Path | None) -> Path:
     """The folder for a flow's results: `out`, else a new one under `REELCAP_RUNS` or the user's data folder.
 
     A deployment's run has no working directory that the user knows of, so a relative name is taken to be there too.
+    The new folder is named for the flow run, so that one which is resumed has the same folder again.
     """
     if out and not is_deployed():
         return out.expanduser().absolute()
     if out and out.name:
         return runs_folder() / out.expanduser()
-    return runs_folder() / f"{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
+    run_id = flow_run.id or uuid.uuid4().hex
+    return runs_folder() / f"{flow_run.scheduled_start_time.astimezone():%Y%m%d-%H%M%S}-{run_id[-4:]}"
 
 
-def run_name() -> str:
-    """A name for the current flow run, such as "best on msvd/captions.csv". A name that the user chose is kept."""
-    run = FlowRunContext.get()
-    assert run and run.flow_run
-    if not _is_random_name(run.flow_run.name):
-        return run.flow_run.name
-    parameters = run.parameters or {}
-    return printable(f"{_model_name(parameters)} on {_data_name(parameters)}")[:200]
+def run_folder(run: RunFolder) -> RunFolder:
+    """The run that a flow is to use. In a deployment's run a relative name is in the runs folder, as for `out`."""
+    if isinstance(run, Path) and is_deployed():
+        return runs_folder() / run.expanduser()
+    return run
 
 
-def _is_random_name(name: str) -> bool:
-    """Whether a run's name looks like one that Prefect drew: two words, as in brave-otter or Brave-Otter."""
-    words = name.split("-")
-    if len(words) != 2 or not all(word.isascii() and word.isalpha() for word in words):
-        return False
-    return name.islower() or name.istitle()
+def without_stray_space(value: Any) -> Any:
+    """Text, or a list of texts, without the spaces and line breaks that typing or pasting leaves around it in a form.
 
-
-def _model_name(parameters: Mapping[str, Any]) -> str:
-    """A short name for what a flow with these parameters trains or runs."""
-    for parameter in ("sweep", "preset", "model", "run"):
-        if parameters.get(parameter):
-            return Path(parameters[parameter]).name.removesuffix(".toml")
-    return "server" if parameters.get("server") else "pretrained"
-
-
-def _data_name(parameters: Mapping[str, Any]) -> str:
-    """The last two parts of the path of a flow's first caption file or, without any, of its first videos."""
-    paths = listed(parameters.get("captions") or parameters.get("videos") or ())
-    first = Path(paths[0] if paths else "").absolute()
-    return "/".join(first.relative_to(first.anchor).parts[-2:])
+    The name of a file that exists stays as it is.
+    """
+    if isinstance(value, list):
+        return [without_stray_space(item) for item in value]
+    if isinstance(value, str) and not os.path.lexists(value):
+        return value.strip()
+    return value
 
 
 def form_signature(signature: Signature) -> Signature:

@@ -80,6 +80,14 @@ class RunLog(logging.Handler):
         to_run_log(record.getMessage(), record.levelno)
 
 
+def failure_as_error(record: logging.LogRecord) -> bool:
+    """A filter that makes an error of the line with the reason for a flow's failure, which Prefect logs as INFO."""
+    if getattr(record, "flow_name", None) in our_flows and record.getMessage().startswith("Finished in state Failed("):
+        record.levelno = logging.ERROR
+        record.levelname = "ERROR"
+    return True
+
+
 def worth_logging(record: logging.LogRecord) -> bool:
     """Whether to keep one of Prefect's own log lines. Those that repeat another, or that mislead, are dropped."""
     task = getattr(record, "task_name", None)

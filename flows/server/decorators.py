@@ -21,8 +21,9 @@ from prefect.exceptions import ParameterTypeError
 from reelcap.data.errors import InputError
 from reelcap.data.paths import local, takes_paths
 from reelcap.flows.display.console import show_notices
-from reelcap.flows.display.run_log import RunLog, our_flows, our_tasks, worth_logging
-from reelcap.flows.parameters import form_signature, run_name
+from reelcap.flows.display.run_log import RunLog, failure_as_error, our_flows, our_tasks, worth_logging
+from reelcap.flows.display.run_name import run_name
+from reelcap.flows.parameters import form_signature, without_stray_space
 from reelcap.flows.server.access import sign_in
 from reelcap.flows.server.ending import outliving_the_server, with_ending
 from reelcap.flows.server.launch import embedded_server, require_server
@@ -36,6 +37,7 @@ show_notices()
 log.addHandler(RunLog())
 for name in ("prefect.flow_runs", "prefect.task_runs"):
     logging.getLogger(name).addFilter(worth_logging)
+logging.getLogger("prefect.flow_runs").addFilter(failure_as_error)
 
 
 @contextmanager
@@ -112,7 +114,8 @@ class _ServedFlow(_Served, Flow):
         return form_signature(inspect.signature(self.fn))
 
     def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """Refuse addresses here too, since a deployment's run does not pass through `__call__`."""
+        """Tidy what the form gave. Refuse addresses here too, since a deployment's run does not pass `__call__`."""
+        parameters = {name: without_stray_space(value) for name, value in parameters.items()}
         for name, parameter in inspect.signature(self.fn).parameters.items():
             self._checked_argument(parameter, parameters.get(name))
         return super().validate_parameters(parameters)

@@ -339,7 +339,7 @@ def _require_imports(streams: Sequence[Stream], cache: Path, have_files: bool) -
                 f"{stream.steps}. Import it again with --steps {stream.steps}."
             )
         if not steps and not have_files:
-            raise InputError(f"{stream.name} is not an imported stream, so it needs the videos. Add --videos DIR.")
+            raise InputError(f"No videos were given, and {stream.name} is computed from them. Add --videos DIR.")
 
 
 def _imported_names(names: Mapping[str, Sequence[str]], store: Store) -> dict[str, str]:

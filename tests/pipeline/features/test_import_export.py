@@ -248,7 +248,7 @@ def test_an_export_below_a_file_names_that_file(tmp_path):
 
 
 def test_forgetting_the_videos_is_told_before_any_weights_are_sought(tmp_path):
-    with pytest.raises(InputError, match=r"c3d is not an imported stream.*--videos"):
+    with pytest.raises(InputError, match=r"No videos were given, and c3d is computed from them.*--videos"):
         plan({"a": None}, [Stream("c3d", 2)], SETTINGS, tmp_path)
 
 
