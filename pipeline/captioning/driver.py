@@ -16,7 +16,15 @@ from reelcap.data.ids import counted_note
 from reelcap.data.spans import Cue
 from reelcap.pipeline.captioning.backends.model import Model
 from reelcap.pipeline.captioning.loaded_backend import LoadedBackend, SavePicture
-from reelcap.pipeline.captioning.remembered import is_outdated, recall, recall_begun, remember
+from reelcap.pipeline.captioning.remembered import (
+    forget_replies,
+    has_wrong_captions,
+    is_outdated,
+    keep_reply,
+    recall,
+    recall_begun,
+    remember,
+)
 from reelcap.pipeline.captioning.request import CaptionRequest
 from reelcap.pipeline.captioning.results import Captioned, VideoCaptions
 from reelcap.pipeline.captioning.speech.cues import words_within
@@ -47,7 +55,7 @@ def caption_each(
         results: Iterable[Captioned | Failure] = ()
         if group.new:
             backend = loaded or _kept_loaded(request.model)
-            results = backend.caption(request, group.new, save_picture, group.begun, group.cues_of)
+            results = backend.caption(request, group.new, save_picture, group.begun, group.cues_of, group.keep)
         by_video = groupby(results, _video_of)
         for path in paths:
             if path in group.recalled:
@@ -109,8 +117,18 @@ class _Group:
         ]
         """The videos that must be decoded."""
         outdated = [str(path) for path, reading in left.items() if is_outdated(request, path, reading)]
-        for note in counted_note("Videos that this Reelcap reads in a new way, captioned again", outdated):
+        wrong = [str(path) for path, reading in left.items() if has_wrong_captions(request, path, reading)]
+        notes = counted_note("Videos that this Reelcap reads in a new way, captioned again", outdated)
+        notes += counted_note("Videos with a remembered answer that is no caption, which is asked for again", wrong)
+        for note in notes:
             log.warning(note)
+        if request.redo:
+            forget_replies(request, left)
+
+    def keep(self, part: Captioned) -> None:
+        """Keep a caption that has come before its turn, in case the run stops."""
+        if part.video in self._readings:
+            keep_reply(self._request, self._readings[part.video], part)
 
     def cues_of(self, path: Path) -> Sequence[Cue]:
         """What is said in a video. It is recalled or transcribed when that is first asked."""
@@ -138,9 +156,10 @@ class _Group:
                 yield result
             is_whole = not failures
         finally:
-            is_news = path not in self.recalled and (parts or failures) and len(parts) >= len(self.begun.get(path, ()))
-            if is_news and path in self._readings:
-                remember(self._request, path, self._readings[path], parts, is_whole)
+            if path not in self.recalled and (parts or failures) and path in self._readings:
+                so_far = self.begun.get(path, {}) | {part.span: part for part in parts}
+                kept = parts if is_whole else list(so_far.values())
+                remember(self._request, path, self._readings[path], kept, is_whole)
         yield self._whole_video(path, parts, failures)
 
     def _whole_video(self, path: Path, parts: list[Captioned], failures: list[Failure]) -> VideoCaptions:

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 from reelcap.data.errors import InputError
 from reelcap.data.spans import Cue, Span
-from reelcap.pipeline.captioning.backends.backend import Backend, Candidate, NoCaption
+from reelcap.pipeline.captioning.backends.answer_markup import printable
+from reelcap.pipeline.captioning.backends.backend import Backend, Candidate, NoCaption, OnCaption
 from reelcap.pipeline.captioning.backends.model import Model
 from reelcap.pipeline.captioning.request import CaptionRequest
 from reelcap.pipeline.captioning.results import Captioned
@@ -47,8 +48,12 @@ class LoadedBackend:
         save_picture: SavePicture | None,
         begun: Mapping[Path, Mapping[Span, Captioned]],
         cues_of: Callable[[Path], Sequence[Cue]],
+        keep: Callable[[Captioned], None],
     ) -> Iterator[Captioned | Failure]:
-        """The result of each clip of the videos, in order. The model is not asked again for those in `begun`."""
+        """The result of each clip of the videos, in order. The model is not asked again for those in `begun`.
+
+        `keep` gets each of a server's captions as it comes, from any thread, since the run may stop before its turn.
+        """
         self._require_able(request, explains=bool(save_picture))
         most = self.backend.most_clips(request.n_best)
         fewest = min(self.backend.fewest_clips, most)
@@ -62,9 +67,13 @@ class LoadedBackend:
             speech = words_within(cues_of(clip.path), *span) if request.tells_speech else ""
             return replace(clip, category=request.category, speech=speech)
 
+        def report(clip: DecodedClip, caption: Candidate) -> None:
+            keep(self._captioned(clip, [caption]))
+
         with closing(self._decode(videos, most)) as clips:
             for batch in _batches(map(prepared, filter(None, clips)), fewest, most):
-                answers = self._answers([clip for clip in batch if isinstance(clip, DecodedClip)], request.n_best)
+                new = [clip for clip in batch if isinstance(clip, DecodedClip)]
+                answers = self._answers(new, request.n_best, report)
                 for clip in batch:
                     if isinstance(clip, DecodedClip):
                         yield self._result(request, clip, next(answers), save_picture)
@@ -83,11 +92,13 @@ class LoadedBackend:
             return clips  # the extractors would only take the cores from the search, so the two take turns
         return ahead(clips, most_ahead)
 
-    def _answers(self, clips: list[DecodedClip], n_best: int) -> Iterator[list[Candidate] | NoCaption]:
+    def _answers(
+        self, clips: list[DecodedClip], n_best: int, report: OnCaption
+    ) -> Iterator[list[Candidate] | NoCaption]:
         """The back end's answer for each clip, checked unless it is a trained model's."""
         name = self.model.settings.model
         with self._calling:
-            returned = self.backend.caption(clips, n_best)
+            returned = self.backend.caption_and_report(clips, n_best, report)
         is_whole_list = isinstance(returned, list | tuple) and len(returned) == len(clips)
         if not (is_whole_list or isinstance(returned, Iterator)):
             raise InputError(
@@ -120,7 +131,19 @@ class LoadedBackend:
                 from reelcap.pipeline.captioning.explanation import explanation_png
 
                 picture = save_picture(clip, explanation_png(answer[0].words, explanation, clip))
-        return Captioned(clip.path, *span, answer, picture, clip.filmstrip, clip.damaged_frames, _share_done(clip))
+        return replace(self._captioned(clip, answer), picture=picture)
+
+    def _captioned(self, clip: DecodedClip, candidates: list[Candidate]) -> Captioned:
+        return Captioned(
+            clip.path,
+            clip.start_seconds,
+            clip.end_seconds,
+            candidates,
+            filmstrip=clip.filmstrip,
+            damaged_frames=clip.damaged_frames,
+            share=_share_done(clip),
+            prompt=self.model.prompt,
+        )
 
     def _require_able(self, request: CaptionRequest, explains: bool) -> None:
         """Refuse a category, a number of captions or an explanation that the back end cannot give."""
@@ -163,7 +186,7 @@ def _checked(answer: Any, where: str) -> list[Candidate]:
     return [
         replace(
             candidate,
-            text=" ".join(str(candidate.text).split()),
+            text=" ".join(printable(str(candidate.text)).split()),
             probability=None if candidate.probability is None else float(candidate.probability),
         )
         for candidate in candidates

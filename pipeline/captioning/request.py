@@ -13,6 +13,7 @@ from reelcap.pipeline.captioning.backends.model import Model
 from reelcap.pipeline.captioning.speech.transcripts import Transcriber
 from reelcap.pipeline.settings.keys import keyed
 from reelcap.pipeline.settings.records import MOST_BEAMS, MachineSettings
+from reelcap.pipeline.storage.folders import LIBRARY
 from reelcap.pipeline.storage.readings import Reading
 from reelcap.pipeline.storage.sealed import Redo, digest_of, require_among
 
@@ -53,11 +54,24 @@ class CaptionRequest:
     @cached_property
     def key(self) -> str:
         """The digest of all that decides a video's captions, but for the video and its spans."""
+        return digest_of(VERSION, *self.model.identity, *self._asked)[:24]
+
+    @cached_property
+    def folders(self) -> list[Path]:
+        """The folders of the cache that may have its captions: that of its key, and any that a release filled."""
+        library = self.model.cache / LIBRARY
+        keys = [digest_of(VERSION, *identity, *self._asked)[:24] for identity in self.model.earlier_identities()]
+        folders = [library / key for key in keys if (library / key).is_dir()]
+        return list(dict.fromkeys([*folders, library / self.key]))
+
+    @cached_property
+    def _asked(self) -> list[object]:
+        """What its key covers besides the model."""
         settings = self.model.settings
         cutting = keyed(self.cutting, "scenes") if isinstance(self.cutting, Scenes) else self.cutting
         asked = keyed(settings.search, "search"), settings.words.max_words, cutting, self.n_best, self.category
         heard = [self.transcriber.key] if self.transcriber and self.tells_speech else []
-        return digest_of(VERSION, *self.model.identity, asked, *heard)[:24]
+        return [asked, *heard]
 
     @property
     def machine(self) -> MachineSettings:

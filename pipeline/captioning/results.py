@@ -7,7 +7,7 @@ from pathlib import Path
 
 from reelcap.data.atomic import encoded
 from reelcap.data.spans import Cue, Span, with_span
-from reelcap.pipeline.captioning.backends.backend import Candidate
+from reelcap.pipeline.captioning.backends.backend import Candidate, FromFewerFrames
 from reelcap.pipeline.captioning.speech.cues import with_correction, words_within
 from reelcap.pipeline.devices.made import Devices
 from reelcap.pipeline.features.plan import Failure
@@ -40,6 +40,8 @@ class Captioned:
     """How well its caption fits its pictures, if that was asked."""
     edits: Mapping[str, str] = field(default_factory=dict, repr=False)
     """What a person has put into its row of captions.csv, by column."""
+    prompt: str = field(default="", repr=False, compare=False)
+    """What the model was asked, if it takes a prompt. A remembered caption's may be an earlier default."""
 
     @property
     def caption(self) -> str:
@@ -57,6 +59,12 @@ class Captioned:
     def cut(self) -> bool:
         """Whether its caption is one that was shortened, or that reached the limit of length."""
         return self.candidates[0].cut and "caption" not in self.edits
+
+    @property
+    def fewer_frames(self) -> int:
+        """How many frames the model saw, if it had no room for all; else 0."""
+        best = self.candidates[0]
+        return best.frames if isinstance(best, FromFewerFrames) else 0
 
     @property
     def own_cells(self) -> dict[str, str]:
@@ -89,6 +97,8 @@ class Captioned:
             row["corrected"] = True
         if self.cut:
             row["cut"] = True
+        if self.fewer_frames:
+            row["frames"] = self.fewer_frames
         if self.damaged_frames:
             row["damaged_frames"] = self.damaged_frames
         if self.picture:
@@ -134,3 +144,16 @@ class VideoCaptions:
     def match_key(self, part: Captioned) -> str:
         """A digest of all that decides a part's match, but for SigLIP's weights."""
         return hashlib.sha256(encoded(f"{with_span(self.key, part.span)} {part.caption}")).hexdigest()[:16]
+
+
+def notes_on_asking(parts: Sequence[Captioned], credit: Mapping[str, str]) -> list[str]:
+    """Notes on the captions that were not asked for as the model's `credit` and the settings say."""
+    notes = []
+    if earlier := [part.prompt for part in parts if part.prompt and part.prompt != credit.get("prompt")]:
+        notes.append(f"{len(earlier):,} of {len(parts):,} captions are remembered answers to “{earlier[0]}”")
+    if fewer := [part.fewer_frames for part in parts if part.fewer_frames]:
+        notes.append(
+            f"{len(fewer):,} of {len(parts):,} captions are from at most {max(fewer)} frames, "
+            "since more did not fit the server's context."
+        )
+    return notes

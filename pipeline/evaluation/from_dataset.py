@@ -11,7 +11,7 @@ from reelcap.data.spans import WHOLE, Span
 from reelcap.data.store.damage import damage_note
 from reelcap.data.video.kinds import notes_on_kinds
 from reelcap.pipeline.captioning.request import CaptionRequest
-from reelcap.pipeline.captioning.results import Captioned, VideoCaptions
+from reelcap.pipeline.captioning.results import Captioned, VideoCaptions, notes_on_asking
 from reelcap.pipeline.devices.made import record_device
 from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.features.plan import Failure
@@ -33,6 +33,7 @@ def as_predictions(dataset: Dataset, request: CaptionRequest, videos: Sequence[V
     captioned, failed = _by_clip(dataset, request, videos)
     corpus = Corpus(dataset, [], failed, request.model.settings.extract.max_failed, set(captioned))
     corpus.notes += [*request.model.notes, _credit_note(request.model.credit)]
+    corpus.notes += notes_on_asking(list(captioned.values()), request.model.credit)
     corpus.notes += damage_note({clip: part.damaged_frames for clip, part in captioned.items()})
     corpus.notes += notes_on_kinds({str(video.video): video.kinds for video in videos if video.parts})
     captions = {

@@ -23,7 +23,6 @@ from reelcap.pipeline.needs import needs_of_captioning, needs_of_search, needs_o
 from reelcap.pipeline.runs.costs.absent_weights import AbsentWeights
 from reelcap.pipeline.runs.costs.cost import Cost
 from reelcap.pipeline.settings.records import Settings
-from reelcap.pipeline.storage.folders import LIBRARY
 
 TRIAL_SECONDS = 5.0
 _TRIAL_VIDEOS = 200
@@ -55,8 +54,8 @@ def dry_caption(
                 unknown, notes=["A run's model cannot be timed without its weights. `reelcap fetch` gets them."]
             )
         began = time.monotonic()
-        request = ask(model_of(folder, seeded, cache))
-        if not request.redo and (cache / LIBRARY / request.key).exists():
+        request = ask(model_of(folder, seeded, cache, asks_server=False))
+        if not request.redo and any(map(Path.exists, request.folders)):
             hashed_files(videos, cache)  # so that a video which has moved is known
         done = [] if "png" in formats else recall_without_hashing(request, videos)
         starting_seconds = time.monotonic() - began
@@ -64,6 +63,8 @@ def dry_caption(
         notes = cost.notes + absent.notes
         if request.model.is_remote and cost.videos_left:
             notes.append("A dry run sends nothing to a server, so its pace is not known.")
+        if choice.server and not choice.model:
+            notes.append("Name the server's model with --model, or videos that it has captioned count as not done.")
         if match:
             notes.append("The time and the disk leave out --match.")
             for need in needs_of_search(settings.extract, cache):

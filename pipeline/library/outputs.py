@@ -13,7 +13,7 @@ from reelcap.pipeline.captioning.backends.backend import cut_note
 from reelcap.pipeline.captioning.driver import forget_model
 from reelcap.pipeline.captioning.remembered import recall_without_hashing
 from reelcap.pipeline.captioning.request import CaptionRequest
-from reelcap.pipeline.captioning.results import Captioned, VideoCaptions
+from reelcap.pipeline.captioning.results import Captioned, VideoCaptions, notes_on_asking
 from reelcap.pipeline.features.plan import Failure
 from reelcap.pipeline.library.folder import LibraryFolder
 from reelcap.pipeline.library.paths import Library
@@ -70,7 +70,13 @@ class Outputs:
         """The clips as `--json` prints them."""
         timed = self._request.cutting is not None
         credit = self._request.model.credit
-        return [part.row(timed, ranked=self._request.n_best > 1) | credit for part in self.parts]
+        rows = []
+        for part in self.parts:
+            row = part.row(timed, ranked=self._request.n_best > 1) | credit
+            if part.prompt:
+                row["prompt"] = part.prompt
+            rows.append(row)
+        return rows
 
     @property
     def failures(self) -> list[Failure]:
@@ -118,6 +124,7 @@ class Outputs:
         for part in parts:
             damaged[str(part.video)] += part.damaged_frames
         notes = cut_note(sum(part.cut for part in parts), len(parts)) + damage_note(damaged)
+        notes += notes_on_asking(parts, self._request.model.credit)
         notes += notes_on_kinds({str(video.video): video.kinds for video in self.videos if video.parts})
         if self._folder:
             self._folder.finish(parts, self.failures, self.done, notes)

@@ -8,6 +8,15 @@ from typing import Any
 
 from reelcap.models.configs import within
 from reelcap.models.spec import Pretrained
+from reelcap.pipeline.settings.rules import Rule, setting
+
+CHAT_PROMPT = (
+    "These images are frames of one video, in order. Describe what happens in the video in one short sentence. "
+    "Answer with that caption alone."
+)
+"""What a model that the user names is asked, here or on a server."""
+PLAIN_PROMPT = "Provide a short one-sentence caption for the provided image."
+"""What the default model is asked, and what release 5643dad asked every model."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +56,11 @@ class VlmSettings:
     main_clause: bool = False
     """Keep only the main clause of the first sentence. For the default model and its own prompt, this is on."""
 
+    @property
+    def is_chatty(self) -> bool:
+        """Whether the caption must be taken out of the answer. To its own prompt, the default model writes no more."""
+        return self.prompt != PLAIN_PROMPT
+
 
 @dataclass(frozen=True, kw_only=True)
 class ServerSettings:
@@ -59,6 +73,8 @@ class ServerSettings:
     """Keep only the first sentence of the answer. `--prompt` turns this off."""
     max_tokens: int = within(512, 1, 100_000)
     """The longest reply. A model's thoughts count too."""
+    extra: str = setting("", rules=Rule.ADDED)
+    """More fields for each request, as a JSON object. `server.extra.NAME=VALUE` sets one, and `null` leaves one out."""
     requests: int = within(4, 1, 256)
     """How many are made at once by each worker."""
     timeout_seconds: float = within(300.0, 0.1, 86_400)

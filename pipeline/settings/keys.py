@@ -10,7 +10,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from reelcap.data.errors import FROM_A_PLUGIN, InputError
 from reelcap.models.registry import ALWAYS_LISTED, CAPTIONERS
-from reelcap.pipeline.settings.backends import BACKENDS, BUILT_IN_BACKENDS
+from reelcap.pipeline.settings.backends import BACKENDS, BUILT_IN_BACKENDS, CHAT_PROMPT, PLAIN_PROMPT
 from reelcap.pipeline.settings.records import Settings, table_records
 from reelcap.pipeline.settings.rules import Rule
 
@@ -106,9 +106,13 @@ def keyed(settings: Any, table: str = "") -> dict[str, Any]:
 
     `settings` is the table's record, or its values by name. Without `table`, the names are dotted keys.
     A setting with `Rule.ADDED` is left out while it says what releases without it did, so that their keys stay.
+    For the same reason, the default prompt of named models counts as the one that it replaced.
     """
-    values = settings if isinstance(settings, Mapping) else asdict(settings)
+    values = dict(settings) if isinstance(settings, Mapping) else asdict(settings)
     prefix = f"{table}." if table else ""
+    for name, value in values.items():
+        if prefix + name in ("vlm.prompt", "server.prompt") and value == CHAT_PROMPT:
+            values[name] = PLAIN_PROMPT
     added = {name: key.old_value for name, key in known_keys().items() if Rule.ADDED in key.rules}
     return {
         name: value for name, value in values.items() if prefix + name not in added or value != added[prefix + name]

@@ -139,7 +139,7 @@ def prune_captions(cache: Path, older_than_seconds: float | None) -> Removed:
 
 def _caption_records(cache: Path) -> list[_CaptionRecord]:
     records = []
-    for path in (cache / LIBRARY).glob("*/*.json"):
+    for path in (cache / LIBRARY).glob("*/*.json*"):
         with suppress(FileNotFoundError):
             status = path.stat()
             records.append(_CaptionRecord(path, status.st_size, time.time() - status.st_mtime))

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 from reelcap.pipeline.log import log
 
 ATTEMPTS = 6
-ATTEMPTS_OF_A_CALL = 5
 LONGEST_WAIT_SECONDS = 600
 _SERVER_FAULTS = (500, 502, 503, 504)
 _BUSY = (408, 429, *_SERVER_FAULTS)
@@ -22,22 +21,18 @@ def retry_request(request: Callable[[], Result], subject: str) -> Result:
     def may_pass(error: BaseException) -> bool:
         return status_of(error) in _BUSY or type(error).__name__ in _DROPPED
 
-    return _retrying(may_pass, subject, ATTEMPTS)(request)
+    return _retrying(may_pass, subject)(request)
 
 
 def retry_transfer(transfer: Callable[[], Result], subject: str) -> Result:
     """Run a download, again after a fault of the server's. The hub's client itself resumes one that breaks off."""
-    return _retrying(lambda error: status_of(error) in _SERVER_FAULTS, subject, ATTEMPTS)(transfer)
+    return _retrying(lambda error: status_of(error) in _SERVER_FAULTS, subject)(transfer)
 
 
-def retry_call(call: Callable[[], Result], subject: str) -> Result:
-    """Call a server that has answered before, again while it is busy or gone, since it may only be restarting."""
+def is_busy_or_gone(error: BaseException) -> bool:
+    """Whether to call a server again that has answered before. One that is gone may only be restarting."""
     lost = (*_DROPPED, "ConnectError", "ConnectTimeout", "WriteError")
-
-    def may_pass(error: BaseException) -> bool:
-        return status_of(error) in _BUSY or type(error).__name__ in lost
-
-    return _retrying(may_pass, subject, ATTEMPTS_OF_A_CALL)(call)
+    return status_of(error) in _BUSY or type(error).__name__ in lost
 
 
 def status_of(error: BaseException) -> int:
@@ -49,7 +44,7 @@ def cause_of(error: BaseException) -> str:
     """Why a request failed, in a few words."""
     if status := status_of(error):
         cause = f"the server answers {status} {_response(error).reason_phrase}".strip()
-        if seconds := _asked_seconds(error):
+        if seconds := asked_seconds(error):
             cause += f", and asks for a wait of {seconds:,} s"
         return cause
     if type(error).__name__ == "OfflineModeIsEnabled":
@@ -58,30 +53,32 @@ def cause_of(error: BaseException) -> str:
     return reason.strip().partition("\n")[0] or type(error).__name__
 
 
-def _retrying(may_pass: Callable[[BaseException], bool], subject: str, attempts: int) -> Any:
+def _retrying(may_pass: Callable[[BaseException], bool], subject: str) -> Any:
     """A function that calls its argument, and again after an error that `may_pass`. It logs each wait."""
     import tenacity  # not above, since a GPU image that downloads nothing may lack it
 
     def is_worth_waiting(error: BaseException) -> bool:
-        return may_pass(error) and _asked_seconds(error) <= LONGEST_WAIT_SECONDS
+        return may_pass(error) and asked_seconds(error) <= LONGEST_WAIT_SECONDS
 
     def wait(state: tenacity.RetryCallState) -> float:
-        return max(_asked_seconds(_last_error(state)), tenacity.wait_exponential()(state))
-
-    def tell(state: tenacity.RetryCallState) -> None:
-        cause = cause_of(_last_error(state)).rstrip(".")
-        log.warning(f"{subject}: {cause}. Trying again in {state.upcoming_sleep:g} s.")
+        return max(asked_seconds(last_error(state)), tenacity.wait_exponential()(state))
 
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception(is_worth_waiting),
-        stop=tenacity.stop_after_attempt(attempts),
+        stop=tenacity.stop_after_attempt(ATTEMPTS),
         wait=wait,
-        before_sleep=tell,
+        before_sleep=lambda state: log_wait(subject, state),
         reraise=True,
     )
 
 
-def _asked_seconds(error: BaseException) -> int:
+def log_wait(subject: str, state: Any) -> None:
+    """Say why tenacity is about to wait, and for how long."""
+    cause = cause_of(last_error(state)).rstrip(".")
+    log.warning(f"{subject}: {cause}. Trying again in {state.upcoming_sleep:g} s.")
+
+
+def asked_seconds(error: BaseException) -> int:
     """How long a busy server asks us to wait, in Retry-After or the hub's own RateLimit; 0 if it does not say."""
     from huggingface_hub.utils import parse_ratelimit_headers
 
@@ -100,6 +97,6 @@ def _response(error: BaseException) -> Any:
     return getattr(error, "response", None)
 
 
-def _last_error(state: Any) -> BaseException:
+def last_error(state: Any) -> BaseException:
     """The error of the attempt that tenacity has just made."""
     return state.outcome.exception()

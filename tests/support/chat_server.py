@@ -27,6 +27,45 @@ def describe(request):
     return completion(f"A {colour_of(request)} scene.")
 
 
+def pictures_in(request):
+    return len(request["messages"][0]["content"]) - 1
+
+
+def prompt_of(request):
+    return request["messages"][0]["content"][-1]["text"]
+
+
+def openai_reasoning_model(request):
+    """It names one refused field at a time."""
+    if "max_tokens" in request:
+        said = "Unsupported parameter: 'max_tokens' is not supported. Use 'max_completion_tokens' instead."
+        return 400, {"error": {"message": said, "param": "max_tokens", "code": "unsupported_parameter"}}
+    if request.get("temperature", 1) != 1:
+        said = "Unsupported value: 'temperature' does not support 0 with this model."
+        return 400, {"error": {"message": said, "param": "temperature", "code": "unsupported_value"}}
+    return describe(request)
+
+
+def ollama_with_qwen(request):
+    """A picture takes 1,024 tokens of a context of 4,096. The runner's error is passed on as text."""
+    tokens = 1024 * pictures_in(request) + 69
+    if tokens <= 4096:
+        return describe(request)
+    said = f"request ({tokens} tokens) exceeds the available context size (4096 tokens), try increasing it"
+    error = {"code": 400, "message": said, "type": "exceed_context_size_error", "n_ctx": 4096}
+    return 400, {"error": {"message": json.dumps({"error": error})}}
+
+
+def gemini_limit(period, seconds):
+    """Its 429, which is a list and has no Retry-After."""
+    quota = {"quotaId": f"GenerateRequestsPer{period}PerProjectPerModel-FreeTier"}
+    details = [
+        {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [quota]},
+        {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": f"{seconds}s"},
+    ]
+    return 429, [{"error": {"code": 429, "message": "You exceeded your current quota.", "details": details}}]
+
+
 @dataclass
 class ChatServer:
     url: str = ""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -29,10 +29,22 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class FromFewerFrames(Candidate):
+    """A caption from a model that had no room for all of the clip's key frames."""
+
+    frames: int = 0
+    """How many it saw."""
+
+
+@dataclass(frozen=True)
 class NoCaption:
     """Why a clip got no caption. Its video counts as failed, the others go on, and the next run tries it again."""
 
     reason: str
+
+
+Answer = str | Candidate | Sequence[Candidate] | NoCaption
+OnCaption = Callable[[DecodedClip, Candidate], None]
 
 
 class Backend(ABC):
@@ -53,13 +65,15 @@ class Backend(ABC):
     """How many clips are worth waiting for, however slowly they come, to caption them in one call."""
 
     @abstractmethod
-    def caption(
-        self, clips: Sequence[DecodedClip], n_best: int
-    ) -> Iterable[str | Candidate | Sequence[Candidate] | NoCaption]:
+    def caption(self, clips: Sequence[DecodedClip], n_best: int) -> Iterable[Answer]:
         """For each clip its caption, or up to `n_best` candidates with the best first.
 
         One thread calls at a time. If this is a generator, each caption is shown as soon as it is given.
         """
+
+    def caption_and_report(self, clips: Sequence[DecodedClip], n_best: int, report: OnCaption) -> Iterable[Answer]:
+        """Give what `caption` gives. Captions that may come out of order are reported at once, from any thread."""
+        return self.caption(clips, n_best)
 
     def most_clips(self, n_best: int) -> int:
         """The most clips that one call of `caption` may be given."""

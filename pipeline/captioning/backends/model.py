@@ -12,7 +12,7 @@ from reelcap.pipeline.captioning.backends.settings import Choice, model_and_sett
 from reelcap.pipeline.model_folder.card import ModelCard
 from reelcap.pipeline.model_folder.identity import captioner_files, captioner_identity, model_as_output
 from reelcap.pipeline.needs import obtain_for_trained_model
-from reelcap.pipeline.settings.backends import BACKENDS
+from reelcap.pipeline.settings.backends import BACKENDS, SERVER
 from reelcap.pipeline.settings.keys import keyed
 from reelcap.pipeline.settings.plugins import install
 from reelcap.pipeline.settings.records import Settings
@@ -23,6 +23,9 @@ UNTRAINED_VERSION = 1
 """Raised whenever a built-in back end would be shown other frames, or give other captions."""
 FAMILY_WITHOUT_SPEECH = "smolvlm"
 """SmolVLM describes what it is told as if it saw it, so it gets no speech unless the user says so."""
+_KEYED_MAX_TOKENS = 512
+"""What keys hold in place of `server.max_tokens`. That changes no caption, since a reply that it cuts off is none."""
+_ROUND_MAX_TOKENS = (*range(1, 1000), *range(1000, 100_001, 100), *range(1024, 100_001, 256))
 
 
 @dataclass(frozen=True)
@@ -47,9 +50,23 @@ class Model:
         return {"model": f"{self.settings.model} of {run.name}"}
 
     @property
+    def prompt(self) -> str:
+        """What it is asked about each clip; empty for a trained model, and for one that takes no prompt."""
+        return "" if self.folder else self.settings.tables.get(self.settings.model, {}).get("prompt", "")
+
+    @property
     def is_remote(self) -> bool:
         """Whether it runs outside Reelcap, as a server's model does."""
         return not self.folder and BACKENDS[self.settings.model].remote
+
+    def earlier_identities(self) -> list[list[object]]:
+        """The identities that it may have had in release 5643dad, which keyed `max_tokens`; the likeliest first."""
+        if self.folder or self.settings.model != SERVER.name:
+            return []
+        version, table, *rest = self.identity
+        assert isinstance(table, dict)
+        limits = dict.fromkeys([self.settings.model_config.max_tokens, *_ROUND_MAX_TOKENS])
+        return [[version, table | {"max_tokens": limit}, *rest] for limit in limits]
 
     @cached_property
     def takes_speech(self) -> bool:
@@ -75,8 +92,11 @@ def choose_model(choice: Choice, cache: Path) -> Model:
     return model_of(*model_and_settings(choice), cache)
 
 
-def model_of(folder: Path | None, settings: Settings, cache: Path) -> Model:
-    """The trained model in `folder`, or else the back end `settings.model`. Its pretrained files are downloaded."""
+def model_of(folder: Path | None, settings: Settings, cache: Path, asks_server: bool = True) -> Model:
+    """The trained model in `folder`, or else the back end `settings.model`. Its pretrained files are downloaded.
+
+    Without `asks_server`, a server's model that the user did not name stays without a name.
+    """
     notes = []
     if folder:
         notes = ModelCard.load(folder).notes
@@ -84,7 +104,8 @@ def model_of(folder: Path | None, settings: Settings, cache: Path) -> Model:
         if lacks_pretrained(settings, cache):
             obtain_for_trained_model(folder, settings, cache)
     else:
-        if complete := BACKENDS[settings.model].complete:
+        complete = BACKENDS[settings.model].complete
+        if complete and asks_server:
             settings = replace(settings, tables={settings.model: asdict(complete(settings.model_config))})
         if weights := pretrained_weights(settings, cache):
             notes = seeded_model_note(weights.name, weights.obtain())
@@ -118,6 +139,8 @@ def _identity(folder: Path | None, settings: Settings, cache: Path) -> list[obje
     spec = BACKENDS[settings.model]
     table = keyed(settings.tables.get(spec.name, {}), spec.name)
     table = {key: value for key, value in table.items() if key not in spec.unkeyed_fields}
+    if spec is SERVER:
+        table["max_tokens"] = _KEYED_MAX_TOKENS
     weights = list(file_digests(captioner_files(None, settings, cache), cache).values())
     if spec.takes_all_settings:
         return [UNTRAINED_VERSION, table, settings.steps, weights, settings.extract.precision, *plugins]

@@ -1,15 +1,24 @@
 """Requests to a server with OpenAI's interface. They go to its address alone, and carry no key but its own."""
 
 import os
-from typing import Any
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import httpx
 
 from reelcap.data.errors import InputError
-from reelcap.pipeline.weights.retries import retry_call, retry_request
+from reelcap.pipeline.captioning.backends.answer_markup import printable
+from reelcap.pipeline.captioning.backends.server_retries import Retries
+from reelcap.pipeline.weights.retries import retry_request
 
 KEY_VARIABLE = "REELCAP_SERVER_KEY"
 CONNECT_SECONDS = 10.0
+_BAD_KEY = re.compile(r"(?i)api.key|authorization header")
+"""How Gemini tells of a wrong or missing key, with the status 400."""
+
+Result = TypeVar("Result")
 
 
 class ServerError(Exception):
@@ -18,6 +27,10 @@ class ServerError(Exception):
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.status = status
+
+    @property
+    def is_about_key(self) -> bool:
+        return self.status in (401, 403) or (self.status == 400 and bool(_BAD_KEY.search(str(self))))
 
 
 def checked_url(url: str) -> str:
@@ -42,6 +55,7 @@ class ServerClient:
 
     def __init__(self, url: str, timeout_seconds: float) -> None:
         self.url = url
+        self._retries = Retries(url)
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{KEY_VARIABLE} holds characters that no key has. Set it again.")
@@ -62,9 +76,10 @@ class ServerClient:
     def models(self) -> list[dict[str, Any]]:
         """The models that the server lists, each with its `id`; none if it has no such list."""
         try:
-            listed = self._request("GET", "models").get("data")
+            with self._as_server_errors():
+                listed = _json(retry_request(lambda: self._http.get("models").raise_for_status(), self.url)).get("data")
         except ServerError as error:
-            if error.status in (0, 401):
+            if error.status in (0, 401) or (error.status == 400 and error.is_about_key):
                 raise self.fatal_error(error) from None
             return []
         if not isinstance(listed, list):
@@ -72,24 +87,29 @@ class ServerClient:
         return [model for model in listed if isinstance(model, dict) and "id" in model]
 
     def complete(self, request: dict[str, Any]) -> dict[str, Any]:
-        """Ask for a chat completion, and give the first choice of the reply."""
-        match self._request("POST", "chat/completions", request):
+        """Ask for a chat completion, and give the first choice of the reply. Call this within `with_retries`."""
+        match _json(self._http.post("chat/completions", json=request).raise_for_status()):
             case {"choices": [{"message": dict()} as choice, *_]}:
                 return choice
             case other:
                 raise ServerError(f"the reply is no chat completion: {self._shown(_message(other))}", 200)
 
-    def fatal_error(self, error: Exception, advice: str = "") -> InputError:
+    def with_retries(self, call: Callable[[], Result]) -> Result:
+        """Make a call that uses `complete`, again while the server is busy or gone. A failure is a `ServerError`."""
+        with self._as_server_errors():
+            return self._retries.call(call)
+
+    def fatal_error(self, error: ServerError, advice: str = "") -> InputError:
         """The error with which a failed request ends the run. If the key was refused, its advice is about that."""
-        if getattr(error, "status", None) in (401, 403):
+        if error.is_about_key:
             advice = f"Check the key in {KEY_VARIABLE}." if self._key else f"Put its key in {KEY_VARIABLE}."
         return InputError(f"{self.url}: {str(error).rstrip('.')}. {advice}".rstrip())
 
-    def _request(self, method: str, path: str, body: object = None) -> dict[str, Any]:
-        """The JSON of the server's reply, after any retries. A failure is a `ServerError`."""
-        retry = retry_call if body else retry_request
+    @contextmanager
+    def _as_server_errors(self) -> Iterator[None]:
+        """Turn a request that fails within the block into a `ServerError`."""
         try:
-            response = retry(lambda: self._http.request(method, path, json=body).raise_for_status(), self.url)
+            yield
         except httpx.HTTPStatusError as error:
             status = error.response.status_code
             moved = error.response.headers.get("Location")
@@ -98,19 +118,19 @@ class ServerClient:
         except httpx.HTTPError as error:
             cause = "it takes too long" if isinstance(error, httpx.ReadTimeout) else str(error)
             raise ServerError(f"the server does not answer ({self._shown(cause)})") from None
-        return _json(response)
 
     def _shown(self, text: str) -> str:
         """The server's text as a message may show it: short, on one line, and without the key."""
         if self._key:
             text = text.replace(self._key, "[key]")
-        return " ".join(text.split())[:400]
+        return " ".join(printable(text).split())[:400]
 
 
 def _json(response: httpx.Response) -> dict[str, Any]:
-    """The JSON object in a response. Any other body is given as the object's `message`."""
+    """The JSON object in a response, which Gemini puts in a list if it is an error. Another body is its `message`."""
     try:
-        return {**response.json()}
+        body = response.json()
+        return {**(body[0] if isinstance(body, list) and len(body) == 1 else body)}
     except (ValueError, TypeError):
         return {"message": response.text or response.reason_phrase}
 

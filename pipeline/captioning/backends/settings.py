@@ -6,9 +6,10 @@ from pathlib import Path
 
 from reelcap.data.errors import FROM_A_PLUGIN, InputError
 from reelcap.data.paths import listed, local
+from reelcap.pipeline.captioning.backends.server_fields import EXTRA, extra_fields
 from reelcap.pipeline.model_folder.card import model_folder
 from reelcap.pipeline.model_folder.settings import allowed_changes, is_untrained, run_settings
-from reelcap.pipeline.settings.backends import BACKENDS, SERVER, VLM, ServerSettings, VlmSettings
+from reelcap.pipeline.settings.backends import BACKENDS, CHAT_PROMPT, SERVER, VLM, ServerSettings, VlmSettings
 from reelcap.pipeline.settings.keys import build, known_keys
 from reelcap.pipeline.settings.loading import ONLY, PRESETS, load_recipe, load_settings, split_override, values_of
 from reelcap.pipeline.settings.plugins import plugin_of, plugins_of
@@ -70,7 +71,7 @@ def untrained_settings(choice: Choice) -> Settings:
     else:
         name = VLM.name
         table = asdict(_vlm_record(choice, changed, defaults.model_config.prompt))
-    overrides = dict(map(split_override, listed(choice.overrides)))
+    overrides = dict(split_override(override) for override in listed(choice.overrides) if not _is_extra_field(override))
     own_overrides = {key: value for key, value in overrides.items() if key.startswith(f"{name}.")}
     for key, value in values_of(own_overrides, "--set", Path.cwd()).items():
         table[key.removeprefix(f"{name}.")] = value
@@ -78,13 +79,22 @@ def untrained_settings(choice: Choice) -> Settings:
 
 
 def _server_record(url: str, choice: Choice, settings: Settings) -> ServerSettings:
-    """The server's own settings, with the prompt of the default model's `settings`."""
+    """The server's own settings, with the prompt that stands in the default model's `settings`."""
     from reelcap.pipeline.captioning.backends.server_client import checked_url
 
     asked = settings.model_config
     return ServerSettings(
-        url=checked_url(url), name=choice.model or "", prompt=asked.prompt, one_sentence=asked.one_sentence
+        url=checked_url(url),
+        name=choice.model or "",
+        prompt=asked.prompt,
+        one_sentence=asked.one_sentence,
+        extra=extra_fields(list(filter(_is_extra_field, listed(choice.overrides)))),
     )
+
+
+def _is_extra_field(override: str) -> bool:
+    key, _ = split_override(override)
+    return key == EXTRA or key.startswith(f"{EXTRA}.")
 
 
 def _vlm_record(choice: Choice, settings: Settings, default_prompt: str) -> VlmSettings:
@@ -103,10 +113,11 @@ def _changed_defaults(defaults: Settings, choice: Choice) -> Settings:
     """The default model's settings with the user's `--prompt`, `--set` and `--frames`, of which the later wins."""
     changes = []
     if choice.model or choice.server:
-        changes.append(f"steps={NAMED_MODELS_FRAMES}")
+        changes += [f"steps={NAMED_MODELS_FRAMES}", f"{defaults.model}.prompt={CHAT_PROMPT}"]
     if choice.prompt is not None:
         changes += _prompt_changes(choice.prompt, defaults)
-    changes += _allowed_overrides(choice, defaults.model)
+    allowed = _allowed_overrides(choice, defaults.model)
+    changes += [override for override in allowed if not _is_extra_field(override)]
     if choice.frames is not None:
         _require_frames_in_range(choice.frames)
         changes.append(f"steps={choice.frames}")
@@ -123,7 +134,9 @@ def _allowed_overrides(choice: Choice, default_table: str) -> list[str]:
         own_keys = [f"{VLM.name}.{key}" for key in ("one_sentence", "main_clause")]
         own_keys += [f"{default_table}.{key}" for key in ("checkpoint", "prompt", "one_sentence")]
         return allowed_changes(choice.overrides, "the pretrained captioner", "steps", *own_keys)
-    own_keys = [f"{SERVER.name}.{key}" for key in ("one_sentence", "max_tokens", "requests", "timeout_seconds")]
+    own_keys = [
+        f"{SERVER.name}.{key}" for key in ("one_sentence", "max_tokens", "extra", "requests", "timeout_seconds")
+    ]
     overrides = allowed_changes(choice.overrides, "a model behind a server", "steps", *own_keys)
     for override in overrides:
         if override.strip().startswith(("words.", "search.")):

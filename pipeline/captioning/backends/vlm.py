@@ -12,8 +12,9 @@ import torch
 import transformers
 from torch import Tensor
 
-from reelcap.models.sentences import first_sentence, main_clause
-from reelcap.pipeline.captioning.backends.answers import THINK, caption_in, question, without_thoughts
+from reelcap.models.sentences import main_clause
+from reelcap.pipeline.captioning.backends.answer_markup import THINK, marks_thoughts
+from reelcap.pipeline.captioning.backends.answers import caption_in, is_past_first_sentence, question
 from reelcap.pipeline.captioning.backends.backend import Backend, Candidate, NoCaption
 from reelcap.pipeline.captioning.backends.cpu_tower import speed_up_tower
 from reelcap.pipeline.devices.choice import choose_device, computes_bf16, extraction_dtype, name_device
@@ -56,7 +57,7 @@ class VlmBackend(Backend):
         self._unwritten_ids = {
             token_id
             for token_id, token in self._tokenizer.added_tokens_decoder.items()
-            if token.special and "think>" not in token.content
+            if token.special and not marks_thoughts(token.content)
         }
         self._next_batch_size = 1
         self.fewest_clips = self.most_clips(1)
@@ -139,9 +140,10 @@ class VlmBackend(Backend):
             greedy_log_probabilities.append(scores.log_softmax(dim=-1).amax(dim=-1))
             return scores
 
-        def is_past_first_sentence(ids: Tensor, scores: Tensor) -> Tensor:
-            texts = [without_thoughts(self._text(opening, row)) for row in ids[:, start:].tolist()]
-            return torch.tensor([len(first_sentence(text, False)) + 1 < len(text) for text in texts], device=ids.device)
+        def has_caption(ids: Tensor, scores: Tensor) -> Tensor:
+            texts = [self._text(opening, row) for row in ids[:, start:].tolist()]
+            are_done = [is_past_first_sentence(text, self._settings.is_chatty) for text in texts]
+            return torch.tensor(are_done, device=ids.device)
 
         beam_options = {}
         if beam > 1:
@@ -157,7 +159,7 @@ class VlmBackend(Backend):
             **beam_options,
             max_new_tokens=self._most_tokens,
             logits_processor=[process_scores],
-            stopping_criteria=[is_past_first_sentence] if stops_early else [],
+            stopping_criteria=[has_caption] if stops_early else [],
             return_dict_in_generate=True,
             use_cache=True,
         )
@@ -171,7 +173,8 @@ class VlmBackend(Backend):
         ends_and_padding = self._end_ids | {self._tokenizer.pad_token_id}
         ids = list(takewhile(lambda token_id: token_id not in ends_and_padding, written))
         has_ended = len(ids) < len(written) and written[len(ids)] in self._end_ids
-        caption = caption_in(self._text(opening, ids), not has_ended, self._settings.one_sentence)
+        answer = self._text(opening, ids)
+        caption = caption_in(answer, not has_ended, self._settings.one_sentence, self._settings.is_chatty)
         if isinstance(caption, NoCaption):
             return caption
         length_with_end = len(ids) + 1 if has_ended else len(ids)

@@ -3,16 +3,30 @@
 import json
 import socket
 import threading
+import time
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pytest
 import tenacity
 
 import reelcap
 from reelcap.data.errors import InputError
+from reelcap.pipeline.captioning.backends.server import ServerBackend
+from reelcap.pipeline.captioning.backends.server_retries import Retries
 from reelcap.pipeline.tools.fetch import fetch_all
-from tests.support.chat_server import chat_server, colour_of, completion, describe
+from tests.support.chat_server import (
+    chat_server,
+    colour_of,
+    completion,
+    describe,
+    gemini_limit,
+    ollama_with_qwen,
+    openai_reasoning_model,
+    pictures_in,
+    prompt_of,
+)
 from tests.support.commands import caption, command
 from tests.support.llama_server import LACKING, converted, llama_server
 from tests.support.videos import panning, write_film
@@ -252,6 +266,173 @@ def test_what_a_server_cannot_tell_or_do_is_said(server):
     for options, message in [(["--n-best", 2], "cannot give 2"), (["--set", "search.beam=2"], "its own search")]:
         with pytest.raises(InputError, match=message):
             captions(server, "--model", "a", *options)
+
+
+def film_of_five_shots():
+    write_film(Path("film.mp4"), [panning(1, seed) for seed in range(5)], size=(64, 48))
+
+
+def test_a_server_is_told_that_the_frames_are_one_video_and_its_chatter_is_left_out(server):
+    answers = {"blue": "Sure! A dog runs.", "green": "I'm sorry, I can't help with that.", "red": "1. A man\x07 cooks."}
+    server.reply = lambda request: completion(answers[colour_of(request)])
+    result, texts = captions(server)
+    assert (result.exit_code, texts) == (2, ["A dog runs.", "A man cooks."])
+    assert "green.mp4: no caption, since the model refused" in " ".join(result.stderr.split())
+    (prompt,) = set(map(prompt_of, server.requests))
+    assert "one video" in prompt and "caption alone" in prompt and json.loads(result.stdout)[0]["prompt"] == prompt
+
+
+def test_fields_that_a_reasoning_model_refuses_are_changed_once(server):
+    server.reply = openai_reasoning_model
+    result, texts = captions(server, "--set", "server.requests=1")
+    assert texts == ["A blue scene.", "A green scene.", "A red scene."] and "may vary" in result.stderr
+    assert len(server.requests) == 2 + 3 and server.requests[-1].keys() == {
+        "model",
+        "messages",
+        "max_completion_tokens",
+    }
+    assert captions(server, "--redo", "predict")[1] == texts  # with several refusals at once
+
+
+def test_users_add_and_remove_fields_and_those_are_part_of_the_key(server):
+    def fields(*extra):
+        server.requests.clear()
+        captions(server, *(f"--set=server.extra{one}" for one in extra), videos="videos/red.mp4")
+        return [{name: request[name] for name in request.keys() - {"model", "messages"}} for request in server.requests]
+
+    expected = {"max_tokens": 512, "reasoning_effort": "none", "kwargs": {"thinking": False, "n": 2}}
+    assert fields(".reasoning_effort=none", ".kwargs.thinking=false", ".kwargs.n=2", ".temperature=null") == [expected]
+    assert fields('={"temperature": null, "kwargs": {"n": 2, "thinking": false}, "reasoning_effort": "none"}') == []
+    assert fields() == [{"max_tokens": 512, "temperature": 0}]
+    for extra, message in [("=none", "give a JSON object"), ("={a:1}", "not valid JSON"), (".model=x", "Use --model")]:
+        with pytest.raises(InputError, match=message):
+            fields(extra)
+
+
+def test_a_higher_limit_on_replies_asks_only_for_those_that_were_cut_off(server):
+    server.reply = lambda request: (
+        completion("Hm", "length")
+        if colour_of(request) == "green" and request["max_tokens"] < 600
+        else describe(request)
+    )
+    assert len(captions(server)[1]) == 2
+    server.requests.clear()
+    assert len(captions(server, "--set", "server.max_tokens=4000")[1]) == 3 and len(server.requests) == 1
+
+
+def test_frames_that_overflow_ollamas_context_are_fewer_unless_more_were_asked_for(server):
+    film_of_five_shots()
+    server.reply = ollama_with_qwen
+    for _ in range(2):  # the second time, from the cache
+        result, _ = captions(server, videos="film.mp4")
+        assert json.loads(result.stdout)[0]["frames"] == 3 and "from at most 3 frames" in result.stderr
+    assert list(map(pictures_in, server.requests)) == [4, 3]
+    with pytest.raises(InputError, match=r"exceeds the available context size .* lower --frames"):
+        captions(server, "--frames", 5, videos="film.mp4")
+
+
+@pytest.mark.parametrize(
+    ("limit", "waits"),
+    [(gemini_limit("Minute", 58.4), [59] * 2), ((429, "Slow down"), [1, 2, 4, 8, 16, 32] * 2)],
+)
+def test_a_limit_by_the_minute_is_waited_out(server, limit, waits):
+    answered_at = [-60]
+
+    def one_a_minute(request):
+        if sum(server.waits) - answered_at[-1] < 58.4:
+            return limit
+        answered_at.append(sum(server.waits))
+        return describe(request)
+
+    server.reply = one_a_minute
+    assert (len(captions(server, "--set", "server.requests=1")[1]), server.waits) == (3, waits)
+
+
+def test_a_request_keeps_waiting_while_others_take_its_turns(server):
+    retries = Retries(server.url)
+    limited = httpx.HTTPStatusError("", request=None, response=httpx.Response(429))
+
+    def call():
+        if sum(server.waits) > 1000:
+            return "answered"
+        retries.call(lambda: "another")
+        raise limited
+
+    assert retries.call(call) == "answered"
+
+
+@pytest.mark.parametrize(
+    ("limit", "waited"),
+    [(gemini_limit("Day", 20), 0), ((429, {"error": {"code": "insufficient_quota"}}), 0), ((429, "No"), 183)],
+)
+def test_a_limit_that_lasts_ends_the_run_with_no_test_of_the_server(server, limit, waited):
+    server.reply = lambda request: limit
+    with pytest.raises(InputError, match=r"429: [^\[]*Its limit is reached"):
+        captions(server, videos="videos/red.mp4")
+    assert sum(server.waits) == waited and set(map(colour_of, server.requests)) == {"red"}
+
+
+@pytest.mark.parametrize("stop", [InputError, KeyboardInterrupt])
+def test_replies_that_are_on_their_way_when_a_run_stops_are_not_paid_for_again(server, stop, monkeypatch):
+    all_sent = threading.Barrier(3, timeout=30)
+    stopping = threading.Event()
+
+    def reply(request):
+        all_sent.wait()
+        if colour_of(request) == "blue":  # the first video
+            return gemini_limit("Day", 20)
+        stopping.wait(30)
+        time.sleep(0.1)
+        return describe(request)
+
+    def end_the_run(*_):
+        stopping.set()
+        raise stop()
+
+    server.reply = reply
+    monkeypatch.setattr(ServerBackend, "_require_working", end_the_run)
+    with pytest.raises(stop):
+        reelcap.load(server=server.url).caption("videos")
+    assert len(list(Path("cache").rglob("*.replies.jsonl"))) == 2
+    server.reply, server.requests[:] = describe, []
+    assert captions(server)[1] == ["A blue scene.", "A green scene.", "A red scene."]
+    assert list(map(colour_of, server.requests)) == ["blue"] and not list(Path("cache").rglob("*.replies.jsonl"))
+
+
+@pytest.mark.parametrize(
+    ("said", "advice"),
+    [("API key not valid. Please pass a valid API key.", "Put its key in"), ("Unknown field: colour.", "colour.$")],
+)
+def test_fewer_frames_are_not_advised_for_another_fault(server, said, advice):
+    film_of_five_shots()
+    server.reply = lambda request: (400, [{"error": {"code": 400, "message": said}}])
+    with pytest.raises(InputError, match=f"400: {said[:10]}.*{advice}"):
+        captions(server, videos="film.mp4")
+
+
+def test_a_dry_run_sends_nothing(server, monkeypatch):
+    monkeypatch.setenv("REELCAP_SERVER_KEY", KEY)
+    captions(server, videos="videos/red.mp4")
+    server.headers.clear()
+    unnamed, named = (
+        json.loads(caption("videos", "--server", server.url, "--dry-run", "--json", *options).stdout)
+        for options in ([], ["--model", "seer"])
+    )
+    assert server.headers == [] and (unnamed["to_caption"], named["to_caption"]) == (3, 2)
+    assert "--model" in unnamed["notes"][-1]
+
+
+@pytest.mark.parametrize(
+    ("models", "warns"),
+    [
+        ([{"id": "other"}], True),
+        ([{"id": "other", "aliases": ["a"]}], False),
+        ([{"id": "a", "status": {"value": "loaded"}}, {"id": "b", "status": {"value": "unloaded"}}], False),
+    ],
+)
+def test_llama_cpp_is_suspected_only_of_a_model_that_it_does_not_list(server, models, warns):
+    server.models = [model | {"owned_by": "llamacpp"} for model in models]
+    assert ("may answer in place of" in captions(server, "--model", "a", videos="videos/red.mp4")[0].stderr) == warns
 
 
 @pytest.mark.slow

@@ -10,7 +10,9 @@ from safetensors.torch import load_file, save_file
 
 import reelcap
 from reelcap.data.errors import InputError
+from reelcap.models.smolvlm.config import SmolVlmConfig
 from reelcap.pipeline.features.live import Video, frames_of
+from reelcap.pipeline.settings.backends import CHAT_PROMPT, PLAIN_PROMPT
 from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.tools.fetch import fetch_all
 from tests.support.commands import caption
@@ -98,7 +100,10 @@ def test_the_keys_of_the_preset_mean_what_the_options_do(smolvlm, videos, tmp_pa
     def rows(*options):
         return json.loads(caption(videos[0], "--json", "--cache", tmp_path, *options).stdout)
 
-    (row,) = rows("--model", smolvlm, "--frames", 1, "--set", "vlm.main_clause=true")
+    as_the_default = ["--frames", 1, "--set", "vlm.main_clause=true"]
+    assert rows("--model", smolvlm, *as_the_default)[0]["prompt"] == CHAT_PROMPT
+    (row,) = rows("--model", smolvlm, *as_the_default, "--set", f"smolvlm.prompt={PLAIN_PROMPT}")
+    assert row["prompt"] == PLAIN_PROMPT == SmolVlmConfig().prompt
     assert [row] == rows("--set", f"smolvlm.checkpoint={smolvlm}", "--set", "steps=1")
     assert [row] == rows("--set", f"extract.weights.smolvlm={smolvlm}", "--frames", 1)
     assert len(list(tmp_path.glob("captions/*"))) == 1 and row["model"] == str(smolvlm) and row["caption"][-1] in ".!?"
