@@ -22,6 +22,7 @@ REFUSAL = "an address, where a local path is needed"
 NOT_PATHS = {
     *("overrides", "video_field", "caption_field", "language", "prompt", "category", "server", "queries"),
     *("features", "stream", "key"),  # names in the store
+    "host",  # at which the server listens
 }
 
 
