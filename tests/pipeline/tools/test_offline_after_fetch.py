@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from reelcap.extractors.hub.revisions import PINS
+from reelcap.pipeline.settings.backends import PLAIN_PROMPT
 from reelcap.pipeline.weights.errors import DownloadError
 from tests.support.chat_server import chat_server
 from tests.support.checkpoints import write_tiny_siglip
@@ -82,6 +83,7 @@ def test_captioning_speech_and_search_ask_the_hub_for_nothing_more(hub):
     assert "now needs no network" in fetch("--model", "lab/vlm", "--speech", "--match")
     go_offline(hub)
     options = ["--model", "lab/vlm", "--set", "words.max_words=4", "--speech", "--match", "--write", "csv"]
+    options += ["--set", f"smolvlm.prompt={PLAIN_PROMPT}"]  # to which the seeded model answers with words
     assert caption("videos", *options, "--out", "out").exit_code == 0
     assert table()[0]["match"] and "speech" in table()[0]
     assert command("search", "out", "a dog").exit_code == 0
