@@ -5,7 +5,7 @@ import inspect
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, is_dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -119,10 +119,19 @@ def _arguments(command: Any) -> dict[tuple[str, str], str]:
     return arguments
 
 
+def _common_options(commands: Iterable[Any]) -> list[tuple[str, str]]:
+    """The rows of the optional arguments that several commands share, each in its most usual meaning."""
+    uses = Counter(argument for command in commands for argument in _arguments(command).items())
+    usual: dict[str, tuple[str, str]] = {}
+    for (row, option), count in uses.most_common():
+        if count >= _FEWEST_USES_OF_A_COMMON_OPTION:
+            usual.setdefault(option, row)
+    return [(usage, meaning) for usage, meaning in usual.values() if "[required]" not in meaning]
+
+
 def commands_page() -> str:
     commands = dict(_commands(typer.main.get_command(app), "reelcap"))
-    uses = Counter(row for command in commands.values() for row in _arguments(command))
-    common = [row for row, count in uses.items() if count >= _FEWEST_USES_OF_A_COMMON_OPTION]
+    common = _common_options(commands.values())
     parts = [
         "# Commands",
         MARK,
