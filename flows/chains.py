@@ -28,7 +28,7 @@ from reelcap.pipeline.features.plan import Failure, Plan, merged, retire_wanted
 from reelcap.pipeline.features.stored import Manifest
 from reelcap.pipeline.log import log
 from reelcap.pipeline.model_folder.card import CONFIG
-from reelcap.pipeline.model_folder.settings import require_like_start, require_same_features
+from reelcap.pipeline.model_folder.settings import require_same_features
 from reelcap.pipeline.needs import Need, Purpose, needs_of_recipe, obtain_all
 from reelcap.pipeline.runs.costs.disk import disk_cost
 from reelcap.pipeline.runs.costs.work_left import RunWork
@@ -90,9 +90,6 @@ class Stages:
         self, videos: Dataset | Mapping[str, Path], invocation: Invocation, purpose: Purpose = "train"
     ) -> None:
         """Get what the stages need, before any of them starts. Features that the store holds need no weights."""
-        if purpose == "train":
-            for settings in self.recipe.values():
-                require_like_start(settings)
         needs = [
             replace(need, obtain=partial(self._obtain_if_extracting, need, videos)) if need.stream else need
             for need in needs_of_recipe(self.recipe, self.cache, purpose)
@@ -115,7 +112,9 @@ class Stages:
         """List the features that the store lacks, for all the models' streams, and hold their stores against pruning.
 
         `trained` are the models' folders, if they exist already: the features must then be the ones that they know.
+        The same goes for models that are to be fine-tuned.
         """
+        earlier_models = trained or start_models(self.recipe)
         planned = call(
             tasks.plan,
             videos=videos,
@@ -123,12 +122,12 @@ class Stages:
             settings=shared_extraction(self.recipe),
             cache=self.cache,
             redo=redoes(self.redo, "extract"),
-            preferred=known_streams(trained or start_models(self.recipe)),
+            preferred=known_streams(earlier_models),
         )
         identities = planned.value.identities
         for identity in identities.values():
             hold(Store(self.cache, identity).folder)
-        for name, folder in (trained or {}).items():
+        for name, folder in earlier_models.items():
             require_same_features(folder, [identities[stream] for stream in streams_of(self.recipe[name])])
         return planned
 

@@ -68,6 +68,10 @@ class Explanation:
     """(steps, steps): the encoder's attention within the first stream."""
 
 
+class PerStream(nn.ModuleList):
+    """One layer for each stream, in their order, or none at all. Fine-tuning drops a stream's layer with the stream."""
+
+
 class Captioner(nn.Module, ABC):
     """A subclass must have `encode` and `next_word`. The other methods make it faster, or offer more."""
 

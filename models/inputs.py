@@ -27,11 +27,20 @@ class InputLayer(nn.Module):
         """Take the training set's statistics, over all streams side by side.
 
         A nearly constant feature is not blown up, and a constant one (the sound of a silent dataset) is
-        ignored for good, since no weight learns what to do with it.
+        ignored, since no weight learns what to do with it.
         """
         floors = torch.cat([part.mean().expand_as(part) / 10 for part in deviation.split(list(self.widths))])
         self.mean.copy_(mean)
         self.scale.copy_(torch.where(deviation > 1e-6, 1 / deviation.maximum(floors), 0))
+
+    def standardise_ignored(self, mean: Tensor, deviation: Tensor) -> None:
+        """Take another training set's statistics for the features that are ignored, and keep those of the others."""
+        in_use = self.scale != 0
+        kept_mean = self.mean[in_use]
+        kept_scale = self.scale[in_use]
+        self.standardise(mean, deviation)
+        self.mean[in_use] = kept_mean
+        self.scale[in_use] = kept_scale
 
     def forward(self, streams: Sequence[Tensor]) -> Tensor:
         """The streams side by side, standardised and with dropout: (videos, steps, all widths)."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from reelcap.models.captioner import Captioner, Explanation, Memory, State, Words, recorded
+from reelcap.models.captioner import Captioner, Explanation, Memory, PerStream, State, Words, recorded
 from reelcap.models.configs import Blueprint
 from reelcap.models.dropout import Dropout
 from reelcap.models.sbat.attention import Attention, KeyChoice
@@ -65,8 +65,8 @@ class EncoderBlock(nn.Module):
     def __init__(self, config: SbatConfig, streams: int, choice: KeyChoice | None) -> None:
         super().__init__()
         exchanging = streams if config.cross_modal and streams > 1 else 0
-        self.within = nn.ModuleList(EncoderLayer(config, choice) for _ in range(streams))
-        self.across = nn.ModuleList(EncoderLayer(config, choice) for _ in range(exchanging))
+        self.within = PerStream(EncoderLayer(config, choice) for _ in range(streams))
+        self.across = PerStream(EncoderLayer(config, choice) for _ in range(exchanging))
 
     def forward(self, streams: list[Tensor]) -> list[Tensor]:
         streams = [layer(x, x) for layer, x in zip(self.within, streams, strict=True)]
@@ -105,7 +105,7 @@ class DecoderBlock(nn.Module):
         self.words = Attention(config.width, config.heads)
         self.words_norm = AddNorm(config)
         self.video = [Attention(config.width, config.heads, choice) for _ in range(streams)]
-        self.streams = nn.ModuleList(self.video)
+        self.streams = PerStream(self.video)
         self.hierarchy = Attention(config.width, config.heads)
         self.video_norm = AddNorm(config)
         self.feed_forward = FeedForward(config)
@@ -154,7 +154,7 @@ class Sbat(Captioner):
             radius = config.radius(steps) if config.local else None
             encoding = KeyChoice(config.keys, config.kept_keys(steps), config.alpha, radius)
             decoding = KeyChoice(config.keys, config.kept_keys(steps, decoder=True), alpha=0, radius=None)
-        self.project_streams = nn.ModuleList(nn.Linear(width, config.width) for width in sizes.streams)
+        self.project_streams = PerStream(nn.Linear(width, config.width) for width in sizes.streams)
         self.embedding = nn.Embedding(sizes.words, config.word_width)
         self.project_words = nn.Linear(config.word_width, config.width)
         self.dropout = Dropout(config.dropout)

@@ -9,7 +9,7 @@ from reelcap.models.registry import CAPTIONERS
 from reelcap.pipeline.evaluation.baselines import CONSTANT, LABELS, NEAREST, Baselines
 from reelcap.pipeline.metrics.scoring import Scores
 from reelcap.pipeline.progress import Epoch
-from reelcap.pipeline.settings.records import Settings
+from reelcap.pipeline.settings.records import Settings, TrainSettings
 
 NEARLY_PERFECT_ROUGE = 85
 """Above this there is little left to gain. People score about 50 against each other."""
@@ -72,7 +72,7 @@ def _no_better_than_a_baseline(settings: Settings, cider: float, baselines: Base
         return []
     figures = f"validation CIDEr {cider:.1f} against {baseline_cider:.1f}"
     sign = f"The model is no better than the baseline “{LABELS[name]}” ({figures})."
-    more_epochs = f"train.epochs={2 * settings.train.epochs}"
+    more_epochs = f"train.epochs={2 * settings.train.epochs or TrainSettings.epochs}"
     if name == CONSTANT:
         change = more_epochs if settings.train.start_from else f"steps={2 * settings.steps}"
         return [
@@ -130,9 +130,9 @@ def _rare_words(settings: Settings, unknown_share: float) -> list[str]:
 
 def _constant_streams(settings: Settings, baselines: Baselines) -> list[str]:
     """Advice to drop each stream that is the same for every clip, or to replace it if all are."""
-    if settings.train.start_from:  # which keeps its streams
-        return []
     any_varies = set(settings.extractors) - set(baselines.constant_streams)
+    if settings.train.start_from and not any_varies:  # fine-tuning cannot replace a stream
+        return []
     replacement = "" if any_varies else "resnet18.a1_in1k"
     return [
         f"The stream {name} is the same for every training clip, so it tells the model nothing: "

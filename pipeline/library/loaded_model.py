@@ -1,12 +1,13 @@
 """What `reelcap.load` gives: a model in memory, which needs no server and no dataset."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from reelcap.data.errors import InputError
-from reelcap.data.paths import OneOrMore, local
+from reelcap.data.paths import OneOrMore, listed, local
 from reelcap.pipeline.captioning.backends.model import Model
 from reelcap.pipeline.captioning.driver import caption_each
 from reelcap.pipeline.captioning.loaded_backend import LoadedBackend
@@ -60,7 +61,7 @@ class LoadedModel:
         explain_to: str | Path | None = None,
     ) -> Iterator[Captioned | Failure]:
         """One result for each video, or for each window or shot, in order. An unreadable video gives a `Failure`."""
-        videos = local(videos, "videos")
+        videos = local(_paths(videos), "videos")
         explain_to = local(explain_to, "explain_to")
         library = find_library(videos)
         request = caption_request(
@@ -81,7 +82,7 @@ class LoadedModel:
 
     def features(self, video: str | Path) -> dict[str, np.ndarray]:
         """One video's streams by their roles in the settings, each float32 (steps, width)."""
-        video = local(video, "video")
+        video = local(_path(video), "video")
         if Path(video).is_dir():
             raise InputError(f"{video}: a folder. Give one video.")
         if not self._loaded.networks:
@@ -92,3 +93,14 @@ class LoadedModel:
             raise InputError(clip.message)
         roles = [role for role, extractor in self.settings.streams.items() if extractor]
         return dict(zip(roles, clip.features, strict=True))
+
+
+def _paths(videos: OneOrMore) -> list[str | Path]:
+    """The paths that a caller gave, as a list. Anything else, such as an array of frames, is refused."""
+    return [_path(video) for video in listed(videos)] if isinstance(videos, Iterable) else [_path(videos)]
+
+
+def _path(video: str | Path) -> str | Path:
+    if not isinstance(video, str | os.PathLike):
+        raise InputError(f"A video is given by its path, not as {type(video).__name__}. Save frames as a video file.")
+    return video

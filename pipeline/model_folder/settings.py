@@ -1,7 +1,6 @@
 """The settings with which to use a model: a finished run's, here or on another machine."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from reelcap.data.errors import InputError
@@ -9,6 +8,7 @@ from reelcap.data.paths import listed
 from reelcap.data.store.identity import Identity
 from reelcap.extractors.hub.revisions import Revision
 from reelcap.pipeline.model_folder.card import CONFIG, ModelCard, model_folder
+from reelcap.pipeline.model_folder.fine_tuning import require_like_start
 from reelcap.pipeline.settings.keys import keys_with, known_keys
 from reelcap.pipeline.settings.loading import Recipe, load_settings
 from reelcap.pipeline.settings.records import Settings
@@ -39,8 +39,10 @@ def run_recipe(folders: Mapping[str, Path], overrides: str | Sequence[str] = ())
 def with_start_revisions(models: Mapping[str, Settings]) -> Recipe:
     """The models' settings, asking for the revisions of weights that the runs which they fine-tune have recorded.
 
-    They share one extraction, so each gets the revisions of all.
+    They share one extraction, so each gets the revisions of all. Settings that do not fit their run are refused.
     """
+    for settings in models.values():
+        require_like_start(settings)
     runs = [settings.train.start_from for settings in models.values() if settings.train.start_from]
     revisions = _revisions_in(model_folder(Path(run)) for run in runs)
     return {name: with_revisions(settings, revisions) for name, settings in models.items()}
@@ -83,8 +85,13 @@ def _free_after_training() -> list[str]:
 
 
 def require_same_features(model: Path, identities: Sequence[Identity]) -> None:
-    """Refuse other features than the model was trained on. They would fit its shapes, and give nonsense."""
-    for trained_on, here in zip(ModelCard.load(model).streams, identities, strict=True):
+    """Refuse other features than the model was trained on. They would fit its shapes, and give nonsense.
+
+    `identities` may leave out some of its streams.
+    """
+    trained_streams = {stream.name: stream for stream in ModelCard.load(model).streams}
+    for here in identities:
+        trained_on = trained_streams[here.name]
         if not here.can_replace(trained_on):
             advice = f"Name the weights that were used, with --set extract.weights.{here.name}=FILE."
             if here.weights == trained_on.weights:
@@ -92,24 +99,3 @@ def require_same_features(model: Path, identities: Sequence[Identity]) -> None:
             raise InputError(
                 f"{model}: was trained on other features of {here.name} ({trained_on.key}, not {here.key}). {advice}"
             )
-
-
-def require_like_start(settings: Settings) -> None:
-    """Refuse settings that do not fit the run which they fine-tune, as far as that is known before extraction."""
-    run = settings.train.start_from
-    if not run:
-        return
-    card = ModelCard.load(model_folder(Path(run)))
-    if card.model != settings.model:
-        raise unlike(run, "model")
-    for key, value in asdict(settings.model_config).items():
-        if key != "dropout" and value != getattr(card.config, key):
-            raise unlike(run, f"{card.model}.{key}")
-
-
-def unlike(run: str, difference: str) -> InputError:
-    """The error for a run that cannot be fine-tuned, since its model differs from this one in `difference`."""
-    return InputError(
-        f"{run}: its model differs from this run's in {difference}. To fine-tune it, start from its settings: "
-        f"reelcap run {run}/config.toml --from {run} ..."
-    )

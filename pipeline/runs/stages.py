@@ -15,6 +15,7 @@ from reelcap.data.text.language import is_english
 from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.metrics.java import java_available
 from reelcap.pipeline.model_folder.card import WEIGHTS, model_folder
+from reelcap.pipeline.model_folder.fine_tuning import ignores_features
 from reelcap.pipeline.model_folder.identity import captioner_files, captioner_identity, model_as_output
 from reelcap.pipeline.progress import OnUpdate, Update, unshown, unwatched
 from reelcap.pipeline.settings.keys import keyed
@@ -66,6 +67,8 @@ def _schedule_key(settings: Settings, cache: Path) -> dict[str, object]:
     schedule.pop("rescale_streams", None)  # the key has the scales that it led to
     if settings.train.start_from:
         schedule["start_from"] = model_as_output(Path(settings.train.start_from), cache).digest
+        if ignores_features(model_folder(Path(settings.train.start_from))):
+            schedule["learns_ignored_features"] = True  # which releases did not, so their results do not serve
     return schedule
 
 

@@ -35,8 +35,8 @@ class WordSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings:
-    epochs: int = within(30, 1, MANY)
-    """How many epochs the first phase has."""
+    epochs: int = within(30, 0, MANY)
+    """How many epochs the first phase has. In fine-tuning, 0 leaves it out, so that step 2 runs alone."""
     batch_size: int = within(64, 1, 100_000)
     """Captions in one update of the weights."""
     captions_per_video: int = within(1, 1, 10_000)
@@ -73,6 +73,10 @@ class TrainSettings:
     """Save the phrases that similar training videos share. Unless it is set, it is on if `search.neighbours` is."""
     start_from: str = setting("", rules=Rule.PATH)
     """An earlier run's folder, to fine-tune its model."""
+
+    def __post_init__(self) -> None:
+        if not (self.epochs or self.start_from):
+            raise ValueError("epochs must be 1 or more, unless --from names a model to go on from")
 
 
 @dataclass(frozen=True, kw_only=True)

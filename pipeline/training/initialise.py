@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from reelcap.data.errors import InputError
-from reelcap.data.store.identity import Identity
 from reelcap.data.text.scripts import is_unspaced
 from reelcap.data.text.word_vectors import read_vectors
 from reelcap.models.configs import Sizes
@@ -18,14 +17,16 @@ from reelcap.pipeline.devices.choice import choose_device
 from reelcap.pipeline.devices.resources import free_bytes
 from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.model_folder.card import ModelCard, model_folder
+from reelcap.pipeline.model_folder.fine_tuning import kept_streams, require_like_start, unlike
 from reelcap.pipeline.model_folder.saved_model import SavedModel, build_network, files_of, tokenizer_class
-from reelcap.pipeline.model_folder.settings import require_like_start, unlike
+from reelcap.pipeline.model_folder.settings import require_same_features
 from reelcap.pipeline.model_folder.trained_videos import UNKNOWN, TrainedVideos
 from reelcap.pipeline.model_folder.word_tokenizer import WordTokenizer
 from reelcap.pipeline.settings.plugins import plugin_of
 from reelcap.pipeline.settings.records import Settings
 from reelcap.pipeline.training.batches import Caption
 from reelcap.pipeline.training.cut_captions import cut_captions_note
+from reelcap.pipeline.training.inherit import inherit_weights
 from reelcap.pipeline.weights.errors import as_input_errors
 from reelcap.pipeline.weights.pretrained import obtain_pretrained
 from reelcap.pipeline.weights.revisions import model_revisions
@@ -79,8 +80,7 @@ def initialise(settings: Settings, corpus: Corpus, cache: Path) -> Beginning:
         if category_vectors is not None and network.inputs.categories is not None:
             network.inputs.categories.weight.copy_(category_vectors)
         if earlier:
-            _copy_weights(earlier, model, settings.train.start_from)
-            notes.append(f"Fine-tuned from an earlier run, with {len(tokenizer) - len(earlier.tokenizer)} new words.")
+            notes += _inherit(earlier, model, settings)
     unknown_words = sum(map(ids.count, tokenizer.special.unwritten))
     return Beginning(model, captions, notes, unknown_words / max(1, sum(lengths)))
 
@@ -235,15 +235,21 @@ def _category_vectors(categories: list[str], source: str, cache: Path) -> torch.
     return torch.from_numpy(np.stack(means))
 
 
-def _copy_weights(earlier: SavedModel, model: SavedModel, run: str) -> None:
-    """Copy the weights of the earlier model, which is that of `run`, into the new one, if their inputs agree."""
-    if model.card.sizes.streams != earlier.card.sizes.streams:
-        raise unlike(run, "streams")
-    if model.card.sizes.category_width != earlier.card.sizes.category_width:
-        raise unlike(run, "category")
-    if not all(map(Identity.can_replace, model.card.streams, earlier.card.streams)):
-        raise unlike(run, "streams")
-    weights = model.network.state_dict()
-    for name, value in earlier.network.saved_weights().items():
-        leading_part = tuple(map(slice, value.shape))  # new words and categories follow the old ones
-        weights[name][leading_part] = value
+def _inherit(earlier: SavedModel, model: SavedModel, settings: Settings) -> list[str]:
+    """Give the model the weights of the earlier one, if their inputs agree. Returns what should be said of it."""
+    run = settings.train.start_from
+    before = earlier.card
+    kept = kept_streams(before, settings)
+    require_same_features(model_folder(Path(run)), model.card.streams)
+    for place, width in zip(kept, model.card.sizes.streams, strict=True):
+        if width != before.sizes.streams[place]:
+            widths = f"{before.sizes.streams[place]} there, {width} here"
+            raise unlike(run, f"the width of {before.streams[place].name} ({widths})")
+    if before.categories and model.card.sizes.category_width != before.sizes.category_width:
+        raise unlike(run, "the width of words.category_vectors")
+    inherit_weights(model.network, earlier.network, kept)
+    notes = [f"Fine-tuned from an earlier run, with {len(model.tokenizer) - len(earlier.tokenizer)} new words."]
+    dropped = [stream.name for place, stream in enumerate(before.streams) if place not in kept]
+    if dropped:
+        notes.append(f"The earlier model also read {', '.join(dropped)}, which this one does without.")
+    return notes

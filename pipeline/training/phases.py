@@ -80,24 +80,41 @@ class Training:
         scaling_notes = self._scale_inputs(model.network.inputs.eval(), bank)
         for note in scaling_notes:
             log.warning(note)
+        validation = self._begin(model, bank)
+
+        notes = beginning.notes + scaling_notes
+        if settings.train.epochs:
+            history, training_notes = self._cross_entropy(model, bank, beginning.captions, validation)
+            notes += training_notes
+        else:
+            history = []
+            notes.append("Step 1 has no epochs, so its weights are those of the earlier run.")
+
+        model.network.eval()
         if settings.train.keep_captions:
             model = replace(model, neighbours=self._neighbours(model, bank))
-        validation = self._begin(model, bank)
-        fine_tunes = settings.train.start_from or CAPTIONERS[settings.model].pretrained
-        start = _TrainedStart.of(model.network, validation) if fine_tunes else None
-
-        objective = CrossEntropy(model.card.max_words(settings), settings.train.label_smoothing)
-        history = self._fit("step 1", model.network, objective, settings.train, bank, beginning.captions, validation)
-
-        notes = beginning.notes + scaling_notes + _too_short_note(settings, beginning.captions)
-        if start:
-            notes += self._settle_fine_tuning(model.network, start, history)
         notes += self._by_heart_note(model, bank, validation.bank)
         if model.neighbours and model.neighbours.is_empty:
             notes.append("Consensus changes nothing here: it uses only phrases that two training videos share.")
         model.save(self.folder)
         epochs = [{"stage": "step 1", **epoch} for epoch in history]
         write_json(self.folder / HISTORY, {"notes": notes, "unknown_share": beginning.unknown_share, "epochs": epochs})
+
+    def _cross_entropy(
+        self, model: SavedModel, bank: FeatureBank, captions: list[list[Caption]], validation: Validation
+    ) -> tuple[list[Epoch], list[str]]:
+        """Make the first phase's updates. Returns its epochs' figures, and what should be said of them."""
+        settings = self.settings
+        fine_tunes = settings.train.start_from or CAPTIONERS[settings.model].pretrained
+        start = _TrainedStart.of(model.network, validation) if fine_tunes else None
+        notes = _too_short_note(settings, captions)
+        if settings.train.start_from:
+            notes += self._use_ignored_features(model.network.inputs, bank)
+        objective = CrossEntropy(model.card.max_words(settings), settings.train.label_smoothing)
+        history = self._fit("step 1", model.network, objective, settings.train, bank, captions, validation)
+        if start:
+            notes += self._settle_fine_tuning(model.network, start, history)
+        return history, notes
 
     @if_out_of_memory("Training", _SMALLER)
     def second_phase(self, first: Path) -> None:
@@ -157,6 +174,22 @@ class Training:
             inputs.scale.split(list(inputs.widths))[stream].fill_(factor)
             name = settings.extractors[stream]
             notes.append(f"The features of {name} are multiplied by {factor:g}, so that no stream swamps another.")
+        return notes
+
+    def _use_ignored_features(self, inputs: InputLayer, bank: FeatureBank) -> list[str]:
+        """Let in the features that vary here but never did for the earlier model. Returns what should be said of it."""
+        ignored = inputs.scale == 0
+        if not ignored.any():
+            return []
+        inputs.standardise_ignored(*bank.statistics())
+        now_used = ignored & (inputs.scale != 0)
+        notes = []
+        for name, features in zip(self.settings.extractors, now_used.split(list(inputs.widths)), strict=True):
+            if count := int(features.sum()):
+                notes.append(
+                    f"The earlier model ignored {count:,} of the {len(features):,} features of {name}, which never "
+                    "varied in its training. They vary here, so step 1 learns them afresh."
+                )
         return notes
 
     def _neighbours(self, model: SavedModel, bank: FeatureBank) -> Neighbours:
@@ -225,7 +258,6 @@ class Training:
 
     def _by_heart_note(self, model: SavedModel, training: FeatureBank, validation: FeatureBank) -> list[str]:
         """A warning if the model repeats its training captions word for word."""
-        model.network.eval()
         write = partial(greedy_captions, model, model.card.max_words(self.settings))
         captions = scored_captions(self.corpus.clips["train"] + self.corpus.clips["val"])
         return by_heart_note(write, training, validation, captions)

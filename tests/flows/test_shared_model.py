@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 
 import reelcap
@@ -42,3 +43,13 @@ def test_a_model_finds_its_own_weights_in_its_run_and_asks_for_them_elsewhere(ti
         captions(alone)
     name = str(refusal.value).partition(": ")[0]
     assert captions(alone, f"extract.weights.hf:{name}={weights}") == captions(run)
+
+
+def test_a_loaded_model_takes_paths_and_says_so_of_anything_else(first_run, tmp_path):
+    model = reelcap.load(first_run / "out", cache=tmp_path / "cache")
+    frames = np.zeros((4, 8, 8, 3), np.uint8)
+    for call in (model.caption, model.features):
+        for given in (frames, [frames], None):
+            with pytest.raises(InputError, match="A video is given by its path"):
+                call(given)
+    assert model.caption(np.array([str(first_run / "videos/clip00.mp4")]))[0].caption

@@ -114,7 +114,7 @@ def all_keys(changed_table=""):
 
 def check_the_card():
     """Raises unless the release's model still fits its own settings, as fine-tuning needs."""
-    from reelcap.pipeline.model_folder.settings import require_like_start
+    from reelcap.pipeline.model_folder.fine_tuning import require_like_start
     from reelcap.pipeline.settings.loading import load_settings
 
     require_like_start(load_settings(f"{RUN}/config.toml", f"train.start_from={RUN}"))

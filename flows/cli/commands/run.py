@@ -50,6 +50,7 @@ def run(
     from reelcap.data.settings import with_fields
     from reelcap.flows.cli.server import connect_to_prefect
     from reelcap.pipeline.model_folder.card import model_folder
+    from reelcap.pipeline.model_folder.settings import with_start_revisions
     from reelcap.pipeline.settings.loading import load_recipe
     from reelcap.pipeline.settings.plugins import load_plugins
 
@@ -62,6 +63,7 @@ def run(
         raise InputError("--json needs --dry-run. A run's own results are in its metrics.json.")
     load_plugins(plugins or ())
     recipe = load_recipe(preset, with_fields(overrides, video_field, caption_field))  # before the server starts
+    recipe = with_start_revisions(recipe)
     if dry_run:
         _dry_run(recipe, captions, videos, out, cache, overwrite, redo, json)
         return
@@ -87,7 +89,6 @@ def _dry_run(
     """Check the dataset and `out` as a run would, and print what is left to do and what it would cost."""
     from reelcap.pipeline.features.checked_dataset import checked_dataset
     from reelcap.pipeline.log import log
-    from reelcap.pipeline.model_folder.settings import with_start_revisions
     from reelcap.pipeline.runs.costs.dry_run import dry_run
     from reelcap.pipeline.runs.folder import require_claimable, run_identity
     from reelcap.pipeline.storage.folders import cache_folder
@@ -97,6 +98,5 @@ def _dry_run(
     dataset = checked_dataset(captions, videos, cache, first.limit, settings=first.data)
     for note in dataset.notes:
         log.warning(note)
-    recipe = with_start_revisions(recipe)
     require_claimable(out, run_identity(recipe, dataset), overwrite)
     print_cost(dry_run(recipe, dataset, cache, redo), cache, out, json)

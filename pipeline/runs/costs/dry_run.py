@@ -13,7 +13,6 @@ from reelcap.pipeline.devices.gpus import gpus_for, one_gpu
 from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.features.plan import plan_dataset
 from reelcap.pipeline.metrics.java import java_available
-from reelcap.pipeline.model_folder.settings import require_like_start
 from reelcap.pipeline.needs import Need, needs_of_recipe
 from reelcap.pipeline.runs.costs.absent_weights import AbsentWeights
 from reelcap.pipeline.runs.costs.cost import Cost
@@ -36,8 +35,6 @@ def dry_run(recipe: Recipe, dataset: Dataset, cache: Path, redo: Redo | None) ->
     needs = needs_of_recipe(recipe, cache)
     # Finding word vectors refuses a file that is not there.
     vectors = {need.weights.name: need.weights for need in needs if not need.is_network and not need.weights.find()}
-    for settings in recipe.values():
-        require_like_start(settings)
     plan = plan_dataset(
         dataset,
         all_streams(recipe),

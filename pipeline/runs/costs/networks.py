@@ -66,7 +66,7 @@ def feature_width(network: Network) -> int:
 
 def bare_beginning(settings: Settings, corpus: Corpus, cache: Path) -> Beginning:
     """The run's model with neither word vectors nor an earlier run's weights, which a dry run may lack."""
-    train = replace(settings.train, start_from="")
+    train = replace(settings.train, start_from="", epochs=1)
     words = replace(settings.words, vectors="", category_vectors="")
     return initialise(replace(settings, train=train, words=words), corpus, cache)
 

@@ -73,6 +73,8 @@ class _Trial:
 
     def training(self, objective: Objective, epochs: int) -> float:
         """The seconds of a phase of so many epochs, with each epoch's validation."""
+        if not epochs:
+            return 0.0
         update_seconds = self._update_seconds(objective, updates=epochs * len(self._draws))
         videos_a_batch = len(self._draws[0])
         updating = update_seconds * sum(map(len, self._draws)) / videos_a_batch

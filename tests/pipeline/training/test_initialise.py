@@ -85,7 +85,34 @@ def test_another_import_of_the_same_width_may_be_fine_tuned_on_and_scored(tiny):
     second = imported(3)
     assert first_model(tuning, second, tiny.cache)[0].card.streams == second.identities != first.identities
     wider = imported(5)
-    with pytest.raises(InputError, match="in streams"):
+    with pytest.raises(InputError, match=r"in the width of mine \(3 there, 5 here\)"):
         first_model(tuning, wider, tiny.cache)
     with pytest.raises(InputError, match=r"mine has 5 numbers a step, and the model was trained on 3"):
         stages.predict(settings, wider, earlier, ["test"], tiny.cache)
+
+
+@pytest.mark.parametrize("model", ["sbat", "tdam"])
+def test_dropping_the_first_stream_leaves_the_second_its_own_weights(tiny, model):
+    both = tiny.settings(f"model={model}", "train.epochs=1")
+    folder = stages.train(both, tiny.corpus, tiny.cache).folder
+    before = SavedModel.load(folder, both, tiny.cache, CPU).network.state_dict()
+    sound_alone = copy.copy(tiny.corpus)
+    motion, sound = tiny.corpus.manifests
+    sound_alone.manifests = [sound]
+    settings = tiny.settings(f"model={model}", "streams.motion=", f"train.start_from={folder}")
+    beginning = initialise(settings, sound_alone, tiny.cache)
+    assert beginning.notes[-1] == "The earlier model also read frame-difference, which this one does without."
+    for name, value in beginning.model.network.state_dict().items():
+        expected = before[name.replace("streams.0.", "streams.1.").replace("within.0.", "within.1.")]
+        if name in ("inputs.mean", "inputs.scale", "project.weight"):
+            expected = expected[..., motion.width :]
+        assert torch.equal(value, expected), name
+
+
+def test_a_captioner_whose_layers_cannot_be_told_apart_by_stream_keeps_all_its_streams(tiny, monkeypatch):
+    monkeypatch.setattr("reelcap.models.sbat.network.PerStream", torch.nn.ModuleList)
+    folder = stages.train(tiny.settings("train.epochs=1"), tiny.corpus, tiny.cache).folder
+    motion_alone = copy.copy(tiny.corpus)
+    motion_alone.manifests = tiny.corpus.manifests[:1]
+    with pytest.raises(InputError, match=r"project_streams\.1\.weight has no place in this one"):
+        initialise(tiny.settings("streams.sound=", f"train.start_from={folder}"), motion_alone, tiny.cache)
