@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from reelcap.data.datasets.dataset import Dataset
+from reelcap.data.datasets.share import Share
 from reelcap.data.errors import InputError
 from reelcap.data.settings import with_fields
 from reelcap.data.spans import WHOLE
@@ -31,6 +32,7 @@ from reelcap.flows.parameters import (
     Redo,
     RunFolder,
     Settle,
+    Shard,
     SomeCaptions,
     VideoField,
     VideoFolder,
@@ -106,36 +108,38 @@ def extract(
     captions: SomeCaptions = None,
     video_field: VideoField = None,
     caption_field: CaptionField = None,
+    shard: Shard = None,
 ) -> Extraction:
     """Store the features of every video in a folder that does not have them yet."""
     require_among(redo, "extract")
+    share = Share.named(shard)
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
     stages = Stages(load_recipe(preset, overrides), cache_folder(cache), redo)
     wanted: Dataset | dict[str, Path]
     if captions:
-        wanted = _settled_clips(captions, videos, stages, settle_seconds)
+        wanted = _settled_clips(captions, videos, stages, settle_seconds, share)
     else:
-        wanted = _settled_videos(videos, settle_seconds)
+        wanted = _settled_videos(videos, settle_seconds, share)
 
     stages.download(wanted, _invocation(preset, overrides), "extract")
     plan = stages.plan(Handle(wanted) if isinstance(wanted, Dataset) else wanted)
     return stages.extract(plan)
 
 
-def _settled_clips(captions: list[Path], videos: Path, stages: Stages, settle_seconds: float) -> Dataset:
-    """The clips of the caption files, without those of videos that may still be being copied. Its notes are logged."""
+def _settled_clips(captions: list[Path], videos: Path, stages: Stages, settle_seconds: float, share: Share) -> Dataset:
+    """A share of the caption files' clips, without those of videos that may still be being copied. It logs notes."""
     settings = stages.shared_settings
-    dataset, _ = fitted_dataset(captions, videos, stages.cache, settings.limit, settings.data, settle_seconds)
+    dataset, _ = fitted_dataset(captions, videos, stages.cache, settings.limit, settings.data, settle_seconds, share)
     for note in dataset.notes:
         log.warning(note)
     return dataset
 
 
-def _settled_videos(folder: Path, settle_seconds: float) -> dict[str, Path]:
-    """A folder's videos by id, without those that may still be being copied. What is left out is logged."""
+def _settled_videos(folder: Path, settle_seconds: float, share: Share) -> dict[str, Path]:
+    """A share of a folder's videos by id, without those that may still be being copied. It logs what is left out."""
     listing = list_folder(folder)
-    id_of = {path: video for video, path in listing.videos.items()}
+    id_of = {path: video for video, path in listing.videos.items() if share.has_video(path, folder)}
     paths, notes = settled(list(id_of), settle_seconds)
     for note in [*listing.notes(), *notes]:
         log.warning(note)

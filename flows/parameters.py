@@ -99,6 +99,9 @@ Plugins = Annotated[
     ACCEPT_SINGLE_VALUE,
     Field(description="Python files of your own models and extractors, as on the worker."),
 ]
+Shard = Annotated[
+    str | None, Field(description="I/N does only this job's share of the work of N jobs. I counts from 0.")
+]
 Redo = Annotated[sealed.Redo | None, Field(description="Run this stage and those after it, whatever the cache holds.")]
 
 

@@ -1,14 +1,17 @@
 """A flow over settings and seeds. Trials share whatever stages they have in common, so it also resumes."""
 
-from dataclasses import replace
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
+from reelcap.data.datasets.dataset import Dataset
+from reelcap.data.datasets.share import Share
 from reelcap.data.errors import InputError
 from reelcap.data.settings import with_fields
-from reelcap.flows.chains import ByModel, Stages
+from reelcap.flows.chains import ByModel, Corpora, Stages
 from reelcap.flows.display import artifacts
 from reelcap.flows.display.run_log import to_run_log
 from reelcap.flows.execution.handles import Handle
@@ -22,6 +25,7 @@ from reelcap.flows.parameters import (
     Overwrite,
     Plugins,
     Redo,
+    Shard,
     VideoField,
     Videos,
     name_or_file,
@@ -32,6 +36,7 @@ from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.metrics.scoring import Scores
 from reelcap.pipeline.model_folder.settings import with_start_revisions
 from reelcap.pipeline.runs.folder import claimed, run_identity
+from reelcap.pipeline.runs.stages import train_stage
 from reelcap.pipeline.runs.sweep.definition import SWEEPS, load_sweep
 from reelcap.pipeline.runs.sweep.outputs import PLOT, output_names, sweep_files
 from reelcap.pipeline.runs.sweep.summary import Summary, summarise
@@ -47,6 +52,14 @@ class _Trial(NamedTuple):
 
     row: str
     seed: int
+
+
+@dataclass(frozen=True)
+class SweepShare:
+    """What one job of a sweep did: the names of its trials, and why any of them failed."""
+
+    trials: list[str]
+    failed: dict[str, str]
 
 
 @flow(name="sweep")
@@ -68,8 +81,13 @@ def sweep(
     redo: Redo = None,
     video_field: VideoField = None,
     caption_field: CaptionField = None,
-) -> Summary:
-    """Train and score every row of a table with every seed, and write the table, its plot and the best settings."""
+    shard: Shard = None,
+) -> Summary | SweepShare:
+    """Train and score every row of a table with every seed, and write the table, its plot and the best settings.
+
+    With `shard`, it leaves its share of the trials in the cache, and writes nothing to `out`.
+    """
+    share = Share.named(shard)
     load_plugins(plugins or (), afresh=bool(redo))
     definition = load_sweep(sweep, preset, seeds)
     out = out_folder(out)
@@ -88,16 +106,16 @@ def sweep(
     dataset = by_row.check_dataset(captions, videos)
     if not any(clip.captions for clip in dataset.value.split(definition.split)):
         raise InputError(f"This sweep is scored on the {definition.split} split, which has no captions.")
+    if shard:
+        corpora = _of_trials(trials, _row_corpora(by_row, dataset, invocation))
+        own = _share_of(by_trial, corpora, share)
+        _predict(own, corpora, definition.split)
+        return SweepShare(list(own.recipe), failed)
+
     outputs = output_names(definition.split)
     with claimed(out, run_identity(rows, dataset.value) | {"split": definition.split}, outputs, overwrite) as folder:
-        by_row.download(dataset.value, invocation)
-        plan = by_row.plan(dataset)
-        features = by_row.extract(plan)
-        row_corpora = by_row.join(dataset, features)
-        corpora = {name: row_corpora[trial.row] for name, trial in trials.items()}
-        trained = by_trial.train(corpora)
-        models = by_trial.step2(corpora, trained)
-        predictions = by_trial.predict(corpora, models, [definition.split])
+        row_corpora = _row_corpora(by_row, dataset, invocation)
+        models, predictions = _predict(by_trial, _of_trials(trials, row_corpora), definition.split)
         scores, copies = _score(by_trial, row_corpora[definition.baseline], predictions, definition.split)
 
         row_scores, row_failures = _by_row(trials, scores, failed)
@@ -110,6 +128,37 @@ def sweep(
         folder.remove(out / name for name in outputs if name not in files)
         _show(summary, files.get(PLOT), out)
         return summary
+
+
+def _row_corpora(stages: Stages, dataset: Handle[Dataset], invocation: Invocation) -> Corpora:
+    """Extract the features that the rows lack, and give each row's corpus."""
+    stages.download(dataset.value, invocation)
+    plan = stages.plan(dataset)
+    features = stages.extract(plan)
+    return stages.join(dataset, features)
+
+
+def _of_trials(trials: dict[str, _Trial], row_corpora: Corpora) -> Corpora:
+    """Each trial's corpus, which is that of its row."""
+    return {name: row_corpora[trial.row] for name, trial in trials.items()}
+
+
+def _share_of(stages: Stages, corpora: Corpora, share: Share) -> Stages:
+    """The stages of one job's trials. Trials that train the same model go to the same job."""
+    by_training = defaultdict(list)
+    for name, settings in stages.recipe.items():
+        by_training[train_stage(settings, corpora[name].value, stages.cache).folder].append(name)
+    names = [name for together in share.dealt(list(by_training.values())) for name in together]
+    return replace(stages, recipe={name: stages.recipe[name] for name in names})
+
+
+def _predict(stages: Stages, corpora: Corpora, split: str) -> tuple[ByModel, ByModel]:
+    """Train each trial, and caption a split with it. Gives the models and their predictions."""
+    if not stages.recipe:  # there are more jobs than trials
+        return {}, {}
+    trained = stages.train(corpora)
+    models = stages.step2(corpora, trained)
+    return models, stages.predict(corpora, models, [split])
 
 
 def _score(

@@ -63,6 +63,9 @@ Plugins = Annotated[
 Redo = Annotated[
     sealed.Redo | None, typer.Option("--redo", help="Run this stage and those after it, whatever the cache holds.")
 ]
+Shard = Annotated[
+    str | None, typer.Option(metavar="I/N", help="Do only this job's share of the work of N jobs; I counts from 0.")
+]
 ModelName = Annotated[
     str | None,
     typer.Option(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from reelcap.data.datasets.check import FOR_TRAINING, check_dataset
 from reelcap.data.datasets.dataset import Dataset, fit_spans, limited, load_dataset
+from reelcap.data.datasets.share import EVERYTHING, Share
 from reelcap.data.digests import Hashed, hashed_files
 from reelcap.data.errors import InputError
 from reelcap.data.settings import DataSettings
@@ -22,19 +23,19 @@ def fitted_dataset(
     limit: int = 0,
     settings: DataSettings | None = None,
     settle_seconds: float = 0,
+    share: Share = EVERYTHING,
 ) -> tuple[Dataset, dict[Path, str]]:
     """Load a dataset, and hold its spans to the lengths of their files. Gives it and each file's digest.
 
-    The clips of files that changed within `settle_seconds` are left out.
+    The clips of files that changed within `settle_seconds`, or that are not in the `share`, are left out.
     """
     whole = load_dataset(captions, videos, None, settings)
     dataset = limited(whole, limit) if limit else whole
     paths = list(dict.fromkeys(clip.path for clip in dataset.clips.values() if clip.path))
-    paths, notes = settled(paths, settle_seconds)
-    if notes:
-        kept = set(paths)
-        clips = {name: clip for name, clip in dataset.clips.items() if clip.path is None or clip.path in kept}
-        dataset = replace(dataset, clips=clips, notes=[*dataset.notes, *notes])
+    paths, notes = settled([path for path in paths if share.has_video(path, videos or Path())], settle_seconds)
+    kept = set(paths)
+    clips = {name: clip for name, clip in dataset.clips.items() if clip.path is None or clip.path in kept}
+    dataset = replace(dataset, clips=clips, notes=[*dataset.notes, *notes])
     files = hashed_files(paths, cache)
     dataset = _with_fitted_spans(dataset, whole, files, cache)
     return dataset, {path: file.digest for path, file in files.items()}

@@ -21,6 +21,7 @@ ADDRESS = "s3://bucket/x"
 REFUSAL = "an address, where a local path is needed"
 NOT_PATHS = {
     *("overrides", "video_field", "caption_field", "language", "prompt", "category", "server", "queries"),
+    "shard",
     *("features", "stream", "key"),  # names in the store
     "host",  # at which the server listens
 }

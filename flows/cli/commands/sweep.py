@@ -1,6 +1,7 @@
 """`reelcap sweep`"""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich import box
@@ -15,10 +16,15 @@ from reelcap.flows.cli.options import (
     Overwrite,
     Plugins,
     Redo,
+    Shard,
     VideoField,
     Videos,
     console,
 )
+
+if TYPE_CHECKING:
+    from reelcap.pipeline.runs.sweep.definition import Sweep
+    from reelcap.pipeline.runs.sweep.summary import Summary
 
 
 def sweep(
@@ -35,21 +41,23 @@ def sweep(
     redo: Redo = None,
     video_field: VideoField = "",
     caption_field: CaptionField = "",
+    shard: Shard = None,
 ) -> None:
     """Run rows or a grid of settings over several seeds, and write their table. Exit status 1 if a row fails."""
+    from reelcap.data.datasets.share import Share
     from reelcap.flows.cli.server import connect_to_prefect
     from reelcap.pipeline.runs.sweep.definition import load_sweep
-    from reelcap.pipeline.runs.sweep.outputs import output_names
-    from reelcap.pipeline.runs.sweep.tables import cells
     from reelcap.pipeline.settings.plugins import load_plugins
 
+    Share.named(shard)
     load_plugins(plugins or ())
     definition = load_sweep(name, preset)
     definition.settings(overrides or ())  # a mistake here should not wait for the server to start
     connect_to_prefect()
+    from reelcap.flows.sweep import SweepShare
     from reelcap.flows.sweep import sweep as sweep_flow
 
-    summary = sweep_flow(
+    result = sweep_flow(
         name,
         captions,
         videos,
@@ -63,7 +71,26 @@ def sweep(
         redo,
         video_field,
         caption_field,
+        shard,
     )
+    if isinstance(result, SweepShare):
+        console.print(
+            f"{len(result.trials) - len(result.failed)} trials done, {len(result.failed)} failed. "
+            "When every shard has ended, the same command without --shard writes the table."
+        )
+        has_failures = bool(result.failed)
+    else:
+        _print_table(result, definition, out)
+        has_failures = any(row.failed for row in result.rows)
+    if has_failures:
+        raise typer.Exit(1)
+
+
+def _print_table(summary: "Summary", definition: "Sweep", out: Path) -> None:
+    """Print a sweep's table, its notes, and where its files are."""
+    from reelcap.pipeline.runs.sweep.outputs import output_names
+    from reelcap.pipeline.runs.sweep.tables import cells
+
     header, *lines = cells(summary)
     names = Column(header[0], no_wrap=definition.is_grid)
     columns = [Column(title, overflow="fold") for title in header[1:]]
@@ -72,5 +99,3 @@ def sweep(
         table.add_row(row.replace(", ", ",\n") if definition.is_grid else row, *figures)  # a line for each setting
     files = [out / file for file in output_names(definition.split)]
     console.print(table, *summary.notes, *(str(file) for file in files if file.exists()), sep="\n")
-    if any(row.failed for row in summary.rows):
-        raise typer.Exit(1)

@@ -13,6 +13,7 @@ from reelcap.flows.cli.options import (
     Plugins,
     Preset,
     Redo,
+    Shard,
     SomeCaptions,
     VideoField,
     console,
@@ -33,14 +34,17 @@ def extract(
     captions: SomeCaptions = None,
     video_field: VideoField = "",
     caption_field: CaptionField = "",
+    shard: Shard = None,
 ) -> None:
     """Store the features of a folder's videos, and no more."""
+    from reelcap.data.datasets.share import Share
     from reelcap.data.errors import InputError
     from reelcap.data.video.files import find_videos, without_videos
     from reelcap.flows.cli.server import connect_to_prefect
     from reelcap.pipeline.settings.loading import load_recipe
     from reelcap.pipeline.settings.plugins import load_plugins
 
+    Share.named(shard)
     load_plugins(plugins or ())
     load_recipe(preset, overrides or ())  # a mistake here should not wait for the server to start
     if not find_videos(videos):
@@ -58,6 +62,7 @@ def extract(
         captions=captions,
         video_field=video_field,
         caption_field=caption_field,
+        shard=shard,
     )
     if json:
         failed = [{"video": failure.path, "reason": failure.reason} for failure in result.failed]
