@@ -2,6 +2,7 @@
 
 import importlib
 from dataclasses import replace
+from pathlib import Path
 from types import ModuleType
 
 from reelcap.extractors.sharded import SHARD_INDEX, WHOLE
@@ -38,7 +39,10 @@ SPECS = {
 
 
 def spec(name: str) -> ExtractorSpec:
-    """The spec of the extractor of this name. An unknown name is taken for timm's, and checked when first needed."""
+    """The spec of the extractor of this name. An unknown name is taken for timm's, and checked when first needed.
+
+    An `hf:` model is taken for an image encoder here. To learn its kind and its frames, use `fitted_spec`.
+    """
     if name in SPECS:
         return SPECS[name]
     if name.startswith(HUB_PREFIX):
@@ -48,6 +52,13 @@ def spec(name: str) -> ExtractorSpec:
         tower = replace(tower, files=TOWER_CHECKPOINTS, configs=HUB_CONFIGS, tensors=_TOWER_TENSORS)
         return replace(tower, frames=4, spread=True) if name.startswith(TILED_PREFIX) else tower
     return ExtractorSpec(name, "image", "timm_model", batch=8, files=HUB_CHECKPOINTS)
+
+
+def fitted_spec(name: str, checkpoint: Path | None) -> ExtractorSpec:
+    """The spec of an extractor with this checkpoint. An `hf:` name alone does not tell what its model looks at."""
+    if checkpoint and spec(name).module == "hub.encoder":
+        return network_file(name).fitted_spec(name, checkpoint)
+    return spec(name)
 
 
 def hub_model(name: str) -> str:

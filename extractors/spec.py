@@ -28,6 +28,9 @@ class ExtractorSpec:
     T = frames + k * shared_stride consecutive frames at `frame_rate`, (1, T, 3, h, w), and gives (1, k + 1, width):
     row j stands for the window that starts at the pass's frame j * shared_stride. Passes differ in length, so they
     run one at a time. `shared_windows.passes` gives each pass's frame times and the row of each step.
+
+    With `stretch_seconds` set, a sound network takes one stretch of at most that length, (1, samples), and gives
+    (1, times, width), evenly spaced over the stretch. A step is the mean of the outputs for its share of the video.
     """
 
     name: str
@@ -50,6 +53,7 @@ class ExtractorSpec:
     weights_of: str = ""
     """Another extractor, whose checkpoint this one uses."""
     shared_stride: int = 0
+    stretch_seconds: float = 0.0
     spread: bool = False
     """Spread a window's frames evenly over its step's share of the video, in place of `frame_rate`."""
     short_side: int = 360
@@ -63,8 +67,13 @@ class ExtractorSpec:
 
     @property
     def takes_whole_frame(self) -> bool:
-        """Whether the setting `whole_frame` applies: it does to the image networks of timm and of the hub."""
-        return self.kind == "image" and self.module in ("timm_model", "hub.encoder")
+        """Whether the setting `whole_frame` applies: it does to the networks of timm and of the hub that see frames."""
+        return self.kind != "sound" and self.module in ("timm_model", "hub.encoder")
+
+    @property
+    def takes_passes(self) -> bool:
+        """Whether one input serves several steps. Such inputs differ in length, so they run one at a time."""
+        return bool(self.shared_stride or self.stretch_seconds)
 
     @property
     def offsets_seconds(self) -> tuple[float, ...]:

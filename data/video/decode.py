@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import av
 import numpy as np
@@ -14,7 +15,17 @@ from reelcap.data.spans import Span
 from reelcap.data.video import filmstrips
 from reelcap.data.video.container.opening import Tick
 from reelcap.data.video.faults import Unreadable
-from reelcap.data.video.grid import SHORT_SIDE, Cutting, Sampling, Scenes, frames_shown, spans, step_centres
+from reelcap.data.video.grid import (
+    SHORT_SIDE,
+    Cutting,
+    Sampling,
+    Scenes,
+    SoundGrid,
+    Stretches,
+    frames_shown,
+    spans,
+    step_centres,
+)
 from reelcap.data.video.kinds import video_kinds
 from reelcap.data.video.messages import (
     PIECE_BYTES,
@@ -117,8 +128,8 @@ class _ClipPlan:
     span: Span
     windows: dict[Sampling, list[tuple[int, ...]]]
     filmstrip: tuple[int, ...]
-    patches: dict[int, list[Patch]]
-    """For each number of steps, the patch of sound that each step hears."""
+    patches: dict[SoundGrid, list[Patch]]
+    """For each grid, the patch of sound of each step or stretch."""
 
 
 def _plan(span: Span, samplings: Sequence[Sampling], listening: Listening, scan: Scan, sound: Sound) -> _ClipPlan:
@@ -131,11 +142,19 @@ def _plan(span: Span, samplings: Sequence[Sampling], listening: Listening, scan:
             frames_shown(scan.frame_seconds, seconds, start, end) for seconds in sampling.seconds(duration)
         ]
     filmstrip = frames_shown(scan.frame_seconds, step_centres(filmstrips.FRAMES, duration), start, end)
-    patches = {}
-    for steps in listening.grids:
-        centres = start + step_centres(steps, duration)
-        patches[steps] = [sound.patch_at(listening.patch_samples, centre, start, end) for centre in centres]
+    patches = {grid: _patches(span, grid, listening.patch_samples, sound) for grid in listening.grids}
     return _ClipPlan(span, windows, filmstrip, patches)
+
+
+def _patches(span: Span, grid: SoundGrid, patch_samples: int, sound: Sound) -> list[Patch]:
+    """The patches of sound that a grid wants of a span."""
+    start, end = span
+    if not isinstance(grid, Stretches):
+        return [sound.patch_at(patch_samples, start + centre, start, end) for centre in step_centres(grid, end - start)]
+    return [
+        sound.patch_at(round(stretch.seconds * sound.rate_hz), start + stretch.centre_seconds, start, end)
+        for stretch in grid.cut(end - start)
+    ]
 
 
 def _read_together(
@@ -147,14 +166,15 @@ def _read_together(
     all_patches = {patch for plan in plans for patches in plan.patches.values() for patch in patches}
     patch_numbers = {patch: number for number, patch in enumerate(sorted(all_patches))}
     for plan in plans:
-        heard = {steps: [patch_numbers[patch] for patch in patches] for steps, patches in plan.patches.items()}
+        heard = {grid: [patch_numbers[patch] for patch in patches] for grid, patches in plan.patches.items()}
         yield Start(*plan.span, scan.has_sound, plan.windows, heard, scan.end_seconds)
 
     thumbnails: dict[int, np.ndarray] = {}
     for short_side, numbers, pixels in _pieces(_frames(plans, pictures, thumbnails)):
         yield Frames(numbers, pixels, short_side)
-    for _, numbers, samples in _pieces((0, number, sound.patch(patch)) for patch, number in patch_numbers.items()):
-        yield Patches(numbers, samples)
+    for length, alike in groupby(patch_numbers, key=lambda patch: patch.length):  # so that they arrive in order
+        for _, numbers, samples in _pieces((length, patch_numbers[patch], sound.patch(patch)) for patch in alike):
+            yield Patches(numbers, samples)
     if listening.whole:
         [(start, end)] = clips
         yield from _all_samples(sound, 0 if listening.from_zero else start, end)

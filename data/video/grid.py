@@ -1,9 +1,10 @@
 """The one time grid that every stream of a video is read on."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -63,6 +64,40 @@ class Spread:
 
     def seconds(self, duration_seconds: float) -> np.ndarray:
         return step_centres(self.steps * self.frames, duration_seconds).reshape(self.steps, self.frames)
+
+
+class Stretch(NamedTuple):
+    """A part of a video's sound, and how many consecutive steps it serves."""
+
+    centre_seconds: float
+    seconds: float
+    steps: int
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """The sound in as few stretches as can be, each of whole steps and no longer than `most_seconds`.
+
+    A step whose share of the video is longer than that gets the middle of its share.
+    """
+
+    steps: int
+    most_seconds: float
+
+    def cut(self, duration_seconds: float) -> list[Stretch]:
+        share = duration_seconds / self.steps
+        most_steps = max(1, int((self.most_seconds + TIE_SECONDS) / share))
+        count = math.ceil(self.steps / most_steps)
+        edges = [self.steps * index // count for index in range(count + 1)]
+        stretches = []
+        for first, stop in pairwise(edges):
+            seconds = min((stop - first) * share, self.most_seconds)
+            stretches.append(Stretch((first + stop) / 2 * share, seconds, stop - first))
+        return stretches
+
+
+SoundGrid = int | Stretches
+"""The sound that a stream wants: the patch that is centred on each of so many steps, or long stretches."""
 
 
 def step_centres(steps: int, duration: float) -> np.ndarray:

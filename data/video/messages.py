@@ -13,7 +13,7 @@ import numpy as np
 
 from reelcap.data.digests import Hashed
 from reelcap.data.spans import Span
-from reelcap.data.video.grid import Cutting, Sampling
+from reelcap.data.video.grid import Cutting, Sampling, SoundGrid
 
 PIECE_BYTES = 16 << 20
 """The most that a message holds, unless one frame is larger."""
@@ -27,8 +27,8 @@ class Listening:
 
     rate_hz: int
     patch_samples: int = 0
-    grids: tuple[int, ...] = ()
-    """Numbers of steps. Each step of each grid gets the patch that is centred on it."""
+    grids: tuple[SoundGrid, ...] = ()
+    """Both the patches of `patch_samples` and the stretches are sent as `Patches`."""
     whole: bool = False
     """Send all the sound, as `Samples`."""
     from_zero: bool = False
@@ -61,8 +61,8 @@ class Start:
     has_sound: bool
     frame_numbers: dict[Sampling, list[tuple[int, ...]]]
     """Which frames make each window."""
-    patch_numbers: dict[int, list[int]]
-    """For each number of steps, which patch each step hears. Empty without sound."""
+    patch_numbers: dict[SoundGrid, list[int]]
+    """For each grid, the patch of each step or stretch. Empty without sound."""
     video_seconds: float
     """When the whole video ends."""
 

@@ -40,6 +40,10 @@ class Patch(NamedTuple):
     silence_before: int
     silence_after: int
 
+    @property
+    def length(self) -> int:
+        return self.silence_before + self.stop - self.start + self.silence_after
+
 
 class Sound:
     """Gives any stretch of the sound, silent where there is none. Starts must not decrease: the past is dropped."""

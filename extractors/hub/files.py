@@ -9,6 +9,17 @@ from typing import Any
 from reelcap.extractors.spec import ExtractorError
 
 
+def config_names(file: str) -> tuple[str, ...]:
+    """The names that a file of settings may have, the usual one first. V-JEPA 2 has only a video processor's."""
+    return (file, f"video_{file}") if file == "preprocessor_config.json" else (file,)
+
+
+def config_beside(checkpoint: Path, file: str) -> Path:
+    """A file of settings beside a checkpoint, under whichever of its names it has there, and else the usual one."""
+    paths = [checkpoint.with_name(name) for name in config_names(file)]
+    return next((path for path in paths if path.is_file()), paths[0])
+
+
 def read_json(path: Path) -> dict[str, Any]:
     try:
         return {**json.loads(path.read_bytes())}

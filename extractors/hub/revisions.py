@@ -33,6 +33,14 @@ PINS = {
             "model.safetensors": "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
         },
     ),
+    "microsoft/xclip-base-patch32": Revision(
+        "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963",
+        {
+            "config.json": "13bb919d1ef16f3b80b03cdf5c575d688dfafd21d12566849cc557b00e058ce3",
+            "preprocessor_config.json": "c14b2b5c8f26a754df62235ba79d1ca63cfdd9b3de76ee688e4a30ea1e5c6986",
+            "model.safetensors": "abf286e8cdd0612761c3e42d3a55eca998382dfa67a04a0f3fdcdfa4f150cdbb",
+        },
+    ),
     "HuggingFaceTB/SmolVLM2-256M-Video-Instruct": Revision(
         "9cda5c165b28c68a52e9bb542d2b89f0f6963709",
         {

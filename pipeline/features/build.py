@@ -9,10 +9,11 @@ import numpy as np
 import torch
 
 from reelcap.data.errors import InputError
-from reelcap.extractors.checkpoint import Checkpoint, load_strictly, read_checkpoint, tensors_digest
+from reelcap.extractors.checkpoint import Checkpoint, read_checkpoint, tensors_digest
 from reelcap.extractors.extractor import Extractor
+from reelcap.extractors.hub.wrapped import load_into_plugin
 from reelcap.extractors.pixels import Pixels
-from reelcap.extractors.registry import network_file, spec
+from reelcap.extractors.registry import fitted_spec, network_file
 from reelcap.extractors.spec import ExtractorSpec
 from reelcap.pipeline.features.preprocessing import DEFAULT_SIDE, describe_preprocessing
 from reelcap.pipeline.weights.errors import as_input_errors
@@ -34,16 +35,15 @@ def build_extractor(name: str, path: Path | None, settings: str = "", short_side
     `settings` are those of the stream, as JSON. `short_side` is that at which some stored features were decoded;
     0 is what the network needs.
     """
-    extractor_spec = spec(name)
     own_weights = ""
     with as_input_errors(), torch.random.fork_rng(devices=[]):
+        extractor_spec = fitted_spec(name, path)
         checkpoint = read_checkpoint(path, extractor_spec.tensors) if path else None
         if extractor_spec.build:
             extractor, own_weights = _from_plugin(extractor_spec, checkpoint, settings)
         else:
             extractor = network_file(name).build(name, checkpoint)
-            if json.loads(settings or "{}").get("whole_frame"):
-                assert isinstance(extractor.preprocessing, Pixels)
+            if json.loads(settings or "{}").get("whole_frame") and isinstance(extractor.preprocessing, Pixels):
                 extractor.preprocessing = extractor.preprocessing.uncropped()
     short_side = short_side or _needed_side(extractor_spec, extractor.preprocessing)
     preprocessing = describe_preprocessing(extractor_spec, short_side, str(extractor.preprocessing), own_weights)
@@ -86,7 +86,7 @@ def _build_plugin(plugin: ExtractorSpec, checkpoint: Checkpoint | None, settings
         wanted = "a text that describes it" if plugin.kind == "sound" else "a reelcap.Pixels"
         raise InputError(f"{plugin.name} needs the attribute `preprocessing`: {wanted}.")
     if checkpoint:
-        load_strictly(extractor, checkpoint.tensors, checkpoint.path, plugin.name)
+        load_into_plugin(extractor, checkpoint, plugin.name)
     return extractor
 
 

@@ -25,7 +25,7 @@ from reelcap.pipeline.devices.resources import decoder_count
 from reelcap.pipeline.devices.transfers import SharedUploader
 from reelcap.pipeline.features.inference_threads import inference_thread_count, inference_threads
 from reelcap.pipeline.features.networks import Network
-from reelcap.pipeline.features.samplings import sampling, step_rows
+from reelcap.pipeline.features.samplings import sampling, sound_grid, step_features
 from reelcap.pipeline.features.window_batches import ClipWindows, Piece, Window, WindowQueue, prepare_piece
 from reelcap.pipeline.settings.extract import ExtractSettings
 
@@ -121,10 +121,7 @@ class _Clip:
         if not windows:
             return np.zeros((identity.steps, _sound_width(network)), np.float32)
         duration = self.start.end_seconds - self.start.start_seconds
-        features = []
-        for window, rows in zip(windows, step_rows(network.spec, identity.steps, duration), strict=True):
-            features += [inputs.outputs[window][row] for row in rows]
-        return np.array(features)
+        return step_features(network.spec, identity.steps, duration, [inputs.outputs[window] for window in windows])
 
 
 class _Pending:
@@ -241,7 +238,7 @@ def decode_request(video: VideoToExtract, networks: Mapping[Identity, Network]) 
     """What to ask a decoder for, so that one reading of the video serves all its streams."""
     streams = [(networks[identity].spec, identity.steps) for identity in video.identities]
     samplings = tuple(sampling(extractor, steps) for extractor, steps in streams if extractor.kind != "sound")
-    grids = tuple(steps for extractor, steps in streams if extractor.kind == "sound")
+    grids = tuple(sound_grid(extractor, steps) for extractor, steps in streams if extractor.kind == "sound")
     listening = Listening(SAMPLE_RATE_HZ, PATCH_SAMPLES, grids)
     return DecodeRequest(video.path.absolute(), samplings, listening, video.cutting, video.hashed)
 
@@ -249,11 +246,11 @@ def decode_request(video: VideoToExtract, networks: Mapping[Identity, Network]) 
 def windows_of(start: Start, extractor: ExtractorSpec, steps: int) -> list[Window]:
     """Which frames, or which patch of sound, make each of this extractor's inputs for a clip."""
     if extractor.kind == "sound":
-        return [(number,) for number in start.patch_numbers.get(steps, [])]
+        return [(number,) for number in start.patch_numbers.get(sound_grid(extractor, steps), [])]
     return start.frame_numbers[sampling(extractor, steps)]
 
 
 @cache
 def _sound_width(network: Network) -> int:
     """The width of a sound network's features, found by running it on silence."""
-    return network.run(torch.zeros(1, PATCH_SAMPLES)).shape[1]
+    return network.run(torch.zeros(1, PATCH_SAMPLES)).shape[-1]

@@ -15,7 +15,7 @@ from torch import Tensor
 from reelcap.data.errors import InputError
 from reelcap.data.store.identity import Identity
 from reelcap.extractors.extractor import Extractor
-from reelcap.extractors.registry import spec
+from reelcap.extractors.registry import fitted_spec, spec
 from reelcap.extractors.spec import ExtractorSpec
 from reelcap.pipeline.devices.choice import choose_device, computes_bf16, extraction_dtype, name_device, precision_name
 from reelcap.pipeline.devices.resources import if_out_of_memory
@@ -25,6 +25,7 @@ from reelcap.pipeline.features.identity import checkpoint_of, unchanged_weights
 from reelcap.pipeline.features.preprocessing import decoded_side
 from reelcap.pipeline.log import log
 from reelcap.pipeline.settings.extract import ExtractSettings
+from reelcap.pipeline.weights.errors import as_input_errors
 
 CUDA_BATCH_FACTOR = 16
 
@@ -55,7 +56,7 @@ class Network:
             self.device = torch.device("cpu")
         self.fixed_batches = settings.fixed_batches
         self.batch = spec.batch
-        if self.device.type == "cuda" and not spec.shared_stride:
+        if self.device.type == "cuda" and not spec.takes_passes:
             self.batch *= CUDA_BATCH_FACTOR
         self._frames_at_once = sys.maxsize
         self._widening = threading.Lock()
@@ -141,7 +142,7 @@ class Network:
             batch = torch.cat([batch, batch.new_zeros(self.batch - count, *batch.shape[1:])])
         with torch.autocast(self.device.type, dtype, enabled=dtype != torch.float32):
             features = extractor(batch.contiguous() if self.spec.build else batch)
-        if len(features) != len(batch) or features.ndim != (3 if self.spec.shared_stride else 2):
+        if len(features) != len(batch) or features.ndim != (3 if self.spec.takes_passes else 2):
             raise InputError(
                 f"{self.spec.name} gave features of shape {tuple(features.shape)} for {len(batch)} steps. "
                 "Its `forward` must give (steps, width)."
@@ -163,7 +164,9 @@ def load_network(identity: Identity, settings: ExtractSettings, cache: Path) -> 
     with _loading:
         if key not in _loaded:
             build = partial(_build_as_before, identity, settings, cache)
-            _loaded[key] = Network(build, replace(extractor_spec, short_side=decoded_side(identity)), settings)
+            with as_input_errors():
+                fitted = fitted_spec(identity.name, checkpoint_of(identity, settings, cache))
+            _loaded[key] = Network(build, replace(fitted, short_side=decoded_side(identity)), settings)
         return _loaded[key]
 
 

@@ -22,6 +22,8 @@ def describe_preprocessing(extractor: ExtractorSpec, short_side: int, preparatio
     if extractor.frames > 1:
         spacing = "spread over the step" if extractor.spread else f"at {extractor.frame_rate:g} a second"
         parts.append(f"{extractor.frames} frames {spacing}")
+    if extractor.stretch_seconds:
+        parts.append(f"stretches of up to {extractor.stretch_seconds:g} seconds")
     if short_side != DEFAULT_SIDE:
         parts.append(f"decoded at {short_side}")
     parts.append(preparation)

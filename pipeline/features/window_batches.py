@@ -100,7 +100,7 @@ class WindowQueue:
     @property
     def size(self) -> int:
         """The size of a full batch. It follows the network's, so that fewer frames wait when memory is short."""
-        return 1 if self.network.spec.shared_stride else self.network.batch  # passes differ in length
+        return 1 if self.network.spec.takes_passes else self.network.batch
 
     def add(self, part: Queued) -> None:
         self._parts.append(part)

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -14,6 +14,7 @@ from filelock import FileLock
 from reelcap.data.atomic import write_text
 from reelcap.data.digests import file_digest
 from reelcap.data.errors import InputError
+from reelcap.extractors.hub.files import config_names
 from reelcap.extractors.hub.revisions import MAIN, Revision, is_commit, names_commit, split_revision, wanted_revision
 from reelcap.extractors.sharded import SHARD_INDEX, shards
 from reelcap.extractors.spec import HubFiles
@@ -96,19 +97,19 @@ def _first_revision(source: HubFiles, folder: Path) -> Revision:
 def _obtain_configs(source: HubFiles, revision: Revision, folder: Path) -> Revision:
     """Get the source's small files, and have it check each. Gives the revision, with any branch now as its commit."""
     repo, _ = split_revision(source.repo)
-    for file in source.configs:
-        is_new = not (folder / file).is_file()
+    for config in source.configs:
+        held = [file for file in config_names(config) if (folder / file).is_file()]
         try:
-            revision = _obtain(repo, file, revision, folder)
+            file, revision = _obtain_first(repo, held or config_names(config), revision, folder)
         except _NoSuchFile:
-            if file in source.optional:
+            if config in source.optional:
                 continue
             raise
         try:
             if source.check:
                 source.check(folder / file)
         except Exception:
-            if is_new:  # or it would stay in the way after its publisher has corrected it
+            if not held:  # or it would stay in the way after its publisher has corrected it
                 (folder / file).unlink()
             raise
     return revision
@@ -117,17 +118,21 @@ def _obtain_configs(source: HubFiles, revision: Revision, folder: Path) -> Revis
 def _obtain_checkpoint(source: HubFiles, revision: Revision, folder: Path) -> Path:
     """Get the first of the source's alternative checkpoints that the revision has, with any shards of it."""
     repo, _ = split_revision(source.repo)
-    recorded = [file for file in source.checkpoints if file in revision.files]
+    file, revision = _obtain_first(repo, source.checkpoints, revision, folder)
+    for shard in shards(folder / file):
+        _obtain(repo, shard.name, revision, folder)
+    return folder / file
+
+
+def _obtain_first(repo: str, files: Sequence[str], revision: Revision, folder: Path) -> tuple[str, Revision]:
+    """Get the first of some alternative files that the revision has. Gives its name, and what `_obtain` gives."""
+    recorded = [file for file in files if file in revision.files]
     errors = []
-    for file in recorded or source.checkpoints:
+    for file in recorded or files:
         try:
-            revision = _obtain(repo, file, revision, folder)
+            return file, _obtain(repo, file, revision, folder)
         except _NoSuchFile as error:
             errors.append(error)
-            continue
-        for shard in shards(folder / file):
-            _obtain(repo, shard.name, revision, folder)
-        return folder / file
     raise errors[0]
 
 

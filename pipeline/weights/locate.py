@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from reelcap.data.digests import file_digests
 from reelcap.data.errors import InputError
+from reelcap.extractors.hub.files import config_beside, config_names
 from reelcap.extractors.hub.revisions import PINS, Revision
 from reelcap.extractors.registry import hub_model, network_file, spec
 from reelcap.extractors.sharded import SHARD_INDEX, WHOLE, shards
@@ -156,8 +157,9 @@ def whole_checkpoint(folder: Path) -> Path | None:
 
 def checkpoint_files(name: str, checkpoint: Path) -> list[Path]:
     """An extractor's checkpoint, any shards of it, and any settings beside it that shape the network."""
+    configs = [config_beside(checkpoint, file) for file in spec(name).configs]
     with as_input_errors():
-        return [checkpoint, *shards(checkpoint), *map(checkpoint.with_name, spec(name).configs)]
+        return [checkpoint, *shards(checkpoint), *configs]
 
 
 def weights_digest(name: str, checkpoint: Path, cache: Path) -> str:
@@ -178,7 +180,8 @@ def revision_digest(name: str, revision: Revision) -> str:
     files = [checkpoint]
     if checkpoint == SHARD_INDEX:
         files += sorted(file for file in digests if file.endswith(".safetensors"))
-    files += extractor.configs
+    for config in extractor.configs:
+        files.append(next((file for file in config_names(config) if file in digests), config))
     if not all(file in digests for file in files):
         return ""
     return _combined_digest([digests[file] for file in files])

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from reelcap.data.errors import InputError
-from reelcap.extractors.registry import spec
+from reelcap.extractors.registry import HUB_PREFIX, spec
 from reelcap.pipeline.settings.records import Settings
 from reelcap.pipeline.weights.locate import find_weights, weights_name
 
@@ -39,7 +39,7 @@ def _stream_overrides(models: Collection[Settings], missing: Collection[str], re
     new_streams: dict[str, str] = {}
     for settings in models:
         for role, name in _lacking_streams(settings, missing).items():
-            if role in new_streams or not (substitute := _substitute(name, settings, cache)):
+            if role in new_streams or not (substitute := _substitute(name, role, settings, cache)):
                 continue
             is_repeated = substitute in (settings.streams | new_streams).values()
             new_streams[role] = "" if is_repeated and not repeat else substitute
@@ -51,12 +51,13 @@ def _lacking_streams(settings: Settings, missing: Collection[str]) -> dict[str, 
     return {role: name for role, name in settings.streams.items() if name and weights_name(name) in missing}
 
 
-def _substitute(name: str, settings: Settings, cache: Path) -> str:
+def _substitute(name: str, role: str, settings: Settings, cache: Path) -> str:
     """An extractor of the same kind as `name` that needs no download; empty if there is none.
 
-    No weightless extractor sees enough to stand in for an image network.
+    No weightless extractor sees enough to stand in for an image network. An `hf:` name does not tell its kind, so the
+    stream's `role` is taken for it.
     """
-    kind = spec(name).kind
+    kind = role if name.startswith(HUB_PREFIX) and role in _WEIGHTLESS_EXTRACTORS else spec(name).kind
     if kind != "image":
         return _WEIGHTLESS_EXTRACTORS[kind]
     return _SMALL_IMAGE_NETWORK if find_weights(_SMALL_IMAGE_NETWORK, settings.extract, cache) else ""

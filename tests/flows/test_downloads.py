@@ -158,3 +158,8 @@ def test_a_sweep_names_the_weights_of_every_row(tiny, nothing_published, tmp_pat
         reelcap.sweep, "tdam-table", tiny.captions, tiny.videos, tmp_path / "b", overrides=given, cache=tiny.cache
     )
     assert stand_in == ["streams.motion=frame-difference"]  # and not dropped, or two rows would be one
+    given = ["streams.image=frame-colours", "streams.motion=frame-difference", "streams.sound=hf:openai/whisper-tiny"]
+    _, _, stand_in = refusal(
+        reelcap.sweep, "tdam-table", tiny.captions, tiny.videos, tmp_path / "c", overrides=given, cache=tiny.cache
+    )
+    assert stand_in == ["streams.sound=log-mel"]  # though the name alone does not tell that Whisper hears

@@ -112,6 +112,7 @@ def _write_seeded_model(folder: Path) -> None:
 
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False, local_files_only=True)
     model_class = getattr(transformers, config.architectures[0], None) if config.architectures else None
+    model_class = model_class or transformers.MODEL_MAPPING.get(type(config), None)  # X-CLIP misspells its own
     if not model_class:
         raise ValueError(f"transformers has no such architecture as {config.architectures}")
     published = {path: path.read_bytes() for path in folder.glob("*.json")}

@@ -14,8 +14,9 @@ import torch
 from reelcap.data.spans import WHOLE
 from reelcap.data.store.identity import Identity
 from reelcap.data.video.decoders import decode_all
+from reelcap.data.video.grid import Stretches
 from reelcap.data.video.messages import DecodeRequest, End, Failed, Frames, Patches, Start
-from reelcap.extractors.spec import PATCH_SAMPLES
+from reelcap.extractors.spec import PATCH_SAMPLES, SAMPLE_RATE_HZ, ExtractorSpec
 from reelcap.pipeline.devices.resources import decoder_count, usable_cores
 from reelcap.pipeline.devices.transfers import upload
 from reelcap.pipeline.features.compute import MANY_VIDEOS, VideoToExtract, decode_request, is_for, windows_of
@@ -150,14 +151,15 @@ def _time_network(
     longest_window = max((len(window) for windows in windows_by_clip for window in windows), default=spec.frames)
     all_frames = clips * fmean([len(set().union(*windows)) for windows in windows_by_clip] or [0])
     all_windows = clips * fmean([sum(map(len, windows)) / longest_window for windows in windows_by_clip] or [0])
-    batch_size = 1 if spec.shared_stride else max(1, min(network.batch, round(all_windows)))
+    batch_size = 1 if spec.takes_passes else max(1, min(network.batch, round(all_windows)))
     piece = next((piece for piece in decoded.pieces.values() if is_for(piece, spec)), None)
     pixels = piece.pixels[:_PREPARED_AT_ONCE] if isinstance(piece, Frames) else BLANK_FRAMES
 
     def on_one_thread() -> float:
         if spec.kind == "sound":
             seconds_a_frame = 0.0
-            batch = upload(torch.full((batch_size, PATCH_SAMPLES), 0.1), network.device)
+            samples = _samples_heard(spec, identities, decoded.starts)
+            batch = upload(torch.full((batch_size, samples), 0.1), network.device)
         else:
             preparations = min(all_frames / len(pixels), _MOST_PREPARATIONS)
             seconds_a_frame = seconds_each(lambda: network.prepare(pixels), preparations) / len(pixels)
@@ -169,3 +171,16 @@ def _time_network(
     with inference_threads(threads) as pool:
         futures = [pool.submit(on_one_thread) for _ in range(threads)]
         return fmean(future.result() for future in futures) / threads
+
+
+def _samples_heard(spec: ExtractorSpec, identities: Sequence[Identity], starts: Sequence[Start]) -> int:
+    """The mean length of a sound network's inputs for these streams of these clips."""
+    if not (spec.stretch_seconds and starts):
+        return PATCH_SAMPLES
+    seconds = []
+    for identity in identities:
+        grid = Stretches(identity.steps, spec.stretch_seconds)
+        seconds += [
+            stretch.seconds for start in starts for stretch in grid.cut(start.end_seconds - start.start_seconds)
+        ]
+    return round(fmean(seconds) * SAMPLE_RATE_HZ)

@@ -165,6 +165,26 @@ def test_a_model_of_another_family_is_refused_after_its_config_alone(publisher, 
     assert set(publisher[2]) == {"/lab/net/resolve/main/config.json"}
 
 
+def test_the_refusal_of_an_encoders_family_points_to_plug_ins(publisher, tmp_path):
+    pytest.importorskip("transformers")
+    publish(publisher[0], "lab/net", OLD, contents("vivit", b""))
+    with pytest.raises(InputError, match=r"'vivit' model.*needs a plug-in: see docs/guides/plugins\.md"):
+        obtain_weights("hf:lab/net", DEFAULTS, tmp_path)
+
+
+def test_a_video_processors_file_is_fetched_and_counted_if_it_is_the_only_one(publisher, tmp_path):
+    pytest.importorskip("transformers")
+    files = contents("vjepa2", b"weights")
+    files["video_preprocessor_config.json"] = files.pop("preprocessor_config.json")
+    publish(publisher[0], "lab/net", OLD, files)
+    checkpoint = obtain_weights("hf:lab/net", DEFAULTS, tmp_path)
+    revision = Revision(OLD, {file: hashlib.sha256(body).hexdigest() for file, body in files.items()})
+    digest = weights_digest("hf:lab/net", checkpoint, tmp_path)
+    assert digest == revision_digest("hf:lab/net", revision)
+    checkpoint.with_name("video_preprocessor_config.json").write_text("{}")
+    assert weights_digest("hf:lab/net", checkpoint, tmp_path) != digest
+
+
 def test_a_revisions_digest_is_that_of_its_files_in_shards_too(tmp_path):
     index = json.dumps({"weight_map": {"a": "model-2.safetensors", "b": "model-1.safetensors"}}).encode()
     files = contents("smolvlm", b"") | {
@@ -187,6 +207,7 @@ def test_the_hub_models_of_presets_and_sweeps_are_pinned_but_for_two():
     sources = [*(weights_source(name) for name in names if spec(name).files), *SOURCES.values()]
     repos = {source.repo for source in sources if isinstance(source, HubFiles)}
     repos.add(untrained_settings(Choice()).model_config.checkpoint)
+    repos.add("microsoft/xclip-base-patch32")  # the guide's quick setting
     assert repos ^ PINS.keys() == {"timm/inception_v3.tf_in1k", "stanfordnlp/glove"}
 
 
