@@ -16,6 +16,7 @@ _PARAMETER_OF = {"--set": "overrides", "--plugin": "plugins", "--window": "windo
 """The options whose parameter has another name."""
 _PLACEHOLDERS = ("DIR", "FILE", "FILE.py")
 _PUNCTUATION = "().,:;"
+_STOPPED_TASK = ("Crash detected! Execution was aborted by a termination", "Crash detected! Execution was cancelled")
 
 our_flows: set[str] = set()
 our_tasks: set[str] = set()
@@ -99,7 +100,7 @@ def worth_logging(record: logging.LogRecord) -> bool:
     if not is_ours:
         return True
     if task:  # a task that fails or crashes has a line of its own for that, and a flow that is stopped says so itself
-        return not message.startswith(("Finished in state ", "Crash detected! Execution was aborted by a termination"))
+        return not message.startswith(("Finished in state ", *_STOPPED_TASK))
     if message.startswith("View at "):
         return get_current_settings().server.ui.enabled
     return not message.startswith("Finished in state Running(")  # a cancelled run's, whose state the worker sets later

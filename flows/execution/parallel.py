@@ -87,4 +87,6 @@ def _run_on(
             outcomes = ((positions[future], future.result) for future in as_completed(positions))
             return collect(outcomes, on_result, on_error)
         finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+            # The threads must outlast the pool, since a worker is killed when the thread that started it ends.
+            for future in positions:
+                future.cancel()

@@ -7,6 +7,7 @@ and progress reaches the terminal and the UI in one way wherever the work is don
 import os
 import signal
 import threading
+from asyncio import CancelledError
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -67,9 +68,11 @@ class Workers:
         )
 
     def close(self) -> None:
-        """End every worker, even one that is at work."""
+        """End every worker. One that is at work first saves what it has done."""
         with self._changed:
             self._closed = True
+            for worker in self._workers:
+                worker.ask_to_stop()
             for worker in list(self._workers):
                 self._dismiss(worker)
             self._changed.notify_all()
@@ -86,7 +89,7 @@ class Workers:
                     log.warning(ALL_TAKEN)
                     self._told_of_waiting = True
                 self._changed.wait(POLL_SECONDS)
-        raise InterruptedError("The run has ended.")
+        raise CancelledError  # the run has ended, which is no failure of this task
 
     def _start(self) -> Worker | None:
         """Start a worker with its share of the cores, and a GPU if the pool has any. None if all those are locked."""

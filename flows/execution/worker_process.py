@@ -7,18 +7,22 @@ progress back; and pebble's run the user's main script again.
 import logging
 import os
 import pickle
+import signal
 import socket
 import subprocess
 import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
 from reelcap.data.processes import die_with_parent
 from reelcap.pipeline.log import log
+
+SAVING_SECONDS = 25.0
+"""How long a worker that is asked to stop may take to save its work. Prefect kills a cancelled run after 30."""
 
 
 class WorkerDiedError(Exception):
@@ -59,7 +63,15 @@ class Worker:
             elif watcher:
                 watcher(*value)
 
+    def ask_to_stop(self) -> None:
+        """Have it save its work, such as a checkpoint or the finished videos, and exit."""
+        self._process.terminate()
+
     def end(self) -> None:
+        """Ask it to stop, and wait until it has. It is killed if that takes too long."""
+        self.ask_to_stop()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(SAVING_SECONDS)
         self._process.kill()
         self._process.wait()
 
@@ -68,7 +80,7 @@ class Worker:
         """Turn a broken connection into a `WorkerDiedError`."""
         try:
             yield
-        except (EOFError, ConnectionError):
+        except (EOFError, OSError):  # the latter also if it ended within a message
             raise WorkerDiedError(self._process.wait()) from None
 
 
@@ -109,9 +121,21 @@ def _sendable(error: Exception) -> Exception:
     return error
 
 
+class _Stopped(BaseException):
+    """Unwinds a worker's function on SIGTERM, so that it keeps what it has finished."""
+
+
+def _stop(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a scheduler and the parent may each send one
+    raise _Stopped
+
+
 if __name__ == "__main__":
     die_with_parent()
+    signal.signal(signal.SIGTERM, _stop)
     try:
         _work(Connection(int(sys.argv[1])))
     except (EOFError, ConnectionError):
         sys.exit()
+    except _Stopped:
+        os._exit(128 + signal.SIGTERM)  # without waiting for its threads

@@ -25,7 +25,7 @@ from reelcap.flows.display.run_log import RunLog, failure_as_error, our_flows, o
 from reelcap.flows.display.run_name import run_name
 from reelcap.flows.parameters import form_signature, without_stray_space
 from reelcap.flows.server.access import sign_in
-from reelcap.flows.server.ending import outliving_the_server, with_ending
+from reelcap.flows.server.ending import keep_cancelling_possible, outliving_the_server, with_ending
 from reelcap.flows.server.launch import embedded_server, require_server
 from reelcap.pipeline.captioning.backends.server_client import checked_url
 from reelcap.pipeline.log import log
@@ -34,6 +34,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 show_notices()
+keep_cancelling_possible()
 log.addHandler(RunLog())
 for name in ("prefect.flow_runs", "prefect.task_runs"):
     logging.getLogger(name).addFilter(worth_logging)

@@ -11,12 +11,14 @@ from prefect.context import FlowRunContext
 from prefect.exceptions import Abort, TerminationSignal
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 from prefect.states import Failed
+from prefect.utilities import engine
 
 from reelcap.data.errors import InputError
 from reelcap.flows.display.outbox import PATIENCE_SECONDS, outbox
 from reelcap.flows.display.run_log import in_form_words, is_deployed
 from reelcap.pipeline.log import log
 from reelcap.pipeline.storage.in_use import holding
+from reelcap.pipeline.training.held_signals import StandingHandler
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -29,6 +31,15 @@ _HOW_TO_RESUME = (
 _outcomes: ContextVar[list[tuple[Any, Exception | None]] | None] = ContextVar("outcomes", default=None)
 """Where a flow that is called in this process leaves its result or its error, in case the server is lost. It is None
 in a deployment's run, whose result only the server wants."""
+
+
+def keep_cancelling_possible() -> None:
+    """Have Prefect install a handler of SIGTERM that stays in place while training holds that signal back.
+
+    Prefect takes SIGTERM for a cancellation only while its own handler is installed, and otherwise for a crash.
+    """
+    if not engine.is_prefect_sigterm_handler_installed():
+        engine._prefect_sigterm_handler = StandingHandler(engine._prefect_sigterm_handler)  # type: ignore[assignment]
 
 
 def with_ending(function: Callable[P, R]) -> Callable[P, R]:

@@ -1,8 +1,8 @@
 """A Prefect server that belongs to its parent process: `python -m reelcap.flows.server.process SOCKET MODE`.
 
 Prefect's own launcher takes several times as long to start, can lose its port to another run, and survives a SIGKILL
-of its parent. This is the one file that uses parts of Prefect which are not public; benchmarks/README.md has the gain,
-and tests/flows/server/test_process.py fails if those parts change.
+of its parent. This file uses parts of Prefect which are not public; benchmarks/README.md has the gain, and
+tests/flows/server/test_process.py fails if those parts change.
 """
 
 import asyncio
@@ -62,6 +62,10 @@ async def _serve(listener: socket.socket, temporary: bool) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
+    class OutlastingSignals(uvicorn.Server):
+        def handle_exit(self, *_: object) -> None:
+            """A scheduler sends SIGTERM to all of a job's processes, and the run has yet to report its end here."""
+
     _lock_at_start_of_transactions()
     app = create_app(ephemeral=temporary, final=True)
     gc.freeze()
@@ -70,7 +74,7 @@ async def _serve(listener: socket.socket, temporary: bool) -> None:
         await _create_tables()
     # Without its lifespan the server runs no background services, which only feed the UI and the schedules.
     config = uvicorn.Config(app, lifespan="off" if temporary else "on", log_level="error", timeout_keep_alive=60)
-    await uvicorn.Server(config).serve([listener])
+    await OutlastingSignals(config).serve([listener])
 
 
 if __name__ == "__main__":

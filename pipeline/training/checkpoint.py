@@ -13,7 +13,8 @@ from torch import Tensor
 from reelcap.data.atomic import written_aside
 from reelcap.pipeline.log import log
 
-VERSION = 1
+VERSION = 2
+"""Since version 2, a checkpoint may stand between an epoch's last update and its validation."""
 
 
 class Writer:
@@ -99,7 +100,7 @@ def restore(path: Path, device: torch.device) -> dict[str, Any] | None:
     except Exception:  # damage to a zip file's headers shows in many ways
         log.warning(f"{path}: damaged, so training starts again from its beginning.")
         return None
-    if state["version"] != VERSION:
+    if state["version"] > VERSION:
         return None
     torch.set_rng_state(state["random"]["cpu"])
     if device.type != "cpu" and device.type in state["random"]:

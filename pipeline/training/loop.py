@@ -23,6 +23,7 @@ from reelcap.pipeline.training import checkpoint
 from reelcap.pipeline.training.batches import Batch, Caption, draw_epoch, load_batches
 from reelcap.pipeline.training.feeding.bank import FeatureBank
 from reelcap.pipeline.training.graphs import UnusableGraph, graphed_loss
+from reelcap.pipeline.training.held_signals import HeldSignals
 from reelcap.pipeline.training.losses import Loss, Objective
 from reelcap.pipeline.training.precision import MixedPrecision
 
@@ -132,14 +133,12 @@ class Trainer:
                 raise InputError(f"training diverged at update {entry.update}; lower the learning rate")
             entry.figures["loss"] = value
 
-    def end_epoch(self, validate: Validate) -> None:
-        """Validate, add the epoch to the history, keep its weights if they are the best, and drop the rate if due."""
-        self.read_losses()
+    def end_epoch(self, validated: dict[str, float]) -> None:
+        """Add the validated epoch to the history, keep its weights if they are the best, and drop the rate if due."""
         progress = self.progress
         settings = self.settings
         names = dict.fromkeys(name for figures in progress.figures for name in figures)
         means = {name: fmean(figures[name] for figures in progress.figures if name in figures) for name in names}
-        validated = validate(self.model.eval())
         score = validated["val_cider"]
         self.model.train()
         progress.history.append({"epoch": len(progress.history) + 1, "loss": 0.0, **means, **validated})
@@ -155,6 +154,11 @@ class Trainer:
         """Whether all the epochs are done, or patience has run out."""
         out_of_patience = 0 < self.settings.patience <= self.progress.epochs_since_best
         return out_of_patience or len(self.progress.history) >= self.settings.epochs
+
+    @property
+    def _epoch_under_way(self) -> int:
+        """Its number, counted from 1. Once training has finished, it is the last epoch's."""
+        return len(self.progress.history) + (0 if self.finished else 1)
 
     def state(self, share_done: float) -> dict[str, Any]:
         """All that `resume` needs, but for the random generators."""
@@ -181,6 +185,7 @@ class Trainer:
             seconds = saved.get("seconds", 0.0)
             self._began -= seconds
             record_earlier_seconds(seconds)
+            log.info(f"Resuming from epoch {self._epoch_under_way}.")
 
     def fit(
         self,
@@ -193,22 +198,42 @@ class Trainer:
         checkpoint_path: Path | None = None,
         checkpoint_seconds: float = 60.0,
     ) -> list[Epoch]:
-        """Train, leave the model with the weights of the epoch to be kept, and return each epoch's figures."""
+        """Train, leave the model with the weights of the epoch to be kept, and return each epoch's figures.
+
+        Ctrl-C and SIGTERM take effect once the update under way is made and a checkpoint is saved.
+        """
         name_device("Training", self.device, self.dtype)
         if checkpoint_path:
             self.resume(checkpoint_path)
-        with keeping_all_freed_memory(), checkpoint.Writer(checkpoint_path, checkpoint_seconds, self.device) as writer:
+        progress = self.progress
+        writer = checkpoint.Writer(checkpoint_path, checkpoint_seconds, self.device)
+
+        def save_before_stopping() -> None:
+            if checkpoint_path:
+                writer.start(self.state(progress.updates / total))
+                writer.wait()
+                log.info(f"Saved a checkpoint in epoch {self._epoch_under_way}.")
+
+        def after_update() -> None:
+            if writer.is_due():
+                writer.start(self.state(progress.updates / total))
+            on_update(progress.updates, total, progress.history)
+            signals.deliver()
+
+        with keeping_all_freed_memory(), writer, HeldSignals(save_before_stopping) as signals:
             while not self.finished:
-                draws = draw_epoch(captions, self.settings, seed, len(self.progress.history))
+                draws = draw_epoch(captions, self.settings, seed, len(progress.history))
                 total = len(draws) * self.settings.epochs
-                done_in_epoch = len(self.progress.figures)  # not 0 after a resumption
+                done_in_epoch = len(progress.figures)  # not 0 after a resumption
                 for batch in load_batches(bank, draws[done_in_epoch:]):
-                    self.update(batch, learning_rate(self.settings, self.progress, total))
-                    if len(self.progress.figures) == len(draws):
-                        self.end_epoch(validate)
-                    if writer.is_due():
-                        writer.start(self.state(self.progress.updates / total))
-                    on_update(self.progress.updates, total, self.progress.history)
+                    self.update(batch, learning_rate(self.settings, progress, total))
+                    if len(progress.figures) < len(draws):
+                        after_update()
+                self.read_losses()
+                with signals.delivered_at_once():  # validation may take minutes, and changes nothing that is saved
+                    validated = validate(self.model.eval())
+                self.end_epoch(validated)
+                after_update()
         self.model.load_saved(self.best)
         self.model.eval()
         return self.progress.history

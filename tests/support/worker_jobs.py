@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 
 from reelcap.data.errors import InputError
 from reelcap.pipeline.log import log
@@ -18,6 +19,15 @@ def die_unless(path):
         path.touch()
         os.kill(os.getpid(), signal.SIGKILL)
     return "survived"
+
+
+def work_until_stopped(saved, watcher):
+    try:
+        watcher()
+        time.sleep(600)
+    finally:
+        os.kill(os.getpid(), signal.SIGTERM)  # as a scheduler's may follow the parent's
+        saved.touch()
 
 
 def refuse():

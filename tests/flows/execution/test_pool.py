@@ -5,6 +5,7 @@ import os
 import signal
 import tempfile
 import threading
+from asyncio import CancelledError
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -74,6 +75,16 @@ def test_work_is_tried_again_when_its_worker_is_killed_but_not_for_ever(tmp_path
             pool.call(os._exit, (7,))
         with pytest.raises(InputError, match=r"exit status -9.*want of memory"):
             pool.call(signal.raise_signal, (signal.SIGKILL,))
+
+
+def test_a_worker_saves_its_work_before_the_pool_closes(tmp_path):
+    working = threading.Event()
+    with ThreadPoolExecutor(1) as threads:
+        with closing(Workers([], jobs=2)) as pool:
+            call = threads.submit(pool.call, worker_jobs.work_until_stopped, (tmp_path / "saved",), working.set)
+            assert working.wait(300)
+        assert (tmp_path / "saved").exists()
+        assert isinstance(call.exception(300), CancelledError)
 
 
 @pytest.mark.parametrize("work", [worker_jobs.raise_with_a_lock, worker_jobs.raise_with_two_arguments])

@@ -61,9 +61,11 @@ def test_a_killed_or_interrupted_run_leaves_no_process_and_no_lock(dataset, tmp_
     before = checkpoints()
     with started(endless, environment, tmp_path) as run:  # it needs the same folder's lock, and the same stage's
         eventually(lambda: checkpoints() > before, run)
+        (server,) = run.family("reelcap.flows.server.process")
+        psutil.Process(server).terminate()  # as a scheduler would, to every process
         run.process.send_signal(signal.SIGINT)
         assert run.wait() == 130, run.output
-        assert "Traceback" not in run.output
+        assert "Saved a checkpoint" in run.output and "Traceback" not in run.output
         eventually(lambda: not run.family())
     assert not leftovers(tmp_path)
 

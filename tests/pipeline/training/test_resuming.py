@@ -7,11 +7,15 @@ import shutil
 import signal
 import subprocess
 import sys
+from itertools import count
 
 import pytest
+import torch
 
+from reelcap.pipeline.log import log
 from reelcap.pipeline.runs import stages
 from reelcap.pipeline.storage.folders import CHECKPOINT
+from reelcap.pipeline.training.validation import Validation
 
 ALWAYS_SAVE = ("machine.checkpoint_seconds=0", "train.schedule=cosine", "step2.epochs=3")
 KILLED_AT_A_STEP = """
@@ -49,6 +53,52 @@ def undisturbed(tiny, settings):
 def finish(tiny, settings):
     steps = []
     return stages.train(settings, tiny.corpus, tiny.cache, lambda done, *_: steps.append(done)).digest, steps
+
+
+@pytest.fixture
+def signals_interrupt():
+    """Ctrl-C and SIGTERM raise `Interrupted`."""
+
+    def interrupt(*_):
+        raise Interrupted
+
+    usual = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
+    yield
+    for number, handler in usual.items():
+        assert signal.signal(number, handler) is interrupt
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "call", "signals", "next_update", "epoch"),
+    [
+        (torch.optim.AdamW, "zero_grad", 6, [signal.SIGINT], 7, 2),
+        (torch.Tensor, "backward", 8, [signal.SIGTERM, signal.SIGTERM], 8, 2),  # its validation is still to come
+        (Validation, "cider", 1, [signal.SIGTERM], 4, 1),
+        (torch.Tensor, "backward", 6, [signal.SIGINT, signal.SIGINT], 1, None),
+    ],
+    ids=["Ctrl-C", "two SIGTERMs in an epoch's last update", "in validation", "a second Ctrl-C does not wait"],
+)
+def test_a_signal_loses_no_update(
+    tiny, signals_interrupt, monkeypatch, owner, method, call, signals, next_update, epoch
+):
+    settings = tiny.settings("train.epochs=3", "train.schedule=cosine")
+    expected = undisturbed(tiny, settings)
+    original = getattr(owner, method)
+    calls = count(1)
+
+    def signalled(*arguments):
+        if next(calls) == call:
+            for number in signals:
+                signal.raise_signal(number)
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, method, signalled)
+    with pytest.raises(Interrupted):
+        stages.train(settings, tiny.corpus, tiny.cache)
+    said = []
+    monkeypatch.setattr(log, "info", said.append)
+    assert finish(tiny, settings) == (expected, list(range(next_update, 13)))
+    assert [line for line in said if "Resuming" in line] == ([f"Resuming from epoch {epoch}."] if epoch else [])
 
 
 @pytest.mark.slow
