@@ -41,6 +41,11 @@ x-worker: &worker
     PREFECT_WORKER_WEBSERVER_PORT: "8080"
     # Those without a value are passed on only if your shell or .env sets them.
     REELCAP_SERVER_KEY:
+    MLFLOW_TRACKING_URI:
+    MLFLOW_EXPERIMENT_NAME:
+    MLFLOW_TRACKING_USERNAME:
+    MLFLOW_TRACKING_PASSWORD:
+    MLFLOW_TRACKING_TOKEN:
     HF_TOKEN:
     HF_ENDPOINT:
     HF_HUB_DISABLE_XET:

@@ -20,6 +20,8 @@ from reelcap.flows.display.progress import progress
 from reelcap.flows.execution.handles import Call, Handle, call
 from reelcap.flows.execution.parallel import most_tasks, require_device, run_all
 from reelcap.flows.server.caching import cached, literal, stage_of
+from reelcap.flows.tracking import tracker
+from reelcap.flows.tracking.record import Record, SplitScores
 from reelcap.pipeline.devices.made import Made
 from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.features.groups import GroupResult
@@ -186,6 +188,8 @@ class Stages:
 
     def train(self, corpora: Corpora) -> ByModel:
         """Train each model with cross-entropy."""
+        if tracker.is_tracking():
+            tracker.begin(self._record(name, corpora) for name in self.recipe if self._retrains(name))
         arguments = {name: {"settings": settings, "corpus": corpora[name]} for name, settings in self.recipe.items()}
         return self._run_cached("train", tasks.train, arguments)
 
@@ -265,6 +269,29 @@ class Stages:
             ).value
             for name, settings in self.recipe.items()
         }
+
+    def track(self, corpora: Corpora, models: ByModel, scores: Mapping[str, SplitScores] | None = None) -> None:
+        """Give MLflow, if it is in use, whatever it lacks of each model, which may have come from the cache."""
+        if not tracker.is_tracking():
+            return
+        records = []
+        for name in self.recipe:
+            record = replace(
+                self._record(name, corpora),
+                status="FAILED" if name in (self.failed or ()) else "FINISHED",
+                epochs=models[name].value.history if name in models else (),
+                scores=(scores or {}).get(name, {}),
+            )
+            records.append(record)
+        tracker.finish(records)
+
+    def _record(self, name: str, corpora: Corpora) -> Record:
+        settings = self.recipe[name]
+        return Record.of(name or settings.model, settings, corpora[name].value, self.cache)
+
+    def _retrains(self, name: str) -> bool:
+        """Whether `--redo` has either phase of this model's training run again."""
+        return redoes(self.redo, "step2" if self.recipe[name].step2.epochs else "train")
 
     def _run_cached(self, stage: Redo, task: Task[..., Output], by_model: Mapping[str, Mapping[str, Any]]) -> ByModel:
         """Run a cached task with each model's arguments, on the machine's workers. Scoring runs here."""

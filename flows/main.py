@@ -93,7 +93,9 @@ def end_to_end(
         stages.save(features, trained, models, out)
         predictions = stages.predict(corpora, models)
         scores = stages.score(corpora, predictions)
-        return stages.report(corpora, models, predictions, scores, out, features, trained)
+        results = stages.report(corpora, models, predictions, scores, out, features, trained)
+    stages.track(corpora, models, {name: result.scores for name, result in results.items()})
+    return results
 
 
 @flow(name="extract")
@@ -177,6 +179,7 @@ def train(
         trained = stages.train(corpora)
         models = stages.step2(corpora, trained)
         stages.save(features, trained, models, out)
+    stages.track(corpora, models)
     to_run_log(f"The model is in {out}")
     return out
 

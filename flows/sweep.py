@@ -109,13 +109,15 @@ def sweep(
     if shard:
         corpora = _of_trials(trials, _row_corpora(by_row, dataset, invocation))
         own = _share_of(by_trial, corpora, share)
-        _predict(own, corpora, definition.split)
+        models, _ = _predict(own, corpora, definition.split)
+        own.track(corpora, models)
         return SweepShare(list(own.recipe), failed)
 
     outputs = output_names(definition.split)
     with claimed(out, run_identity(rows, dataset.value) | {"split": definition.split}, outputs, overwrite) as folder:
         row_corpora = _row_corpora(by_row, dataset, invocation)
-        models, predictions = _predict(by_trial, _of_trials(trials, row_corpora), definition.split)
+        corpora = _of_trials(trials, row_corpora)
+        models, predictions = _predict(by_trial, corpora, definition.split)
         scores, copies = _score(by_trial, row_corpora[definition.baseline], predictions, definition.split)
 
         row_scores, row_failures = _by_row(trials, scores, failed)
@@ -127,7 +129,8 @@ def sweep(
             folder.write(out / name, content)
         folder.remove(out / name for name in outputs if name not in files)
         _show(summary, files.get(PLOT), out)
-        return summary
+    by_trial.track(corpora, models, {name: {definition.split: trial.values} for name, trial in scores.items()})
+    return summary
 
 
 def _row_corpora(stages: Stages, dataset: Handle[Dataset], invocation: Invocation) -> Corpora:

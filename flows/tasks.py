@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from prefect.cache_policies import NO_CACHE
@@ -18,6 +19,8 @@ from reelcap.flows.display.run_log import to_run_log
 from reelcap.flows.execution.pool import on_worker
 from reelcap.flows.server.caching import StagePolicy
 from reelcap.flows.server.decorators import task
+from reelcap.flows.tracking.record import Record
+from reelcap.flows.tracking.tracker import tracked_training
 from reelcap.pipeline.captioning.driver import OnResult, caption_group
 from reelcap.pipeline.captioning.request import CaptionRequest
 from reelcap.pipeline.captioning.results import VideoCaptions
@@ -148,7 +151,11 @@ def _model_name(settings: Settings) -> str:
 def train(settings: Settings, corpus: Corpus, cache: Path) -> Output:
     """Train a model with cross-entropy, and keep the epoch with the best validation CIDEr. This is step 1."""
     may_stop_early = bool(settings.train.patience)
-    with training_progress("train", _model_name(settings), settings.train.epochs, may_stop_early) as on_update:
+    name = _model_name(settings)
+    with (
+        training_progress("train", name, settings.train.epochs, may_stop_early) as show,
+        tracked_training(partial(Record.of, name, settings, corpus, cache), "step 1", show) as on_update,
+    ):
         return on_worker(stages.train, settings, corpus, cache, watcher=on_update)
 
 
@@ -157,7 +164,11 @@ def step2(settings: Settings, corpus: Corpus, model: Output, cache: Path) -> Out
     """Train a model further with the mixed loss, on the videos that it has not mastered ("checking for gaps")."""
     may_stop_early = bool(settings.train.patience)
     before = model.history if (model.folder / HISTORY).is_file() else []
-    with training_progress("step 2", _model_name(settings), settings.step2.epochs, may_stop_early, before) as on_update:
+    name = _model_name(settings)
+    with (
+        training_progress("step 2", name, settings.step2.epochs, may_stop_early, before) as show,
+        tracked_training(partial(Record.of, name, settings, corpus, cache), "step 2", show, before) as on_update,
+    ):
         return on_worker(stages.step2, settings, corpus, model, cache, watcher=on_update)
 
 

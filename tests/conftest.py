@@ -12,6 +12,7 @@ from tests.support.services import eventually, started
 from tests.support.user import user_environment
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+os.environ.pop("MLFLOW_TRACKING_URI", None)  # or every test that trains would add a run to a developer's own server
 
 
 @pytest.fixture(scope="session")

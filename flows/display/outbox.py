@@ -1,4 +1,4 @@
-"""What is sent to the Prefect UI goes through one thread of its own, so that no server ever holds up work."""
+"""What is sent to a server's UI goes through one thread of its own, so that no server ever holds up work."""
 
 import threading
 import time
@@ -11,12 +11,14 @@ from reelcap.pipeline.log import log
 
 PATIENCE_SECONDS = 15.0
 """A server that takes longer than this over one request counts as lost."""
+PREFECT_IS_LOST = "The Prefect server does not answer. The run goes on and writes its outputs; the UI may miss it."
 
 
 class Outbox:
     """Requests that wait to be sent to the server. One that fails or hangs costs one warning, and nothing more."""
 
-    def __init__(self) -> None:
+    def __init__(self, warning: str = PREFECT_IS_LOST) -> None:
+        self._warning = warning
         self._waiting: dict[Hashable, tuple[Context, Callable[[], object]]] = {}
         self._lock = threading.Lock()
         self._sender: threading.Thread | None = None
@@ -42,13 +44,27 @@ class Outbox:
         if sender := self._sender:
             sender.join(seconds)
 
-    def warn(self) -> None:
+    def drain(self) -> None:
+        """Wait until all that was posted has been sent, however much it is. Give up if the server counts as lost."""
+        while sender := self._sender:
+            if time.monotonic() - self._sending_since > PATIENCE_SECONDS:
+                self.drop_waiting()
+                self.warn()
+                return
+            sender.join(0.1)
+
+    def drop_waiting(self) -> None:
+        """Forget the requests that have not been begun."""
+        with self._lock:
+            self._waiting.clear()
+
+    def warn(self, cause: str = "") -> None:
         """Say that the server does not answer, unless that has been said in this run."""
         with self._lock:
             if self.warned:
                 return
             self.warned = True
-        log.warning("The Prefect server does not answer. The run goes on and writes its outputs; the UI may miss it.")
+        log.warning(f"{self._warning} {cause}".rstrip())
 
     def _send(self) -> None:
         """Send requests, oldest first, until none is left. This is the background thread."""
