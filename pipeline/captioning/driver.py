@@ -23,6 +23,7 @@ from reelcap.pipeline.captioning.remembered import (
     keep_reply,
     recall,
     recall_begun,
+    released_clips,
     remember,
 )
 from reelcap.pipeline.captioning.request import CaptionRequest
@@ -120,6 +121,8 @@ class _Group:
         wrong = [str(path) for path, reading in left.items() if has_wrong_captions(request, path, reading)]
         notes = counted_note("Videos that this Reelcap reads in a new way, captioned again", outdated)
         notes += counted_note("Videos with a remembered answer that is no caption, which is asked for again", wrong)
+        released = [str(path) for path, reading in left.items() if recalls and released_clips(request, path, reading)]
+        notes += counted_note("Videos whose shots or speech are checked; only changed clips are captioned", released)
         for note in notes:
             log.warning(note)
         if request.redo:
@@ -136,8 +139,11 @@ class _Group:
             transcriber = self._request.transcriber
             assert transcriber
             reading = self._readings.get(path)
-            cues = transcriber.recall(reading) if reading and not self._request.redo else None
-            self._speech[path] = _Speech(*transcriber.transcribe(path, reading)) if cues is None else _Speech(cues)
+            redo = self._request.redo
+            if reading and not redo and (cues := transcriber.recall(reading)) is not None:
+                self._speech[path] = _Speech(cues)
+            else:
+                self._speech[path] = _Speech(*transcriber.transcribe(path, reading, redo))
         return self._speech[path].cues
 
     def finish(self, path: Path, results: Iterable[Captioned | Failure]) -> Iterator[Captioned | VideoCaptions]:
@@ -157,7 +163,9 @@ class _Group:
             is_whole = not failures
         finally:
             if path not in self.recalled and (parts or failures) and path in self._readings:
-                so_far = self.begun.get(path, {}) | {part.span: part for part in parts}
+                # A released clip has the words that its model was told, and waits in its own record to be checked.
+                checked = {span: part for span, part in self.begun.get(path, {}).items() if part.speech is None}
+                so_far = checked | {part.span: part for part in parts}
                 kept = parts if is_whole else list(so_far.values())
                 remember(self._request, path, self._readings[path], kept, is_whole)
         yield self._whole_video(path, parts, failures)

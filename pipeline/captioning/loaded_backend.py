@@ -50,7 +50,8 @@ class LoadedBackend:
         cues_of: Callable[[Path], Sequence[Cue]],
         keep: Callable[[Captioned], None],
     ) -> Iterator[Captioned | Failure]:
-        """The result of each clip of the videos, in order. The model is not asked again for those in `begun`.
+        """The result of each clip of the videos, in order. The model is not asked again for those in `begun`,
+        unless one has the `speech` that it was told then, and other words are heard now.
 
         `keep` gets each of a server's captions as it comes, from any thread, since the run may stop before its turn.
         """
@@ -62,9 +63,10 @@ class LoadedBackend:
             if isinstance(clip, Failure):
                 return clip
             span = clip.start_seconds, clip.end_seconds
-            if done := begun.get(clip.path, {}).get(span):
-                return replace(done, share=_share_done(clip))
             speech = words_within(cues_of(clip.path), *span) if request.tells_speech else ""
+            done = begun.get(clip.path, {}).get(span)
+            if done and done.speech in (None, speech):
+                return replace(done, share=_share_done(clip), speech=None)
             return replace(clip, category=request.category, speech=speech)
 
         def report(clip: DecodedClip, caption: Candidate) -> None:

@@ -43,6 +43,8 @@ def remember(
     outdated = set()
     if is_whole or request.redo:
         outdated.update(_paths(request, video, key, _WHOLE, _BEGUN))
+        if released := request.as_released:
+            outdated.update(_paths(released, video, key, _WHOLE, _BEGUN))
     if is_whole:
         outdated.add(_own_path(request, video, key, _REPLIES))
     try:
@@ -93,9 +95,25 @@ def recall_begun(request: CaptionRequest, readings: Mapping[Path, Reading]) -> d
         return {}
     begun: dict[Path, dict[Span, Captioned]] = {}
     for video, reading in readings.items():
-        for clips in _records(request, video, reading, _WHOLE, _BEGUN, _REPLIES):
-            begun.setdefault(video, {}).update({part.span: part for part in clips if part})
+        parts = [*released_clips(request, video, reading), *_usable_clips(request, video, reading)]
+        if parts:
+            begun[video] = {part.span: part for part in parts}
     return begun
+
+
+def released_clips(request: CaptionRequest, video: Path, reading: Reading) -> list[Captioned]:
+    """The clips that release 5643dad captioned, if it may have found other shots or heard other words.
+
+    Where the model was told a clip's words, they are its `speech`.
+    """
+    released = request.as_released
+    if not released or request.redo:
+        return []
+    parts = _usable_clips(released, video, reading)
+    if parts and released.transcriber and released.tells_speech:
+        cues = released.transcriber.recall(reading)
+        return [] if cues is None else VideoCaptions(video, parts).with_speech(cues).parts
+    return parts
 
 
 def recall_without_hashing(request: CaptionRequest, videos: Sequence[Path]) -> list[VideoCaptions]:
@@ -135,6 +153,11 @@ def _record(parts: Sequence[Captioned]) -> str:
         for part in parts
     ]
     return json.dumps({"version": FORMAT, "parts": rows, "digest": digest_of(rows)})
+
+
+def _usable_clips(request: CaptionRequest, video: Path, reading: Reading) -> list[Captioned]:
+    """The clips that can be used among all of a video's records, the newest last."""
+    return [part for clips in _records(request, video, reading, _WHOLE, _BEGUN, _REPLIES) for part in clips if part]
 
 
 def _records(

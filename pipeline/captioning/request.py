@@ -19,6 +19,8 @@ from reelcap.pipeline.storage.sealed import Redo, digest_of, require_among
 
 VERSION = 1
 """Raised whenever the same model and settings would give other captions."""
+RELEASED_SCENES_VERSION = 2
+"""The `Scenes.version` of release 5643dad."""
 SUBTITLE_SECONDS = 10.0
 """The length of the windows of subtitles for which neither scenes nor windows were asked."""
 MIN_WINDOW_SECONDS = 0.5
@@ -63,6 +65,14 @@ class CaptionRequest:
         keys = [digest_of(VERSION, *identity, *self._asked)[:24] for identity in self.model.earlier_identities()]
         folders = [library / key for key in keys if (library / key).is_dir()]
         return list(dict.fromkeys([*folders, library / self.key]))
+
+    @cached_property
+    def as_released(self) -> "CaptionRequest | None":
+        """The request with the shots and the speech of release 5643dad; None if its captions depend on neither."""
+        released = replace(self, transcriber=self.transcriber.as_released if self.transcriber else None)
+        if isinstance(self.cutting, Scenes):
+            released = replace(released, cutting=replace(self.cutting, version=RELEASED_SCENES_VERSION))
+        return released if released.key != self.key else None
 
     @cached_property
     def _asked(self) -> list[object]:

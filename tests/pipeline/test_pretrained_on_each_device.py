@@ -39,7 +39,8 @@ def captions(folder, device, precision):
 def transcripts(folder, device, precision):
     from reelcap.pipeline.captioning.speech import whisper
 
-    spoken = [Utterance(0, 1, np.sin(np.arange(16_000, dtype=np.float32) * pitch)) for pitch in (0.1, 0.9)]
+    sounds = [np.sin(np.arange(32 * 512, dtype=np.float32) * pitch) for pitch in (0.1, 0.9)]
+    spoken = [Utterance(0, 1, sound, np.ones(32), range(32)) for sound in sounds]
     with patch.multiple(whisper, load_detector=lambda: None, utterances=lambda _: iter(spoken), spoken_words=repr):
         return [text for _, _, text in whisper.Whisper(folder, settings_on(device, precision)).cues([])]
 

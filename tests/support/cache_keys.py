@@ -101,10 +101,10 @@ def caption_keys(changed_table):
     whisper = f"speech.checkpoint={model_files('whisper', 'whisper')}"
     return {
         "captions": request(Choice(RUN)).key,
-        "captions of scenes": request(Choice(RUN), scenes=True).key,
+        "captions of scenes": request(Choice(RUN), scenes=True).as_released.key,
         "captions of a vlm": request(Choice(model=model_files("vlm", "llava"))).key,
         "captions of a server": request(Choice(model="large", server=SERVER)).key,
-        "speech": request(Choice(RUN, overrides=[whisper]), speech=True).transcriber.key,
+        "speech": request(Choice(RUN, overrides=[whisper]), speech=True).transcriber.as_released.key,
     }
 
 

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,10 +13,12 @@ import numpy as np
 from reelcap.data.checksums import RECORD_ERRORS, read_record, write_if_possible
 from reelcap.data.digests import file_digests
 from reelcap.data.errors import InputError
+from reelcap.data.ids import counted_note
 from reelcap.data.spans import Cue
 from reelcap.data.video.decoders import decode_all
 from reelcap.data.video.messages import DecodeRequest, Failed, Listening, Samples
 from reelcap.extractors.spec import SAMPLE_RATE_HZ
+from reelcap.pipeline.captioning.speech.written import UNFINISHED
 from reelcap.pipeline.log import log
 from reelcap.pipeline.settings.keys import keyed
 from reelcap.pipeline.settings.records import Settings
@@ -29,8 +31,11 @@ from reelcap.pipeline.weights.whisper import obtain_whisper
 if TYPE_CHECKING:
     from reelcap.pipeline.captioning.speech.whisper import Whisper
 
-VERSION = 1
-"""The version of the records. It is in their key too, and is raised whenever a model would hear other words."""
+FORMAT = 1
+VERSION = 2
+"""Part of the key of the records. It is raised whenever a model would hear other words."""
+RELEASED_VERSION = 1
+"""That of release 5643dad, whose cues are checked and mostly kept."""
 _SECONDS_BETWEEN_NOTICES = 600
 _loaded: dict[str, "Whisper"] = {}
 _listening = threading.Lock()
@@ -42,9 +47,10 @@ class Transcriber:
 
     settings: Settings = field(repr=False)
     cache: Path
-    key: str
-    """The digest of all that decides which words are heard, but for the video."""
+    identity: tuple[object, ...] = field(repr=False)
+    """All that decides which words are heard, but for the video and the version."""
     notes: list[str]
+    version: int = VERSION
 
     @classmethod
     def of(cls, settings: Settings, cache: Path) -> "Transcriber":
@@ -56,19 +62,30 @@ class Transcriber:
         table = keyed(settings.speech, "speech")
         del table["checkpoint"], table["in_prompt"]  # the weights stand for one, and the other changes no word
         language = table.pop("language")
-        key = digest_of(VERSION, "speech", weights, language, *table.items())[:24]
-        return cls(settings, cache, key, seeded_model_note(settings.speech.checkpoint, folder))
+        identity = weights, language, *table.items()
+        return cls(settings, cache, identity, seeded_model_note(settings.speech.checkpoint, folder))
+
+    @property
+    def key(self) -> str:
+        """The digest of all that decides which words are heard, but for the video."""
+        return digest_of(self.version, "speech", *self.identity)[:24]
+
+    @property
+    def as_released(self) -> "Transcriber":
+        """The transcriber that recalls what release 5643dad heard."""
+        return replace(self, version=RELEASED_VERSION)
 
     def recall(self, reading: Reading) -> list[Cue] | None:
         """The remembered cues of a video; None if it has no record, or a damaged one."""
         with suppress(OSError, *RECORD_ERRORS):
-            return [(start, end, text) for start, end, text in read_record(self._record(reading), VERSION)["cues"]]
+            return [(start, end, text) for start, end, text in read_record(self._record(reading), FORMAT)["cues"]]
         return None
 
-    def transcribe(self, video: Path, reading: Reading | None) -> tuple[list[Cue], str]:
+    def transcribe(self, video: Path, reading: Reading | None, redo: bool) -> tuple[list[Cue], str]:
         """The cues that Whisper hears in a video, and why the rest cannot be heard if the video is damaged.
 
         With a `reading`, the cues of a video that was heard to its end are remembered.
+        Unless `redo` is set, those that the last release heard rightly are not written anew.
         """
         faults: list[str] = []
 
@@ -82,14 +99,18 @@ class Transcriber:
                     elif isinstance(message, Failed):
                         faults.append(message.reason)
 
+        earlier = self.as_released.recall(reading) if reading and not redo else None
         cues: list[Cue] = []
         with _listening:
-            for start_seconds, end_seconds, words in self._whisper().cues(sound()):
+            for start_seconds, end_seconds, words in self._whisper().cues(sound(), earlier or ()):
                 if cues and end_seconds // _SECONDS_BETWEEN_NOTICES > cues[-1][1] // _SECONDS_BETWEEN_NOTICES:
                     log.info(f"{video}: {end_seconds // 60:.0f} minutes are transcribed.")
                 cues.append((start_seconds, end_seconds, words))
+        unfinished = [f"{start_seconds:.1f} s" for start_seconds, _, words in cues if words.endswith(UNFINISHED)]
+        for note in counted_note(f"{video}: utterances that Whisper could not finish, marked {UNFINISHED}", unfinished):
+            log.warning(note)
         if reading and not faults:
-            write_if_possible(self._record(reading), {"version": VERSION, "cues": cues})
+            write_if_possible(self._record(reading), {"version": FORMAT, "cues": cues})
         return cues, "".join(faults)
 
     def _whisper(self) -> "Whisper":

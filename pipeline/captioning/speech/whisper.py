@@ -1,21 +1,31 @@
 """What Whisper hears in a video's utterances, as cues."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
+from transformers.modeling_outputs import BaseModelOutput
 
 from reelcap.data.errors import InputError
-from reelcap.data.spans import Cue
+from reelcap.data.spans import Cue, Span
 from reelcap.extractors.hub import cpu_attention
 from reelcap.extractors.spec import SAMPLE_RATE_HZ
+from reelcap.pipeline.captioning.speech.languages import (
+    LIKELY,
+    SURE,
+    Spoken,
+    believed_language,
+    joined_by_label,
+    language_of_stretch,
+)
 from reelcap.pipeline.captioning.speech.utterances import Utterance, load_detector, speech_probabilities, utterances
+from reelcap.pipeline.captioning.speech.written import as_unfinished, is_loop, spoken_words
 from reelcap.pipeline.devices.choice import choose_device, extraction_dtype, name_device
 from reelcap.pipeline.devices.overflow import OverflowGuard
 from reelcap.pipeline.devices.resources import if_out_of_memory
@@ -23,14 +33,13 @@ from reelcap.pipeline.settings.records import Settings
 from reelcap.pipeline.weights.transformers_model import load_model
 
 BATCH = 8
-SURE_OF_LANGUAGE = 0.8
-"""An utterance of whose language Whisper is less sure takes the one that the video has had most."""
-TOKENS_A_SECOND = 20
-"""Nobody speaks faster, so Whisper is stopped there."""
-LOOP_RATIO = 3
-"""A text whose runs of letters come more than this many times each is a loop."""
-_NOT_SPOKEN = re.compile(r"\[[^]]*]|\([^)]*\)|\*[^*]*\*|[♪♫]")
-"""Whisper's notes on sounds, such as [Music]."""
+STATES_A_SECOND = 50
+"""The rate of the encoder's output."""
+STATES_A_PHRASE = 150
+SHORTEST_DIVIDED_SECONDS = 2.0
+"""A shorter utterance that Whisper does not finish is not heard again in two parts."""
+WHOLE_TOKENS_A_SECOND = 15
+"""Release 5643dad stopped Whisper at 20 tokens a second, so a text of its with fewer than this was not cut short."""
 
 
 class Whisper:
@@ -63,48 +72,140 @@ class Whisper:
     def _model(self) -> Any:
         return self._guard.model
 
-    def cues(self, sound: Iterable[np.ndarray]) -> Iterator[Cue]:
-        """The cues of a whole video's sound, which comes in pieces."""
+    def cues(self, sound: Iterable[np.ndarray], earlier: Sequence[Cue] = ()) -> Iterator[Cue]:
+        """The cues of a whole video's sound, which comes in pieces.
+
+        Those of an `earlier` release stay as they are, unless they may be cut short or in the wrong language.
+        """
+        whole_texts = {
+            (start, end): text
+            for start, end, text in earlier
+            if len(self._processor.tokenizer.tokenize(text)) < WHOLE_TOKENS_A_SECOND * (end - start)
+        }
         spoken = utterances(speech_probabilities(self._detector, sound))
         language_seconds = torch.zeros(len(self._languages))
         while batch := list(islice(spoken, BATCH)):
-            texts = self._guard.run(partial(self._texts, batch, language_seconds))
-            for utterance, text in zip(batch, texts, strict=True):
-                if words := spoken_words(text):
-                    yield round(utterance.start_seconds, 3), round(utterance.end_seconds, 3), words
+            cues = self._guard.run(partial(self._cues, batch, language_seconds, whole_texts))
+            yield from sorted(cues, key=itemgetter(0))
 
     @torch.inference_mode()
     @if_out_of_memory("Transcribing", "set speech.checkpoint to a smaller one")
-    def _texts(self, batch: Sequence[Utterance], language_seconds: torch.Tensor) -> list[str]:
-        """What Whisper writes for each utterance. `language_seconds` is the video's tally so far, and is added to."""
+    def _cues(self, batch: Sequence[Utterance], language_seconds: torch.Tensor, known: Mapping[Span, str]) -> list[Cue]:
+        """The cues of some utterances, in any order. `language_seconds` is the video's tally, and is added to."""
+        states = self._encode(batch)
+        cues = []
+        wholes = {}  # by their places in the batch, since their states can be used
+        left = []
+        for place, (parts, is_as_released) in enumerate(self._in_languages(batch, states, language_seconds)):
+            span = batch[place].cue_span
+            if is_as_released and span in known:
+                cues.append((*span, known[span]))
+            elif len(parts) == 1:
+                wholes[place] = parts[0]
+            else:
+                left += parts
+        if wholes:
+            heard, again = self._hear(list(wholes.values()), states[list(wholes)])
+            cues += heard
+            left += again
+        while left:
+            parts = left[:BATCH]
+            heard, again = self._hear(parts, self._encode([part.utterance for part in parts]))
+            cues += heard
+            left = left[BATCH:] + again
+        return cues
+
+    def _encode(self, batch: Sequence[Utterance]) -> torch.Tensor:
+        """The encoder's states for each utterance."""
         sounds = [utterance.samples for utterance in batch]
-        seconds = [len(samples) / SAMPLE_RATE_HZ for samples in sounds]
         mel = self._processor.feature_extractor(sounds, sampling_rate=SAMPLE_RATE_HZ, return_tensors="pt")
-        encoded = self._model.get_encoder()(mel.input_features.to(self._device, self._model.dtype))
-        task = {}
-        if self._languages:  # which a model for English alone has none of
-            task = {"language": self._spoken_languages(encoded, seconds, language_seconds), "task": "transcribe"}
-        most_tokens = min(int(TOKENS_A_SECOND * max(seconds)) + 10, self._model.config.max_target_positions - 8)
-        ids = self._model.generate(encoder_outputs=encoded, max_new_tokens=most_tokens, **task)
-        return self._processor.batch_decode(ids, skip_special_tokens=True)
+        return self._model.get_encoder()(mel.input_features.to(self._device, self._model.dtype)).last_hidden_state
 
-    def _spoken_languages(self, encoded: Any, seconds: list[float], language_seconds: torch.Tensor) -> list[str]:
-        """The token of each encoded utterance's language. Where Whisper is unsure, it is the video's commonest.
+    def _hear(self, batch: Sequence[Spoken], states: torch.Tensor) -> tuple[list[Cue], list[Spoken]]:
+        """The cues of the utterances that Whisper finishes, and the two parts of each other, to be heard again.
 
-        Each utterance's `seconds` are added to `language_seconds`, shared out by the probabilities of the languages.
+        A part needs fewer tokens, and seldom leads Whisper into the same loop.
         """
-        start = torch.full((len(seconds), 1), self._model.generation_config.decoder_start_token_id)
-        logits = self._model(encoder_outputs=encoded, decoder_input_ids=start.to(self._device)).logits
-        probabilities = logits[:, 0, list(self._languages.values())].float().softmax(dim=-1).cpu()
-        language_seconds += torch.tensor(seconds) @ probabilities
-        commonest = language_seconds.argmax()
+        cues = []
+        again = []
+        for (utterance, language), (words, has_ended) in zip(batch, self._write(batch, states), strict=True):
+            is_finished = has_ended and not is_loop(words, utterance.seconds)
+            if not is_finished and utterance.seconds >= SHORTEST_DIVIDED_SECONDS:
+                again += [Spoken(part, language) for part in utterance.divided()]
+            elif words:
+                cues.append((*utterance.cue_span, words if is_finished else as_unfinished(words)))
+        return cues, again
+
+    def _write(self, batch: Sequence[Spoken], states: torch.Tensor) -> list[tuple[str, bool]]:
+        """Whisper's words for each encoded utterance, and whether it ended them before it ran out of positions."""
+        seconds = [utterance.seconds for utterance, _ in batch]
+
+        def words_of(ids: torch.Tensor) -> list[str]:
+            return list(map(spoken_words, self._processor.batch_decode(ids, skip_special_tokens=True)))
+
+        def are_loops(ids: torch.Tensor, scores: Any) -> torch.Tensor:
+            return torch.tensor(list(map(is_loop, words_of(ids), seconds)), device=ids.device)
+
         tokens = list(self._languages)
-        return [tokens[row.argmax() if row.max() >= SURE_OF_LANGUAGE else commonest] for row in probabilities]
+        languages = [tokens[language] for _, language in batch if language is not None]
+        ids = self._model.generate(
+            encoder_outputs=BaseModelOutput(states),
+            max_new_tokens=self._model.config.max_target_positions - 8,
+            stopping_criteria=transformers.StoppingCriteriaList([are_loops]),
+            force_unique_generate_call=True,  # or two time tokens in a row would have it seek in a sound that it lacks
+            **({"language": languages, "task": "transcribe"} if languages else {}),
+        )
+        have_ended = torch.isin(ids.cpu(), torch.tensor(self._model.generation_config.eos_token_id)).any(dim=1)
+        return list(zip(words_of(ids), have_ended.tolist(), strict=True))
 
+    def _in_languages(
+        self, batch: Sequence[Utterance], states: torch.Tensor, language_seconds: torch.Tensor
+    ) -> Iterator[tuple[list[Spoken], bool]]:
+        """Each encoded utterance's part in each language, and whether release 5643dad took it for the same.
 
-def spoken_words(text: str) -> str:
-    """Whisper's text without its notes on sounds; empty if no word is left, or if it has got into a loop."""
-    words = " ".join(_NOT_SPOKEN.sub(" ", text).split())
-    runs = [words[start : start + 6] for start in range(len(words) - 5)]
-    is_loop = len(runs) > max(LOOP_RATIO * len(set(runs)), 40)
-    return words if re.search(r"\w", words) and not is_loop else ""
+        Where Whisper is unsure, the language is the video's commonest. For that, each utterance's length is added to
+        `language_seconds`, shared out by the probabilities of the languages.
+        """
+        if len(self._languages) < 2:
+            for utterance in batch:
+                yield [Spoken(utterance, 0 if self._languages else None)], True
+            return
+        probabilities = self._language_probabilities(states)
+        seconds = [len(utterance.samples) / SAMPLE_RATE_HZ for utterance in batch]
+        language_seconds += torch.tensor(seconds) @ probabilities
+        commonest = int(language_seconds.argmax())
+        for utterance, own_states, row in zip(batch, states, probabilities, strict=True):
+            parts = self._by_language(utterance, own_states, int(row.argmax()))
+            if len(parts) > 1:
+                yield parts, False
+            else:
+                language = believed_language(utterance, row, commonest)
+                yield [Spoken(utterance, language)], bool(language == commonest or row.max() >= SURE)
+
+    def _by_language(self, utterance: Utterance, states: torch.Tensor, main: int) -> list[Spoken]:
+        """An encoded utterance's part in each language, where `main` is the likeliest for all of it.
+
+        Each phrase is first judged from its share of the `states`, which costs little. Only the stretches that do not
+        sound like `main` go through the encoder by themselves.
+        """
+        phrases = utterance.phrases()
+        seconds = np.array([(phrase.start_seconds, phrase.end_seconds) for phrase in phrases])
+        starts, stops = ((seconds - utterance.sound_start_seconds) * STATES_A_SECOND).T
+        places = np.linspace(starts, stops, STATES_A_PHRASE, endpoint=False, dtype=int, axis=1)
+        are_main = self._language_probabilities(states[torch.from_numpy(places)])[:, main] >= LIKELY
+        stretches = joined_by_label(utterance, phrases, are_main.tolist())
+        if len(stretches) == 1:
+            return [Spoken(utterance, main)]
+        languages = dict.fromkeys(stretches, main)
+        for stretch, is_main in stretches.items():
+            if not is_main:
+                (row,) = self._language_probabilities(self._encode([stretch]))
+                languages[stretch] = language_of_stretch(stretch, row, main)
+        parts = joined_by_label(utterance, list(languages), list(languages.values()))
+        return [Spoken(part, language) for part, language in parts.items()]
+
+    def _language_probabilities(self, states: torch.Tensor) -> torch.Tensor:
+        """For each row of the encoder's states, the probability of each language."""
+        start = torch.full((len(states), 1), self._model.generation_config.decoder_start_token_id)
+        logits = self._model(encoder_outputs=(states,), decoder_input_ids=start.to(self._device)).logits
+        return logits[:, 0, list(self._languages.values())].float().softmax(dim=-1).cpu()

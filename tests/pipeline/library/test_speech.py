@@ -14,7 +14,7 @@ from reelcap.pipeline.captioning.speech.cues import with_correction, words_withi
 from reelcap.pipeline.captioning.speech.transcripts import Transcriber
 from reelcap.pipeline.captioning.speech.utterances import FRAME_SAMPLES, utterances
 from reelcap.pipeline.weights.errors import DownloadError
-from tests.support.chat_server import chat_server
+from tests.support.chat_server import chat_server, prompt_of
 from tests.support.library import EXAMPLE, correct, run, save, table
 from tests.support.videos import write_video
 
@@ -63,7 +63,7 @@ def heard(monkeypatch):
     lengths = []
 
     class Listener:
-        def cues(self, sound):
+        def cues(self, sound, earlier):
             lengths.append(len(samples := np.concatenate([[], *sound])))
             yield from [(0.5, 1.0, "Hello <b>."), (1.5, 2.5, "Good day")] if samples.any() else []
 
@@ -133,23 +133,6 @@ def test_a_long_talk_does_not_stand_in_the_way_of_a_correction(heard, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("text", "kept"),
-    [
-        (" [Music] ♪ ", ""),
-        ("(laughs) Well then.", "Well then."),
-        ("Thank you. " * 12, ""),
-        ("No, no, no, no!", "No, no, no, no!"),
-        ("இன்று காலை நாங்கள் அனைவரும் கடற்கரைக்குச் சென்று சூரியன் உதிப்பதைப் பார்த்தோம்.",) * 2,
-    ],
-)
-def test_loops_and_notes_on_sounds_are_no_speech(text, kept):
-    pytest.importorskip("transformers")
-    from reelcap.pipeline.captioning.speech.whisper import spoken_words
-
-    assert spoken_words(text) == kept
-
-
-@pytest.mark.parametrize(
     ("options", "is_told"),
     [([], True), (["--set", "speech.in_prompt=false"], False), (["--model", "SmolVLM2-500M.gguf"], False)],
 )
@@ -160,6 +143,26 @@ def test_a_model_that_can_use_the_words_is_given_them(heard, options, is_told):
         run(*SPEECH, *options, model=["--server", server.url])
     prompts = [request["messages"][0]["content"][-1]["text"] for request in server.requests]
     assert (len(prompts), sum('"Hello <b>. Good"' in prompt for prompt in prompts)) == ((5, 1) if is_told else (0, 0))
+
+
+def test_a_released_caption_is_paid_for_again_only_if_other_words_are_heard(heard, monkeypatch):
+    class Released:
+        def cues(self, sound, earlier):
+            return [(0.5, 1.0, "Hello <b>."), (1.5, 2.5, "Good bye")] if list(sound) else []
+
+    of = Transcriber.of
+    with chat_server() as server:
+        with monkeypatch.context() as released:
+            released.setattr(Transcriber, "of", lambda *arguments: of(*arguments).as_released)
+            released.setattr(Transcriber, "_whisper", lambda transcriber: Released())
+            run(*SPEECH, model=["--server", server.url])
+        server.requests.clear()
+        run(*SPEECH, model=["--server", server.url])
+        run(*SPEECH, model=["--server", server.url])
+    assert [prompt_of(request).splitlines()[0] for request in server.requests] == [
+        'These words are spoken in the video: "day"'
+    ]
+    assert [row["speech"] for row in table()] == ["", "", "Hello <b>. Good", "day", ""]
 
 
 def test_the_flow_hears_too(heard, no_server):
@@ -176,6 +179,10 @@ def test_another_kind_of_model_is_refused(smolvlm):
 def test_the_real_whisper_hears_a_talk_and_nothing_in_a_tone(shared):
     write_video(Path("videos/tone.mp4"), 4, sound=True)
     Path("videos/talk.mp4").symlink_to(shared / "with-sound/video7966.mp4")
+    reported = json.loads((shared / "reported-sound-and-forms/expected.json").read_text())
+    cases = {name: reported[name] for name in ("language-switch", "repeated-words")}
+    for name, case in cases.items():
+        Path(f"videos/{name}.mp4").symlink_to(shared / "reported-sound-and-forms" / name / case["video"])
     try:
         run("--speech", "--write", "jsonl", "--set", "speech.checkpoint=openai/whisper-base")
     except DownloadError as error:
@@ -184,4 +191,7 @@ def test_the_real_whisper_hears_a_talk_and_nothing_in_a_tone(shared):
         Path(row["video"]).stem: row["speech"]
         for row in map(json.loads, Path("out/captions.jsonl").read_text().splitlines())
     }
+    for name, case in cases.items():
+        words = said.pop(name).lower()
+        assert [word for word in case["speech_has"] + case["speech_lacks"] if word in words] == case["speech_has"]
     assert len(said.pop("talk").split()) > 10 and not any(said.values())
