@@ -21,7 +21,7 @@ class Scenes:
     min_seconds: float
     max_seconds: float
     threshold: float
-    version: int = 2
+    version: int = 3
     """Part of the key of remembered captions. Raised whenever the same settings would find other shots."""
 
 

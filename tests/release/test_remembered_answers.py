@@ -9,11 +9,14 @@ from pathlib import Path
 
 import pytest
 
+from reelcap.pipeline.captioning import request
 from reelcap.pipeline.captioning.backends import server as backend
 from reelcap.pipeline.captioning.backends.server_client import ServerClient
+from reelcap.pipeline.captioning.request import CaptionRequest
 from reelcap.pipeline.settings.backends import CHAT_PROMPT, PLAIN_PROMPT
 from tests.support.chat_server import chat_server, completion, prompt_of
 from tests.support.commands import caption
+from tests.support.videos import panning, write_film
 
 NEW = "A new caption."
 CAPTIONS = [
@@ -57,3 +60,17 @@ def test_a_wrong_caption_does_not_come_back_when_its_clip_fails_and_nor_does_one
 def test_a_whole_answer_to_a_users_prompt_is_cleaned_at_no_cost(server):
     (row,) = rows("--prompt", "Describe it.", videos=["short.mp4"])
     assert (row["caption"], row["prompt"], server.requests) == ("Grey. It fills the frame.", "Describe it.", [])
+
+
+def test_shots_are_found_again_and_only_those_that_differ_are_paid_for(server, monkeypatch):
+    write_film(Path("shots.mp4"), [panning(2, seed) for seed in range(3)], size=(128, 96))
+    arguments = "shots.mp4", "--server", Path("url.txt").read_text(), "--model", "seer", "--scenes", "--json"
+    with monkeypatch.context() as released:
+        released.setattr(request, "asdict", lambda scenes: vars(scenes) | {"version": request.RELEASED_SCENES_VERSION})
+        released.setattr(CaptionRequest, "cutting_of", lambda request, video: ((0.0, 2.0), (2.0, 6.0)))
+        caption(*arguments)
+    server.requests.clear()
+    server.reply = lambda request: completion("Again.")
+    for _ in range(2):
+        assert [row["caption"] for row in json.loads(caption(*arguments).stdout)] == [NEW, "Again.", "Again."]
+        assert len(server.requests) == 2

@@ -1,4 +1,4 @@
-"""Gradual changes of shot: dissolves, and fades through black or white.
+"""Gradual changes of shot: dissolves, and fades through black or white, as told apart from flashes and title cards.
 
 The limits for dissolves were tuned on films of MSVD clips. Levels are those of pixels, 0 to 255.
 """
@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
 
-THUMBNAIL_SIZE = (32, 24)  # so coarse that a little motion hardly changes it
+from reelcap.data.video.shots.flashes import FlashDetector
+from reelcap.data.video.shots.thumbnails import BLANK_CONTRAST, BLANK_MARGIN, inside_bars, thumbnail
 
 SAMPLES_PER_SECOND = 10
 REACHES = (3, 5, 8, 11)
@@ -29,18 +29,19 @@ MIN_SOFTENING = 0.3
 FAINT_EDGE = 4.0
 """For likeness, all edges much stronger than this count the same, or a logo or black bars would decide it."""
 
-BAR_LEVEL = 8
-"""Black bars around the picture are no brighter than this."""
-BLANK_CONTRAST = 4.0
-"""A blank frame's levels have a smaller standard deviation than this."""
-BLANK_MARGIN = 32
-"""A blank frame's mean level is this close to black or white."""
 MIN_FADE_CONTRAST = 3 * BLANK_CONTRAST
 """What the picture must reach on one side of a fade. Otherwise the shot is merely dark."""
 RAMP_SECONDS = 0.2
 RAMP_GROWTH = 1.05
 """Outwards from its blank frames, a fade lasts while the contrast grows by this factor in `RAMP_SECONDS`."""
 FADE_STRENGTH = 255.0  # no cut is stronger
+
+CARD_SECONDS = 1.0
+"""Blank frames are a shot of their own if they show writing for this long, or last this long between two hard cuts."""
+WRITING_RANGE = 12
+"""A blank frame has writing if the levels of some colour span this much."""
+SUDDEN_CONTRAST = 0.8
+"""Beside a hard cut, the picture at once has this share of the contrast that it has `RAMP_SECONDS` further on."""
 
 
 @dataclass(frozen=True)
@@ -63,30 +64,34 @@ class _Dissolve:
 @dataclass(frozen=True)
 class _Fade:
     start: float
-    middle: float | None
-    """The middle of its blank frames. A fade that opens or closes the video has none."""
+    boundary: float | None
+    """The middle of its blank frames, or the edge of a title card. A fade that opens or closes the video has none."""
     end: float
 
 
 class TransitionDetector:
     """Finds dissolves and fades among the frames that it is given in order.
 
-    It keeps two seconds of thumbnails, and three numbers for each frame.
+    It keeps two seconds of thumbnails, and four numbers for each frame.
     """
 
     def __init__(self) -> None:
         self._seconds = array("d")
         self._contrast = array("f")
         self._brightness = array("f")
+        self._range = array("f")
+        self._flashes = FlashDetector()
         self._samples: deque[_Sample] = deque(maxlen=2 * max(REACHES) + 1)
         self._samples_due = 0
         self._dissolves: list[_Dissolve] = []
 
     def add(self, seconds: float, frame: np.ndarray) -> None:
         """Take the next frame, which is uint8 (height, width, 3) and is shown from `seconds` on."""
-        pixels = np.asarray(Image.fromarray(frame).resize(THUMBNAIL_SIZE, Image.Resampling.BOX), np.float32)
+        pixels = thumbnail(frame)
+        self._flashes.add(seconds, pixels)
         self._seconds.append(seconds)
-        picture = _without_bars(pixels)
+        picture = pixels[inside_bars(pixels)]
+        self._range.append(np.ptp(picture, axis=(0, 1)).max())
         self._contrast.append(picture.std())
         self._brightness.append(picture.mean())
 
@@ -103,18 +108,22 @@ class TransitionDetector:
         """The times and strengths of these hard cuts and of the transitions, with one entry for each change of shot.
 
         A cut that looked like a dissolve keeps its exact time. A fade replaces whatever was found within it.
+        Whatever was found within a flash is left out.
         """
-        cut_seconds = np.array(list(cuts))
-        changes = dict(cuts)
+        is_flash = self._flashes.covers
+        changes = {seconds: strength for seconds, strength in cuts.items() if not is_flash(seconds)}
+        changes |= self._flashes.hidden_cuts
+        cut_seconds = np.array(list(changes))
         for dissolve in self._dissolves:
-            if not np.any((dissolve.start < cut_seconds) & (cut_seconds <= dissolve.end)):
+            has_cut = np.any((dissolve.start < cut_seconds) & (cut_seconds <= dissolve.end))
+            if not has_cut and not is_flash(dissolve.middle):
                 changes[dissolve.middle] = dissolve.change / 2  # from its middle to either side
         fades = list(self._fades())
         for fade in fades:
             changes = {
                 seconds: strength for seconds, strength in changes.items() if not fade.start < seconds <= fade.end
             }
-        return changes | {fade.middle: FADE_STRENGTH for fade in fades if fade.middle is not None}
+        return changes | {fade.boundary: FADE_STRENGTH for fade in fades if fade.boundary is not None}
 
     def _add_sample(self, sample: _Sample) -> None:
         """Keep a sample, and look at each reach for a dissolve that ends with it."""
@@ -133,15 +142,39 @@ class TransitionDetector:
         dissolves.append(new)
 
     def _fades(self) -> Iterator[_Fade]:
-        """Each run of blank frames, with the ramps of contrast around it, if a clear picture is on either side."""
-        seconds, contrast, brightness = map(np.asarray, (self._seconds, self._contrast, self._brightness))
+        """The fades around all the runs of blank frames."""
+        contrast, brightness = map(np.asarray, (self._contrast, self._brightness))
         blank = (contrast < BLANK_CONTRAST) & (np.minimum(brightness, 255 - brightness) < BLANK_MARGIN)
         for first, stop in np.flatnonzero(np.diff(blank, prepend=False, append=False)).reshape(-1, 2):
-            start = _ramp_end(seconds, contrast, max(first - 1, 0), -1)
-            end = _ramp_end(seconds, contrast, min(stop, len(blank) - 1), 1)
-            if max(contrast[start], contrast[end]) >= MIN_FADE_CONTRAST:
-                middle = float(seconds[(first + stop) // 2]) if first > 0 and stop < len(blank) else None
-                yield _Fade(seconds[start], middle, seconds[end])
+            yield from self._fades_around(first, stop)
+
+    def _fades_around(self, first: int, stop: int) -> Iterator[_Fade]:
+        """The fade through the blank frames from `first` up to `stop`, or the two into and out of a title card.
+
+        A fade is the ramp of contrast from a clear picture, or to one. A flash's is none.
+        """
+        seconds, contrast = map(np.asarray, (self._seconds, self._contrast))
+        before = max(first - 1, 0)
+        after = min(stop, len(seconds) - 1)
+        start = _ramp_end(seconds, contrast, before, -1)
+        end = _ramp_end(seconds, contrast, after, 1)
+        fades_out = contrast[start] >= MIN_FADE_CONTRAST and not self._flashes.covers(seconds[first])
+        fades_in = contrast[end] >= MIN_FADE_CONTRAST and not self._flashes.covers(seconds[after])
+        is_within_video = first > 0 and stop < len(seconds)
+
+        durations = np.diff(seconds[first : after + 1])
+        has_writing = np.asarray(self._range)[first:after] >= WRITING_RANGE
+        further = [_further(seconds, before, -1), _further(seconds, after, 1)]
+        is_sudden = np.all(contrast[[before, after]] >= SUDDEN_CONTRAST * contrast[further])
+        card_seconds = durations.sum() if is_sudden and is_within_video else durations[has_writing].sum()
+        if card_seconds >= CARD_SECONDS:
+            if fades_out:
+                yield _Fade(seconds[start], float(seconds[first]), seconds[first])
+            if fades_in:
+                yield _Fade(seconds[after], float(seconds[after]), seconds[end])
+        elif fades_out or fades_in:
+            middle = float(seconds[(first + stop) // 2]) if is_within_video else None
+            yield _Fade(seconds[start], middle, seconds[end])
 
 
 def _dissolve(before: _Sample, middle: _Sample, after: _Sample) -> _Dissolve | None:
@@ -178,21 +211,16 @@ def _is_blend_when_relit(*samples: _Sample) -> bool:
     return bool(softening > MIN_SOFTENING * softening_of_perfect_blend)
 
 
-def _without_bars(pixels: np.ndarray) -> np.ndarray:
-    """A thumbnail without its black bars, which stay black in a fade through white.
-
-    If little else would be left, they are the picture's own background, and stay.
-    """
-    rows, columns = np.nonzero((pixels > BAR_LEVEL).any(axis=2))
-    inside = pixels[rows.min() + 1 : rows.max(), columns.min() + 1 : columns.max()] if len(rows) else pixels
-    return inside if 5 * inside.size >= pixels.size else pixels
-
-
 def _ramp_end(seconds: np.ndarray, contrast: np.ndarray, frame: int, direction: int) -> int:
     """The frame at which the contrast stops growing, going back (-1) or on (1) from this one."""
     while True:
-        later = int(np.searchsorted(seconds, seconds[frame] + direction * RAMP_SECONDS))
-        further = max(min(later, frame - 1), 0) if direction < 0 else min(later, len(seconds) - 1)
+        further = _further(seconds, frame, direction)
         if contrast[further] <= RAMP_GROWTH * contrast[frame]:
             return frame
         frame = further
+
+
+def _further(seconds: np.ndarray, frame: int, direction: int) -> int:
+    """The frame that is `RAMP_SECONDS` back (-1) or on (1) from this one."""
+    later = int(np.searchsorted(seconds, seconds[frame] + direction * RAMP_SECONDS))
+    return max(min(later, frame - 1), 0) if direction < 0 else min(later, len(seconds) - 1)

@@ -3,7 +3,7 @@ from itertools import islice, pairwise
 import av
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from reelcap.data.video.grid import Scenes
 from reelcap.data.video.scan import scan_video
@@ -118,6 +118,54 @@ def test_a_film_is_divided_once_at_each_kind_of_change(tmp_path):
     frames = (film(seconds).astype(np.uint8) for seconds in np.arange(250) / 25)
     write_film(tmp_path / "film.mkv", [frames, [shot(3)(0).astype(np.uint8)] * 50], size=SIZE)
     assert changes_of_shot(tmp_path / "film.mkv", min_seconds=0) == pytest.approx([4, 7.5, 10], abs=0.2)
+
+
+def lit(film, level, shares):
+    """The film, mixed with a level by these shares in the frames from 2 s on."""
+    share_of = dict(enumerate(shares, start=50))
+    return lambda seconds: film(seconds) + (level - film(seconds)) * share_of.get(round(25 * seconds), 0)
+
+
+def joined(*films):
+    """Each film is shown for 2 s."""
+    return lambda seconds: films[int(seconds / 2)](seconds)
+
+
+def card(ground, ink):
+    picture = Image.new("RGB", (320, 240), (ground,) * 3)
+    ImageDraw.Draw(picture).text((130, 115), "Chapter Two", fill=(ink,) * 3)
+    pixels = np.asarray(picture.resize(SIZE, Image.Resampling.BOX), float)
+    return lambda seconds: pixels
+
+
+STROBE = [0.8, 0, 0, 0, 0] * 14
+FLASHES_AND_CARDS = {
+    "flash": (lit(shot(0, speed=10), 255, [1]), []),
+    "faint flash": (lit(shot(0), 255, [0.3, 0.3]), []),
+    "flash that dies away": (lit(shot(0), 255, 0.7 ** np.arange(12)), []),
+    "strobe": (lit(shot(0, speed=10), 255, STROBE), []),
+    "red strobe": (lit(shot(0), np.array([255, 0, 0]), STROBE), []),
+    "strobe in the dark": (lit(shot(0), 0, [1, 1, 1, 1, 0, 0] * 12), []),
+    "lightning at night": (lit(lambda seconds: shot(0)(0) / 50, shot(0)(0), [1, 1, *[0] * 45] * 2), []),
+    "flash just before a cut": (lit(joined(shot(0), shot(0), shot(1)), 255, [0] * 35 + [1]), [4]),
+    "flash between two shots": (lit(joined(shot(0), shot(1), shot(1)), 255, [1, 1]), [2]),
+    "cut in a strobe": (lit(joined(shot(0), shot(0), shot(1)), 255, [0, 0, *STROBE]), [4]),
+    "dark card": (joined(shot(0), card(0, 255), shot(1)), [2, 4]),
+    "bright card": (joined(shot(0), card(255, 0), shot(1)), [2, 4]),
+    "plain black": (joined(shot(0), card(0, 0), shot(1)), [2, 4]),
+    "cards at both ends": (joined(card(0, 255), shot(0), card(0, 255)), [2, 4]),
+    "two cards": (joined(shot(0), card(0, 255), card(255, 0)), [2, 4]),
+    "card between fades": (blend(blend(shot(0), card(0, 255), 1.5, 0.5), shot(1), 4, 0.5), [2, 4]),
+    "black before the film": (joined(card(0, 0), shot(0), shot(0)), []),
+}
+
+
+@pytest.mark.parametrize("name", FLASHES_AND_CARDS)
+def test_a_flash_is_no_cut_and_a_title_card_is_a_shot(tmp_path, name):
+    film, expected = FLASHES_AND_CARDS[name]
+    frames = (film(seconds).astype(np.uint8) for seconds in np.arange(150) / 25)
+    write_film(tmp_path / "film.mkv", [frames], size=SIZE)
+    assert changes_of_shot(tmp_path / "film.mkv") == pytest.approx(expected, abs=0.1)
 
 
 def test_a_dozen_real_shots_are_parted_at_their_dissolves(shared, tmp_path):
