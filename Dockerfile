@@ -12,7 +12,7 @@ WORKDIR /opt/reelcap
 COPY pyproject.toml constraints.txt ./
 RUN touch README.md \
     && mkdir reelcap \
-    && pip install --no-cache-dir -c constraints.txt ".[service,encoders,mlflow,parquet]"
+    && pip install --no-cache-dir -c constraints.txt ".[service,encoders,mlflow,parquet,s3]"
 COPY . .
 # Files keep the checkout's modes, which under a strict umask would shut out the user below.
 RUN chmod -R a+rX . && pip install --no-cache-dir --no-deps --force-reinstall .

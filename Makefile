@@ -22,7 +22,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python .ci/install.py --constraint constraints.txt --editable ".[dev,encoders,mlflow,parquet,ray,service]"
+	$(BIN)/python .ci/install.py --constraint constraints.txt --editable ".[dev,encoders,mlflow,parquet,ray,s3,service]"
 	touch $@ .venv/.demo
 
 lint: install

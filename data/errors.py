@@ -2,13 +2,18 @@
 
 import re
 
+from reelcap.data.mirrors import with_addresses
+
 # Control characters but for tab and newline, the marks that reverse a line, and the bytes of a name that is not UTF-8.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """`text` with each character that could upset a terminal written as its escape, such as `\\x1b`."""
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    """`text` as a user should see it: with addresses in place of their local copies, and nothing to upset a terminal.
+
+    A character that could do that is written as its escape, such as `\\x1b`.
+    """
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), with_addresses(text))
 
 
 class InputError(Exception):

@@ -1,7 +1,8 @@
 """Captioning as a flow, for the deployment and for several GPUs. The command and the Python call need no server."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -10,6 +11,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from reelcap.data.addresses import RemoteFile
 from reelcap.data.errors import InputError
 from reelcap.data.video.files import settled
 from reelcap.flows import tasks
@@ -21,9 +23,9 @@ from reelcap.flows.parameters import (
     ACCEPT_SINGLE_VALUE,
     Cache,
     Frames,
+    LocalOut,
     ModelName,
     ModelServer,
-    Out,
     Overrides,
     Overwrite,
     Plugins,
@@ -41,23 +43,26 @@ from reelcap.pipeline.captioning.driver import forget_model, in_groups
 from reelcap.pipeline.captioning.progress import LibraryProgress
 from reelcap.pipeline.captioning.request import CaptionRequest, caption_request
 from reelcap.pipeline.captioning.results import Captioned, VideoCaptions
+from reelcap.pipeline.features.plan import Failure
 from reelcap.pipeline.library.cost import announce_cost
 from reelcap.pipeline.library.formats import JSON_TABLE, ExtraFormat, SubtitleFormat
 from reelcap.pipeline.library.outputs import library_outputs
 from reelcap.pipeline.library.paths import find_library
 from reelcap.pipeline.library.record import Matches
 from reelcap.pipeline.log import log
+from reelcap.pipeline.model_folder.remote_run import local_run
 from reelcap.pipeline.needs import obtain_for_search
 from reelcap.pipeline.settings.extract import GROUP_SIZE
 from reelcap.pipeline.settings.plugins import load_plugins
 from reelcap.pipeline.storage.folders import cache_folder
+from reelcap.pipeline.storage.remote.downloads import in_batches
 
 
 @flow(name="caption")
 def caption(
     run: RunFolder,
     videos: Annotated[list[Path], ACCEPT_SINGLE_VALUE, Field(description="Videos, and folders of them.")],
-    out: Out = None,
+    out: LocalOut = None,
     window_seconds: Annotated[float | None, Field(description="Caption each window of this length.")] = None,
     overrides: Overrides = None,
     cache: Cache = None,
@@ -78,7 +83,7 @@ def caption(
     """Caption videos with a finished run's model or one that needs none, into captions.json and a page of them all."""
     load_plugins(plugins or (), afresh=bool(redo))
     library = find_library(videos, may_be_empty=settle_seconds > 0)
-    choice = Choice(run_folder(run), model, server, prompt or None, frames, overrides or ())
+    choice = Choice(local_run(run_folder(run), cache), model, server, prompt or None, frames, overrides or ())
     request = caption_request(
         choose_model(choice, cache_folder(cache)),
         window_seconds=window_seconds,
@@ -130,6 +135,22 @@ def caption_in_tasks(request: CaptionRequest, videos: list[Path], on_video: Call
             run_all(calls, machine, lambda results: receiver.add(*results))
         finally:
             forget_model()
+
+
+def caption_remote_videos(request: CaptionRequest, videos: Mapping[Path, RemoteFile]) -> list[VideoCaptions]:
+    """Download and caption remote videos, a batch at a time. Each result has the path that stands for its video."""
+    video_of = {file: video for video, file in videos.items()}
+    results = []
+    with closing(in_batches(video_of, request.model.settings.extract, request.model.cache)) as batches:
+        for batch in batches:
+            copies = {path: video_of[file] for file, path in batch.paths.items()}
+            spans = {path: request.spans[video] for path, video in copies.items() if video in request.spans}
+            captioned: list[VideoCaptions] = []
+            caption_in_tasks(replace(request, spans=spans), list(copies), captioned.append)
+            results += [_under_path(captions, copies[captions.video]) for captions in captioned]
+            for file, reason in batch.failed.items():
+                results.append(VideoCaptions(video_of[file], [], [Failure(file.address.name, file.address, reason)]))
+    return results
 
 
 def _groups(videos: list[Path], size: int, most: int | None) -> list[Sequence[Path]]:

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 
 from prefect import Task
 
+from reelcap.data.addresses import Location
 from reelcap.data.atomic import encoded
 from reelcap.data.datasets.dataset import Dataset
 from reelcap.data.errors import InputError
@@ -17,12 +19,13 @@ from reelcap.data.store.store import Store
 from reelcap.flows import tasks
 from reelcap.flows.display import artifacts
 from reelcap.flows.display.progress import progress
-from reelcap.flows.execution.handles import Call, Handle, call
+from reelcap.flows.execution.handles import Call, Handle, call, collect, raise_error
 from reelcap.flows.execution.parallel import most_tasks, require_device, run_all
 from reelcap.flows.server.caching import cached, literal, stage_of
 from reelcap.flows.tracking import tracker
 from reelcap.flows.tracking.record import Record, SplitScores
 from reelcap.pipeline.devices.made import Made
+from reelcap.pipeline.features.checked_dataset import checked_again
 from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.features.groups import GroupResult
 from reelcap.pipeline.features.identity import Stream, imported_steps, streams_of
@@ -42,6 +45,7 @@ from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.settings.loading import ONLY, Recipe, to_toml
 from reelcap.pipeline.settings.records import MachineSettings, Settings
 from reelcap.pipeline.storage.in_use import hold
+from reelcap.pipeline.storage.remote.remote_cache import RemoteCache, open_remote_cache
 from reelcap.pipeline.storage.sealed import Output, Redo, Stage, redoes
 from reelcap.pipeline.weights.locate import lacks_weights
 from reelcap.pipeline.weights.unavailable import Invocation
@@ -76,21 +80,26 @@ class Stages:
     redo: Redo | None = None
     failed: dict[str, str] | None = None
     """Why each model failed, filled in as they do. Later stages leave those out. With None, one error ends the flow."""
+    remote: RemoteCache | None = None
+
+    @classmethod
+    def of(cls, recipe: Recipe, cache: Path, redo: Redo | None, remote_cache: Location | None) -> "Stages":
+        """The stages of a recipe, with the remote cache that is given or that the environment names, if any."""
+        extractors = {name for settings in recipe.values() for name in settings.extractors}
+        return cls(recipe, cache, redo, remote=open_remote_cache(remote_cache, cache, extractors))
 
     @property
     def shared_settings(self) -> Settings:
         """The first model's settings, for what all the models share, such as the dataset and the machine."""
         return next(iter(self.recipe.values()))
 
-    def check_dataset(self, captions: Sequence[Path], videos: Path | None, **options: bool) -> Handle[Dataset]:
+    def check_dataset(self, captions: Sequence[Location], videos: Location | None, **options: bool) -> Handle[Dataset]:
         """Load the dataset, and refuse it if it has a fault that would make the scores wrong."""
         settings = self.shared_settings
         arguments = {"captions": captions, "videos": videos, "limit": settings.limit, "settings": settings.data}
         return Call(tasks.check_dataset, {**arguments, "cache": self.cache, **options}).run()
 
-    def download(
-        self, videos: Dataset | Mapping[str, Path], invocation: Invocation, purpose: Purpose = "train"
-    ) -> None:
+    def download(self, videos: Dataset, invocation: Invocation, purpose: Purpose = "train") -> None:
         """Get what the stages need, before any of them starts. Features that the store holds need no weights."""
         needs = [
             replace(need, obtain=partial(self._obtain_if_extracting, need, videos)) if need.stream else need
@@ -98,7 +107,7 @@ class Stages:
         ]
         obtain_all(needs, self.recipe, invocation, self.cache)
 
-    def _obtain_if_extracting(self, need: Need, videos: Dataset | Mapping[str, Path]) -> None:
+    def _obtain_if_extracting(self, need: Need, videos: Dataset) -> None:
         """Download an extractor's weights if the store lacks its features of any video, as planning it does."""
         extract = shared_extraction(self.recipe)
         if not need.stream or not lacks_weights(need.stream.name, extract, self.cache):
@@ -106,11 +115,10 @@ class Stages:
         # The model's imported streams rule out the videos that they do not have.
         streams = streams_of(self.recipe[need.model])
         imports = [stream for stream in streams if imported_steps(stream.name, self.cache)]
-        tasks.plan.fn(videos, [need.stream, *imports], extract, self.cache, redoes(self.redo, "extract"))
+        mirror = self.remote.features if self.remote else None
+        tasks.plan.fn(videos, [need.stream, *imports], extract, self.cache, redoes(self.redo, "extract"), mirror=mirror)
 
-    def plan(
-        self, videos: Handle[Dataset] | Mapping[str, Path], trained: Mapping[str, Path] | None = None
-    ) -> Handle[Plan]:
+    def plan(self, videos: Handle[Dataset], trained: Mapping[str, Path] | None = None) -> Handle[Plan]:
         """List the features that the store lacks, for all the models' streams, and hold their stores against pruning.
 
         `trained` are the models' folders, if they exist already: the features must then be the ones that they know.
@@ -125,6 +133,7 @@ class Stages:
             cache=self.cache,
             redo=redoes(self.redo, "extract"),
             preferred=known_streams(earlier_models),
+            mirror=self.remote.features if self.remote else None,
         )
         identities = planned.value.identities
         for identity in identities.values():
@@ -135,7 +144,8 @@ class Stages:
 
     def estimate(self, dataset: Handle[Dataset], plan: Handle[Plan], out: Path, scored: bool = True) -> None:
         """Log the disk that the rest needs, and refuse if there is no room. Networks are sized where they will run."""
-        work = RunWork.of(self.recipe, dataset.value, plan.value, self.cache, self.redo, scored)
+        pull = self.remote.stages.pull if self.remote else None
+        work = RunWork.of(self.recipe, dataset.value, plan.value, self.cache, self.redo, scored, pull)
         if work.needs_network:
             sizing = Call(tasks.estimate, {"work": work, "cache": self.cache}, [plan])
             cost = run_all([sizing], self.shared_settings.machine)[0].value
@@ -150,7 +160,8 @@ class Stages:
         plan = planned.value
         if redoes(self.redo, "extract"):
             retire_wanted(plan, self.cache)
-        groups = _extract_groups(planned, shared_extraction(self.recipe), self.shared_settings.machine, self.cache)
+        with self.remote.uploading(plan.lacking) if self.remote else nullcontext():
+            groups = _extract_groups(planned, shared_extraction(self.recipe), self.shared_settings.machine, self.cache)
         results = [group.value for group in groups]
         failed = [*plan.failed, *(failure for result in results for failure in result.failed)]
         _report_failures(failed, len(plan.videos))
@@ -162,7 +173,10 @@ class Stages:
         devices = [device for result in results for device in result.devices]
         stored = [manifest.value for manifest in manifests.values()]
         made = extraction_made(time.monotonic() - start, extracted, devices, stored, self.cache)
-        return Extraction(extracted, plan.cached, failed, manifests, made)
+        if self.remote:
+            self.remote.push_features({manifest.identity: manifest.videos.values() for manifest in stored})
+        found_stored = sum(result.cached for result in results)
+        return Extraction(extracted, plan.cached + found_stored, failed, manifests, made)
 
     def join(
         self, dataset: Handle[Dataset], features: Extraction, trained: Mapping[str, Path] | None = None
@@ -171,6 +185,8 @@ class Stages:
 
         Clips that a `trained` model, or one that is to be fine-tuned, has learnt from are not scored.
         """
+        if dataset.value.remote:
+            dataset = replace(dataset, value=checked_again(dataset.value, self.cache))
         earlier_models = start_models(self.recipe) if trained is None else trained
         return {
             name: call(
@@ -304,12 +320,23 @@ class Stages:
             hold(output.folder)
             if redoes(self.redo, stage):
                 output.discard()
+                if self.remote:
+                    self.remote.stages.outdate(output)
+            elif self.remote:
+                self.remote.stages.pull(output)
         _log_reuse(task.name, outputs)
         if stage == "score":
-            results = [scoring.run() for scoring in calls]
+            results = collect(enumerate(scoring.run for scoring in calls), self._push, raise_error)
         else:
-            results = run_all(calls, self.shared_settings.machine, on_error=partial(self._fail, list(by_model)))
+            results = run_all(calls, self.shared_settings.machine, self._push, partial(self._fail, list(by_model)))
+        if self.remote:  # where another worker won a race, its result has taken the place of ours
+            results = [replace(result, value=Stage(result.value.folder).output() or result.value) for result in results]
         return dict(zip(self._without_failed(by_model), results, strict=True))
+
+    def _push(self, output: Output) -> None:
+        """Send a stage that has just finished to the remote cache, if there is one."""
+        if self.remote:
+            self.remote.stages.push(Stage(output.folder))
 
     def _fail(self, names: Sequence[str], position: int, error: Exception) -> None:
         """Record the error of the model at this position in `names`, if the others are to go on. Otherwise raise it."""
@@ -357,7 +384,7 @@ def _extract_groups(
 
         def count_group(result: GroupResult) -> None:
             if machine.ray_address:  # from where no call for each video can reach us
-                count(result.extracted + len(result.failed))
+                count(result.extracted + result.cached + len(result.failed))
 
         arguments = {"settings": settings, "cache": cache, "on_video": None if machine.ray_address else count}
         calls = []

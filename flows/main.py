@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
+from reelcap.data.addresses import Location
 from reelcap.data.datasets.dataset import Dataset
 from reelcap.data.datasets.share import Share
 from reelcap.data.errors import InputError
 from reelcap.data.settings import with_fields
 from reelcap.data.spans import WHOLE
-from reelcap.data.video.files import list_folder, settled
-from reelcap.flows.caption import caption_in_tasks
+from reelcap.flows.caption import caption_in_tasks, caption_remote_videos
 from reelcap.flows.chains import Extraction, Stages
 from reelcap.flows.display.run_log import to_run_log
 from reelcap.flows.execution.handles import Handle
@@ -30,6 +30,7 @@ from reelcap.flows.parameters import (
     Preset,
     Prompt,
     Redo,
+    RemoteCacheAddress,
     RunFolder,
     Settle,
     Shard,
@@ -37,7 +38,7 @@ from reelcap.flows.parameters import (
     VideoField,
     VideoFolder,
     Videos,
-    out_folder,
+    out_location,
     run_folder,
 )
 from reelcap.flows.server.decorators import flow
@@ -46,17 +47,20 @@ from reelcap.pipeline.captioning.backends.settings import Choice, model_and_sett
 from reelcap.pipeline.captioning.request import CaptionRequest
 from reelcap.pipeline.captioning.results import VideoCaptions
 from reelcap.pipeline.evaluation.from_dataset import as_predictions, spans_by_file
-from reelcap.pipeline.features.checked_dataset import fitted_dataset
+from reelcap.pipeline.features.checked_dataset import fitted_dataset, videos_as_dataset
 from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.log import log
 from reelcap.pipeline.model_folder.card import CONFIG, model_folders
 from reelcap.pipeline.model_folder.identity import model_as_output
+from reelcap.pipeline.model_folder.remote_run import local_run, with_local_starts
 from reelcap.pipeline.model_folder.settings import is_untrained, run_recipe, with_start_revisions
-from reelcap.pipeline.runs.folder import MODEL_OUTPUTS, SCORE_OUTPUTS, claimed, run_identity
+from reelcap.pipeline.runs.folder import MODEL_OUTPUTS, SCORE_OUTPUTS, run_identity
 from reelcap.pipeline.runs.publish import Results
+from reelcap.pipeline.runs.remote_folder import claimed_anywhere
 from reelcap.pipeline.settings.loading import ONLY, load_recipe
 from reelcap.pipeline.settings.plugins import load_plugins
 from reelcap.pipeline.storage.folders import cache_folder
+from reelcap.pipeline.storage.output_folder import OutputFolder
 from reelcap.pipeline.storage.sealed import Output, redoes, require_among
 from reelcap.pipeline.weights.unavailable import Invocation
 
@@ -74,28 +78,30 @@ def end_to_end(
     redo: Redo = None,
     video_field: VideoField = None,
     caption_field: CaptionField = None,
+    remote_cache: RemoteCacheAddress = None,
 ) -> dict[str, Results]:
     """From raw videos and their captions to a trained captioner, its scores and a report."""
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
-    stages = Stages(with_start_revisions(load_recipe(preset, overrides)), cache_folder(cache), redo)
-    out = out_folder(out)
+    recipe = with_start_revisions(with_local_starts(load_recipe(preset, overrides), cache))
+    stages = Stages.of(recipe, cache_folder(cache), redo, remote_cache)
+    out = out_location(out)
 
     dataset = stages.check_dataset(captions, videos)
-    with _claimed(out, stages, dataset.value, MODEL_OUTPUTS + SCORE_OUTPUTS, overwrite):
+    with _claimed(out, stages, dataset.value, MODEL_OUTPUTS + SCORE_OUTPUTS, overwrite) as folder:
         stages.download(dataset.value, _invocation(preset, overrides))
         plan = stages.plan(dataset)
-        stages.estimate(dataset, plan, out)
+        stages.estimate(dataset, plan, folder.path)
         features = stages.extract(plan)
         corpora = stages.join(dataset, features)
         trained = stages.train(corpora)
         models = stages.step2(corpora, trained)
-        stages.save(features, trained, models, out)
+        stages.save(features, trained, models, folder.path)
         predictions = stages.predict(corpora, models)
         scores = stages.score(corpora, predictions)
-        results = stages.report(corpora, models, predictions, scores, out, features, trained)
+        results = stages.report(corpora, models, predictions, scores, folder.path, features, trained)
     stages.track(corpora, models, {name: result.scores for name, result in results.items()})
-    return results
+    return _located(results, out)
 
 
 @flow(name="extract")
@@ -111,41 +117,26 @@ def extract(
     video_field: VideoField = None,
     caption_field: CaptionField = None,
     shard: Shard = None,
+    remote_cache: RemoteCacheAddress = None,
 ) -> Extraction:
     """Store the features of every video in a folder that does not have them yet."""
     require_among(redo, "extract")
     share = Share.named(shard)
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
-    stages = Stages(load_recipe(preset, overrides), cache_folder(cache), redo)
-    wanted: Dataset | dict[str, Path]
-    if captions:
-        wanted = _settled_clips(captions, videos, stages, settle_seconds, share)
-    else:
-        wanted = _settled_videos(videos, settle_seconds, share)
-
-    stages.download(wanted, _invocation(preset, overrides), "extract")
-    plan = stages.plan(Handle(wanted) if isinstance(wanted, Dataset) else wanted)
-    return stages.extract(plan)
-
-
-def _settled_clips(captions: list[Path], videos: Path, stages: Stages, settle_seconds: float, share: Share) -> Dataset:
-    """A share of the caption files' clips, without those of videos that may still be being copied. It logs notes."""
+    cache = cache_folder(cache)
+    stages = Stages.of(load_recipe(preset, overrides), cache, redo, remote_cache)
     settings = stages.shared_settings
-    dataset, _ = fitted_dataset(captions, videos, stages.cache, settings.limit, settings.data, settle_seconds, share)
+    if captions:
+        dataset, _ = fitted_dataset(captions, videos, cache, settings.limit, settings.data, settle_seconds, share)
+    else:
+        dataset = videos_as_dataset(videos, cache, settle_seconds, share)
     for note in dataset.notes:
         log.warning(note)
-    return dataset
 
-
-def _settled_videos(folder: Path, settle_seconds: float, share: Share) -> dict[str, Path]:
-    """A share of a folder's videos by id, without those that may still be being copied. It logs what is left out."""
-    listing = list_folder(folder)
-    id_of = {path: video for video, path in listing.videos.items() if share.has_video(path, folder)}
-    paths, notes = settled(list(id_of), settle_seconds)
-    for note in [*listing.notes(), *notes]:
-        log.warning(note)
-    return {id_of[path]: path for path in paths}
+    stages.download(dataset, _invocation(preset, overrides), "extract")
+    plan = stages.plan(Handle(dataset))
+    return stages.extract(plan)
 
 
 @flow(name="train")
@@ -161,24 +152,26 @@ def train(
     redo: Redo = None,
     video_field: VideoField = None,
     caption_field: CaptionField = None,
-) -> Path:
+    remote_cache: RemoteCacheAddress = None,
+) -> Location:
     """Train a captioner and save it, without looking at the test split. Missing features are extracted first."""
     require_among(redo, "extract", "train", "step2")
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
-    stages = Stages(with_start_revisions(load_recipe(preset, overrides)), cache_folder(cache), redo)
-    out = out_folder(out)
+    recipe = with_start_revisions(with_local_starts(load_recipe(preset, overrides), cache))
+    stages = Stages.of(recipe, cache_folder(cache), redo, remote_cache)
+    out = out_location(out)
 
     dataset = stages.check_dataset(captions, videos)
-    with _claimed(out, stages, dataset.value, MODEL_OUTPUTS, overwrite):
+    with _claimed(out, stages, dataset.value, MODEL_OUTPUTS, overwrite) as folder:
         stages.download(dataset.value, _invocation(preset, overrides))
         plan = stages.plan(dataset)
-        stages.estimate(dataset, plan, out, scored=False)
+        stages.estimate(dataset, plan, folder.path, scored=False)
         features = stages.extract(plan)
         corpora = stages.join(dataset, features)
         trained = stages.train(corpora)
         models = stages.step2(corpora, trained)
-        stages.save(features, trained, models, out)
+        stages.save(features, trained, models, folder.path)
     stages.track(corpora, models)
     to_run_log(f"The model is in {out}")
     return out
@@ -201,6 +194,7 @@ def evaluate(
     server: ModelServer = None,
     prompt: Prompt = None,
     frames: Frames = None,
+    remote_cache: RemoteCacheAddress = None,
 ) -> dict[str, Results]:
     """Score a model on a dataset: its val and test splits, or all of it if it names no test split.
 
@@ -209,46 +203,53 @@ def evaluate(
     require_among(redo, "extract", "predict", "score")
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
-    out = out_folder(out)
+    out = out_location(out)
     cache = cache_folder(cache)
-    run = run_folder(run)
+    run = local_run(run_folder(run), cache)
     choice = Choice(run, model, server, prompt or None, frames, overrides)
     if not run or is_untrained(run):
-        return _evaluate_untrained(choice, captions, videos, out, cache, overwrite, redo)
+        return _evaluate_untrained(choice, captions, videos, out, cache, overwrite, redo, remote_cache)
     require_run_alone(choice)
     folders = model_folders(Path(run))
-    stages = Stages(run_recipe(folders, overrides), cache, redo)
+    stages = Stages.of(run_recipe(folders, overrides), cache, redo, remote_cache)
 
     dataset = stages.check_dataset(captions, videos, for_training=False, keep_splits=False)
     models = {name: Handle(model_as_output(folder, cache)) for name, folder in folders.items()}
     digests = {f"the model {name}".strip(): handle.value.digest[:12] for name, handle in models.items()}
-    with _claimed(out, stages, dataset.value, SCORE_OUTPUTS, overwrite, **digests):
+    with _claimed(out, stages, dataset.value, SCORE_OUTPUTS, overwrite, **digests) as folder:
         stages.download(dataset.value, Invocation(str(run), overrides), "evaluate")
         plan = stages.plan(dataset, folders)
         features = stages.extract(plan)
         corpora = stages.join(dataset, features, folders)
         predictions = stages.predict(corpora, models)
         scores = stages.score(corpora, predictions)
-        return stages.report(corpora, models, predictions, scores, out, features)
+        return _located(stages.report(corpora, models, predictions, scores, folder.path, features), out)
 
 
 def _evaluate_untrained(
-    choice: Choice, captions: list[Path], videos: Path | None, out: Path, cache: Path, overwrite: bool, redo: Redo
+    choice: Choice,
+    captions: list[Location],
+    videos: Location | None,
+    out: Location,
+    cache: Path,
+    overwrite: bool,
+    redo: Redo,
+    remote_cache: Location | None,
 ) -> dict[str, Results]:
     """Score a model that has no run: the pretrained captioner, another of the hub's, a server or a plug-in's."""
     if not videos:
         raise InputError("A model without a run reads frames, so it needs the videos. Add --videos DIR.")
     _, settings = model_and_settings(choice)
-    before_download = Stages({ONLY: settings}, cache)
+    before_download = Stages.of({ONLY: settings}, cache, redo, remote_cache)
     dataset = before_download.check_dataset(captions, videos, for_training=False, keep_splits=True).value
     model = choose_model(choice, cache)
-    stages = Stages({ONLY: model.settings}, cache, redo)
-    with _claimed(out, stages, dataset, SCORE_OUTPUTS, overwrite):
+    stages = replace(before_download, recipe={ONLY: model.settings})
+    with _claimed(out, stages, dataset, SCORE_OUTPUTS, overwrite) as folder:
         corpus, predicted = _caption_dataset(model, dataset, redo)
         corpora = {ONLY: Handle(corpus)}
         predictions = {ONLY: Handle(predicted)}
         scores = stages.score(corpora, predictions)
-        return stages.report(corpora, {}, predictions, scores, out)
+        return _located(stages.report(corpora, {}, predictions, scores, folder.path), out)
 
 
 def _caption_dataset(model: Model, dataset: Dataset, redo: Redo) -> tuple[Corpus, Output]:
@@ -261,7 +262,10 @@ def _caption_dataset(model: Model, dataset: Dataset, redo: Redo) -> tuple[Corpus
     cut_files = {path: spans for path, spans in spans_of.items() if spans != (WHOLE,)}
     request = CaptionRequest(model, redo=redoes(redo, "predict"), spans=cut_files)
     captioned: list[VideoCaptions] = []
-    caption_in_tasks(request, list(spans_of), captioned.append)
+    if dataset.remote:
+        captioned = caption_remote_videos(request, {path: dataset.remote[path] for path in spans_of})
+    else:
+        caption_in_tasks(request, list(spans_of), captioned.append)
     corpus, predictions = as_predictions(dataset, request, captioned)
     return corpus, replace(predictions, seconds=time.monotonic() - start)
 
@@ -272,8 +276,8 @@ def _invocation(preset: str, overrides: Sequence[str]) -> Invocation:
 
 
 def _claimed(
-    out: Path, stages: Stages, dataset: Dataset, names: tuple[str, ...], overwrite: bool, **identity: str
-) -> AbstractContextManager:
+    out: Location, stages: Stages, dataset: Dataset, names: tuple[str, ...], overwrite: bool, **identity: str
+) -> AbstractContextManager[OutputFolder]:
     """Hold `out` for this run during a block. It is refused if it has another run, or a user's files of these names.
 
     Several models have a folder each for these `names`, and their settings stand together above those.
@@ -281,4 +285,9 @@ def _claimed(
     outputs = [Path(model, name).as_posix() for model in stages.recipe for name in names]
     if CONFIG in names:
         outputs.append(CONFIG)
-    return claimed(out, run_identity(stages.recipe, dataset) | identity, outputs, overwrite)
+    return claimed_anywhere(out, run_identity(stages.recipe, dataset) | identity, outputs, overwrite, stages.cache)
+
+
+def _located(models: dict[str, Results], out: Location) -> dict[str, Results]:
+    """The models' results, each naming its folder under `out`, and not the local copy if that is an address."""
+    return {name: replace(results, folder=out / name if name else out) for name, results in models.items()}

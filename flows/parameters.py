@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from prefect.runtime import flow_run
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
+from reelcap.data.addresses import Address, Location, location
 from reelcap.data.paths import listed
 from reelcap.flows.display.run_log import is_deployed
 from reelcap.pipeline.settings.loading import PRESETS, names_in
@@ -27,6 +28,15 @@ PLAIN_BOX = WithJsonSchema({"type": "string"})
 EMPTY_IS_NONE = BeforeValidator(lambda value: None if value == "" else value)
 
 
+def _as_location(value: object) -> Location:
+    if not isinstance(value, str | Path):
+        raise ValueError("give a path or an address")
+    return location(value)
+
+
+PathOrAddress = Annotated[Location, PlainValidator(_as_location), WithJsonSchema({"type": "string", "format": "path"})]
+
+
 def name_or_file(noun: str, folder: Path) -> WithJsonSchema:
     """A field of the form that offers the names of the TOML files in `folder`, beside a box for a path."""
     choices = [{"title": noun, "type": "string", "enum": names_in(folder)}, {"title": "TOML file", "type": "string"}]
@@ -40,7 +50,7 @@ Preset = Annotated[
     Field(description=f"A preset ({', '.join(names_in(PRESETS))}) or a TOML file's path."),
 ]
 RunFolder = Annotated[
-    Literal["pretrained"] | Path | None,
+    Literal["pretrained"] | PathOrAddress | None,
     Field(description="A finished run's `out`, or `pretrained` for the captioner that needs none."),
 ]
 ModelName = Annotated[
@@ -55,21 +65,23 @@ ModelServer = Annotated[
 Prompt = Annotated[str | None, Field(description="Without a run: what to ask for.")]
 Frames = Annotated[int | None, Field(description="Without a run: the most frames of a clip that the model is shown.")]
 Videos = Annotated[
-    Path | None,
+    PathOrAddress | None,
     EMPTY_IS_NONE,
     PLAIN_BOX,
-    Field(description="The videos' folder. Leave it out if all features were imported."),
+    Field(description="The videos' folder or address. Leave it out if all features were imported."),
 ]
-VideoFolder = Annotated[Path, Field(description="The videos' folder, with its subfolders.")]
+VideoFolder = Annotated[PathOrAddress, Field(description="The videos' folder or address, with its subfolders.")]
 Settle = Annotated[
     float,
     Field(ge=0, description="Leave for next time a file changed within this many seconds: it may be half copied."),
 ]
 Captions = Annotated[
-    list[Path], ACCEPT_SINGLE_VALUE, Field(description="The caption files. Give all paths in full, as on the worker.")
+    list[PathOrAddress],
+    ACCEPT_SINGLE_VALUE,
+    Field(description="The caption files: addresses, or full paths as on the worker."),
 ]
 SomeCaptions = Annotated[
-    list[Path] | None,
+    list[PathOrAddress] | None,
     ACCEPT_SINGLE_VALUE,
     Field(description="Caption files, to take their clips and spans in place of all videos."),
 ]
@@ -80,6 +92,12 @@ VideoField = Annotated[
 ]
 CaptionField = Annotated[str | None, ACCEPT_NUMBER, Field(description="The caption files' field for the caption.")]
 Out = Annotated[
+    PathOrAddress | None,
+    EMPTY_IS_NONE,
+    PLAIN_BOX,
+    Field(description="Where the results go: a path, an address, or a name in the runs folder."),
+]
+LocalOut = Annotated[
     Path | None,
     EMPTY_IS_NONE,
     PLAIN_BOX,
@@ -92,6 +110,12 @@ Overrides = Annotated[
 ]
 Cache = Annotated[
     Path | None, EMPTY_IS_NONE, PLAIN_BOX, Field(description="The cache folder. The default is the worker's own.")
+]
+RemoteCacheAddress = Annotated[
+    PathOrAddress | None,
+    EMPTY_IS_NONE,
+    PLAIN_BOX,
+    Field(description="An address that mirrors the cache. The default is the worker's REELCAP_REMOTE_CACHE."),
 ]
 Overwrite = Annotated[bool, Field(description="Replace what else is in the folder under the same names.")]
 Plugins = Annotated[
@@ -117,6 +141,11 @@ def out_folder(out: Path | None) -> Path:
         return runs_folder() / out.expanduser()
     run_id = flow_run.id or uuid.uuid4().hex
     return runs_folder() / f"{flow_run.scheduled_start_time.astimezone():%Y%m%d-%H%M%S}-{run_id[-4:]}"
+
+
+def out_location(out: Location | None) -> Location:
+    """Where a flow's results go, if that may be an address. Anything else is as for `out_folder`."""
+    return out if isinstance(out, Address) else out_folder(out)
 
 
 def run_folder(run: RunFolder) -> RunFolder:

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
+from reelcap.data.addresses import Location
 from reelcap.data.datasets.dataset import Dataset
 from reelcap.data.datasets.share import Share
 from reelcap.data.errors import InputError
@@ -25,17 +25,20 @@ from reelcap.flows.parameters import (
     Overwrite,
     Plugins,
     Redo,
+    RemoteCacheAddress,
     Shard,
     VideoField,
     Videos,
     name_or_file,
-    out_folder,
+    out_location,
 )
 from reelcap.flows.server.decorators import flow
 from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.metrics.scoring import Scores
+from reelcap.pipeline.model_folder.remote_run import with_local_starts
 from reelcap.pipeline.model_folder.settings import with_start_revisions
-from reelcap.pipeline.runs.folder import claimed, run_identity
+from reelcap.pipeline.runs.folder import run_identity
+from reelcap.pipeline.runs.remote_folder import claimed_anywhere
 from reelcap.pipeline.runs.stages import train_stage
 from reelcap.pipeline.runs.sweep.definition import SWEEPS, load_sweep
 from reelcap.pipeline.runs.sweep.outputs import PLOT, output_names, sweep_files
@@ -82,6 +85,7 @@ def sweep(
     video_field: VideoField = None,
     caption_field: CaptionField = None,
     shard: Shard = None,
+    remote_cache: RemoteCacheAddress = None,
 ) -> Summary | SweepShare:
     """Train and score every row of a table with every seed, and write the table, its plot and the best settings.
 
@@ -90,18 +94,18 @@ def sweep(
     share = Share.named(shard)
     load_plugins(plugins or (), afresh=bool(redo))
     definition = load_sweep(sweep, preset, seeds)
-    out = out_folder(out)
+    out = out_location(out)
     cache = cache_folder(cache)
     overrides = with_fields(overrides, video_field, caption_field)
-    rows = with_start_revisions(definition.settings(overrides))
+    rows = with_start_revisions(with_local_starts(definition.settings(overrides), cache))
     invocation = Invocation(
         definition.preset, overrides, lambda more: definition.settings([*overrides, *more]), definition.rows
     )
     trials = {f"{row}, seed {seed}": _Trial(row, seed) for seed in definition.seeds for row in rows}
-    by_row = Stages(rows, cache, redo)  # up to training, a row's seeds share everything
+    by_row = Stages.of(rows, cache, redo, remote_cache)  # up to training, a row's seeds share everything
     trial_settings = {name: replace(rows[trial.row], seed=trial.seed) for name, trial in trials.items()}
     failed: dict[str, str] = {}
-    by_trial = Stages(trial_settings, cache, redo, failed)
+    by_trial = replace(by_row, recipe=trial_settings, failed=failed)
 
     dataset = by_row.check_dataset(captions, videos)
     if not any(clip.captions for clip in dataset.value.split(definition.split)):
@@ -114,7 +118,8 @@ def sweep(
         return SweepShare(list(own.recipe), failed)
 
     outputs = output_names(definition.split)
-    with claimed(out, run_identity(rows, dataset.value) | {"split": definition.split}, outputs, overwrite) as folder:
+    identity = run_identity(rows, dataset.value) | {"split": definition.split}
+    with claimed_anywhere(out, identity, outputs, overwrite, cache) as folder:
         row_corpora = _row_corpora(by_row, dataset, invocation)
         corpora = _of_trials(trials, row_corpora)
         models, predictions = _predict(by_trial, corpora, definition.split)
@@ -126,8 +131,8 @@ def sweep(
         histories: dict[str, object] = {name: read(model.value, HISTORY) for name, model in models.items()}
         files = sweep_files(summary, rows, definition.seeds[0], histories)
         for name, content in files.items():
-            folder.write(out / name, content)
-        folder.remove(out / name for name in outputs if name not in files)
+            folder.write(folder.path / name, content)
+        folder.remove(folder.path / name for name in outputs if name not in files)
         _show(summary, files.get(PLOT), out)
     by_trial.track(corpora, models, {name: {definition.split: trial.values} for name, trial in scores.items()})
     return summary
@@ -190,7 +195,7 @@ def _by_row(
     return row_scores, reasons
 
 
-def _show(summary: Summary, plot: bytes | None, out: Path) -> None:
+def _show(summary: Summary, plot: bytes | None, out: Location) -> None:
     """Show a sweep's table and its plot in the UI, and write each row to the run's log."""
     header, *lines = cells(summary)
     artifacts.show_table("sweep-table", summary.title, header, lines, [*summary.notes, f"The files are in {out}"])

@@ -8,6 +8,7 @@ from pathlib import Path
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, TaskRunContext
 
+from reelcap.data.addresses import Address, location
 from reelcap.data.datasets.dataset import Dataset
 from reelcap.data.paths import OneOrMore, listed
 from reelcap.data.settings import DataSettings
@@ -31,6 +32,7 @@ from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.features.groups import GroupResult, extract_group
 from reelcap.pipeline.features.identity import Stream
 from reelcap.pipeline.features.plan import Group, Plan
+from reelcap.pipeline.features.remote_groups import extract_remote_group
 from reelcap.pipeline.features.stored import Manifest
 from reelcap.pipeline.library.record import Matches
 from reelcap.pipeline.library.search.match import find_matches
@@ -45,13 +47,14 @@ from reelcap.pipeline.runs.publish import Results, publish_model, publish_scores
 from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.settings.records import Settings
 from reelcap.pipeline.storage.folders import HISTORY, cache_folder
+from reelcap.pipeline.storage.remote.feature_mirror import FeatureMirror
 from reelcap.pipeline.storage.sealed import Output
 
 
 @task(name="check dataset", task_run_name="check dataset", cache_policy=NO_CACHE)
 def check_dataset(
-    captions: OneOrMore,
-    videos: str | Path | None,
+    captions: OneOrMore | Address,
+    videos: str | Path | Address | None,
     cache: Path,
     limit: int = 0,
     for_training: bool = True,
@@ -59,8 +62,8 @@ def check_dataset(
     settings: DataSettings | None = None,
 ) -> Dataset:
     """Read the caption files, find their videos, and stop at anything that would make the scores wrong."""
-    files = [Path(file) for file in listed(captions)]
-    folder = Path(videos) if videos else None
+    files = [location(file, "captions") for file in listed(captions)]
+    folder = location(videos, "videos") if videos else None
     dataset = checked_dataset(files, folder, cache, limit, for_training, keep_splits, settings)
     for warning in dataset.notes:
         log.warning(warning)
@@ -75,11 +78,12 @@ def plan(
     cache: Path,
     redo: bool = False,
     preferred: Sequence[Identity] = (),
+    mirror: FeatureMirror | None = None,
 ) -> Plan:
     """List the features that the store lacks, and make sure that the weights for them are at hand."""
     if isinstance(videos, Dataset):
-        return planning.plan_dataset(videos, streams, settings, cache, redo=redo, preferred=preferred)
-    return planning.plan(videos, streams, settings, cache, redo=redo, preferred=preferred)
+        return planning.plan_dataset(videos, streams, settings, cache, redo=redo, preferred=preferred, mirror=mirror)
+    return planning.plan(videos, streams, settings, cache, redo=redo, preferred=preferred, mirror=mirror)
 
 
 @task(name="estimate", task_run_name="estimate", cache_policy=NO_CACHE)
@@ -96,7 +100,8 @@ def extract(
     group: Group, settings: ExtractSettings, cache: Path, on_video: Callable[[], None] | None = None
 ) -> GroupResult:
     """Decode a group of videos once each, and store every stream that they lack."""
-    return on_worker(extract_group, group, settings, cache, watcher=on_video)
+    work = extract_remote_group if any(clip.source for clip in group.videos) else extract_group
+    return on_worker(work, group, settings, cache, watcher=on_video)
 
 
 @task(name="caption", cache_policy=NO_CACHE)

@@ -26,15 +26,17 @@ def load(
     remember: bool = True,
 ) -> LoadedModel:
     """Load a finished run's model, the pretrained captioner, another `model` or a `server`, once for many calls."""
-    from reelcap.data.paths import local
+    from reelcap.data.addresses import checked_locations
     from reelcap.pipeline.captioning.backends.model import choose_model
     from reelcap.pipeline.captioning.backends.settings import Choice
     from reelcap.pipeline.library.loaded_model import LoadedModel
+    from reelcap.pipeline.model_folder.remote_run import local_run
     from reelcap.pipeline.settings.plugins import load_plugins
     from reelcap.pipeline.storage.folders import cache_folder
 
     load_plugins(plugins)
-    choice = Choice(local(run, "run"), str(model) if model else None, server, prompt, frames, overrides)
+    run = local_run(checked_locations(run, "run"), cache)
+    choice = Choice(run, str(model) if model else None, server, prompt, frames, overrides)
     loaded = LoadedModel(choose_model(choice, cache_folder(cache)), remember)
     for note in loaded.notes:
         warnings.warn(note, stacklevel=2)
@@ -93,12 +95,13 @@ def compare(
 
     Each system is a run's folder, or predictions as `score` takes them.
     """
+    from reelcap.data.addresses import checked_locations
     from reelcap.data.paths import local
     from reelcap.data.settings import DataSettings
     from reelcap.pipeline.evaluation import compare as comparing
 
-    a = local(a, "a")
-    b = local(b, "b")
+    a = checked_locations(a, "a")
+    b = checked_locations(b, "b")
     references = local(references, "references")
     result = comparing.compare(a, b, references, meteor, DataSettings(language=language))
     for note in result.notes:

@@ -9,6 +9,7 @@ from pathlib import Path
 from reelcap.data.datasets.dataset import Clip, Dataset
 from reelcap.data.datasets.standard_splits import SPLITS
 from reelcap.data.ids import counted_note, some
+from reelcap.data.mirrors import with_addresses
 from reelcap.data.text.words import WordCounter
 from reelcap.data.video.files import without_videos
 
@@ -59,14 +60,9 @@ def check_dataset(
     lengths |= {clip.id: counter.lengths(clip.captions) for clip in clips if clip.split != "train"}
     captions = sum(map(len, lengths.values()))
     sizes = Counter(clip.split for clip in clips)
-    warnings = _warnings(dataset, lengths)
-    # Papers are compared on a standard split as it is, so copies across its splits do not stop a run.
-    leaks = list(dataset.contested)
-    copies = _copies_across_splits(clips, digests or {})
-    if dataset.published_split:
-        warnings += counted_note("The same video in two parts of the standard split", copies)
-    else:
-        leaks += copies
+    leak_warnings, leak_errors = leaks(dataset, digests or {})
+    warnings = [*_warnings(dataset, lengths), *leak_warnings, *_small_splits(dataset, needs)]
+    errors = [*_ambiguities(dataset), *leak_errors, *_empty_splits(dataset, needs), *_wordless_splits(dataset, lengths)]
     return DatasetSummary(
         videos=len({clip.video or clip.id for clip in clips}),
         clips=sum(bool(clip.captions) for clip in clips),
@@ -79,16 +75,27 @@ def check_dataset(
         longest_caption=max((max(counts) for counts in lengths.values() if counts), default=0),
         lengths=lengths,
         missing=_missing_videos(dataset),
-        uncaptioned=[str(path) for path in dataset.uncaptioned],
-        files={str(path): form for path, form in dataset.forms.items()},
-        warnings=[*warnings, *_small_splits(dataset, needs)],
-        errors=[
-            *_ambiguities(dataset),
-            *counted_note("The same video in two splits", leaks, _LEAK_ADVICE),
-            *_empty_splits(dataset, needs),
-            *_wordless_splits(dataset, lengths),
-        ],
+        uncaptioned=_shown(dataset.uncaptioned),
+        files=dict(zip(_shown(dataset.forms), dataset.forms.values(), strict=True)),
+        warnings=_shown(warnings),
+        errors=_shown(errors),
     )
+
+
+def leaks(dataset: Dataset, digests: Mapping[Path, str]) -> tuple[list[str], list[str]]:
+    """The warnings and the errors on videos that are in two splits. `digests` reveal copies under other names."""
+    in_two_splits = list(dataset.contested)
+    copies = _copies_across_splits(list(dataset.clips.values()), digests)
+    warnings = []
+    if dataset.published_split:  # papers are compared on it as it is, so its copies do not stop a run
+        warnings = counted_note("The same video in two parts of the standard split", copies)
+    else:
+        in_two_splits += copies
+    return warnings, counted_note("The same video in two splits", in_two_splits, _LEAK_ADVICE)
+
+
+def _shown(texts: Iterable[str | Path]) -> list[str]:
+    return [with_addresses(str(text)) for text in texts]
 
 
 def _warnings(dataset: Dataset, lengths: Mapping[str, list[int]]) -> list[str]:
@@ -99,7 +106,7 @@ def _warnings(dataset: Dataset, lengths: Mapping[str, list[int]]) -> list[str]:
     return [
         *dataset.notes,
         *counted_note("Captions without a video, left out", _missing_videos(dataset)),
-        *counted_note("Videos without captions, left out", [str(path) for path in dataset.uncaptioned]),
+        *counted_note("Videos without captions, left out", _shown(dataset.uncaptioned)),
         *counted_note(
             "Ids that a spreadsheet seems to have changed", _mangled_ids(dataset), "Import the id column as text."
         ),

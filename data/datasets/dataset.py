@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from reelcap.data.addresses import RemoteFile
 from reelcap.data.captions.sidecars import SUFFIXES, is_sidecar
 from reelcap.data.datasets.annotations import read_annotations
 from reelcap.data.datasets.entries import ClipEntry, names_of
@@ -47,13 +48,17 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     split_hashed: bool = False  # nobody chose the splits
     language: str = ""  # as the user named it
+    remote: dict[Path, RemoteFile] = field(default_factory=dict)  # for videos at an address: what each path stands for
 
     def split(self, name: str) -> list[Clip]:
         return [clip for clip in self.clips.values() if clip.split == name]
 
 
 def load_dataset(
-    caption_files: Sequence[Path], videos: Path | None, limit: int | None = None, settings: DataSettings | None = None
+    caption_files: Sequence[Path],
+    videos: Path | Listing | None,
+    limit: int | None = None,
+    settings: DataSettings | None = None,
 ) -> Dataset:
     """Read the captions, find each clip's file in `videos`, and give it a split. `check_dataset` says what is wrong.
 
@@ -65,7 +70,7 @@ def load_dataset(
         cause = "every caption is empty." if annotations.entries else annotations.notes[-1]
         raise InputError(f"{some(map(str, caption_files))}: {cause}")
     entries = {clip: entry for clip, entry in annotations.entries.items() if any(entry.captions) or entry.is_tested}
-    listing = list_folder(videos) if videos else None
+    listing = list_folder(videos) if isinstance(videos, Path) else videos
     joined = join_files(entries, listing) if listing else Joined([], {clip: [] for clip in entries}, set())
     entries, unscored_notes = _without_strays(entries, joined)
     splits = choose_splits(entries)
@@ -78,7 +83,7 @@ def load_dataset(
     dataset = Dataset(
         clips,
         standard=splits.standard if videos is None or all(clip.path for clip in clips.values()) else None,
-        videos=videos,
+        videos=listing.folder if listing else None,
         language=settings.language,
         split_origin=splits.origin,
         split_hashed=splits.hashed,
@@ -88,6 +93,7 @@ def load_dataset(
         ambiguous={clip: joined.by_clip[clip] for clip in clips if len(joined.by_clip[clip]) > 1},
         contested=splits.contested,
         notes=notes,
+        remote=listing.remote if listing else {},
     )
     return dataset if limit is None else limited(dataset, limit)
 

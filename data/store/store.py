@@ -59,9 +59,13 @@ class Store:
         """Each key's shard and row. The oldest copy wins, so a second writer never changes what is read."""
         places = {}
         for path, contents in reversed(self.shards.items()):
-            retired = {key for by_shard in self._retired.values() for key in by_shard.get(path.name, ())}
+            retired = self.retired_in(path)
             places.update({key: (path, row) for row, key in enumerate(contents.keys) if key not in retired})
         return places
+
+    def retired_in(self, shard: Path) -> set[str]:
+        """The keys whose features in this shard no longer count."""
+        return {key for by_shard in self._retired.values() for key in by_shard.get(shard.name, ())}
 
     @cached_property
     def editions(self) -> dict[str, str]:
@@ -122,22 +126,22 @@ class Store:
     def write(self, rows: Sequence[StoredVideo], precision: str) -> None:
         """Add one shard."""
         self.identity.save(self.folder)
-        path = self.folder / f"{_new_name()}.h5"
+        path = self.folder / f"{new_name()}.h5"
         contents = write_shard(path, rows, precision)
         self._index(path, stamp(path), contents)
-        self._forget()
+        self.forget()
 
     def retire(self, keys: Set[str]) -> None:
         """Stop serving these keys' present features, so that the next ones written for them count."""
         held = {path.name: sorted(keys & set(contents.keys)) for path, contents in self.shards.items()}
         if any(held.values()):
             record = {"format": FORMAT, "keys": {shard: shard_keys for shard, shard_keys in held.items() if shard_keys}}
-            write_json(self.folder / "retired" / f"{_new_name()}.json", with_checksum(record))
-            self._forget()
+            write_json(self.folder / "retired" / f"{new_name()}.json", with_checksum(record))
+            self.forget()
 
     def verify(self) -> list[Path]:
         """Read every shard whatever the index says, and return the damaged ones, now set aside."""
-        self._forget()
+        self.forget()
         return [path for path in sorted(self.folder.glob("*.h5")) if not self._reindex(path)]
 
     def _indexed(self, path: Path) -> ShardContents | None:
@@ -172,12 +176,12 @@ class Store:
     def _entry(self, path: Path) -> Path:
         return self.folder / "index" / f"{path.stem}.json"
 
-    def _forget(self) -> None:
+    def forget(self) -> None:
         """Drop what was read from the folder, so that the next question reads it again."""
         for view in ("shards", "places", "editions", "_retired"):
             self.__dict__.pop(view, None)
 
 
-def _new_name() -> str:
-    """A name for a shard or a list. Such names sort by age, and never collide."""
+def new_name() -> str:
+    """A name for a file that is written once, such as a shard. Such names sort by age, and never collide."""
     return f"{time.time_ns():016x}-{uuid.uuid4().hex[:8]}"

@@ -3,12 +3,13 @@
 import os
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from reelcap.data.addresses import RemoteFile
 from reelcap.data.errors import InputError
-from reelcap.data.ids import VIDEO_SUFFIXES, distinct_names, some
+from reelcap.data.ids import VIDEO_SUFFIXES, counted_note, distinct_names, some
 
 _PICTURES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
 _ARCHIVES = {".tar", ".tgz", ".gz", ".zip"}
@@ -29,6 +30,10 @@ class Listing:
     files: list[Path]
     system_folders: list[Path]
     """The folders that a NAS or a desktop keeps for itself, which are not entered."""
+    remote: dict[Path, RemoteFile] = field(default_factory=dict)
+    """For a folder at an address: the file that each path stands for. Those paths cannot be read."""
+    odd_names: Sequence[str] = ()
+    """For a folder at an address: the keys that cannot be paths."""
 
     @property
     def videos(self) -> dict[str, Path]:
@@ -52,6 +57,7 @@ class Listing:
         if self.system_folders:
             names = some(sorted({path.name for path in self.system_folders}), 12)
             notes.append(f"{self.folder}: folders that a NAS or desktop keeps for itself, passed over: {names}.")
+        notes += counted_note(f"{self.folder}: keys that cannot be paths, passed over", self.odd_names)
         return notes
 
 
@@ -85,9 +91,23 @@ def list_folder(folder: Path) -> Listing:
     return Listing(folder, files, system_folders)
 
 
-def without_videos(folder: Path) -> str:
-    """What to say of a folder in which `find_videos` finds none."""
-    suffixes = Counter(path.suffix.lower() for path in list_folder(folder).files if path.suffix)
+def remote_listing(folder: Path, files: Mapping[str, RemoteFile], odd_names: Sequence[str]) -> Listing:
+    """The listing that `list_folder` would give if these remote files were under `folder` by these names."""
+    remote = {}
+    system_folders = set()
+    for name, file in files.items():
+        parts = name.split("/")
+        if system := next((part for part in parts[:-1] if part.lower() in _SYSTEM_FOLDERS), None):
+            system_folders.add(folder.joinpath(*parts[: parts.index(system) + 1]))
+        elif not any(part.startswith(".") for part in parts):
+            remote[folder / name] = file
+    return Listing(folder, list(remote), sorted(system_folders), remote, odd_names)
+
+
+def without_videos(folder: Path | Listing) -> str:
+    """What to say of a folder, or of a listing, that has no videos."""
+    listing = list_folder(folder) if isinstance(folder, Path) else folder
+    suffixes = Counter(path.suffix.lower() for path in listing.files if path.suffix)
     if suffixes.keys() & _PICTURES:
         return (
             "holds pictures and no videos. Folders of pictures cannot be read; make a video of each, as with "

@@ -13,6 +13,7 @@ from typing import Annotated, Any, get_args, get_type_hints
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from reelcap.data.addresses import checked_locations
 from reelcap.data.paths import local, takes_paths
 from reelcap.flows.display.console import PlainConsole
 from reelcap.pipeline.library.formats import ExtraFormat, SubtitleFormat
@@ -33,20 +34,24 @@ Preset = Annotated[
 ]
 Captions = Annotated[
     list[Path],
-    typer.Option("--captions", metavar="FILE...", help="Caption files, or a folder with one for each video."),
+    typer.Option("--captions", metavar="FILE|URL...", help="Caption files, or a folder with one for each video."),
 ]
 SomeCaptions = Annotated[
     list[Path] | None,
     typer.Option("--captions", metavar="FILE...", help="Caption files, for their spans of the videos."),
 ]
 Videos = Annotated[
-    Path | None, typer.Option("--videos", metavar="DIR", help="The videos' folder, with its subfolders.")
+    Path | None, typer.Option("--videos", metavar="DIR|URL", help="The videos' folder, with its subfolders.")
 ]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
 ]
 Cache = Annotated[Path | None, typer.Option("--cache", metavar="DIR", help="The cache folder (or set REELCAP_CACHE).")]
 Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Where the results go.")]
+RunOut = Annotated[Path, typer.Option("--out", metavar="DIR|URL", help="Where the results go.")]
+RemoteCache = Annotated[
+    Path | None, typer.Option(metavar="URL", help="A bucket that mirrors the cache (or set REELCAP_REMOTE_CACHE).")
+]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace another run in --out, or files of a run that you changed.")
 ]
@@ -125,7 +130,7 @@ def print_json(value: object) -> None:
 
 
 class _LocalPaths:
-    """Refuses an address in place of a path, before the command does anything."""
+    """Refuses an address in place of a path, unless the metavar offers a URL, before the command does anything."""
 
     def parse_args(self: Any, context: Any, arguments: list[str]) -> list[str]:
         """Parse the arguments, and check each path as it was typed.
@@ -139,7 +144,8 @@ class _LocalPaths:
             may_be_path = any(word in (parameter.metavar or "") for word in ("FILE", "DIR", "FOLDER"))
             if may_be_path or takes_paths(types.get(parameter.name)):
                 value = typed.get(parameter.name)
-                checked = local(value, parameter.opts[0] if parameter.param_type_name == "option" else "")
+                check = checked_locations if "URL" in (parameter.metavar or "") else local
+                checked = check(value, parameter.opts[0] if parameter.param_type_name == "option" else "")
                 if checked is not value:
                     context.params[parameter.name] = parameter.process_value(context, checked)
         return rest

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 from rich import box
 from rich.table import Table
 
+from reelcap.data.addresses import Address, Location
 from reelcap.flows.cli.options import console, print_json
 from reelcap.flows.display.console import notices
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from pathlib import Path
 
     from reelcap.pipeline.runs.costs.cost import Cost
@@ -25,9 +27,16 @@ def print_results(models: dict[str, Results]) -> None:
         console.print(note, style="yellow")
     _print_advice(models)
     for results in models.values():
-        for name in ("model", "predictions.json", "metrics.json", "report.html"):
-            if (results.folder / name).exists():
-                console.print(f"{name.partition('.')[0]:12} {results.folder / name}")
+        for place in outputs_at(results.folder, ("model", "predictions.json", "metrics.json", "report.html")):
+            label = "results" if place is results.folder else place.name.partition(".")[0]
+            console.print(f"{label:12} {place}")
+
+
+def outputs_at(out: Location, names: Iterable[str]) -> list[Location]:
+    """The outputs of these names that a folder has. For an address, it is that address alone."""
+    if isinstance(out, Address):
+        return [out]
+    return [out / name for name in names if (out / name).exists()]
 
 
 def _print_legend(models: dict[str, Results]) -> None:

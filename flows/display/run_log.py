@@ -10,6 +10,7 @@ from prefect.exceptions import FailedRun, ParameterTypeError
 from prefect.settings import get_current_settings
 
 from reelcap.data.errors import InputError
+from reelcap.data.mirrors import with_addresses
 from reelcap.pipeline.storage.sealed import Redo
 
 _PARAMETER_OF = {"--set": "overrides", "--plugin": "plugins", "--window": "window_seconds"}
@@ -37,7 +38,7 @@ def is_deployed() -> bool:
 def to_run_log(message: str, level: int = logging.INFO) -> None:
     """Add a line to the run's log in the UI, if there is one."""
     if watched():
-        get_run_logger().log(level, "%s", in_form_words(message))
+        get_run_logger().log(level, "%s", in_form_words(with_addresses(message)))
 
 
 def in_form_words(message: str) -> str:

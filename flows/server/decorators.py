@@ -18,6 +18,7 @@ from prefect import Flow, Task
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.exceptions import ParameterTypeError
 
+from reelcap.data.addresses import checked_locations, takes_addresses
 from reelcap.data.errors import InputError
 from reelcap.data.paths import local, takes_paths
 from reelcap.flows.display.console import show_notices
@@ -90,9 +91,11 @@ class _Served:
                 raise BadParameters(str(error)) from None
 
     def _checked_argument(self, parameter: inspect.Parameter, value: Any) -> Any:
-        """An argument as the function should get it. An address in place of a path is refused."""
+        """An argument as the function should get it. An address is refused where only a path will do."""
         if parameter.name == "server" and isinstance(value, str) and value:
             checked_url(value)  # before Prefect can record a key in it
+        if takes_addresses(parameter.annotation):
+            return checked_locations(value, parameter.name)
         return local(value, parameter.name) if takes_paths(parameter.annotation) else value
 
     def with_options(self, **options: Any) -> Any:
@@ -115,7 +118,7 @@ class _ServedFlow(_Served, Flow):
         return form_signature(inspect.signature(self.fn))
 
     def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """Tidy what the form gave. Refuse addresses here too, since a deployment's run does not pass `__call__`."""
+        """Tidy what the form gave. Check addresses here too, since a deployment's run does not pass `__call__`."""
         parameters = {name: without_stray_space(value) for name, value in parameters.items()}
         for name, parameter in inspect.signature(self.fn).parameters.items():
             self._checked_argument(parameter, parameters.get(name))
@@ -130,6 +133,8 @@ class _ServedFlow(_Served, Flow):
 class _ServedTask(_Served, Task):
     def _checked_argument(self, parameter: inspect.Parameter, value: Any) -> Any:
         """Check an argument, and turn text into a `Path` where one is wanted. Prefect does that only for flows."""
+        if takes_addresses(parameter.annotation):  # the task checks it, once Prefect has unquoted it
+            return value
         value = super()._checked_argument(parameter, value)
         is_path = parameter.annotation in (Path, Path | None) and isinstance(value, str)
         return Path(value).expanduser().absolute() if is_path else value

@@ -12,6 +12,7 @@ from reelcap.data.settings import DataSettings
 from reelcap.pipeline.metrics.bootstrap import Difference, paired_intervals
 from reelcap.pipeline.metrics.score_files import Captions, Matched, read_matched
 from reelcap.pipeline.metrics.scoring import Scores, score_splits
+from reelcap.pipeline.model_folder.remote_run import local_run
 from reelcap.pipeline.progress import Update, unshown
 
 SIDES = ("a", "b")
@@ -51,6 +52,7 @@ def compare(
     """Score two systems on the clips that both predicted, so that CIDEr weighs words in one way."""
     sources = {"a": a, "b": b}
     names = {side: str(source) if isinstance(source, str | Path) else side.upper() for side, source in sources.items()}
+    sources = {side: local_run(source) for side, source in sources.items()}
     runs = {}
     for side, source in sources.items():
         if isinstance(source, str | Path) and _is_run(Path(source)):

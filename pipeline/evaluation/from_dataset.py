@@ -7,6 +7,7 @@ from pathlib import Path
 
 from reelcap.data.atomic import write_json
 from reelcap.data.datasets.dataset import Dataset
+from reelcap.data.mirrors import with_addresses
 from reelcap.data.spans import WHOLE, Span
 from reelcap.data.store.damage import damage_note
 from reelcap.data.video.kinds import notes_on_kinds
@@ -35,7 +36,7 @@ def as_predictions(dataset: Dataset, request: CaptionRequest, videos: Sequence[V
     corpus.notes += [*request.model.notes, _credit_note(request.model.credit)]
     corpus.notes += notes_on_asking(list(captioned.values()), request.model.credit)
     corpus.notes += damage_note({clip: part.damaged_frames for clip, part in captioned.items()})
-    corpus.notes += notes_on_kinds({str(video.video): video.kinds for video in videos if video.parts})
+    corpus.notes += notes_on_kinds({with_addresses(str(video.video)): video.kinds for video in videos if video.parts})
     captions = {
         split: {clip.id: _entry(captioned[clip.id]) for clip in corpus.clips[split]}
         for split in corpus.predicted_splits

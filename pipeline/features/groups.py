@@ -34,6 +34,8 @@ class GroupResult:
     extracted: int
     failed: list[Failure]
     devices: tuple[str, ...] = field(default=(), compare=False)
+    cached: int = 0
+    """The remote clips that, once downloaded, turned out to be in the store. They are not among the `extracted`."""
 
 
 @dataclass

@@ -5,14 +5,17 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from reelcap.data.addresses import Address, RemoteFile
 from reelcap.data.datasets.dataset import Dataset
 from reelcap.data.digests import hashed_files
 from reelcap.data.errors import InputError
 from reelcap.data.ids import counted_note, match_ids
+from reelcap.data.mirrors import with_addresses
 from reelcap.data.spans import Span, with_span
 from reelcap.data.store.damage import Refusals, recorded_damage
 from reelcap.data.store.identity import Identity, stored_identities
@@ -34,6 +37,8 @@ from reelcap.pipeline.settings.extract import GROUP_SIZE, ExtractSettings
 from reelcap.pipeline.settings.plugins import plugins_of
 from reelcap.pipeline.settings.records import Plugin
 from reelcap.pipeline.storage.readings import Reading, video_readings
+from reelcap.pipeline.storage.remote.feature_mirror import FeatureMirror
+from reelcap.pipeline.storage.remote.known_videos import KnownVideos
 from reelcap.pipeline.weights.locate import lacks_weights
 from reelcap.pipeline.weights.revisions import with_revisions_of
 
@@ -67,6 +72,8 @@ class Wanted:
     reading: Reading
     identities: tuple[Identity, ...]
     span: Span | None = None
+    source: RemoteFile | None = None
+    """The file to download, if `path` only stands for it. Until then, its `reading` may be a placeholder."""
 
     @property
     def key(self) -> str:
@@ -86,6 +93,9 @@ class Group:
     planned_ns: int
     """When the plan read the store, so that the task needs to look only at later shards."""
     plugins: tuple[Plugin, ...] = ()
+    redo: bool = False
+    mirror: Address | None = None
+    """The remote cache's features, which may have a remote video once its key is known."""
 
 
 @dataclass(frozen=True)
@@ -105,8 +115,13 @@ class Plan:
     """The digest of each clip's file, where that is not the clip's key."""
     outdated: list[str] = field(default_factory=list)
     """The clips of the groups whose stored features are from another way of reading them."""
-    notes: list[str] = field(default_factory=list)
-    """Remarks for the user on how the videos are read."""
+    kinds: dict[Path, tuple[str, ...]] = field(default_factory=dict)
+    """The kinds of the videos that are of any."""
+
+    @property
+    def notes(self) -> list[str]:
+        """Remarks for the user on how the videos are read."""
+        return notes_on_kinds({with_addresses(str(path)): kinds for path, kinds in self.kinds.items()})
 
     @property
     def wanted(self) -> list[Wanted]:
@@ -126,7 +141,7 @@ def plan_dataset(
     paths = {clip.id: clip.path for clip in dataset.clips.values() if clip.path or dataset.videos is None}
     aliases = {clip.id: clip.aliases for clip in dataset.clips.values()}
     spans = {clip.id: clip.span for clip in dataset.clips.values() if clip.span}
-    return plan(paths, streams, settings, cache, aliases, spans=spans, **options)
+    return plan(paths, streams, settings, cache, aliases, spans=spans, remote=dataset.remote, **options)
 
 
 def plan(
@@ -139,6 +154,8 @@ def plan(
     preferred: Sequence[Identity] = (),
     spans: Mapping[str, Span] | None = None,
     fetch: bool = True,
+    remote: Mapping[Path, RemoteFile] | None = None,
+    mirror: FeatureMirror | None = None,
 ) -> Plan:
     """List the features of these videos that the store lacks, in groups, and fetch the weights that they need.
 
@@ -146,12 +163,16 @@ def plan(
     With `redo`, every video is wanted whatever the store holds; `retire_wanted` then makes way for its new features.
     Of stored features that differ only in their preprocessing, the `preferred` are taken.
     Without `fetch`, no weights are downloaded, and the plan serves only to count the work.
+    The paths in `remote` stand for files at an address. What the store lacks and a `mirror` has is downloaded now.
     """
     _require_imports(streams, cache, have_files=any(videos.values()) or not videos)
     find_identity = identify if fetch else _identify_without_fetching
     identities = {stream: find_identity(stream, settings, cache) for stream in streams}
     identities = {stream: _prefer(identity, preferred, cache) for stream, identity in identities.items()}
-    planned = _compare_with_store(videos, identities, settings, cache, aliases or {}, redo, spans or {})
+    compare = partial(
+        _compare_with_store, videos, settings, cache, aliases or {}, redo, spans or {}, remote or {}, mirror
+    )
+    planned = compare(identities)
     if not fetch:
         return planned
     for identity in planned.lacking:
@@ -167,7 +188,7 @@ def plan(
             f"{stream.name} now prepares its input in another way than for the stored {identities[stream].key}, as "
             "after an upgrade of a library. All videos are extracted again, into a store of their own."
         )
-    return _compare_with_store(videos, identities | changed, settings, cache, aliases or {}, redo, spans or {})
+    return compare(identities | changed)
 
 
 def _identify_without_fetching(stream: Stream, settings: ExtractSettings, cache: Path) -> Identity:
@@ -193,24 +214,29 @@ def _prefer(identity: Identity, preferred: Sequence[Identity], cache: Path) -> I
 
 def _compare_with_store(
     videos: Mapping[str, Path | None],
-    identities: dict[Stream, Identity],
     settings: ExtractSettings,
     cache: Path,
     aliases: Mapping[str, Sequence[str]],
     redo: bool,
     spans: Mapping[str, Span],
+    remote: Mapping[Path, RemoteFile],
+    mirror: FeatureMirror | None,
+    identities: dict[Stream, Identity],
 ) -> Plan:
     """Sort the videos into those that the stores have, those that they lack, and those that cannot be had."""
     planned_ns = time.time_ns()
     stores = _open_stores(identities.values(), cache)
     imported = [store for store in stores if store.identity.imported]
     computed = [store for store in stores if not store.identity.imported]
-    names = _possible_names(videos, aliases, spans) if imported else {}
-    imported_as = {store.identity: _imported_names(names, store) for store in imported}
     paths = {video: path for video, path in videos.items() if path} if computed else {}
-    by_path, unread = video_readings(hashed_files(dict.fromkeys(paths.values()), cache), cache, settings)
+    by_path, unread = _readings(dict.fromkeys(paths.values()), remote, settings, cache)
     readings = {video: by_path[path] for video, path in paths.items() if path in by_path}
     keys = {video: store_key(reading.key, spans.get(video)) for video, reading in readings.items()}
+    if mirror:
+        for store in stores:
+            mirror.pull(store, None if store.identity.imported else set(keys.values()))
+    names = _possible_names(videos, aliases, spans) if imported else {}
+    imported_as = {store.identity: _imported_names(names, store) for store in imported}
     refusals = Refusals(cache)
 
     def why_unusable(video: str, lacking: Sequence[Identity]) -> str:
@@ -228,22 +254,49 @@ def _compare_with_store(
     for video, path in videos.items():
         lacking = tuple(store.identity for store in computed if redo or keys.get(video, "") not in store)
         if reason := why_unusable(video, lacking):
-            failed.append(Failure(video, str(path or video), reason))
+            failed.append(Failure(video, with_addresses(str(path or video)), reason))
         elif lacking:
-            wanted.append(Wanted(video, paths[video].absolute(), readings[video], lacking, spans.get(video)))
+            source = remote.get(paths[video])
+            wanted.append(Wanted(video, paths[video].absolute(), readings[video], lacking, spans.get(video), source))
 
     plugins = plugins_of(stream.name for stream in identities)
+    groups = _grouped(wanted, settings.group_size or GROUP_SIZE)
     return Plan(
         identities=identities,
         videos=list(videos),
         keys=keys,
-        groups=[Group(clips, planned_ns, plugins) for clips in _grouped(wanted, settings.group_size or GROUP_SIZE)],
+        groups=[Group(clips, planned_ns, plugins, redo, mirror.address if mirror else None) for clips in groups],
         cached=len(videos) - len(wanted) - len(failed),
         failed=failed,
         imported_as=imported_as,
         files={clip: reading.file.digest for clip, reading in readings.items() if reading.file.digest != keys[clip]},
         outdated=[clip.video for clip in wanted if _is_outdated(clip, computed)],
-        notes=notes_on_kinds({str(path): reading.kinds for path, reading in by_path.items()}),
+        kinds={path: reading.kinds for path, reading in by_path.items() if reading.kinds},
+    )
+
+
+def _readings(
+    paths: Iterable[Path], remote: Mapping[Path, RemoteFile], settings: ExtractSettings, cache: Path
+) -> tuple[dict[Path, Reading], dict[Path, str]]:
+    """The reading of each file, and the reason for each that has none. No remote file is downloaded for it."""
+    if not remote:
+        return video_readings(hashed_files(paths, cache), cache, settings)
+    known = KnownVideos(cache)
+    return {path: known.reading(remote[path]) for path in paths}, {}
+
+
+def _after_downloads(plan: Plan, cache: Path) -> Plan:
+    """The plan with the keys that its remote clips were found to have when they were extracted."""
+    sources = [(clip, clip.source) for clip in plan.wanted if clip.source]
+    if not sources:
+        return plan
+    known = KnownVideos(cache)
+    clips = [replace(clip, reading=known.reading(source)) for clip, source in sources]
+    return replace(
+        plan,
+        keys=plan.keys | {clip.video: clip.key for clip in clips},
+        files=plan.files | {clip.video: clip.reading.file.digest for clip in clips},
+        kinds=plan.kinds | {clip.path: clip.reading.kinds for clip in clips if clip.reading.kinds},
     )
 
 
@@ -308,6 +361,7 @@ def retire_wanted(plan: Plan, cache: Path) -> None:
 
 def manifest(plan: Plan, stream: Stream, cache: Path) -> Manifest:
     """List what the store now holds of one stream, for the plan's videos."""
+    plan = _after_downloads(plan, cache)
     store = Store(cache, plan.identities[stream])
     all_keys = plan.imported_as.get(store.identity, plan.keys)
     keys = {video: key for video, key in all_keys.items() if key in store}

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from reelcap.data.addresses import is_address
 from reelcap.data.errors import InputError
 from reelcap.data.ids import distinct_names
-from reelcap.data.paths import OneOrMore, listed, whole_path
+from reelcap.data.paths import OneOrMore, listed, local, whole_path
 from reelcap.data.video.files import find_videos, list_folder, without_videos
 from reelcap.pipeline.library.formats import HISTORY, MARK, PICTURES, SHARED_FILES
 from reelcap.pipeline.model_folder.card import CARD, WEIGHTS
+from reelcap.pipeline.model_folder.remote_run import local_run
 from reelcap.pipeline.model_folder.settings import is_untrained
 from reelcap.pipeline.storage.output_folder import RUN_MARKER
 
@@ -106,13 +108,16 @@ def sidecar_names(places: Mapping[Path, Path]) -> dict[Path, str]:
     return {video: str(places[video]) if name.casefold() in files else name for video, name in names.items()}
 
 
-def run_and_videos(paths: Sequence[str]) -> tuple[Path | None, Sequence[str]]:
+def run_and_videos(paths: Sequence[str], cache: Path | None = None) -> tuple[Path | None, Sequence[str]]:
     """The run's folder, if there is one, and the videos among the arguments of `caption`.
 
     The first is a run if it might have been meant as one, so that a mistake never picks another model.
+    Only a run may be at an address.
     """
-    first = Path(paths[0])
-    rest = paths[1:]
+    rest = local(paths[1:])
+    if rest and is_address(paths[0]):
+        return Path(local_run(paths[0], cache)), rest
+    first = Path(local(paths[0]))
     if rest and is_untrained(paths[0]):
         return None, rest
     if not (paths[0] and first.exists()):

@@ -9,6 +9,7 @@ from reelcap.data.atomic import PARTIAL_SUFFIX, require_folder, write_json
 from reelcap.data.checksums import RECORD_ERRORS, read_record, with_checksum
 from reelcap.data.datasets.dataset import Dataset
 from reelcap.data.errors import InputError
+from reelcap.data.mirrors import with_addresses
 from reelcap.pipeline.model_folder.card import CARD, CONFIG, model_files
 from reelcap.pipeline.settings.keys import flatten, has_rule, keyed
 from reelcap.pipeline.settings.loading import Recipe
@@ -50,7 +51,7 @@ def run_identity(recipe: Recipe, dataset: Dataset) -> dict[str, object]:
         prefix = f"{name}." if name else ""
         for key, value in keyed(dict(flatten(settings.as_tables()))).items():
             if not has_rule(key, Rule.SAME_RUN):
-                identity[prefix + key] = value
+                identity[prefix + key] = with_addresses(value) if isinstance(value, str) else value
     clips = sorted((clip.id, clip.split, clip.captions) for clip in dataset.clips.values())
     identity["the dataset"] = f"{len(clips)} videos, digest {digest_of(clips)[:12]}"
     if plugins := {plugin.digest for settings in recipe.values() for plugin in settings.plugins}:
@@ -72,14 +73,21 @@ def require_claimable(out: Path, identity: dict[str, object], overwrite: bool) -
             _require_same(out, earlier.identity, identity)
 
 
+def require_same_run(out: Path, identity: dict[str, object]) -> None:
+    """Refuse a run that is not the one that the folder's marker names."""
+    _require_same(out, _read_marker(out, overwrite=False).identity, identity)
+
+
+def not_a_run(out: str | Path) -> InputError:
+    return InputError(f"{out}: holds files and is not a Reelcap run, so it is left alone. Give a new or empty folder.")
+
+
 def _holds_a_run(out: Path) -> bool:
     """True for a run's folder, and false for a new or empty one. Any other folder is refused."""
     require_folder(out)
     is_empty = all(path.name == LOCK or path.suffix == PARTIAL_SUFFIX for path in out.glob("*"))
     if not is_empty and not (out / RUN_MARKER).is_file():
-        raise InputError(
-            f"{out}: holds files and is not a Reelcap run, so it is left alone. Give a new or empty folder."
-        )
+        raise not_a_run(out)
     return not is_empty
 
 

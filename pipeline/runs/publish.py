@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from reelcap.data.addresses import Location
 from reelcap.data.atomic import encoded, json_bytes
 from reelcap.extractors.registry import hub_model
 from reelcap.pipeline.captioning.backends.backend import cut_note
@@ -44,7 +45,7 @@ METRICS_VERSION = 1
 class Results:
     """One model's run, as `metrics.json` has it."""
 
-    folder: Path
+    folder: Location
     scores: dict[str, dict[str, float]] = field(default_factory=dict)
     videos: dict[str, dict[str, int]] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)

@@ -10,7 +10,9 @@ from typing import Any
 
 import tomli_w
 
+from reelcap.data.addresses import is_address, location
 from reelcap.data.errors import InputError
+from reelcap.data.mirrors import with_addresses
 from reelcap.data.paths import listed, local
 from reelcap.extractors.registry import spec
 from reelcap.pipeline.settings.keys import build, checked, flatten, has_rule, keys_with, known_keys
@@ -103,7 +105,7 @@ def to_toml(recipe: Recipe, change: Callable[[Values], Values] = dict) -> str:
     """The recipe as the text of a settings file. `change` is applied to each model's tables first."""
     tables = {name: change(settings.as_tables()) for name, settings in recipe.items()}
     content = tables.get(ONLY, {"models": tables})
-    return tomli_w.dumps({"version": VERSION, **content})
+    return with_addresses(tomli_w.dumps({"version": VERSION, **content}))
 
 
 def locate(name: str | Path, built_in: Path, noun: str, beside: Path = Path()) -> Path:
@@ -193,6 +195,9 @@ def values_of(table: Mapping[str, Any], where: str, folder: Path) -> Values:
     """A table's checked values by dotted key. Paths from `folder` become absolute, since flows may run elsewhere."""
     values = {key: checked(key, value, where) for key, value in flatten(table)}
     for key, value in values.items():
+        if key == "train.start_from" and is_address(value):
+            values[key] = str(location(value, f"{where}: {key} ="))
+            continue
         # A file's weights are left to `_require_local_weights`, which knows the networks in use.
         if _may_be_path(key, value) and (where == "--set" or not _names_weights_of_a_network(key)):
             local(value, f"{where}: {key} =")

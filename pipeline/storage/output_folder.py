@@ -26,6 +26,8 @@ from reelcap.data.ids import counted_note
 LEDGER = ".reelcap-written.jsonl"
 LOCK = ".reelcap-run.lock"
 RUN_MARKER = ".reelcap-run.json"
+UPLOADS = ".reelcap-uploads"
+"""In a run at an address: a folder with a numbered note of what each upload was to write."""
 VERSION = 3
 """Version 2 added `command`, and the video that a file was made from. Version 3 leaves that to a library's record."""
 RUN_MARKER_VERSION = 2

@@ -44,6 +44,11 @@ class Reading:
         return _key(self.file.digest, [kind for kind in self.kinds if kind not in SOUND_KINDS])
 
 
+def kinds_version() -> str:
+    """A name for today's list of kinds."""
+    return digest_of(sorted([*KINDS, *SOUND_KINDS]))[:8]
+
+
 def video_readings(
     files: Mapping[Path, Hashed], cache: Path, settings: ExtractSettings
 ) -> tuple[dict[Path, Reading], dict[Path, str]]:
@@ -51,7 +56,7 @@ def video_readings(
 
     A file that is no video at all has an ordinary reading.
     """
-    version = digest_of(sorted([*KINDS, *SOUND_KINDS]))[:8]
+    version = kinds_version()
     # A record holds the videos whose digests begin with the same two characters.
     prefixes = {file.digest[:2] for file in files.values()}
     records = {prefix: _kinds_record(cache, prefix) for prefix in prefixes}
@@ -69,7 +74,7 @@ def video_readings(
     finally:
         for prefix in {file.digest[:2] for file in new.values()}:
             write_if_possible(cache / KINDS_FOLDER / f"{prefix}.json", {"videos": records[prefix]})
-    readings = {path: _reading(file, kinds[path], version) for path, file in files.items() if version in kinds[path]}
+    readings = {path: reading_of(file, kinds[path], version) for path, file in files.items() if version in kinds[path]}
     return readings, {path: reason for path, reason in failed.items() if path not in readings}
 
 
@@ -100,7 +105,7 @@ def _kinds_record(cache: Path, prefix: str) -> dict[str, KindsByVersion]:
     return {}
 
 
-def _reading(file: Hashed, kinds: KindsByVersion, version: str) -> Reading:
+def reading_of(file: Hashed, kinds: KindsByVersion, version: str) -> Reading:
     """A file's reading under today's `version` of the list of kinds."""
     keys = {seen: _key(file.digest, kinds[seen]) for seen in kinds}
     earlier_keys = {file.digest, *keys.values()} - {keys[version]}

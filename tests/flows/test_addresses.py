@@ -1,23 +1,29 @@
-"""An address is refused wherever a path is meant, and nothing is created."""
+"""An address is refused wherever it cannot be used, and nothing is created. test_bucket.py has those that can."""
 
 import inspect
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import typer
 
 import reelcap
+from reelcap.data.addresses import location
 from reelcap.data.errors import InputError
 from reelcap.data.paths import local
 from reelcap.flows import tasks
 from reelcap.flows.cli.app import app, main
 from reelcap.flows.deployments import FLOWS
 from reelcap.pipeline.settings.loading import load_settings
+from reelcap.pipeline.storage.remote import bucket
+from reelcap.pipeline.storage.remote.inputs import Inputs
 from tests.support.commands import command
 
 ADDRESS = "s3://bucket/x"
+UNREAD = "https://host/x"
+"""An address of a kind that no option takes."""
 REFUSAL = "an address, where a local path is needed"
 NOT_PATHS = {
     *("overrides", "video_field", "caption_field", "language", "prompt", "category", "server", "queries"),
@@ -56,6 +62,65 @@ def test_addresses(address):
 @pytest.mark.parametrize("name", ["take:2.mp4", "12:30/a", "notes:/a", "s3:bucket", "a/s3://b", "/x/s3:/b", "s3", ""])
 def test_local_names(name):
     assert (local(name), local(Path(name)), local(iter([name]))) == (name, Path(name), [name])
+
+
+@pytest.mark.parametrize("given", ["s3://lab/a b", "S3://lab/a b/", Path("s3://lab/a b"), " s3://lab/a b"], ids=repr)
+def test_the_spellings_of_one_address(given):
+    assert location(given) == "s3://lab/a b"
+
+
+@pytest.mark.parametrize("address", ["s3://", "s3:///a", "s3://lab/../a", "s3://lab//a", "gs://lab/./a"])
+def test_an_address_that_cannot_be_a_path_is_refused(address):
+    with pytest.raises(InputError, match="no empty part"):
+        command("dataset", "--captions", address)
+
+
+@pytest.mark.parametrize("address", ["s3://me:hunter2@lab/a", "s3://me:hunter2/b@lab", "az://lab/a?sig=hunter2"])
+def test_credentials_in_an_address_are_refused_before_anything_records_them(address):
+    for call in [
+        lambda: command("dataset", "--captions", address),
+        lambda: reelcap.end_to_end("demo", ["captions.csv", address]),
+        lambda: reelcap.extract("demo", "videos", remote_cache=address),
+        lambda: reelcap.load(address),
+        lambda: load_settings("demo", f'train.start_from="{address}"'),
+    ]:
+        with pytest.raises(InputError, match="Credentials and the endpoint come from the environment") as refusal:
+            call()
+        assert "hunter2" not in str(refusal.value)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    def without_s3fs(*arguments, **options):
+        raise ImportError("Install s3fs to access S3")
+
+    monkeypatch.setattr("fsspec.filesystem", without_s3fs)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "of this test alone")  # so that no earlier connection is used
+    with pytest.raises(InputError, match=re.escape("pip install '.[s3]'")):
+        command("dataset", "--captions", ADDRESS)
+
+
+def test_a_key_that_would_leave_its_folder_is_passed_over_with_a_note(monkeypatch, tmp_path):
+    """SeaweedFS keeps no such keys, as S3 does, so the listing is made up."""
+    names = ["a.mp4", "../b.mp4", "c//d.mp4", "/e.mp4", "f/", "g", "g/h.mp4"]
+    entries = {name: {"name": f"bucket/x/{name}", "type": "file", "size": 0, "ETag": "1"} for name in names}
+    store = SimpleNamespace(find=lambda *_, detail: entries, _strip_protocol=lambda address: "bucket/x")
+    monkeypatch.setattr(bucket, "_store", lambda address: store)
+    listing = Inputs(tmp_path).videos(location(ADDRESS))
+    assert [file.address for file in listing.remote.values()] == [f"{ADDRESS}/a.mp4", f"{ADDRESS}/g/h.mp4"]
+    (note,) = listing.notes()
+    assert note.endswith("passed over (3): ../b.mp4, c//d.mp4, /e.mp4.")
+
+
+def test_a_library_stays_local_and_says_so():
+    for arguments in ([ADDRESS], ["pretrained", ADDRESS], [ADDRESS, ADDRESS], ["a.mp4", "--out", ADDRESS]):
+        with pytest.raises(InputError, match="a library stays local"):
+            command("caption", *arguments)
+
+
+def test_a_remote_cache_is_neither_a_folder_nor_the_hub():
+    for value, message in [("shared", "A shared folder is a --cache"), ("hf://me/cache", "only reads from the hub")]:
+        with pytest.raises(InputError, match=message):
+            command("dataset", "--captions", "captions.csv", "--remote-cache", value)
 
 
 def commands(group, words=()):
@@ -99,12 +164,12 @@ def test_every_path_of_every_flow(flow, dataset):
     usable = {"preset": "demo", "sweep": "sbat-n", "run": None, "captions": dataset.captions, "videos": dataset.videos}
     parameters = inspect.signature(flow.fn).parameters
     usable = {name: value for name, value in usable.items() if name in parameters}
-    for name in parameters.keys() & {*usable, "out", "cache", "plugins"}:
+    for name in parameters.keys() & {*usable, "out", "cache", "plugins", "remote_cache"}:
         with pytest.raises(InputError, match=REFUSAL):
-            flow(**usable | {name: Path(ADDRESS)})
+            flow(**usable | {name: Path(UNREAD)})
         if name not in ("preset", "sweep"):
-            with pytest.raises(InputError, match=f"{name} {ADDRESS}: {REFUSAL}"):
-                flow.validate_parameters(usable | {name: ADDRESS})  # as for a deployment's run
+            with pytest.raises(InputError, match=f"{name} {UNREAD}: {REFUSAL}"):
+                flow.validate_parameters(usable | {name: UNREAD})  # as for a deployment's run
     with pytest.raises(InputError, match=REFUSAL):
         flow(**usable, overrides=f"extract.weights.c3d={ADDRESS}")
 
@@ -128,7 +193,7 @@ def test_the_python_interface(first_run, tmp_path):
         lambda address: tasks.save_model(None, [], address, "cache"),
         lambda address: tasks.train(None, None, cache=address),
     ]:
-        for address in (ADDRESS, Path(ADDRESS)):
+        for address in (UNREAD, Path(UNREAD)):
             with pytest.raises(InputError, match=REFUSAL):
                 call(address)
     assert reelcap.score({"https://host/a": "file: a dog"}, {"https://host/a": "a dog"}, meteor=False)["scored"] == 1
@@ -154,7 +219,7 @@ def test_the_variables(variable, value, commands, monkeypatch):
 @pytest.mark.parametrize(
     "setting",
     [
-        *(f'{key}="{ADDRESS}"' for key in ("words.vectors", "words.category_vectors", "train.start_from")),
+        *(f'{key}="{ADDRESS}"' for key in ("words.vectors", "words.category_vectors")),
         *(f'{key}="{ADDRESS}"' for key in ("extract.weights.log-mel", "smolvlm.checkpoint", "streams.image")),
         f'streams.image="hf:{ADDRESS}"',
     ],

@@ -43,7 +43,9 @@ DEFAULT_OUT = Path("captions")
 def caption(
     paths: Annotated[
         list[str],
-        typer.Argument(metavar="[RUN_DIR] VIDEO_OR_DIR...", help="A finished run, if any; then videos and folders."),
+        typer.Argument(
+            metavar="[RUN_DIR|URL] VIDEO_OR_DIR...", help="A finished run, if any; then videos and folders."
+        ),
     ],
     model: ModelName = None,
     server: ModelServer = None,
@@ -85,7 +87,7 @@ def caption(
     from reelcap.pipeline.storage.folders import cache_folder
 
     load_plugins(plugins or ())
-    run, videos = run_and_videos(paths)
+    run, videos = run_and_videos(paths, cache)
     library = find_library(videos)
     folder = out or DEFAULT_OUT
     forms = _forms(write, subtitles, page=bool(out), pictures=explain)

@@ -30,8 +30,8 @@ Out = Annotated[
 
 
 def compare(
-    a: Annotated[Path, typer.Argument(metavar="A", help="A run's folder, or a file of predictions.")],
-    b: Annotated[Path, typer.Argument(metavar="B", help="Another.")],
+    a: Annotated[Path, typer.Argument(metavar="A|URL", help="A run's folder or address, or a file of predictions.")],
+    b: Annotated[Path, typer.Argument(metavar="B|URL", help="Another.")],
     references: Annotated[list[Path], typer.Option("--references", metavar="FILE...", help="Caption files.")],
     out: Out = None,
     overwrite: OverwriteFiles = False,
@@ -43,6 +43,7 @@ def compare(
     json: Json = False,
 ) -> None:
     """Score two systems on the same clips, with a 95% interval for each difference."""
+    from reelcap.data.addresses import location
     from reelcap.data.settings import DataSettings
     from reelcap.flows.display.bars import bar
     from reelcap.pipeline.evaluation import compare as comparing
@@ -54,7 +55,7 @@ def compare(
             folder.require_replaceable(files)
     settings = DataSettings(video_field=video_field, caption_field=caption_field, spans=spans, language=language)
     with bar("score") as update:
-        result = comparing.compare(a, b, references, meteor, settings, update)
+        result = comparing.compare(location(a), location(b), references, meteor, settings, update)
     for note in result.notes:
         notices.print(note, style="yellow")
     if out:
@@ -62,7 +63,7 @@ def compare(
     if json:
         print_json(result.to_json())
     else:
-        console.print(f"A  {a}", f"B  {b}", _table(result), sep="\n")
+        console.print(f"A  {result.names['a']}", f"B  {result.names['b']}", _table(result), sep="\n")
         console.print(f"Scored {len(result.references):,} clips. The intervals leave out the variation between seeds.")
 
 

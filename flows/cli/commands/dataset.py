@@ -12,6 +12,7 @@ from reelcap.flows.cli.options import (
     Json,
     Overrides,
     Plugins,
+    RemoteCache,
     VideoField,
     Videos,
     console,
@@ -35,21 +36,30 @@ def dataset(
     video_field: VideoField = "",
     caption_field: CaptionField = "",
     json: Json = False,
+    remote_cache: RemoteCache = None,
 ) -> None:
     """Count a dataset's videos, captions and splits, and list its faults. Exit status 1 if one stops training."""
+    from reelcap.data.addresses import location
     from reelcap.data.datasets.check import check_dataset
     from reelcap.data.settings import with_fields
     from reelcap.pipeline.features.checked_dataset import fitted_dataset
     from reelcap.pipeline.settings.loading import load_recipe
     from reelcap.pipeline.settings.plugins import load_plugins
     from reelcap.pipeline.storage.folders import cache_folder
+    from reelcap.pipeline.storage.remote.remote_cache import open_remote_cache
     from reelcap.pipeline.training.cut_captions import cut_captions_note, cuts_by_limit
 
     load_plugins(plugins or ())
     overrides = with_fields(overrides, video_field, caption_field)
     models = list(load_recipe(preset or "laptop-sbat", overrides).values())
     first = models[0]  # the models share their dataset's settings
-    loaded, digests = fitted_dataset(captions, videos, cache_folder(cache), first.limit, first.data)
+    cache = cache_folder(cache)
+    remote = open_remote_cache(remote_cache, cache)
+    files = [location(file) for file in captions]
+    folder = location(videos) if videos else None
+    loaded, digests = fitted_dataset(files, folder, cache, first.limit, first.data, download_new=True)
+    if remote:
+        remote.features.push_records()
     summary = check_dataset(loaded, digests)
     cuts = cuts_by_limit(loaded, summary.lengths, models)
     training_captions = sum(len(clip.captions) for clip in loaded.split("train"))

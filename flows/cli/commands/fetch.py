@@ -7,7 +7,7 @@ import typer
 from reelcap.flows.cli.options import Cache, Overrides, Plugins, console
 
 Target = Annotated[
-    str, typer.Argument(metavar="PRESET|FILE.toml|RUN_DIR", help="What will be run, or a run to caption with.")
+    str, typer.Argument(metavar="PRESET|FILE.toml|RUN_DIR|URL", help="What will be run, or a run to caption with.")
 ]
 Model = Annotated[str | None, typer.Option(metavar="NAME", help="The model that `caption --model` will use.")]
 Server = Annotated[
@@ -29,11 +29,13 @@ def fetch(
 ) -> None:
     """Download weights and word vectors now, for a machine that will have no internet."""
     from reelcap.data.errors import InputError
+    from reelcap.pipeline.model_folder.remote_run import local_run
     from reelcap.pipeline.settings.plugins import load_plugins
     from reelcap.pipeline.storage.folders import cache_folder
     from reelcap.pipeline.tools.fetch import fetch_all
 
     load_plugins(plugins or ())
+    target = str(local_run(target, cache))
     fetched = fetch_all(target, overrides or [], cache_folder(cache), model, server, speech, match)
     for name, path in fetched.files:
         console.print(f"{name}: {path}")

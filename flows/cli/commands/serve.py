@@ -42,7 +42,7 @@ def serve(
     watch: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep up with this folder's new videos.")] = None,
     preset: Annotated[str, typer.Option(metavar="PRESET|FILE.toml", help="Whose features --watch extracts.")] = "both",
     caption: Annotated[
-        str | None, typer.Option(metavar="RUN_DIR|pretrained", help="Have --watch caption them with this instead.")
+        str | None, typer.Option(metavar="RUN_DIR|URL|pretrained", help="Have --watch caption them with this instead.")
     ] = None,
     model: ModelName = None,
     server: ModelServer = None,
@@ -72,7 +72,7 @@ def serve(
         folder = watch.absolute()
         find_videos(folder)  # a mistake here should not wait for the first scan
         if caption:
-            watch_parameters = _model_parameters(caption, model, server, prompt, frames) | {
+            watch_parameters = _model_parameters(caption, model, server, prompt, frames, cache) | {
                 "videos": [str(folder)],
                 "scenes": scenes,
                 "speech": speech,
@@ -103,16 +103,24 @@ def serve(
 
 
 def _model_parameters(
-    run: str, model: str | None, server: str | None, prompt: str | None, frames: int | None
+    run: str, model: str | None, server: str | None, prompt: str | None, frames: int | None, cache: Path | None
 ) -> dict[str, object]:
     """Check the options that choose a model, and give them as the caption flow's parameters, with whole paths."""
+    from reelcap.data.mirrors import with_addresses
     from reelcap.pipeline.captioning.backends.model import credit_of
     from reelcap.pipeline.captioning.backends.settings import Choice, model_and_settings
+    from reelcap.pipeline.model_folder.remote_run import local_run
 
-    run_folder, settings = model_and_settings(Choice(run, model, server, prompt, frames))
+    run_folder, settings = model_and_settings(Choice(local_run(run, cache), model, server, prompt, frames))
     if model:
         model = credit_of(settings)["model"]
-    parameters = {"run": str(run_folder or run), "model": model, "server": server, "prompt": prompt, "frames": frames}
+    parameters = {
+        "run": with_addresses(str(run_folder or run)),
+        "model": model,
+        "server": server,
+        "prompt": prompt,
+        "frames": frames,
+    }
     return {name: value for name, value in parameters.items() if value is not None}
 
 

@@ -1,26 +1,28 @@
 """`reelcap sweep`"""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich import box
 from rich.table import Column, Table
 
+from reelcap.data.addresses import Location, location
 from reelcap.flows.cli.options import (
     Cache,
     CaptionField,
     Captions,
-    Out,
     Overrides,
     Overwrite,
     Plugins,
     Redo,
+    RemoteCache,
+    RunOut,
     Shard,
     VideoField,
     Videos,
     console,
 )
+from reelcap.flows.cli.results import outputs_at
 
 if TYPE_CHECKING:
     from reelcap.pipeline.runs.sweep.definition import Sweep
@@ -30,7 +32,7 @@ if TYPE_CHECKING:
 def sweep(
     name: Annotated[str, typer.Argument(metavar="SWEEP|FILE.toml", help="A ready sweep's name or a sweep file.")],
     captions: Captions,
-    out: Out,
+    out: RunOut,
     videos: Videos = None,
     preset: Annotated[str | None, typer.Option(help="The preset that the rows change, if not the sweep's own.")] = None,
     seeds: Annotated[int | None, typer.Option(metavar="N", min=1, help="Run the seeds 0 to N - 1.")] = None,
@@ -42,6 +44,7 @@ def sweep(
     video_field: VideoField = "",
     caption_field: CaptionField = "",
     shard: Shard = None,
+    remote_cache: RemoteCache = None,
 ) -> None:
     """Run rows or a grid of settings over several seeds, and write their table. Exit status 1 if a row fails."""
     from reelcap.data.datasets.share import Share
@@ -59,7 +62,7 @@ def sweep(
 
     result = sweep_flow(
         name,
-        captions,
+        list(captions),
         videos,
         out,
         preset,
@@ -72,6 +75,7 @@ def sweep(
         video_field,
         caption_field,
         shard,
+        remote_cache,
     )
     if isinstance(result, SweepShare):
         console.print(
@@ -80,13 +84,13 @@ def sweep(
         )
         has_failures = bool(result.failed)
     else:
-        _print_table(result, definition, out)
+        _print_table(result, definition, location(out))
         has_failures = any(row.failed for row in result.rows)
     if has_failures:
         raise typer.Exit(1)
 
 
-def _print_table(summary: "Summary", definition: "Sweep", out: Path) -> None:
+def _print_table(summary: "Summary", definition: "Sweep", out: Location) -> None:
     """Print a sweep's table, its notes, and where its files are."""
     from reelcap.pipeline.runs.sweep.outputs import output_names
     from reelcap.pipeline.runs.sweep.tables import cells
@@ -97,5 +101,5 @@ def _print_table(summary: "Summary", definition: "Sweep", out: Path) -> None:
     table = Table(names, *columns, box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
     for row, *figures in lines:
         table.add_row(row.replace(", ", ",\n") if definition.is_grid else row, *figures)  # a line for each setting
-    files = [out / file for file in output_names(definition.split)]
-    console.print(table, *summary.notes, *(str(file) for file in files if file.exists()), sep="\n")
+    places = [str(place) for place in outputs_at(out, output_names(definition.split))]
+    console.print(table, *summary.notes, *places, sep="\n")

@@ -71,6 +71,8 @@ def _cost_with_stand_ins(work: RunWork, needs: Sequence[Need], cache: Path) -> C
             with one_gpu(machine.device if work.needs_network else "cpu"):
                 cost = _timed_cost(replace(work, recipe=recipe), cache, stood_in=bool(absent.sizes))
     notes = cost.notes + absent.notes
+    if work.dataset.remote and work.plan.groups:
+        notes.append("The time and the disk leave out the downloads of videos.")
     if machine.ray_address:
         notes.append("The time is that of this machine alone, not of the cluster.")
     return replace(cost, downloads=absent.sizes, notes=notes)

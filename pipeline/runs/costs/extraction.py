@@ -23,6 +23,7 @@ from reelcap.pipeline.features.compute import MANY_VIDEOS, VideoToExtract, decod
 from reelcap.pipeline.features.inference_threads import inference_thread_count, inference_threads
 from reelcap.pipeline.features.networks import Network
 from reelcap.pipeline.features.plan import Plan, Wanted, by_digest
+from reelcap.pipeline.features.remote_groups import readable
 from reelcap.pipeline.runs.costs.networks import BLANK_FRAMES, load_extractors
 from reelcap.pipeline.runs.costs.timing import TRIAL_SHARE, seconds_each
 from reelcap.pipeline.settings.extract import ExtractSettings
@@ -63,7 +64,8 @@ def try_extraction(plan: Plan, settings: ExtractSettings, cache: Path, stood_in:
     networks = {extractor.identity: extractor.network for extractor in extractors.values()}
     device = next(iter(networks.values())).device
     decoders = min(settings.workers or decoder_count(device.type == "cpu"), len(wanted))
-    decoded = _time_decoding(wanted, networks, decoders, settings)
+    with readable(wanted, settings, cache) as sample:
+        decoded = _time_decoding(sample, networks, decoders, settings)
 
     distinct_clips = {clip.key: clip for clip in wanted}.values()
     clips_lacking = Counter(identity for clip in distinct_clips for identity in clip.identities)

@@ -1,6 +1,6 @@
 """What a run will have to do, found without doing any of it. No torch here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,6 +21,9 @@ from reelcap.pipeline.settings.plugins import install
 from reelcap.pipeline.settings.records import Settings
 from reelcap.pipeline.storage.sealed import Output, Redo, Stage, redoes
 from reelcap.pipeline.weights.pretrained import lacks_pretrained
+
+Pull = Callable[[Stage], None]
+"""Brings a stage into the cache, if it was finished elsewhere."""
 
 
 @dataclass(frozen=True)
@@ -57,9 +60,18 @@ class RunWork:
 
     @classmethod
     def of(
-        cls, recipe: Recipe, dataset: Dataset, plan: Plan, cache: Path, redo: Redo | None, scored: bool = True
+        cls,
+        recipe: Recipe,
+        dataset: Dataset,
+        plan: Plan,
+        cache: Path,
+        redo: Redo | None,
+        scored: bool = True,
+        pull: Pull | None = None,
     ) -> "RunWork":
-        left = {name: _stages_left(settings, dataset, plan, cache, redo, scored) for name, settings in recipe.items()}
+        left = {
+            name: _stages_left(settings, dataset, plan, cache, redo, scored, pull) for name, settings in recipe.items()
+        }
         return cls(recipe, dataset, plan, left, scored)
 
     @property
@@ -87,7 +99,7 @@ class RunWork:
 
 
 def _stages_left(
-    settings: Settings, dataset: Dataset, plan: Plan, cache: Path, redo: Redo | None, scored: bool
+    settings: Settings, dataset: Dataset, plan: Plan, cache: Path, redo: Redo | None, scored: bool, pull: Pull | None
 ) -> StagesLeft:
     """The stages that one model lacks, found by following their keys through the cache until one is missing."""
     phases: list[Redo] = ["train", "step2"] if settings.step2.epochs else ["train"]
@@ -105,6 +117,8 @@ def _stages_left(
             hold_out_trained(corpus, model_folder(Path(run)), cache, settings.data.score_trained)
         for name in phases if growing_splits else names:
             stage = _stage(name, settings, corpus, done[-1] if done else None, cache)
+            if pull and not redoes(redo, name):
+                pull(stage)
             output = None if redoes(redo, name) else stage.output()
             if not output:
                 break

@@ -5,8 +5,12 @@ from typing import Annotated
 
 import typer
 
-from reelcap.flows.cli.options import Cache, CaptionField, Json, SomeCaptions, VideoField, Videos, console, print_json
+from reelcap.flows.cli.options import Cache, CaptionField, Json, SomeCaptions, VideoField, console, print_json
 from reelcap.flows.display.console import notices
+
+Videos = Annotated[
+    Path | None, typer.Option("--videos", metavar="DIR", help="The videos' folder, with its subfolders.")
+]
 
 
 def export(

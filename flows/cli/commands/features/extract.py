@@ -13,14 +13,18 @@ from reelcap.flows.cli.options import (
     Plugins,
     Preset,
     Redo,
+    RemoteCache,
     Shard,
-    SomeCaptions,
     VideoField,
     console,
     print_json,
 )
 
-Videos = Annotated[Path, typer.Option("--videos", metavar="DIR", help="The videos' folder, with its subfolders.")]
+Videos = Annotated[Path, typer.Option("--videos", metavar="DIR|URL", help="The videos' folder, with its subfolders.")]
+SomeCaptions = Annotated[
+    list[Path] | None,
+    typer.Option("--captions", metavar="FILE|URL...", help="Caption files, for their spans of the videos."),
+]
 
 
 def extract(
@@ -35,8 +39,10 @@ def extract(
     video_field: VideoField = "",
     caption_field: CaptionField = "",
     shard: Shard = None,
+    remote_cache: RemoteCache = None,
 ) -> None:
     """Store the features of a folder's videos, and no more."""
+    from reelcap.data.addresses import is_address
     from reelcap.data.datasets.share import Share
     from reelcap.data.errors import InputError
     from reelcap.data.video.files import find_videos, without_videos
@@ -47,7 +53,7 @@ def extract(
     Share.named(shard)
     load_plugins(plugins or ())
     load_recipe(preset, overrides or ())  # a mistake here should not wait for the server to start
-    if not find_videos(videos):
+    if not is_address(videos) and not find_videos(videos):
         raise InputError(f"{videos}: {without_videos(videos)}.")
     connect_to_prefect()
     from reelcap.flows import main
@@ -59,10 +65,11 @@ def extract(
         cache,
         plugins=plugins,
         redo=redo,
-        captions=captions,
+        captions=list(captions or ()),
         video_field=video_field,
         caption_field=caption_field,
         shard=shard,
+        remote_cache=remote_cache,
     )
     if json:
         failed = [{"video": failure.path, "reason": failure.reason} for failure in result.failed]
