@@ -56,6 +56,14 @@ def extract_group(
 
     It is safe to retry: what an earlier attempt or another run has stored since the plan is not computed again.
     """
+    with closing(StoreWriter(cache)) as writer:
+        return extract_to(writer, group, settings, cache, on_video)
+
+
+def extract_to(
+    writer: StoreWriter, group: Group, settings: ExtractSettings, cache: Path, on_video: Callable[[], None] | None
+) -> GroupResult:
+    """Do the work of `extract_group`, with a writer that may hold the last features until the caller closes it."""
     from reelcap.pipeline.features.compute import Extracted, VideoToExtract, extract_videos
     from reelcap.pipeline.features.networks import load_network
 
@@ -77,7 +85,7 @@ def extract_group(
     networks = {identity: load_network(identity, settings, cache) for identity in needed}
     require_installed(group.plugins)
     failed = []
-    with closing(StoreWriter(cache)) as writer, closing(extract_videos(videos, networks, settings)) as outcomes:
+    with closing(extract_videos(videos, networks, settings)) as outcomes:
         for item in outcomes:
             match item:
                 case (position, Extracted() as extracted) if files[position].clips:

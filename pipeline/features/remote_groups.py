@@ -10,8 +10,9 @@ from pathlib import Path
 from reelcap.data.addresses import RemoteFile
 from reelcap.data.store.identity import Identity
 from reelcap.data.store.store import Store
-from reelcap.pipeline.features.groups import GroupResult, extract_group
+from reelcap.pipeline.features.groups import GroupResult, extract_to
 from reelcap.pipeline.features.plan import Failure, Group, Wanted
+from reelcap.pipeline.features.store_writer import StoreWriter
 from reelcap.pipeline.settings.extract import ExtractSettings
 from reelcap.pipeline.storage.remote.downloads import Batch, in_batches
 from reelcap.pipeline.storage.remote.feature_mirror import FeatureMirror
@@ -44,7 +45,7 @@ def extract_remote_group(
     left = [clip for clip in group.videos if group.redo or _lacking(_as_known(clip, known), stores)]
     count_as_done(len(group.videos) - len(left))
     clips_of = _by_file(left)
-    with closing(in_batches(clips_of, settings, cache)) as batches:
+    with closing(StoreWriter(cache)) as writer, closing(in_batches(clips_of, settings, cache)) as batches:
         for batch in batches:
             arrived = _on_this_disk(batch, clips_of)
             for store in stores.values():
@@ -60,7 +61,7 @@ def extract_remote_group(
                 for clip in clips_of[file]
             ]
             count_as_done(len(arrived) - len(wanted) + len(lost))
-            result = extract_group(Group(tuple(wanted), time.time_ns(), group.plugins), settings, cache, on_video)
+            result = extract_to(writer, Group(tuple(wanted), time.time_ns(), group.plugins), settings, cache, on_video)
             addresses = {str(path): file.address for file, path in batch.paths.items()}
             failed += [*lost, *(replace(failure, path=addresses[failure.path]) for failure in result.failed)]
             extracted += result.extracted

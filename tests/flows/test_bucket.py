@@ -120,7 +120,7 @@ def test_a_second_machine_repeats_nothing_and_the_model_is_that_of_local_files(l
 
 def test_the_disk_holds_two_groups_of_videos_at_most(lab):
     held = []
-    lab.proxy.spoil = lambda request: held.append(len(list(lab.folder.glob("a/scratch/*/*.mp4"))))
+    lab.proxy.spoil = lambda request: held.append(len(list(lab.folder.glob("a/scratch/*/*/*.mp4"))))
     (lab.folder / "a/scratch/killed").mkdir(parents=True)
     with pytest.MonkeyPatch.context() as changed:
         changed.setattr("reelcap.flows.chains.most_tasks", lambda *_: nullcontext(1))

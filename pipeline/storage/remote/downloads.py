@@ -1,7 +1,8 @@
 """Remote videos on the local disk, a batch at a time. The next batch arrives while one is in use."""
 
+import shutil
 import threading
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -31,7 +32,7 @@ class Batch:
 
 def in_batches(files: Iterable[RemoteFile], settings: ExtractSettings, cache: Path) -> Generator[Batch, None, None]:
     """Download videos, and give them in batches. A batch's files are removed when the next is asked for."""
-    batches = _divided(files, settings.group_size or GROUP_SIZE)
+    batches = _divided(files, min(settings.group_size or GROUP_SIZE, GROUP_SIZE))
     if not batches:
         return
     ended = threading.Event()
@@ -40,27 +41,19 @@ def in_batches(files: Iterable[RemoteFile], settings: ExtractSettings, cache: Pa
         if ended.is_set():
             raise InputError("The run has ended.")
 
-    def download(file: RemoteFile, path: Path) -> Hashed:
-        stop_if_ended()
-        return Hashed(bucket.download(file, path, stop_if_ended), state_of(path))
+    with scratch_folder(cache) as scratch, ThreadPoolExecutor(1, "download") as thread:
 
-    def start(number: int) -> dict[RemoteFile, tuple[Path, Future[Hashed]]]:
-        """Start downloading a batch, if there is one of this number."""
-        downloads = {}
-        for position, file in enumerate(batches[number] if number < len(batches) else ()):
-            path = scratch / f"{number}-{position}{Path(file.address.name).suffix}"
-            downloads[file] = path, threads.submit(download, file, path)
-        return downloads
+        def start(number: int) -> Future[Batch]:
+            return thread.submit(_fetch, batches[number], scratch / str(number), settings, cache, stop_if_ended)
 
-    with scratch_folder(cache) as scratch, ThreadPoolExecutor(bucket.TRANSFERS, "download") as threads:
         try:
             ahead = start(0)
             for number in range(len(batches)):
-                current = ahead
-                ahead = start(number + 1)
-                yield _arrived(current, settings, cache)
-                for path, _ in current.values():
-                    path.unlink(missing_ok=True)
+                batch = ahead.result()
+                if number + 1 < len(batches):
+                    ahead = start(number + 1)
+                yield batch
+                shutil.rmtree(scratch / str(number))
         finally:
             ended.set()
 
@@ -90,18 +83,26 @@ def _divided(files: Iterable[RemoteFile], most_files: int) -> list[Sequence[Remo
     return [*batches, batch] if batch else batches
 
 
-def _arrived(downloads: dict[RemoteFile, tuple[Path, Future[Hashed]]], settings: ExtractSettings, cache: Path) -> Batch:
-    """Wait for a batch's downloads, and have the decoders say what kinds of video they are."""
+def _fetch(
+    files: Sequence[RemoteFile], folder: Path, settings: ExtractSettings, cache: Path, tick: Callable[[], None]
+) -> Batch:
+    """Download videos into a new folder, and have the decoders say what kinds they are. `tick` may raise to stop it."""
+    folder.mkdir()
+    paths = {file: folder / f"{position}{Path(file.address.name).suffix}" for position, file in enumerate(files)}
     hashed = {}
     reasons = {}
-    for path, download in downloads.values():
+
+    def download(file: RemoteFile) -> None:
+        tick()
+        path = paths[file]
         try:
-            hashed[path] = download.result()
+            hashed[path] = Hashed(bucket.download(file, path, tick), state_of(path))
         except bucket.Unavailable as error:
             reasons[path] = error.reason
+
+    bucket.each(download, files)
     readings, unread = video_readings(hashed, cache, settings)
     reasons |= unread
-    paths = {file: path for file, (path, _) in downloads.items()}
     return Batch(
         paths={file: path for file, path in paths.items() if path in readings},
         readings={file: readings[path] for file, path in paths.items() if path in readings},
