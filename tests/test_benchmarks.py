@@ -9,9 +9,11 @@ import pytest
 
 from reelcap.pipeline.needs import SEARCH_STREAM
 from tests.support.checkpoints import write_tiny_siglip
+from tests.support.seaweedfs import WEED
 
 ROOT = Path(__file__).parents[1]
 TINY = {
+    "bucket": ("--videos {videos} --captions {captions} --preset {preset} --objects 30", 5),
     "caption_seconds": ("laptop-sbat --videos {videos} --cache {cache}", 1),
     "captioning": ("--batch-factor 0.25 --width 16 --videos 1 --pairs 1", 5),
     "ceiling": ("sbat-msvd both --videos {videos} --clips 3 --long-minutes 0.01 --pairs 1", 3),
@@ -53,6 +55,8 @@ def test_an_update_asks_little_of_a_gpu(preset, most_operators):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", TINY)
 def test_a_benchmark_prints_its_figures(name, dataset, smolvlm, no_java_path, tmp_path, monkeypatch):
+    if name == "bucket" and not WEED:
+        pytest.skip("needs SeaweedFS, which .ci/services installs")
     monkeypatch.setenv("PATH", no_java_path)
     (loud := tmp_path / "loud").mkdir()
     (loud / "a.mp4").symlink_to(dataset.videos / "clip01.mp4")

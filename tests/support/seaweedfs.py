@@ -22,6 +22,8 @@ BUCKET = "lab"
 @dataclass(frozen=True)
 class S3:
     port: int
+    filer_port: int
+    """That of SeaweedFS's own interface, which takes files faster."""
     key: str
     secret: str
 
@@ -50,11 +52,12 @@ class S3:
 @contextmanager
 def seaweedfs(folder):
     """Run SeaweedFS with its data in `folder`, and with the one bucket `BUCKET`."""
-    server = S3(free_port(), "tester", secrets.token_hex(16))
+    server = S3(free_port(), free_port(), "tester", secrets.token_hex(16))
     command = [WEED, "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
     command += [f"-dir={folder}", "-master.volumeSizeLimitMB=256", "-volume.max=32", "-master.raftHashicorp"]
     command += [f"-s3.port={server.port}", f"-s3.port.grpc={free_port()}", "-s3.port.iceberg=0"]
-    for part in ("master", "volume", "filer"):
+    command += [f"-filer.port={server.filer_port}", f"-filer.port.grpc={free_port()}", "-filer.saveToFilerLimit=64"]
+    for part in ("master", "volume"):
         command += [f"-{part}.port={free_port()}", f"-{part}.port.grpc={free_port()}"]
     environment = {"PATH": os.environ["PATH"], "HOME": str(folder), **server.variables()}
     with started(command, environment, folder) as process:
