@@ -8,7 +8,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+import typer
+import yaml
 
+from reelcap.flows.cli.app import app
 from reelcap.pipeline.needs import SEARCH_STREAM
 from reelcap.pipeline.runs.sweep.definition import load_sweep
 from reelcap.pipeline.settings import loading as load_settings
@@ -54,6 +57,20 @@ def test_the_guides_settings_files_load(tmp_path):
         (text,) = blocks(ROOT / f"docs/guides/{guide}.md", "toml")
         (tmp_path / "mine.toml").write_text(text)
         assert load(tmp_path / "mine.toml")
+
+
+def test_the_job_is_one_that_kubernetes_takes():
+    kubernetes = pytest.importorskip("kubernetes_validate")
+    (text,) = blocks(ROOT / "docs/guides/gpus.md", "yaml")
+    job = yaml.safe_load(text)
+    kubernetes.validate(job, kubernetes.latest_version(), strict=True)
+    with pytest.raises(kubernetes.ValidationError):
+        kubernetes.validate(yaml.safe_load(text.replace("envFrom", "envOf")), kubernetes.latest_version(), strict=True)
+
+    (container,) = job["spec"]["template"]["spec"]["containers"]
+    _, name, *arguments = container["command"] + container["args"]
+    parsed = typer.main.get_command(app).commands[name].make_context(name, arguments)
+    assert parsed.params["shard"] == f"$(JOB_COMPLETION_INDEX)/{job['spec']['completions']}"
 
 
 @pytest.fixture
