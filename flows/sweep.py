@@ -42,6 +42,7 @@ from reelcap.pipeline.runs.remote_folder import claimed_anywhere
 from reelcap.pipeline.runs.stages import train_stage
 from reelcap.pipeline.runs.sweep.definition import SWEEPS, load_sweep
 from reelcap.pipeline.runs.sweep.outputs import PLOT, output_names, sweep_files
+from reelcap.pipeline.runs.sweep.shared_clips import on_shared_clips
 from reelcap.pipeline.runs.sweep.summary import Summary, summarise
 from reelcap.pipeline.runs.sweep.tables import cells
 from reelcap.pipeline.settings.plugins import load_plugins
@@ -122,11 +123,12 @@ def sweep(
     with claimed_anywhere(out, identity, outputs, overwrite, cache) as folder:
         row_corpora = _row_corpora(by_row, dataset, invocation)
         corpora = _of_trials(trials, row_corpora)
+        clips = on_shared_clips({row: corpus.value for row, corpus in row_corpora.items()}, definition.split)
         models, predictions = _predict(by_trial, corpora, definition.split)
-        scores, copies = _score(by_trial, row_corpora[definition.baseline], predictions, definition.split)
+        scored = replace(row_corpora[definition.baseline], value=clips[definition.baseline])
+        scores, copies = _score(by_trial, scored, predictions, definition.split)
 
         row_scores, row_failures = _by_row(trials, scores, failed)
-        clips = {row: corpus.value for row, corpus in row_corpora.items()}
         summary = summarise(definition, rows, clips, row_scores, overrides, copies, row_failures)
         histories: dict[str, object] = {name: read(model.value, HISTORY) for name, model in models.items()}
         files = sweep_files(summary, rows, definition.seeds[0], histories)

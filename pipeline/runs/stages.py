@@ -216,7 +216,9 @@ def score_trials_stage(corpus: Corpus, predictions: Sequence[Output], cache: Pat
     """The stage that scores the predictions of all of a sweep's trials."""
     trials = [(trial.folder.name, trial.digest) for trial in predictions]
     reads = trials, corpus.digests["train"], corpus.language, java_available()
-    return Stage.of("score-trials", 3, cache, *reads, *_meteor_key(meteor))
+    # Only where a row's model had learnt from scored clips may the trials have captioned more than is scored.
+    cut_splits = [corpus.digests[split] for split, counts in corpus.counts.items() if counts.trained_on]
+    return Stage.of("score-trials", 3, cache, *reads, *cut_splits, *_meteor_key(meteor))
 
 
 def score_trials(

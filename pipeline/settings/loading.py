@@ -93,9 +93,9 @@ def require_shared(models: Recipe, where: str) -> None:
                 )
 
 
-def load_settings(preset: str | Path, overrides: str | Sequence[str] = ()) -> Settings:
-    """The settings of a preset or file that has one model."""
-    recipe = load_recipe(preset, overrides)
+def load_settings(preset: str | Path, overrides: str | Sequence[str] = (), called: str = "") -> Settings:
+    """The settings of a preset or file that has one model. `called` is what messages call them, if not `preset`."""
+    recipe = load_recipe(preset, overrides, called)
     if ONLY not in recipe:
         raise InputError(f"{preset} has several models ({', '.join(recipe)}), and one is needed here.")
     return recipe[ONLY]

@@ -1,13 +1,16 @@
 """Searching settings: a grid, its winner, and rows that fail."""
 
 import json
+import re
 import runpy
 from pathlib import Path
 
 import pytest
 
 import reelcap
+from reelcap.data.errors import InputError
 from reelcap.pipeline.runs import stages
+from reelcap.pipeline.runs.sweep.definition import load_sweep
 from tests.support.commands import command
 
 # Each update multiplies the weights by 1 - 10 * 100, so they overflow.
@@ -103,6 +106,27 @@ def test_a_sweep_on_the_test_split_names_no_winner(sweep, tmp_path):
     assert results["best"] is None
     assert "best row" not in result.output
     assert not (tmp_path / "table/best.toml").exists()
+
+
+def test_rows_are_compared_on_the_clips_that_none_of_their_models_has_learnt_from(sweep, tiny):
+    captions = tiny.captions.read_text()
+    tiny.captions.write_text(re.sub(r"(clip07,.*),train", r"\1,val", captions))  # which the fixture's model knows
+    result, results = sweep(f"seeds = [0]\nrows.fresh = {{}}\nrows.tuned.train.start_from = '{tiny.out}'")
+    assert "Scores on only 2 of 3 val videos" in result.output
+    (scored,) = tiny.cache.glob("stages/score-trials-*/scores.json")
+    clips = [list(trial["per_video"]) for trial in json.loads(scored.read_bytes()).values()]
+    assert clips == [["clip08", "clip09"], ["clip08", "clip09"]]
+    fresh, tuned = results["rows"]
+    assert tuned["gain"][0] == pytest.approx(tuned["scores"]["CIDEr"][0] - fresh["scores"]["CIDEr"][0])
+
+
+def test_a_combination_that_cannot_run_is_named_and_a_seed_that_would_be_ignored_is_refused(tmp_path):
+    (tmp_path / "mine.toml").write_text("preset = 'tiny'\n[grid]\nsbat.width = [32, 30]\nsbat.heads = [2, 4]")
+    grid = load_sweep(tmp_path / "mine.toml")
+    with pytest.raises(InputError, match=r"^mine, row sbat\.width=30, sbat\.heads=4: sbat\.width must be"):
+        grid.settings()
+    with pytest.raises(InputError, match="--set seed has no effect"):
+        grid.settings(["seed=5"])
 
 
 @pytest.mark.slow

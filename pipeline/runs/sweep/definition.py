@@ -9,7 +9,15 @@ from typing import Any
 
 from reelcap.data.errors import InputError
 from reelcap.pipeline.settings.keys import checked, flatten
-from reelcap.pipeline.settings.loading import PRESETS, load_settings, locate, read_toml, require_shared, values_of
+from reelcap.pipeline.settings.loading import (
+    PRESETS,
+    load_settings,
+    locate,
+    read_toml,
+    require_shared,
+    split_override,
+    values_of,
+)
 from reelcap.pipeline.settings.records import Settings
 
 SWEEPS = Path(__file__).parent / "sweeps"
@@ -47,7 +55,9 @@ class Sweep:
 
     def settings(self, overrides: Sequence[str] = ()) -> dict[str, Settings]:
         """Each row's settings. Rows that cannot run together, or that are the same run, are refused."""
-        rows = {name: self._row_settings(changes, overrides) for name, changes in self.rows.items()}
+        if any(split_override(override)[0] == "seed" for override in overrides):
+            raise InputError("--set seed has no effect on a sweep. Give `seeds` in its file, or --seeds N.")
+        rows = {name: self._row_settings(name, overrides) for name in self.rows}
         if any(settings.train.keep_captions for settings in rows.values()):  # so rows of one model train it once
             for name, settings in rows.items():
                 rows[name] = replace(settings, train=replace(settings.train, keep_captions=True))
@@ -67,13 +77,14 @@ class Sweep:
         for name, first in first_alike.items():
             if name != first and not (self.is_grid and changes_that_count.issuperset(self.rows[name])):
                 raise InputError(
-                    f"The rows {first!r} and {name!r} are the same run under {self.preset}. They may need a "
-                    "preset of the other model, or a step 2 (--set step2.epochs=N)."
+                    f"The rows {first!r} and {name!r} are the same run under {Path(self.preset).stem}. They may need "
+                    "a preset of the other model, or a step 2 (--set step2.epochs=N)."
                 )
 
-    def _row_settings(self, changes: Sequence[str], overrides: Sequence[str]) -> Settings:
-        """One row's settings, in which its own `changes` win. A row with a step 2 keeps that step's weights."""
-        settings = load_settings(self.preset, [*overrides, *changes])
+    def _row_settings(self, row: str, overrides: Sequence[str]) -> Settings:
+        """One row's settings, in which its own changes win. A row with a step 2 keeps that step's weights."""
+        changes = self.rows[row]
+        settings = load_settings(self.preset, [*overrides, *changes], called=f"{self.title}, row {row}")
         if settings.step2.epochs:
             return load_settings(self.preset, ["step2.keep=own", *overrides, *changes])
         return settings
