@@ -19,8 +19,6 @@ from mlflow.entities import Metric, Param, Run, RunTag
 
 KEY = "reelcap.key"
 DESCRIPTION = "mlflow.note.content"
-FOR_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
-"""An experiment's tags, without which the UI offers its pages for language models' traces."""
 
 
 class MlflowRuns:
@@ -60,7 +58,7 @@ class MlflowRuns:
         if experiment := self._client.get_experiment_by_name(name):
             return experiment.experiment_id
         try:
-            return self._client.create_experiment(name, tags=FOR_TRAINING)
+            return self._client.create_experiment(name)
         except MlflowException:
             if experiment := self._client.get_experiment_by_name(name):  # another job has made it meanwhile
                 return experiment.experiment_id
