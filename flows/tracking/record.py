@@ -43,10 +43,12 @@ class Record:
         """The record of a run that has no figures yet. `model` is the model's name in its recipe or sweep."""
         values = _settings_that_count(settings)
         training = train_stage(settings, corpus, cache).folder.name
+        # Training's key covers the files that settings name, wherever they are.
+        without_paths = {key: value for key, value in values.items() if not has_rule(key, Rule.PATH)}
         tags = _flow_run_tags()
         folder = Path(tags.get("reelcap.out", "")).name
         return cls(
-            key=digest_of(training, corpus.digests["test"], keyed(values))[:24],
+            key=digest_of(training, corpus.digests["test"], keyed(without_paths))[:24],
             name=printable(f"{folder}: {model}" if folder else model)[:250],
             settings={_allowed_name(key): printable(str(value)) for key, value in values.items()},
             tags=tags,
