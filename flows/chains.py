@@ -122,9 +122,9 @@ class Stages:
         """List the features that the store lacks, for all the models' streams, and hold their stores against pruning.
 
         `trained` are the models' folders, if they exist already: the features must then be the ones that they know.
-        The same goes for models that are to be fine-tuned.
+        By default those are the models that are to be fine-tuned.
         """
-        earlier_models = trained or start_models(self.recipe)
+        earlier_models = start_models(self.recipe) if trained is None else trained
         planned = call(
             tasks.plan,
             videos=videos,
@@ -132,7 +132,7 @@ class Stages:
             settings=shared_extraction(self.recipe),
             cache=self.cache,
             redo=redoes(self.redo, "extract"),
-            preferred=known_streams(earlier_models),
+            preferred=known_streams(trained or start_models(self.recipe)),
             mirror=self.remote.features if self.remote else None,
         )
         identities = planned.value.identities

@@ -135,7 +135,7 @@ def extract(
         log.warning(note)
 
     stages.download(dataset, _invocation(preset, overrides), "extract")
-    plan = stages.plan(Handle(dataset))
+    plan = stages.plan(Handle(dataset), trained={})
     return stages.extract(plan)
 
 

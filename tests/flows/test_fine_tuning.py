@@ -61,3 +61,10 @@ def test_a_setting_that_does_not_fit_is_named_before_any_video_is_read(tiny, tmp
     monkeypatch.delattr(Stages, "check_dataset")
     with pytest.raises(InputError, match=named):
         tiny.run(f"train.start_from={tiny.out}", change, out=tmp_path / "tuned")
+
+
+def test_extraction_alone_need_not_fit_the_model_that_its_settings_fine_tune(tiny, tmp_path):
+    (tmp_path / "one").mkdir()
+    (tiny.videos / "clip00.mp4").rename(tmp_path / "one/clip00.mp4")
+    changes = [f"train.start_from={tiny.out}", "streams.image=frame-colours"]
+    assert reelcap.extract(tiny.preset, tmp_path / "one", changes, tiny.cache).extracted == 1
