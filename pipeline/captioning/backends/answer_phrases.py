@@ -24,8 +24,9 @@ _MEDIA = r"(?:images?|videos?|clips?|frames?|pictures?|photos?|attachments?)"
 
 _ASSENT_WORDS = _any_of(
     "sure(?: thing)?|certainly|of course|okay|ok|alright|all right|absolutely|got it|understood|no problem",
-    "(?:great|good) question|here you (?:go|are)|here it is",
-    rf"(?:I['’]d be |I would be |{_I_AM} )?(?:happy|glad) to (?:help|assist)[\w ]{{0,30}}",
+    "(?:great|good) question|here (?:you|we) (?:go|are)|here it is|let(?:['’]s| me) see",
+    rf"(?:I['’]d be |I would be |{_I_AM} )?(?:happy|glad) to(?: (?:help|assist)[\w ]{{0,30}})?",
+    "I['’]d love to(?: help)?",
     r"(?:I can|let me) (?:help|do that)[\w ]{0,30}",
     r"thanks? (?:you )?for (?:sharing|providing)[\w ]{0,30}",
     "¡?claro(?: que s[ií])?|¡?por supuesto|bien sûr|natürlich|gerne?|certo|certamente|конечно",
@@ -33,25 +34,27 @@ _ASSENT_WORDS = _any_of(
 )
 _PAUSE = r"(?:(?: ?[!.,:]+| [-–])(?: |$)| ?— ?|[！，。]|$)"
 _ASSENT = _compiled(rf"{_ASSENT_WORDS}{_PAUSE}(?:{_EMOJI} ?)?")
-_GREETING = _compiled(r"(?:yes|hello|hi|hi there|great|perfect)(?:[!.](?: |$)|, (?=here\b|of course|sure\b))")
+_GREETING = _compiled(
+    r"(?:yes|hello|hi|hi there|great|perfect|hmm)(?:[!.](?: (?-i:(?!\p{Ll}))|$)|, (?=here\b|of course|sure\b))"
+)
 
 # A label is a name for the answer among words that say nothing of any video.
 _NAME = r"(?:captions?|descriptions?|sentences?|summary|options?|suggestions?|answer|response|output|assistant)"
 _FILLER = _any_of(
     "a|an|the|this|that|these|those|my|your|you|me|I|it|its|here|below|following|what|for|of|in|on|to|from|with|as",
-    "and|or|is|are|be|would|could|might|can|will|s|ll|d|let|based|see|write|give|suggest|happens",
+    "and|or|is|are|be|would|could|might|can|will|s|ll|d|let|based|see|write|give|suggest|happens|shows|attempt|take",
     r"some|few|several|couple|one|two|three|single|\d+|line|more|most|different",
     "short|brief|concise|simple|detailed|descriptive|possible|suitable|fitting|good|final|best",
     "suggested|requested|provided?|given|shown|generated|(?:describ|captur|summari[sz])(?:es?|ing)",
     f"{_MEDIA}|scene|sequence|content",
 )
-_PLAIN_WORDS = _compiled(rf"(?:[ ,'’()#-]*+(?:{_NAME}|{_FILLER})\b)++[ ,)]*")
+_PLAIN_WORDS = _compiled(rf"(?:\W*+(?:{_NAME}|{_FILLER})\b)++[ ,)]*")
 _NAMES_THE_ANSWER = _compiled(rf"\b(?:{_NAME}|describe|what I (?:can )?see|what(?:['’]s| is) happening)\b")
 _HERE_IS = r"(?:(?:based on|looking at|after|from)\b[^,]*, )?(?:here(?:['’]s| is| are)|below (?:is|are))\b"
 _PRESENTS = _compiled(_HERE_IS, r"the following is\b")
 _PRESENTS_A_CAPTION = _compiled(
     rf"{_HERE_IS} (?:an? |the )?(?:(?!an? |the )[\w-]+,? ){{0,4}}(?:caption|description)s?"
-    r"(?:$| (?:for|of|that|describing|based)\b)"
+    r"(?:$| (?:for|of|that|describing|based|you)\b)"
 )
 _PRESENTS_IN_ANOTHER_LANGUAGE = _compiled(
     r"(?:voici|hier (?:ist|sind)|aquí (?:tienes|está|hay)|aqui está|ecco|вот)\b", "以下[是は]|这是|下面是"
@@ -66,7 +69,7 @@ _LEADS_TO_WHAT_IS_SEEN = _compiled(
 _UP_TO_A_COLON = _compiled(r'([^:："“.!?]{1,200})(?::(?: |$|(?=\p{L}|["“]))|： ?)')
 _QUOTED_SENTENCE = r'["“][^"“”]*(?:[.!?]["”](?! [a-z])|["”]\.?$)'
 _UP_TO_A_PAUSE = _compiled(rf"(.{{1,200}}?)(?:[.!]+(?: |$)| [-–] | ?— ?|$|(?<= is| be),? (?=(?-i:{_QUOTED_SENTENCE})))")
-_SPEAKS_OF_ITSELF = _compiled(r"(?:here|below|I|let me)\b")
+_SPEAKS_OF_ITSELF = _compiled(r"(?:here|below|I|let me)\b|caption [-–—]")
 _CAPTION_LABEL = _compiled(r"(?:final )?(?:caption|answer)(?::(?: |$)|$)")
 
 # Closings
@@ -89,10 +92,12 @@ _SORRY_BUT = rf"(?:{_APOLOGY}[,.!]? (?:but )?)"
 _CANNOT = _any_of(
     r"I (?:can['’]?t|can ?not|could ?n['’o]t|won['’]t|will not|must not)(?: be able to)?",
     rf"(?:{_I_AM}|I was) (?:unable|not (?:able|allowed|permitted|going|comfortable))(?: to)?",
+    r"I(?:['’]d| would) (?:rather not|prefer not to)",
     rf"{_DO_NOT} (?:have the (?:cap)?ability to|feel comfortable)",
 )
 _TASK = _any_of(  # the stems of verbs
-    r"help(?! but\b| \w+ing\b)|assist|provid|describ|caption|generat|creat|writ|produc|compl[ye]|fulfil|analy[sz]",
+    r"help(?! but\b| (?!identif|describ)\w+ing\b)",
+    "assist|provid|describ|caption|generat|creat|writ|produc|compl[ye]|fulfil|analy[sz]",
     "process|identify|recogni[sz]|answer|respond|comment|engag|discuss|interpret|access|view|watch|continu|proceed",
     r"offer|give|shar|do (?:that|this|so)\b|tell who",
 )
@@ -123,7 +128,12 @@ _REFUSAL = _compiled(
     "申し訳.{0,40}(?:できません|かねます)",
     "죄송.{0,40}수 없",
 )
-_BARE_APOLOGY = _compiled(f"{_APOLOGY}[.!]*")
+_NO_CAPTION = _compiled(
+    rf"(?:{_APOLOGY}|n/a)[.!]*$",
+    rf"(?:{_I_AM} (?:\w+ )?sorry|I apologi[sz]e|my apologies)(?:,| but\b| for\b)|sorry, (?:but|this|that|as)\b",
+    f"{_I_AM} (?:programmed|designed) to",
+)
+"""These begin no caption, whatever follows."""
 _CAVEAT = _compiled(
     rf"{_SORRY_BUT}?(?:{_CANNOT} (?:identify|recogni[sz]e|name|tell who|watch|play|view videos)|{_DO_NOT} know who)"
     rf"[^.!?]*?(?:, but |[.;] (?:however|but),? |\. (?=I can\b|here\b|(?:the|this|these) {_MEDIA} (?:show|depict)))"
@@ -170,7 +180,7 @@ def _opening_length(line: str, is_caption: bool) -> int:
 def _is_label(phrase: str) -> bool:
     """Whether the words before a colon name the answer that follows. "A caption reads" tells of the video instead."""
     if _PRESENTS.match(phrase):
-        return bool(_NAMES_THE_ANSWER.search(phrase))
+        return bool(_NAMES_THE_ANSWER.search(phrase) or _PLAIN_WORDS.fullmatch(phrase))
     if _PRESENTS_IN_ANOTHER_LANGUAGE.match(phrase):
         return bool(_NAME_IN_ANOTHER_LANGUAGE.search(phrase))
     without_remark = regex.sub(r" \([^()]*\)$", "", phrase)
@@ -209,7 +219,7 @@ def without_caveat(line: str) -> str:
 
 def is_refusal(text: str, is_caption: bool) -> bool:
     """Whether a text declines the task. A bare "Sorry." may well answer another question, such as what a sign says."""
-    return bool(_REFUSAL.match(text) or (is_caption and _BARE_APOLOGY.fullmatch(text)))
+    return bool(_REFUSAL.match(text) or (is_caption and _NO_CAPTION.match(text)))
 
 
 def is_thinking_aloud(text: str) -> bool:

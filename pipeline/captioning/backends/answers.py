@@ -10,7 +10,7 @@ from reelcap.pipeline.captioning.backends.backend import Candidate, NoCaption
 
 MOST_SPEECH_CHARACTERS = 1500
 ONLY_THOUGHTS = NoCaption("the model wrote only its thoughts")
-_FIRST_ITEM = re.compile(r"(?:\(?1[.)]|[-*+•–])(?: |$)")
+_FIRST_ITEM = re.compile(r"(?:\(?1[.):]|[-*+•–])(?: |$)")
 _ADDED_FULL_STOP = re.compile(r"([.!?](?:#\w+|\x1b\[[\d;]*m|[^\w.]|_){1,100}+)\.$")
 """The one with which a sentence was closed that had marks after its own, as in `**A dog runs.**.`"""
 

@@ -29,6 +29,14 @@ SURROUNDINGS = [
     'A suitable caption would be "%s"',
     "The caption for this video is: “%s”",
     "Caption: %s",
+    "Caption - %s",
+    "🎬 Caption: %s",
+    "Sure, I'd love to! %s",
+    "Let's see. %s",
+    "Here’s the caption you asked for. %s",
+    "Here's my attempt: %s",
+    "Here is what the video shows: %s",
+    "1: %s",
     "**Caption:** %s",
     "**One-sentence caption**: *%s*",
     "## Video Caption\n%s",
@@ -96,6 +104,7 @@ REAL_CAPTIONS = [
     "Unable to help, a crowd watches a house burn.",
     "Unfortunately, the skater falls.",
     "As an AI robot dances, children clap.",
+    "Hello! is written on a card.",
     "OK Go dance on treadmills.",
     "Of course markers, only two are left standing.",
     "Certainly the tallest tower in town is lit at night.",
@@ -135,6 +144,8 @@ REFUSALS = [
     "I can't help with that. However, there are helplines.",
     "I won't be able to caption this.",
     "I don't feel comfortable describing this.",
+    "I'd rather not describe this.",
+    "I cannot help identifying people.",
     "I must respectfully decline.",
     "As an AI language model, I have no eyes.",
     "Unfortunately, I cannot see the images.",
@@ -172,6 +183,20 @@ def test_a_caption_that_only_looks_like_a_preamble_or_a_refusal_stays_whole(form
 def test_a_refusal_is_no_caption(one_sentence):
     got = {text: caption_in(text, False, one_sentence) for text in REFUSALS}
     assert {text: caption for text, caption in got.items() if "refused" not in getattr(caption, "reason", "")} == {}
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "I'm sorry, but the images are too blurry to describe.",
+        "I apologize for the confusion, but I cannot see a video.",
+        "Sorry, this content is not allowed.",
+        "I am programmed to be a safe assistant. I cannot describe this.",
+        "N/A",
+    ],
+)
+def test_an_apology_is_no_caption_whatever_its_reason(answer):
+    assert "refused" in caption_in(answer, False, True).reason
 
 
 @pytest.mark.parametrize(
