@@ -74,7 +74,8 @@ def _leaps_and_returns(colours: np.ndarray) -> bool:
     ends = colours[[0, -1]]
     beyond_both = np.maximum(colours - ends.max(axis=0), ends.min(axis=0) - colours).max()
     largest_step = np.abs(np.diff(colours, axis=0)).max()
-    return bool(beyond_both >= MIN_LEAP and largest_step >= beyond_both / 2)
+    between_ends = np.abs(ends[1] - ends[0]).max()
+    return bool(beyond_both >= max(MIN_LEAP, between_ends) and largest_step >= beyond_both / 2)
 
 
 def _show_the_same(before: _Frame, after: _Frame) -> bool:

@@ -149,6 +149,10 @@ FLASHES_AND_CARDS = {
     "lightning at night": (lit(lambda seconds: shot(0)(0) / 50, shot(0)(0), [1, 1, *[0] * 45] * 2), []),
     "flash just before a cut": (lit(joined(shot(0), shot(0), shot(1)), 255, [0] * 35 + [1]), [4]),
     "flash between two shots": (lit(joined(shot(0), shot(1), shot(1)), 255, [1, 1]), [2]),
+    "flash into a darker shot that looks alike": (
+        lit(joined(shot(0), *[lambda seconds: 0.3 * shot(0)(seconds)] * 2), 0, [0.9]),
+        [2],
+    ),
     "cut in a strobe": (lit(joined(shot(0), shot(0), shot(1)), 255, [0, 0, *STROBE]), [4]),
     "dark card": (joined(shot(0), card(0, 255), shot(1)), [2, 4]),
     "bright card": (joined(shot(0), card(255, 0), shot(1)), [2, 4]),
