@@ -22,6 +22,7 @@ from reelcap.flows.display.progress import progress
 from reelcap.flows.execution.handles import Call, Handle, call, collect, raise_error
 from reelcap.flows.execution.parallel import most_tasks, require_device, run_all
 from reelcap.flows.server.caching import cached, literal, stage_of
+from reelcap.flows.server.pausing import discarded_before_pause, note_discarded
 from reelcap.flows.tracking import tracker
 from reelcap.flows.tracking.record import Record, SplitScores
 from reelcap.pipeline.devices.made import Made
@@ -116,7 +117,7 @@ class Stages:
         streams = streams_of(self.recipe[need.model])
         imports = [stream for stream in streams if imported_steps(stream.name, self.cache)]
         mirror = self.remote.features if self.remote else None
-        tasks.plan.fn(videos, [need.stream, *imports], extract, self.cache, redoes(self.redo, "extract"), mirror=mirror)
+        tasks.plan.fn(videos, [need.stream, *imports], extract, self.cache, self._discards("extract"), mirror=mirror)
 
     def plan(self, videos: Handle[Dataset], trained: Mapping[str, Path] | None = None) -> Handle[Plan]:
         """List the features that the store lacks, for all the models' streams, and hold their stores against pruning.
@@ -131,7 +132,7 @@ class Stages:
             streams=all_streams(self.recipe),
             settings=shared_extraction(self.recipe),
             cache=self.cache,
-            redo=redoes(self.redo, "extract"),
+            redo=self._discards("extract"),
             preferred=known_streams(trained or start_models(self.recipe)),
             mirror=self.remote.features if self.remote else None,
         )
@@ -158,8 +159,9 @@ class Stages:
         """Extract what the plan lists, all the streams from one decode, and then list each stream's stored features."""
         start = time.monotonic()
         plan = planned.value
-        if redoes(self.redo, "extract"):
+        if self._discards("extract"):
             retire_wanted(plan, self.cache)
+            note_discarded("extract")
         with self.remote.uploading(plan.lacking) if self.remote else nullcontext():
             groups = _extract_groups(planned, shared_extraction(self.recipe), self.shared_settings.machine, self.cache)
         results = [group.value for group in groups]
@@ -306,7 +308,9 @@ class Stages:
         return Record.of(name or settings.model, settings, corpora[name].value, self.cache)
 
     def _retrains(self, name: str) -> bool:
-        """Whether `--redo` has either phase of this model's training run again."""
+        """Whether `--redo` has either phase of this model's training run again, and not merely resumed."""
+        if discarded_before_pause("train") or discarded_before_pause("step2"):
+            return False
         return redoes(self.redo, "step2" if self.recipe[name].step2.epochs else "train")
 
     def _run_cached(self, stage: Redo, task: Task[..., Output], by_model: Mapping[str, Mapping[str, Any]]) -> ByModel:
@@ -318,12 +322,14 @@ class Stages:
         outputs = dict.fromkeys(map(stage_of, calls))
         for output in outputs:  # all before any runs, since several calls may share one
             hold(output.folder)
-            if redoes(self.redo, stage):
+            if self._discards(stage):
                 output.discard()
                 if self.remote:
                     self.remote.stages.outdate(output)
             elif self.remote:
                 self.remote.stages.pull(output)
+        if self._discards(stage):
+            note_discarded(stage)
         _log_reuse(task.name, outputs)
         if stage == "score":
             results = collect(enumerate(scoring.run for scoring in calls), self._push, raise_error)
@@ -332,6 +338,10 @@ class Stages:
         if self.remote:  # where another worker won a race, its result has taken the place of ours
             results = [replace(result, value=Stage(result.value.folder).output() or result.value) for result in results]
         return dict(zip(self._without_failed(by_model), results, strict=True))
+
+    def _discards(self, stage: Redo) -> bool:
+        """Whether `redo` has this stage's results discarded. A run that is resumed does not discard its own work."""
+        return redoes(self.redo, stage) and not discarded_before_pause(stage)
 
     def _push(self, output: Output) -> None:
         """Send a stage that has just finished to the remote cache, if there is one."""

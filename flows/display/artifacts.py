@@ -11,6 +11,7 @@ from uuid import UUID
 from prefect.artifacts import Artifact, MarkdownArtifact, ProgressArtifact
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import ArtifactUpdate
+from prefect.client.schemas.filters import ArtifactFilter
 from prefect.context import FlowRunContext
 
 from reelcap.data.errors import printable
@@ -149,15 +150,20 @@ def _show(artifact: Artifact) -> None:
     run = FlowRunContext.get()
     if not (run and run.flow_run and watched()):
         return
-    name = run.flow_run.id, artifact.key
+    run_id = run.flow_run.id
+    name = run_id, artifact.key
+    this_artifact = {"flow_run_id": {"any_": [run_id]}, "key": {"any_": [artifact.key]}}
 
     def send() -> None:
-        if name in _created:
-            with get_client(sync_client=True) as client:
-                client.update_artifact(
-                    _created[name], ArtifactUpdate(data=artifact.format(), description=artifact.description)
-                )
-        else:
-            _created[name] = artifact.create().id  # type: ignore[union-attr]  # a coroutine only in async code
+        with get_client(sync_client=True) as client:
+            if name not in _created:  # a run that is resumed may have made it in an earlier process
+                same = ArtifactFilter.model_validate(this_artifact)
+                for earlier in client.read_artifacts(artifact_filter=same):
+                    _created[name] = earlier.id
+            if name in _created:
+                update = ArtifactUpdate(data=artifact.format(), description=artifact.description)
+                client.update_artifact(_created[name], update)
+            else:
+                _created[name] = artifact.create().id  # type: ignore[union-attr]  # a coroutine only in async code
 
     outbox.post(send, topic=name)

@@ -7,6 +7,7 @@ from typing import get_args
 from prefect import get_run_logger
 from prefect.context import FlowRunContext
 from prefect.exceptions import FailedRun, ParameterTypeError
+from prefect.runtime import flow_run
 from prefect.settings import get_current_settings
 
 from reelcap.data.errors import InputError
@@ -17,7 +18,6 @@ _PARAMETER_OF = {"--set": "overrides", "--plugin": "plugins", "--window": "windo
 """The options whose parameter has another name."""
 _PLACEHOLDERS = ("DIR", "FILE", "FILE.py")
 _PUNCTUATION = "().,:;"
-_STOPPED_TASK = ("Crash detected! Execution was aborted by a termination", "Crash detected! Execution was cancelled")
 
 our_flows: set[str] = set()
 our_tasks: set[str] = set()
@@ -39,6 +39,13 @@ def to_run_log(message: str, level: int = logging.INFO) -> None:
     """Add a line to the run's log in the UI, if there is one."""
     if watched():
         get_run_logger().log(level, "%s", in_form_words(with_addresses(message)))
+
+
+def log_refusal(error: Exception) -> None:
+    """Say in the log of a deployment's run why its parameters were refused. Prefect's own line reaches no run's log."""
+    if flow_run.id and not FlowRunContext.get():
+        about_run = {"flow_run_id": flow_run.id, "flow_run_name": flow_run.name, "flow_name": flow_run.flow_name}
+        logging.getLogger("prefect.flow_runs").error("%s", error, extra=about_run)
 
 
 def in_form_words(message: str) -> str:
@@ -101,7 +108,7 @@ def worth_logging(record: logging.LogRecord) -> bool:
     if not is_ours:
         return True
     if task:  # a task that fails or crashes has a line of its own for that, and a flow that is stopped says so itself
-        return not message.startswith(("Finished in state ", *_STOPPED_TASK))
+        return not message.startswith(("Finished in state ", "Crash detected! Execution was aborted by a termination"))
     if message.startswith("View at "):
         return get_current_settings().server.ui.enabled
     return not message.startswith("Finished in state Running(")  # a cancelled run's, whose state the worker sets later

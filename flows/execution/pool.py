@@ -7,12 +7,12 @@ and progress reaches the terminal and the UI in one way wherever the work is don
 import os
 import signal
 import threading
-from asyncio import CancelledError
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from filelock import FileLock
+from prefect.exceptions import TerminationSignal
 
 from reelcap.data.errors import InputError
 from reelcap.flows.execution.worker_process import Worker, WorkerDiedError
@@ -89,7 +89,7 @@ class Workers:
                     log.warning(ALL_TAKEN)
                     self._told_of_waiting = True
                 self._changed.wait(POLL_SECONDS)
-        raise CancelledError  # the run has ended, which is no failure of this task
+        raise TerminationSignal(signal.SIGTERM)  # the run has ended, which is no failure of this task
 
     def _start(self) -> Worker | None:
         """Start a worker with its share of the cores, and a GPU if the pool has any. None if all those are locked."""

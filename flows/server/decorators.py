@@ -22,7 +22,7 @@ from reelcap.data.addresses import checked_locations, takes_addresses
 from reelcap.data.errors import InputError
 from reelcap.data.paths import local, takes_paths
 from reelcap.flows.display.console import show_notices
-from reelcap.flows.display.run_log import RunLog, failure_as_error, our_flows, our_tasks, worth_logging
+from reelcap.flows.display.run_log import RunLog, failure_as_error, log_refusal, our_flows, our_tasks, worth_logging
 from reelcap.flows.display.run_name import run_name
 from reelcap.flows.parameters import form_signature, without_stray_space
 from reelcap.flows.server.access import sign_in
@@ -120,9 +120,13 @@ class _ServedFlow(_Served, Flow):
     def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """Tidy what the form gave. Check addresses here too, since a deployment's run does not pass `__call__`."""
         parameters = {name: without_stray_space(value) for name, value in parameters.items()}
-        for name, parameter in inspect.signature(self.fn).parameters.items():
-            self._checked_argument(parameter, parameters.get(name))
-        return super().validate_parameters(parameters)
+        try:
+            for name, parameter in inspect.signature(self.fn).parameters.items():
+                self._checked_argument(parameter, parameters.get(name))
+            return super().validate_parameters(parameters)
+        except (InputError, ParameterTypeError) as error:
+            log_refusal(error)
+            raise
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """The parameters for the server to show, with `?` for each byte of a file's name that is not UTF-8."""

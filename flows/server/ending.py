@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import httpx
 from prefect.client.orchestration import get_client
 from prefect.context import FlowRunContext
-from prefect.exceptions import Abort, TerminationSignal
+from prefect.exceptions import Abort, Pause, TerminationSignal
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 from prefect.states import Failed
 from prefect.utilities import engine
@@ -16,6 +16,7 @@ from prefect.utilities import engine
 from reelcap.data.errors import InputError
 from reelcap.flows.display.outbox import PATIENCE_SECONDS, outbox
 from reelcap.flows.display.run_log import in_form_words, is_deployed
+from reelcap.flows.server.pausing import PAUSED, stopping_on_pause
 from reelcap.pipeline.log import log
 from reelcap.pipeline.storage.in_use import holding
 from reelcap.pipeline.training.held_signals import StandingHandler
@@ -58,12 +59,16 @@ def _run_to_end(work: Callable[[], R]) -> R:
     outbox.warned = False
     outbox.lost = False
     try:
-        with holding():
+        with stopping_on_pause(), holding():
             result = work()
+    except Pause:
+        log.info(PAUSED)
+        outbox.wait(LAST_ARTIFACTS_SECONDS)
+        raise
     except (TerminationSignal, KeyboardInterrupt):
         outbox.warned = True  # the server is well, and this process is being closed
         log.warning(_HOW_TO_RESUME)
-        outbox.wait(LAST_ARTIFACTS_SECONDS / 2)
+        outbox.wait(LAST_ARTIFACTS_SECONDS)
         raise
     except Exception as error:
         _end(None, error)

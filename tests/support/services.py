@@ -138,10 +138,9 @@ class Api:
         flows = {flow["id"]: flow["name"] for flow in self.post("/flows/filter")}
         return {f"{flows.get(one['flow_id'])}/{one['name']}": one for one in self.post("/deployments/filter")}
 
-    def trigger(self, deployment, **parameters):
-        return self.post(f"/deployments/{self.deployments()[deployment]['id']}/create_flow_run", parameters=parameters)[
-            "id"
-        ]
+    def trigger(self, deployment, name=None, **parameters):
+        path = f"/deployments/{self.deployments()[deployment]['id']}/create_flow_run"
+        return self.post(path, parameters=parameters, **({"name": name} if name else {}))["id"]
 
     def state(self, run):
         return self.get(f"/flow_runs/{run}")["state"]
@@ -162,8 +161,9 @@ class Api:
     def finished_tasks(self, run, count):
         return {task["name"]: task for task in self.finished_task_runs(run, count)}
 
-    def log(self, run):
-        lines = self.post("/logs/filter", logs={"flow_run_id": {"any_": [run]}}, sort="TIMESTAMP_ASC")
+    def log(self, run, least_level=0):
+        wanted = {"flow_run_id": {"any_": [run]}, "level": {"ge_": least_level}}
+        lines = self.post("/logs/filter", logs=wanted, sort="TIMESTAMP_ASC")
         return "\n".join(line["message"] for line in lines)
 
     def artifacts(self, run):

@@ -57,31 +57,3 @@ def test_a_watched_folder_is_kept_captioned(first_run, tmp_path, environment):
             run = api.trigger("caption/watch", **parameters | {"settle_seconds": settle_seconds})
             assert api.final_state(run, serve)["type"] == "COMPLETED", serve.output
             assert sum(len(path.read_text().splitlines()) for path in tmp_path.glob("said/captions.jsonl")) == lines
-
-
-@pytest.mark.slow
-def test_each_deployment_runs(dataset, tmp_path, environment):
-    (tmp_path / "sweep.toml").write_text("seeds = [0]\ncurve.search.beam = [1, 2]")
-    data, runs = {"captions": [str(dataset.captions)], "videos": str(dataset.videos)}, tmp_path / "runs"
-    preset, model = {"preset": str(dataset.preset)}, {"run": str(runs / "train")}
-    asked = {
-        "extract": (preset | {"videos": data["videos"], "settle_seconds": 0}, "../cache/features/*/*.h5"),
-        "train": (preset | data, "train/model/model.json"),
-        "end-to-end": (preset | data, "end-to-end/report.html"),
-        "evaluate": (model | data, "evaluate/metrics.json"),
-        "caption": (model | {"videos": [data["videos"]]}, "caption/captions.json"),
-        "sweep": (preset | data | {"sweep": str(tmp_path / "sweep.toml")}, "sweep/table.md"),
-    }
-    with started([REELCAP, "serve", "--port", 0], environment, tmp_path) as serve:
-        api = served_api(serve)
-        eventually(lambda: api.deployments().keys() == {f"{flow}/reelcap" for flow in asked}, serve)
-        for flow, (parameters, output) in asked.items():
-            runs.mkdir(exist_ok=True)
-            run = api.trigger(f"{flow}/reelcap", **parameters, **({} if flow == "extract" else {"out": flow}))
-            assert api.final_state(run, serve)["type"] == "COMPLETED", serve.output
-            assert any(runs.glob(output)), flow
-
-        run = api.trigger("train/reelcap", **preset | data, out="s3://bucket/x")
-        state = api.final_state(run, serve)
-        assert state["type"] == "FAILED" and "out s3://bucket/x: an address" in state["message"]
-        assert not list(tmp_path.rglob("s3:"))

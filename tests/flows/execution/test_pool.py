@@ -5,12 +5,12 @@ import os
 import signal
 import tempfile
 import threading
-from asyncio import CancelledError
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+from prefect.exceptions import TerminationSignal
 
 from reelcap.data.errors import InputError
 from reelcap.flows.execution import pool as pools
@@ -84,7 +84,7 @@ def test_a_worker_saves_its_work_before_the_pool_closes(tmp_path):
             call = threads.submit(pool.call, worker_jobs.work_until_stopped, (tmp_path / "saved",), working.set)
             assert working.wait(300)
         assert (tmp_path / "saved").exists()
-        assert isinstance(call.exception(300), CancelledError)
+        assert isinstance(call.exception(300), TerminationSignal)
 
 
 @pytest.mark.parametrize("work", [worker_jobs.raise_with_a_lock, worker_jobs.raise_with_two_arguments])
