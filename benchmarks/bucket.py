@@ -7,6 +7,7 @@ without a Prefect server, so that no start-up hides the cost of the downloads.
 import argparse
 import http.client
 import os
+import shutil
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -16,9 +17,11 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 from pytest import MonkeyPatch
 
+from benchmarks.clips import DATA
 from benchmarks.pairs import seconds
 from reelcap.data.addresses import Address
 from reelcap.data.datasets.share import EVERYTHING
+from reelcap.data.video.files import find_videos
 from reelcap.extractors.registry import spec
 from reelcap.flows.main import end_to_end, extract
 from reelcap.pipeline.features.checked_dataset import videos_as_dataset
@@ -30,7 +33,6 @@ from tests.support.checkpoints import write_seeded
 from tests.support.no_server import leave_out_prefect
 from tests.support.seaweedfs import BUCKET, S3, proxy_before, seaweedfs
 
-DATA = Path(__file__).parents[2] / "shared/data/msrvtt-800"
 ROOT = Address(f"s3://{BUCKET}")
 QUICK_TRAINING = ["train.epochs=1", "search.beam=1", "score.meteor=false"]
 FILLERS = 4
@@ -40,9 +42,18 @@ def print_row(work: str, time_seconds: float, remark: str = "") -> None:
     print(f"| {work} | {time_seconds:.2f} s | {remark} |", flush=True)
 
 
+def some_clips(videos: Path, count: int, scratch: Path) -> Path:
+    """A folder with copies of so many of the videos, taken evenly from all."""
+    folder = Path(mkdtemp(dir=scratch))
+    paths = list(find_videos(videos).values())
+    for path in {paths[number * len(paths) // count] for number in range(count)}:
+        shutil.copy(path, folder)
+    return folder
+
+
 def extraction(preset: str, videos: Path, overrides: list[str], scratch: Path) -> Path:
     """Extract every video from the folder and from the bucket, each into an empty cache. Gives the second cache."""
-    extract(preset, videos, overrides, mkdtemp(dir=scratch), shard="0/50")  # loads the networks and the decoders
+    extract(preset, videos, overrides, mkdtemp(dir=scratch), shard="0/25")  # loads the networks and the decoders
     rates = []
     for title, source in [("a local folder", videos), ("the bucket", ROOT / "videos")]:
         cache = Path(mkdtemp(dir=scratch))
@@ -101,8 +112,9 @@ def planning(objects: int, server: S3, scratch: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--videos", type=Path, default=DATA / "videos")
-    parser.add_argument("--captions", type=Path, default=DATA / "videodatainfo.json")
+    parser.add_argument("--videos", type=Path, default=DATA / "msrvtt-800/videos")
+    parser.add_argument("--captions", type=Path, default=DATA / "msrvtt-800/videodatainfo.json")
+    parser.add_argument("--clips", type=int, default=256, help="how many of the videos to use")
     parser.add_argument("--preset", default="laptop-sbat")
     parser.add_argument("--objects", type=int, default=100_000, help="a multiple of 10; 0 skips the planning")
     options = parser.parse_args()
@@ -111,14 +123,15 @@ def main() -> None:
     with TemporaryDirectory() as folder, seaweedfs(Path(mkdtemp(dir=folder))) as server:
         scratch = Path(folder)
         os.environ.update(server.variables(), REELCAP_REMOTE_CACHE="", MLFLOW_TRACKING_URI="")
-        server.files().put(f"{options.videos}/", ROOT / "videos/", recursive=True)
+        videos = some_clips(options.videos, options.clips, scratch)
+        server.files().put(f"{videos}/", ROOT / "videos/", recursive=True)
         captions = f"captions/{options.captions.name}"
         server.files().put_file(options.captions, ROOT / captions)
         with_weights = [name for name in load_settings(options.preset).extractors if spec(name).files]
         overrides = [f"extract.weights.{name}={write_seeded(name, scratch)}" for name in with_weights]
 
         print("| Work | Time | |\n|---|---|---|", flush=True)
-        warm_cache = extraction(options.preset, options.videos, overrides, scratch)
+        warm_cache = extraction(options.preset, videos, overrides, scratch)
         cached_run(options.preset, captions, overrides, warm_cache, server)
         if options.objects:
             planning(options.objects, server, scratch)
