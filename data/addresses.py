@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from reelcap.data.errors import InputError
-from reelcap.data.paths import listed, local
+from reelcap.data.paths import local
 
 _ADDRESS = re.compile(r"(?is)\s*(s3|gs|az|abfs|hf)://?(.*)")
 """One slash is enough, since `Path` turns s3://b into s3:/b."""
@@ -74,7 +74,7 @@ def checked_locations(values: Any, where: str = "") -> Any:
     if is_address(values):
         return location(values, where)
     if isinstance(values, list | tuple) and any(map(is_address, values)):
-        return [checked_locations(value, where) for value in listed(values)]
+        return [checked_locations(value, where) for value in values]
     return local(values, where)
 
 

@@ -30,49 +30,46 @@ def extract_remote_group(
     A new video's key is known only once it is here. The store may then turn out to have it, from another copy.
     """
     known = KnownVideos(cache)
-    stores = {identity: Store(cache, identity) for clip in group.videos for identity in clip.identities}
+    identities = {identity for clip in group.videos for identity in clip.identities}
+    stores = {identity: Store(cache, identity) for identity in identities}
     mirror = FeatureMirror(group.mirror, cache) if group.mirror else None
-    extracted = 0
-    failed = []
-    devices: set[str] = set()
 
     def count_as_done(clips: int) -> None:
         if on_video:
             for _ in range(clips):
                 on_video()
 
+    def extract_batch(batch: Batch) -> GroupResult:
+        arrived = _on_this_disk(batch, clips_of)
+        for store in stores.values():
+            if mirror:
+                mirror.pull(store, {clip.key for clip in arrived})
+            if group.redo:  # the plan has retired the features of the videos that it knew
+                store.retire({clip.key for clip in arrived if clip.source and clip.source not in known})
+        known.add(batch.readings)
+        wanted = [replace(clip, identities=lacking) for clip in arrived if (lacking := _lacking(clip, stores))]
+        lost = _lost(batch, clips_of)
+        count_as_done(len(arrived) - len(wanted) + len(lost))
+        result = extract_to(writer, Group(tuple(wanted), time.time_ns(), group.plugins), settings, cache, on_video)
+        addresses = {str(path): file.address for file, path in batch.paths.items()}
+        unread = [replace(failure, path=addresses[failure.path]) for failure in result.failed]
+        return replace(result, failed=lost + unread)
+
     # An earlier attempt at this task may have stored some.
     left = [clip for clip in group.videos if group.redo or _lacking(_as_known(clip, known), stores)]
     count_as_done(len(group.videos) - len(left))
     clips_of = _by_file(left)
     with closing(StoreWriter(cache)) as writer, closing(in_batches(clips_of, settings, cache)) as batches:
-        for batch in batches:
-            arrived = _on_this_disk(batch, clips_of)
-            for store in stores.values():
-                if mirror:
-                    mirror.pull(store, {clip.key for clip in arrived})
-                if group.redo:  # the plan has retired the features of the videos that it knew
-                    store.retire({clip.key for clip in arrived if clip.source and clip.source not in known})
-            known.add(batch.readings)
-            wanted = [replace(clip, identities=lacking) for clip in arrived if (lacking := _lacking(clip, stores))]
-            lost = [
-                Failure(clip.video, file.address, reason)
-                for file, reason in batch.failed.items()
-                for clip in clips_of[file]
-            ]
-            count_as_done(len(arrived) - len(wanted) + len(lost))
-            result = extract_to(writer, Group(tuple(wanted), time.time_ns(), group.plugins), settings, cache, on_video)
-            addresses = {str(path): file.address for file, path in batch.paths.items()}
-            failed += [*lost, *(replace(failure, path=addresses[failure.path]) for failure in result.failed)]
-            extracted += result.extracted
-            devices.update(result.devices)
-    failed.sort(key=lambda failure: failure.video)
-    return GroupResult(extracted, failed, tuple(devices), cached=len(group.videos) - extracted - len(failed))
+        results = [extract_batch(batch) for batch in batches]
+    extracted = sum(result.extracted for result in results)
+    failed = sorted((failure for result in results for failure in result.failed), key=lambda failure: failure.video)
+    devices = tuple({device for result in results for device in result.devices})
+    return GroupResult(extracted, failed, devices, cached=len(group.videos) - extracted - len(failed))
 
 
 @contextmanager
 def readable(clips: Sequence[Wanted], settings: ExtractSettings, cache: Path) -> Iterator[Sequence[Wanted]]:
-    """Clips that a trial can decode during the block: all if they are local, and else those of one batch."""
+    """Clips that a trial can decode during the block: all if they are local, and else those of a few videos."""
     clips_of = _by_file(clips)
     if not clips_of:
         yield clips
@@ -100,6 +97,13 @@ def _on_this_disk(batch: Batch, clips_of: ClipsByFile) -> list[Wanted]:
         replace(clip, path=path, reading=batch.readings[file])
         for file, path in batch.paths.items()
         for clip in clips_of[file]
+    ]
+
+
+def _lost(batch: Batch, clips_of: ClipsByFile) -> list[Failure]:
+    """A failure for each clip whose video did not arrive."""
+    return [
+        Failure(clip.video, file.address, reason) for file, reason in batch.failed.items() for clip in clips_of[file]
     ]
 
 

@@ -24,9 +24,9 @@ _NEEDED = re.compile(r"([^/]+/)?(model/[^/]+|config\.toml|predictions\.json|metr
 
 def local_run(run: T, cache: str | Path | None = None) -> T | Path:
     """The cache's copy of a run, if `run` is an address. Anything else comes back as it is."""
-    address = location(str(run)) if is_address(run) else None
-    if not isinstance(address, Address):
+    if not is_address(run):
         return run
+    address = Address(location(str(run)))
     remote = bucket.list_files(address)
     has_ledger = LEDGER in remote.files
     if not has_ledger and any(name.startswith(f"{UPLOADS}/") for name in remote.files):

@@ -289,7 +289,16 @@ def test_copies_in_two_splits_are_found_in_new_videos(lab):
     assert not lab.files.find(lab / "out")
 
 
-def test_a_dataset_is_described_as_its_local_copy_is(lab, monkeypatch):
+def test_a_dry_run_downloads_only_a_sample_and_writes_nothing_to_the_bucket(lab, monkeypatch):
+    monkeypatch.setattr("reelcap.pipeline.features.remote_groups._TRIAL_FILES", 4)
+    data = "--videos", lab / "videos", "--captions", lab / "captions.csv", "--out", lab / "out"
+    cost = json.loads(command("run", lab.dataset.preset, *data, "--dry-run", "--json").stdout)
+    assert cost["to_extract"] == 12 and cost["seconds"] > 0
+    assert not lab.proxy.keys("PUT")
+    assert 0 < len(lab.downloads()) <= 4
+
+
+def test_a_dataset_is_described_as_its_local_copy_is(lab):
     """Its captions are a file for each video, one has spans, and one video has none."""
     local = shutil.copytree(lab.dataset.videos, lab.folder / "videos")
     for video in sorted(local.iterdir())[2:]:
@@ -355,9 +364,6 @@ def test_a_run_at_an_address_serves_every_command(lab):
     assert lab / "scores" in command("evaluate", run, *data, "--out", lab / "scores").output
     assert lab.files.cat_file(lab / "scores/predictions.json") == lab.files.cat_file(f"{run}/predictions.json")
     tuning = "run", f"{run}/config.toml", "--from", run, *data, "--out"
-    dry_run = command(*tuning, lab / "tuned", "--dry-run", "--json")
-    assert json.loads(dry_run.stdout)["seconds"] > 0
-    assert not lab.files.find(lab / "tuned")
     assert command(*tuning, lab / "tuned").exit_code == 0
     assert f'start_from = "{run}"' in lab.files.cat_file(lab / "tuned/config.toml").decode()
     with pytest.raises(InputError, match="holds the model to be fine-tuned"):

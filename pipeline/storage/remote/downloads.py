@@ -19,6 +19,8 @@ from reelcap.pipeline.storage.remote.scratch import scratch_folder
 
 BATCH_BYTES = 4 << 30
 """A batch of long videos ends at this size, before it has a group's number of them."""
+_NAME_LENGTH = 50
+"""How many characters a copy keeps of the end of its name. A key may be longer than a file's name can be."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ def _fetch(
 ) -> Batch:
     """Download videos into a new folder, and have the decoders say what kinds they are. `tick` may raise to stop it."""
     folder.mkdir()
-    paths = {file: folder / f"{position}{Path(file.address.name).suffix}" for position, file in enumerate(files)}
+    paths = {file: folder / f"{position}-{file.address.name[-_NAME_LENGTH:]}" for position, file in enumerate(files)}
     hashed = {}
     reasons = {}
 
