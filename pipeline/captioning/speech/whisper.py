@@ -186,23 +186,29 @@ class Whisper:
         """An encoded utterance's part in each language, where `main` is the likeliest for all of it.
 
         Each phrase is first judged from its share of the `states`, which costs little. Only the stretches that do not
-        sound like `main` go through the encoder by themselves.
+        sound like `main` go through the encoder by themselves. If none does, the shares tell nothing, as is usual in
+        the smallest models, and each phrase goes through it.
         """
         phrases = utterance.phrases()
+        if len(phrases) == 1:
+            return [Spoken(utterance, main)]
         seconds = np.array([(phrase.start_seconds, phrase.end_seconds) for phrase in phrases])
         starts, stops = ((seconds - utterance.sound_start_seconds) * STATES_A_SECOND).T
         places = np.linspace(starts, stops, STATES_A_PHRASE, endpoint=False, dtype=int, axis=1)
         are_main = self._language_probabilities(states[torch.from_numpy(places)])[:, main] >= LIKELY
-        stretches = joined_by_label(utterance, phrases, are_main.tolist())
-        if len(stretches) == 1:
-            return [Spoken(utterance, main)]
-        languages = dict.fromkeys(stretches, main)
-        for stretch, is_main in stretches.items():
-            if not is_main:
-                (row,) = self._language_probabilities(self._encode([stretch]))
-                languages[stretch] = language_of_stretch(stretch, row, main)
+        if are_main.any():
+            languages = {
+                stretch: main if is_main else language_of_stretch(stretch, self._judged_alone(stretch), main)
+                for stretch, is_main in joined_by_label(utterance, phrases, are_main.tolist()).items()
+            }
+        else:
+            languages = {phrase: believed_language(phrase, self._judged_alone(phrase), main) for phrase in phrases}
         parts = joined_by_label(utterance, list(languages), list(languages.values()))
         return [Spoken(part, language) for part, language in parts.items()]
+
+    def _judged_alone(self, utterance: Utterance) -> torch.Tensor:
+        """The probability of each language in an utterance, from a pass of the encoder over it alone."""
+        return self._language_probabilities(self._encode([utterance]))[0]
 
     def _language_probabilities(self, states: torch.Tensor) -> torch.Tensor:
         """For each row of the encoder's states, the probability of each language."""

@@ -70,6 +70,12 @@ def test_an_utterance_is_divided_only_where_its_language_changes(scripted):
     assert in_frames(cues) == [(0, 100, "English"), (109, 209, "Deutsch"), (218, 427, "English")]
 
 
+def test_phrases_are_judged_alone_if_their_share_of_the_states_tells_nothing(scripted):
+    judge = scripted._language_probabilities
+    scripted._language_probabilities = lambda states: judge(states) * (states.shape[1] > module.STATES_A_PHRASE)
+    assert [text for _, _, text in scripted.cues(talk(ENGLISH, ENGLISH, GERMAN))] == ["English", "Deutsch"]
+
+
 def test_what_whisper_does_not_finish_is_heard_again_in_parts(scripted):
     scripted._write = lambda batch, states: [("Words", utterance.seconds < 4) for utterance, _ in batch]
     cues = scripted.cues(talk(*[ENGLISH] * 3))
