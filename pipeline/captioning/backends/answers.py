@@ -11,6 +11,7 @@ from reelcap.pipeline.captioning.backends.backend import Candidate, NoCaption
 MOST_SPEECH_CHARACTERS = 1500
 ONLY_THOUGHTS = NoCaption("the model wrote only its thoughts")
 _FIRST_ITEM = re.compile(r"(?:\(?1[.):]|[-*+•–])(?: |$)")
+_ANY_ITEM = re.compile(r"(?:\(?\d{1,2}[.):]|[-*+•–]|\[[Cc]aption]:?)(?: |$)")
 _ADDED_FULL_STOP = re.compile(r"([.!?](?:#\w+|\x1b\[[\d;]*m|[^\w.]|_){1,100}+)\.$")
 """The one with which a sentence was closed that had marks after its own, as in `**A dog runs.**.`"""
 
@@ -119,7 +120,7 @@ def _without_opening(lines: list[str], is_caption: bool) -> list[str]:
     """The lines from where the answer itself begins. If a caption was asked for, a list's first mark goes too."""
     for at, line in enumerate(lines):
         rest = phrases.without_caveat(phrases.without_opening(line, is_caption))
-        if is_caption and (item := _FIRST_ITEM.match(rest)):
+        if is_caption and (item := _ANY_ITEM.match(rest)):
             rest = phrases.without_opening(rest[item.end() :], is_caption)
         if rest:
             is_rest_of_a_sentence = rest != line and line[0].isupper() and rest.split()[0].islower()

@@ -70,6 +70,8 @@ SURROUNDINGS = [
     "I'm unable to watch videos. However, here is a caption based on the frames:\n%s",
 ]
 AROUND_ONE_SENTENCE = [
+    "3. %s",
+    "[Caption] %s",
     "Here are a few options:\n\n1. %s\n2. A puppy plays.",
     "Here are some captions:\n\n**Option 1 (playful):**\n* %s\n\n**Option 2:**\n* Sand!",
     "# Beach Day\n\n%s",
