@@ -49,7 +49,7 @@ def _remedy(address: str) -> str:
         return "Give the path without file://."
     advice = (
         "Mount the storage (as with `rclone mount`) and give the mounted path, or use a local path and copy the files "
-        "(as with `rclone copy` or `curl -O`). Only datasets and runs may be in a bucket; a library stays local."
+        "(as with `rclone copy` or `curl -O`). A bucket serves only where --help shows URL; a library stays local."
     )
     if "://" not in address:
         advice += " For a local folder of this name, give its full path."

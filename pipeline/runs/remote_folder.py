@@ -64,6 +64,9 @@ def _listed_for_run(out: Address, working: Path, identity: dict[str, object], ov
         if key.endswith("start_from") and f"{value}/".startswith(f"{out}/"):
             raise InputError(f"{out}: holds the model to be fine-tuned, which would be lost. Give another --out.")
     remote = bucket.list_files(out)
+    file = None if remote.files else bucket.file_at(out)
+    if file and file.size_bytes:  # an empty one marks a folder
+        raise InputError(f"{out}: is a file, so it is left alone. Give a new or empty folder.")
     working.mkdir(parents=True)
     if RUN_MARKER in remote.files:
         bucket.download(remote.files[RUN_MARKER], working / RUN_MARKER)

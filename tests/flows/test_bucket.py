@@ -322,6 +322,8 @@ def test_a_dataset_is_described_as_its_local_copy_is(lab):
 def test_out_keeps_its_guard(lab):
     with pytest.raises(InputError, match=f"{lab / 'videos'}: holds files and is not a Reelcap run"):
         lab.run(out="videos", overwrite=True)
+    with pytest.raises(InputError, match=f"{lab / 'captions.csv'}: is a file"):
+        lab.run(out="captions.csv", overwrite=True)
     lab.run(flow=main.train)
     lab.files.pipe({lab / "out/notes.txt": b"mine", lab / "out/metrics.json": b"mine"})
     with pytest.raises(InputError, match=f"{lab / 'out/metrics.json'}: no run wrote this"):
@@ -366,6 +368,11 @@ def test_a_run_at_an_address_serves_every_command(lab):
     tuning = "run", f"{run}/config.toml", "--from", run, *data, "--out"
     assert command(*tuning, lab / "tuned").exit_code == 0
     assert f'start_from = "{run}"' in lab.files.cat_file(lab / "tuned/config.toml").decode()
+    quick = [f"--set={override}" for override in QUICK]
+    (lab.folder / "mine.toml").write_text(f'seeds = [0]\n[rows.tuned]\ntrain.start_from = "{run}"')
+    command("sweep", lab.folder / "mine.toml", "--preset", lab.dataset.preset, *data, "--out", lab / "table", *quick)
+    (row,) = json.loads(lab.files.cat_file(lab / "table/results.json"))["rows"]
+    assert row["settings"]["train.start_from"] == run
     with pytest.raises(InputError, match="holds the model to be fine-tuned"):
         command(*tuning, run, "--overwrite")
 
@@ -407,6 +414,10 @@ def test_a_bucket_that_cannot_be_used_is_one_message_before_any_work(lab, option
         assert not list(lab.folder.glob("default-cache/features/*"))
 
     refused("s3://no-such-bucket/x", "no such bucket")
+    refused("s3://my bucket/x", "no bucket can have this name")
+    with monkeypatch.context() as changed:
+        changed.setenv("AWS_ENDPOINT_URL", f"127.0.0.1:{lab.proxy.server_port}")
+        refused(lab / "x", "the endpoint is not a URL")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     refused(lab / "x", "access denied.*AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")

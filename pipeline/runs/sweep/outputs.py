@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 
 from reelcap.data.atomic import encoded, json_bytes
+from reelcap.data.mirrors import with_addresses
 from reelcap.pipeline.runs.sweep import tables
 from reelcap.pipeline.runs.sweep.summary import Summary
 from reelcap.pipeline.settings.loading import ONLY, to_toml
@@ -38,7 +39,7 @@ def sweep_files(
         "table.md": encoded(tables.markdown(summary)),
         "table.tex": encoded(tables.latex(summary)),
         "table.csv": encoded(tables.comma_separated(summary)),
-        "results.json": json_bytes(results),
+        "results.json": with_addresses(json_bytes(results).decode()).encode(),
     }
     if summary.metrics:
         files[PLOT] = _plot(summary)

@@ -33,6 +33,11 @@ _CREDENTIALS = {
     "s3": "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; for a store of your own, AWS_ENDPOINT_URL.",
     "hf": "For a private repository, set HF_TOKEN.",
 }
+_MISTAKES = {
+    "bucket name": "no bucket can have this name. Give s3://BUCKET/PATH.",
+    "endpoint": "the endpoint is not a URL. Set AWS_ENDPOINT_URL to one such as https://HOST:PORT.",
+}
+"""What to say of each thing that S3's client calls invalid. No retry can mend these."""
 
 
 class BucketError(InputError):
@@ -192,6 +197,8 @@ def _tried(address: Address, request: Callable[[], R]) -> R:
                 raise
             if re.search("Credentials|Profile|Token", type(error).__name__):
                 raise BucketError(f"{address}: no usable credentials. {_credentials_advice(address)}") from None
+            if mistake := re.search("Invalid (bucket name|endpoint)", str(error)):
+                raise BucketError(f"{address}: {_MISTAKES[mistake[1]]}") from None
             if not waits:
                 raise BucketError(
                     f"{address}: the store does not answer as it should ({str(error) or type(error).__name__}). "
