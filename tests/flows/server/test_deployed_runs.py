@@ -82,7 +82,8 @@ def test_none_of_100_starts_is_refused_while_others_write(served, data):
     address = f"{api.url}/deployments/{api.deployments()['train/reelcap']['id']}/create_flow_run"
     next_week = {"scheduled_time": (datetime.now(UTC) + timedelta(days=7)).isoformat()}
     start = {"parameters": data, "state": {"type": "SCHEDULED", "state_details": next_week}}
-    with httpx.Client(headers=api.headers, timeout=120, trust_env=False) as client, ThreadPoolExecutor(4) as users:
+    headers = api.headers | {"Connection": "close"}  # after a refusal the server drops the connection
+    with httpx.Client(headers=headers, timeout=120, trust_env=False) as client, ThreadPoolExecutor(4) as users:
         statuses = list(users.map(lambda _: client.post(address, json=start).status_code, range(100)))
     assert statuses == [201] * 100
 
