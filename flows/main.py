@@ -125,7 +125,7 @@ def extract(
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
     cache = cache_folder(cache)
-    stages = Stages.of(load_recipe(preset, overrides), cache, redo, remote_cache)
+    stages = Stages.of(with_local_starts(load_recipe(preset, overrides), cache), cache, redo, remote_cache)
     settings = stages.shared_settings
     if captions:
         dataset, _ = fitted_dataset(captions, videos, cache, settings.limit, settings.data, settle_seconds, share)

@@ -360,6 +360,10 @@ def test_a_run_at_an_address_serves_every_command(lab):
     for address in (run, f"{run}/model"):
         assert json.loads(command("caption", address, clip, "--json").stdout)[0]["caption"] == predicted["caption"]
     assert command("fetch", run).exit_code == 0
+    start = lab.dataset.preset, f"--set=train.start_from={run}", "--cache"
+    assert "12 cached" in command("extract", *start, lab.folder / "a", "--videos", lab / "videos").output
+    command("fetch", *start, lab.folder / "offline")
+    assert list(lab.folder.glob("offline/remote/**/model.json"))  # which has the revisions of the weights
     assert f"B  {run}" in command("compare", run, run, "--references", lab.dataset.captions, "--no-meteor").output
 
     data = "--videos", lab / "videos", "--captions", lab / "captions.csv", "--cache", lab.folder / "b"
