@@ -10,6 +10,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import reelcap
@@ -116,6 +117,24 @@ def test_a_second_machine_repeats_nothing_and_the_model_is_that_of_local_files(l
     written = [path.read_bytes() for path in lab.folder.rglob("*") if path.is_file()]
     assert not any(server.secret.encode() in content for content in [*stored.values(), *written])
     assert not any(name.endswith(".pt") or "/records/" in name for name in stored)
+
+
+def test_an_import_is_mirrored_and_its_name_keeps_one_meaning(lab):
+    def import_on_a(seed):
+        (folder := lab.folder / f"arrays{seed}").mkdir()
+        random = np.random.default_rng(seed)
+        for video in lab.dataset.videos.iterdir():
+            np.save(folder / video.stem, random.random((4, 8)))
+        options = ["--name", "mine", "--steps", 4, "--overwrite", "--cache", lab.folder / "a"]
+        assert command("import", folder, *options).exit_code == 0
+
+    only_mine = ["steps=4", "streams.image=mine", "streams.motion=", "streams.sound="]
+    import_on_a(0)
+    first = lab.run(*only_mine, remote_cache=lab / "cache")[""]
+    import_on_a(1)
+    with pytest.raises(InputError, match="has other features that were imported as mine"):
+        lab.run(*only_mine, out="changed", remote_cache=lab / "cache")
+    assert lab.run(*only_mine, machine="b", out="again", remote_cache=lab / "cache")[""].scores == first.scores
 
 
 def test_the_disk_holds_two_groups_of_videos_at_most(lab):

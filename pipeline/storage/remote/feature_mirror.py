@@ -17,6 +17,7 @@ from reelcap.data.addresses import Address
 from reelcap.data.atomic import written_aside
 from reelcap.data.checksums import RECORD_ERRORS, read_record, with_checksum
 from reelcap.data.digests import file_digest
+from reelcap.data.errors import InputError
 from reelcap.data.store import identity as identities
 from reelcap.data.store.damage import REFUSALS, Refusals, record_damage, recorded_damage
 from reelcap.data.store.identity import Identity, stored_identities
@@ -49,12 +50,17 @@ class FeatureMirror:
         self._pull_as_they_are(f"{known_videos.FOLDER}/")
         bucket.each(self._pull_refusal, self._names(f"{REFUSALS}/"))
         own = stored_identities(self._cache)
-        imported_here = {identity.name for identity in own if identity.imported}
+        imported_here = {identity.name: identity.weights for identity in own if identity.imported}
         names = [name for name in self._files if name.endswith(f"/{identities.FILE}")]
         for identity in filter(None, bucket.each(self._identity, names)):
-            is_shadowed = identity.imported and identity.name in imported_here
-            if identity.name in extractors and identity not in own and not is_shadowed:
-                identity.save(Store(self._cache, identity).folder)
+            if identity.name not in extractors or identity in own:
+                continue
+            if identity.imported and imported_here.get(identity.name, identity.weights) != identity.weights:
+                raise InputError(
+                    f"{self.address}: has other features that were imported as {identity.name}, which other "
+                    "machines use. Import yours under another name."
+                )
+            identity.save(Store(self._cache, identity).folder)
 
     def pull(self, store: Store, keys: Set[str] | None = None) -> None:
         """Download the shards that a store lacks and that hold any of these keys, or all of them without `keys`."""
