@@ -13,6 +13,7 @@ from tests.support.user import user_environment
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 os.environ.pop("MLFLOW_TRACKING_URI", None)  # or every test that trains would add a run to a developer's own server
+os.environ.pop("REELCAP_REMOTE_CACHE", None)  # and its stages to their bucket
 
 
 @pytest.fixture(scope="session")
