@@ -2,11 +2,17 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from types import FrameType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+
+T = TypeVar("T")
+
+
+class _Interrupted(BaseException):
+    """Unwinds work that a signal need not wait for."""
 
 
 @dataclass
@@ -30,7 +36,7 @@ class HeldSignals:
         self._save = save
         self._usual_handlers: dict[int, Any] = {}
         self._held: int | None = None
-        self._at_once = False
+        self._is_interruptible = False
 
     def __enter__(self) -> Self:
         self._hold()
@@ -46,15 +52,19 @@ class HeldSignals:
             self._release()
             self._hold()  # a program's own handler may let the work go on
 
-    @contextmanager
-    def delivered_at_once(self) -> Iterator[None]:
-        """For a block at any moment of which it is safe to save."""
-        self.deliver()
-        self._at_once = True
-        try:
-            yield
-        finally:
-            self._at_once = False
+    def interruptibly(self, work: Callable[[], T]) -> T:
+        """Do work that changes nothing that is saved. A signal abandons it, and it starts again if the program goes on.
+
+        The handler does not save by itself, since the code that it interrupts may hold a lock which saving needs.
+        """
+        while True:
+            self.deliver()
+            with suppress(_Interrupted):
+                try:
+                    self._is_interruptible = True
+                    return work()
+                finally:
+                    self._is_interruptible = False
 
     def _hold(self) -> None:
         if threading.current_thread() is threading.main_thread():
@@ -74,8 +84,9 @@ class HeldSignals:
     def _receive(self, number: int, _: FrameType | None) -> None:
         if not self._held:
             self._held = number
-            if self._at_once:
-                self.deliver()
+            if self._is_interruptible:
+                self._is_interruptible = False
+                raise _Interrupted
         elif number == self._held == signal.SIGINT:
             self._release()
 

@@ -230,8 +230,7 @@ class Trainer:
                     if len(progress.figures) < len(draws):
                         after_update()
                 self.read_losses()
-                with signals.delivered_at_once():  # validation may take minutes, and changes nothing that is saved
-                    validated = validate(self.model.eval())
+                validated = signals.interruptibly(lambda: validate(self.model.eval()))  # which may take minutes
                 self.end_epoch(validated)
                 after_update()
         self.model.load_saved(self.best)

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from itertools import count
 
 import pytest
@@ -15,6 +16,7 @@ import torch
 from reelcap.pipeline.log import log
 from reelcap.pipeline.runs import stages
 from reelcap.pipeline.storage.folders import CHECKPOINT
+from reelcap.pipeline.training.held_signals import HeldSignals
 from reelcap.pipeline.training.validation import Validation
 
 ALWAYS_SAVE = ("machine.checkpoint_seconds=0", "train.schedule=cosine", "step2.epochs=3")
@@ -99,6 +101,20 @@ def test_a_signal_loses_no_update(
     monkeypatch.setattr(log, "info", said.append)
     assert finish(tiny, settings) == (expected, list(range(next_update, 13)))
     assert [line for line in said if "Resuming" in line] == ([f"Resuming from epoch {epoch}."] if epoch else [])
+
+
+def test_saving_waits_until_the_interrupted_work_has_let_go_of_its_locks(signals_interrupt):
+    """Validation's readers and the checkpoint's writer share a lock of Python's thread pools."""
+    lock = threading.Lock()
+    locked_while_saving = []
+
+    def work():
+        with lock:
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(Interrupted), HeldSignals(lambda: locked_while_saving.append(lock.locked())) as signals:
+        signals.interruptibly(work)
+    assert locked_while_saving == [False]
 
 
 @pytest.mark.slow
