@@ -49,7 +49,8 @@ def test_the_disk_is_foretold_by_the_dry_run_and_by_the_real_one(tiny, tmp_path,
     tiny.run(*larger, out=tmp_path / "real")
     taken = sum(sizes(tiny.cache, tmp_path / "real").values()) - before
     assert foretold == pytest.approx(taken, rel=0.1)
-    (said,) = re.findall(r"To extract: 12 of 12 videos\. Disk: ([\d.]+) MB", caplog.text)
+    notices = "\n".join(record.message for record in caplog.records if record.name == "reelcap")  # not Prefect's copy
+    (said,) = re.findall(r"To extract: 12 of 12 videos\. Disk: ([\d.]+) MB", notices)
     assert float(said) * 1e6 == pytest.approx(taken, rel=0.1)
 
 

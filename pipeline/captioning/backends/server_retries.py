@@ -1,11 +1,11 @@
 """When a request to a model's server is made again: after a passing fault, and until a limit by the minute lets it."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Callable
-from typing import TypeVar
-
-import tenacity
+from typing import TYPE_CHECKING, TypeVar
 
 from reelcap.pipeline.weights.retries import (
     LONGEST_WAIT_SECONDS,
@@ -16,11 +16,14 @@ from reelcap.pipeline.weights.retries import (
     status_of,
 )
 
+if TYPE_CHECKING:
+    import tenacity
+
 TOO_MANY_REQUESTS = 429
 MOST_FAULTS = 5
 PATIENCE_SECONDS = 180
 """How long a request waits for a server's limit while no other gets through."""
-_DOUBLING = tenacity.wait_exponential(max=60)
+_LONGEST_DOUBLED_SECONDS = 60
 _RETRY_DELAY = re.compile(r'"retryDelay"\s*:\s*"(\d{1,9}(?:\.\d+)?)s"')
 """Gemini's wait, which is in the body and in no header."""
 _LASTING_LIMIT = re.compile(r'"quotaId"\s*:\s*"\w*PerDay|"insufficient_quota"')
@@ -38,6 +41,8 @@ class Retries:
 
     def call(self, call: Callable[[], Result]) -> Result:
         """Make a call, and again after each failure for as long as there is hope."""
+        import tenacity  # not above, since a GPU image may lack it
+
         faults = 0
         calls_answered = self._calls_answered
         waited_before = 0.0
@@ -74,7 +79,8 @@ def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
     error = last_error(state)
     delay = _RETRY_DELAY.search(_body(error))
     in_body = math.floor(float(delay[1])) + 1 if delay else 0  # it may have been rounded down
-    return max(in_body, asked_seconds(error), _DOUBLING(state))
+    doubled = min(2 ** (state.attempt_number - 1), _LONGEST_DOUBLED_SECONDS)
+    return max(in_body, asked_seconds(error), doubled)
 
 
 def _body(error: BaseException) -> str:
