@@ -58,7 +58,7 @@ bench: install
 	$(BIN)/python -m benchmarks.metrics
 	$(BIN)/python -m benchmarks.scoring
 	$(BIN)/python -m benchmarks.scale
-	$(BIN)/python -m benchmarks.bucket
+	$(BIN)/python -m benchmarks.bucket --clips 800
 	$(BIN)/python -m benchmarks.server_start
 	$(BIN)/python -m benchmarks.tiny
 
