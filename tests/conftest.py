@@ -27,9 +27,11 @@ def shared():
 @pytest.fixture(scope="session")
 def prefect_api(tmp_path_factory):
     """A server that keeps a history, for the slow tests and the commands that they start."""
+    from prefect.events.worker import EventsWorker
     from prefect.settings import PREFECT_API_URL, PREFECT_LOCAL_STORAGE_PATH, temporary_settings
     from prefect.testing.utilities import prefect_test_harness
 
+    EventsWorker.drain_all()  # or that of an earlier test's embedded server would be given this one's events
     storage = {PREFECT_LOCAL_STORAGE_PATH: tmp_path_factory.mktemp("results")}
     with temporary_settings(storage), prefect_test_harness(server_startup_timeout=300):
         yield PREFECT_API_URL.value()
