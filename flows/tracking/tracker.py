@@ -62,9 +62,8 @@ def tracked_training(
     try:
         yield on_update
         status = "FINISHED"
-    except Exception as error:
-        if not isinstance(error, InterruptedError):  # by which a task learns that its flow has ended
-            status = "FAILED"
+    except Exception:
+        status = "FAILED"
         raise
     finally:
         if record:
