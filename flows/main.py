@@ -52,8 +52,8 @@ from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.log import log
 from reelcap.pipeline.model_folder.card import CONFIG, model_folders
 from reelcap.pipeline.model_folder.identity import model_as_output
-from reelcap.pipeline.model_folder.remote_run import local_run, with_local_starts
-from reelcap.pipeline.model_folder.settings import is_untrained, run_recipe, with_start_revisions
+from reelcap.pipeline.model_folder.remote_run import local_run, with_local_starts, with_starts
+from reelcap.pipeline.model_folder.settings import is_untrained, run_recipe
 from reelcap.pipeline.runs.folder import MODEL_OUTPUTS, SCORE_OUTPUTS, run_identity
 from reelcap.pipeline.runs.publish import Results
 from reelcap.pipeline.runs.remote_folder import claimed_anywhere
@@ -83,7 +83,7 @@ def end_to_end(
     """From raw videos and their captions to a trained captioner, its scores and a report."""
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
-    recipe = with_start_revisions(with_local_starts(load_recipe(preset, overrides), cache))
+    recipe = with_starts(load_recipe(preset, overrides), cache)
     stages = Stages.of(recipe, cache_folder(cache), redo, remote_cache)
     out = out_location(out)
 
@@ -158,7 +158,7 @@ def train(
     require_among(redo, "extract", "train", "step2")
     load_plugins(plugins or (), afresh=bool(redo))
     overrides = with_fields(overrides, video_field, caption_field)
-    recipe = with_start_revisions(with_local_starts(load_recipe(preset, overrides), cache))
+    recipe = with_starts(load_recipe(preset, overrides), cache)
     stages = Stages.of(recipe, cache_folder(cache), redo, remote_cache)
     out = out_location(out)
 

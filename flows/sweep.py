@@ -35,8 +35,7 @@ from reelcap.flows.parameters import (
 from reelcap.flows.server.decorators import flow
 from reelcap.pipeline.features.corpus import Corpus
 from reelcap.pipeline.metrics.scoring import Scores
-from reelcap.pipeline.model_folder.remote_run import with_local_starts
-from reelcap.pipeline.model_folder.settings import with_start_revisions
+from reelcap.pipeline.model_folder.remote_run import with_starts
 from reelcap.pipeline.runs.folder import run_identity
 from reelcap.pipeline.runs.remote_folder import claimed_anywhere
 from reelcap.pipeline.runs.stages import train_stage
@@ -98,7 +97,7 @@ def sweep(
     out = out_location(out)
     cache = cache_folder(cache)
     overrides = with_fields(overrides, video_field, caption_field)
-    rows = with_start_revisions(with_local_starts(definition.settings(overrides), cache))
+    rows = with_starts(definition.settings(overrides), cache)
     invocation = Invocation(
         definition.preset, overrides, lambda more: definition.settings([*overrides, *more]), definition.rows
     )

@@ -9,6 +9,7 @@ from typing import TypeVar
 from reelcap.data.addresses import Address, is_address, location
 from reelcap.data.errors import InputError
 from reelcap.pipeline.model_folder.card import CARD, CONFIG
+from reelcap.pipeline.model_folder.settings import with_start_revisions
 from reelcap.pipeline.settings.loading import Recipe
 from reelcap.pipeline.settings.records import Settings
 from reelcap.pipeline.storage.folders import cache_folder
@@ -48,6 +49,11 @@ def with_local_starts(models: Mapping[str, Settings], cache: str | Path | None =
         name: replace(settings, train=replace(settings.train, start_from=runs[settings.train.start_from]))
         for name, settings in models.items()
     }
+
+
+def with_starts(models: Mapping[str, Settings], cache: str | Path | None) -> Recipe:
+    """The models' settings for training: with a local copy and the revisions of any run that they fine-tune."""
+    return with_start_revisions(with_local_starts(models, cache))
 
 
 def _require_as_written(folder: Path, paths: list[Path]) -> None:

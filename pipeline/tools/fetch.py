@@ -11,8 +11,8 @@ from reelcap.pipeline.captioning.backends.model import model_of
 from reelcap.pipeline.captioning.backends.settings import Choice, model_and_settings, untrained_settings
 from reelcap.pipeline.features.identity import streams_of
 from reelcap.pipeline.model_folder.card import model_folders
-from reelcap.pipeline.model_folder.remote_run import with_local_starts
-from reelcap.pipeline.model_folder.settings import PRETRAINED, run_settings, with_start_revisions
+from reelcap.pipeline.model_folder.remote_run import with_starts
+from reelcap.pipeline.model_folder.settings import PRETRAINED, run_settings
 from reelcap.pipeline.needs import (
     Need,
     distinct_needs,
@@ -100,7 +100,7 @@ def _models_and_needs_of_preset(
     """
     recipe = load_recipe(preset, overrides)
     with suppress(InputError):  # the run to be fine-tuned may be on another machine
-        recipe = with_start_revisions(with_local_starts(recipe, cache))
+        recipe = with_starts(recipe, cache)
     needs = distinct_needs(needs_of_recipe(recipe, cache))
     if preset == PRETRAINED:
         naming_weights = [override for override in overrides if _names_a_checkpoint(override)]

@@ -60,8 +60,7 @@ def run(
     from reelcap.data.settings import with_fields
     from reelcap.flows.cli.server import connect_to_prefect
     from reelcap.pipeline.model_folder.card import model_folder
-    from reelcap.pipeline.model_folder.remote_run import with_local_starts
-    from reelcap.pipeline.model_folder.settings import with_start_revisions
+    from reelcap.pipeline.model_folder.remote_run import with_starts
     from reelcap.pipeline.settings.loading import load_recipe
     from reelcap.pipeline.settings.plugins import load_plugins
     from reelcap.pipeline.storage.folders import cache_folder
@@ -81,7 +80,7 @@ def run(
         raise InputError("--json needs --dry-run. A run's own results are in its metrics.json.")
     load_plugins(plugins or ())
     recipe = load_recipe(preset, with_fields(overrides, video_field, caption_field))  # before the server starts
-    recipe = with_start_revisions(with_local_starts(recipe, cache))
+    recipe = with_starts(recipe, cache)
     if dry_run:
         if remote_cache_address(remote_cache):
             notices.print("A dry run does not look at the remote cache, which may spare much of this.", style="yellow")
